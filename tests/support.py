@@ -106,9 +106,9 @@ def hand_in(folder, student, content, filename="02_layernorm.ipynb"):
     return folder
 
 
-def read_csv(path):
+def read_csv(path, delimiter=","):
     with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+        return list(csv.DictReader(file, delimiter=delimiter))
 
 
 def grades(course):

@@ -19,8 +19,8 @@ from nbgrader.preprocessors import InstantiateTests, SaveCells
 
 from gptcheck.exercises import EXERCISES
 from gptcheck.reference import reference_source
-from gptcourse.editions import stamp
 from gptcourse.preprocessors import release_preprocessors
+from gptcourse.stamps import stamp
 
 KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 FIGURE = re.compile(r"\]\(figures/([\w.-]+\.png)\)")

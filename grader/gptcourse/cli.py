@@ -66,7 +66,13 @@ def main() -> None:
 @click.option("--no-lab", is_flag=True, help="Only copy the chapters.")
 @click.option("--solutions", is_flag=True, help="Open the solved chapters, in DIR/solutions.")
 @click.option("--update", is_flag=True, help="Move your work into chapters that have changed.")
-def start(folder: Path, no_lab: bool, solutions: bool, update: bool) -> None:
+@click.option(
+    "--handout",
+    metavar="ZIP",
+    type=click.Path(exists=True, path_type=Path),
+    help="Take the chapters in your instructor's zip.",
+)
+def start(folder: Path, no_lab: bool, solutions: bool, update: bool, handout: Path | None) -> None:
     """Open your next chapter in JupyterLab.
 
     First copies the chapters that DIR (my-work by default) lacks. Your work is never overwritten.
@@ -74,6 +80,9 @@ def start(folder: Path, no_lab: bool, solutions: bool, update: bool) -> None:
     from gptcourse import workspace
     from gptcourse.progress import first_unfinished
 
+    handed_out, taken = workspace.take_handout(handout, folder) if handout else ([], [])
+    for line in taken:
+        click.echo(line)
     folder = folder / "solutions" if solutions else folder
     copied = workspace.copy_missing("solutions" if solutions else "chapters", folder)
     chapters = chapter_names()
@@ -91,7 +100,10 @@ def start(folder: Path, no_lab: bool, solutions: bool, update: bool) -> None:
         click.echo(f"Updated {name}. The old notebook is {old}.")
     if not no_lab:
         from_the_top = solutions or chapters[0] in copied
-        chapter = chapters[0] if from_the_top else first_unfinished(folder)
+        if handed_out and not solutions:
+            chapter = first_unfinished(folder, handed_out)
+        else:
+            chapter = chapters[0] if from_the_top else first_unfinished(folder)
         click.echo(f"Opening {chapter}. Leave this window open, and press Ctrl+C here to stop.")
         sys.exit(open_lab(folder, f"/lab/tree/{chapter}.ipynb"))
 
@@ -233,21 +245,23 @@ def train(text_file: Path | None, out: Path, device: str, overwrite: bool, **cho
 @main.command()
 @click.option("--course", type=FOLDER, required=True, help="The course folder, new or existing.")
 @click.option("--chapters", help="Which to release, as in 02,03. All by default.")
-def release(course: Path, chapters: str | None) -> None:
-    """Make an nbgrader course, and a zip to hand out."""
-    names = chapter_names(chapters)
-    from gptcourse import release as releasing
+@click.option("--assignment", help='Names them as one assignment, as in "Week 2".')
+@click.option("--due", metavar="TIME", help='In the course\'s time zone, as in "2026-03-01 23:59".')
+def release(course: Path, chapters: str | None, assignment: str | None, due: str | None) -> None:
+    """Make an nbgrader course, and a zip to hand out. Run it again after editing a chapter."""
+    chapter_names(chapters)  # A mistyped one is refused at once.
+    from gptcourse.grading import handouts
 
-    added = releasing.release(course, names)
-    click.echo(f"Released {len(added)} chapters; {len(names) - len(added)} were there already.")
-    click.echo(f"Hand out {course / releasing.HANDOUT}, and keep the rest of the folder private.")
+    click.echo("\n".join(handouts.release(course, chapters, assignment, due)))
 
 
 @main.command(context_settings={"show_default": True})
 @click.argument("submissions", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--course", type=FOLDER, required=True, help="The course folder, new or existing.")
-@click.option("--roster", type=FILE, help="A CSV of the class, to show who is missing.")
+@click.option("--assignment", help="Grade and export this assignment alone.")
+@click.option("--roster", type=FILE, help="A CSV of the class, with its groups if it has any.")
 @click.option("--lms-gradebook", type=FILE, help="Your LMS's gradebook export, to be filled in.")
+@click.option("--overwrite", is_flag=True, help="Replace the numbers that you typed there, too.")
 @click.option(
     "--jobs", type=click.IntRange(1), help="How many to run at once. One a core by default."
 )
@@ -267,24 +281,33 @@ def release(course: Path, chapters: str | None) -> None:
 def grade(
     submissions: Path | None,
     course: Path,
+    assignment: str | None,
     roster: Path | None,
     lms_gradebook: Path | None,
+    overwrite: bool,
     jobs: int | None,
     time_limit: float,
     memory_limit: int,
 ) -> None:
     """Grade a class.
 
-    SUBMISSIONS is a Canvas, Moodle or Blackboard download, or a folder with a sub-folder for each
-    student. Leave it out to bring the results up to date after marking in formgrader.
+    SUBMISSIONS is a download from Canvas, Moodle, Blackboard, Brightspace or Gradescope, or a
+    folder with a sub-folder for each student. Leave it out to bring the results up to date after
+    marking in formgrader.
     """
     if submissions:
         _warm_kernels()
     from gptcourse.grading import command
+    from gptcourse.grading.exporting import Unfilled
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = Limits(time_limit, memory_limit)
-    summary = command.grade(submissions, course, roster, lms_gradebook, limits, jobs or cores or 1)
+    inputs = submissions, course, roster, lms_gradebook, limits, jobs or cores or 1
+    try:
+        summary = command.grade(*inputs, assignment=assignment, overwrite=overwrite)
+    except Unfilled as refusal:
+        click.echo("\n".join(refusal.summary))
+        raise
     click.echo("\n".join(summary))
 
 
@@ -302,10 +325,9 @@ def mark(course: Path) -> None:
 def build() -> None:
     """Make solutions/ and chapters/ from the chapter sources."""
     from gptcourse.build import built_notebooks
-    from gptcourse.files import write_whole
+    from gptcourse.files import write_if_changed
 
     root = notebook_root()
     for path, content in built_notebooks(root):
-        if not path.exists() or path.read_bytes() != content:
-            write_whole(path, content)
+        if write_if_changed(path, content):
             click.echo(f"Wrote {path.relative_to(root)}")

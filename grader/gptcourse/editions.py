@@ -1,33 +1,11 @@
-"""Telling which edition of a chapter a notebook came from, and moving its work into a new one.
+"""Moving a notebook's work into another edition of its chapter."""
 
-A notebook's metadata holds a fingerprint of each cell as it was handed out. So whatever has
-another fingerprint is the learner's, even after the course's own text has changed.
-"""
-
-import hashlib
 from collections import defaultdict
-from typing import Any
 
-from gptcourse.grading.masters import Cell, Master, grade_id, squeezed
+from gptcourse.grading.masters import Master, grade_id
+from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed, stamp
 
-Notebook = dict[str, Any]
-
-
-def fingerprint(cell: Cell) -> str:
-    return hashlib.sha256(squeezed(cell["source"]).encode()).hexdigest()[:10]
-
-
-def stamp(handed_out: Notebook) -> dict[str, Any]:
-    """The metadata that records an edition."""
-    return {"gptcourse": {"format": 1, "cells": " ".join(map(fingerprint, handed_out["cells"]))}}
-
-
-def edition(notebook: Notebook) -> list[str]:
-    """The fingerprints in a notebook's stamp. Empty if an editor has dropped it."""
-    try:
-        return notebook["metadata"]["gptcourse"]["cells"].split()
-    except (KeyError, TypeError, AttributeError):
-        return []
+__all__ = ["edition", "moved_work", "stamp"]  # Programs may import the other two from here.
 
 
 def moved_work(old: Notebook, master: Master) -> Notebook:

@@ -28,6 +28,19 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
+def write_if_changed(path: Path, content: bytes) -> bool:
+    """Write a file unless it holds just this already. Returns whether it did."""
+    is_changed = not path.exists() or path.read_bytes() != content
+    if is_changed:
+        write_whole(path, content)
+    return is_changed
+
+
+def append_whole(path: Path, content: bytes) -> None:
+    """Add to a file, or create it, in one step."""
+    write_whole(path, (path.read_bytes() if path.exists() else b"") + content)
+
+
 def copy_whole(source: Path, path: Path) -> None:
     """Replace or create a file in one step, as a copy of another."""
     with _in_one_step(path) as partial:

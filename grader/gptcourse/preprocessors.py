@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import nbformat
 from nbformat import NotebookNode
 from nbgrader.converters import GenerateAssignment
 from nbgrader.preprocessors import ClearSolutions, NbGraderPreprocessor
+
+from gptcourse.notebooks import notebooks
+from gptcourse.stamps import HANDOUT, handout_stamp
 
 
 class InsertStarterCode(NbGraderPreprocessor):
@@ -14,6 +18,16 @@ class InsertStarterCode(NbGraderPreprocessor):
         if "starter" in cell.metadata:
             cell.source = cell.metadata.pop("starter")
         return cell, resources
+
+
+class StampEdition(NbGraderPreprocessor):
+    """Records what an instructor hands out, where that is not the chapter as the course has it."""
+
+    def preprocess(self, notebook: NotebookNode, resources: Any) -> tuple[Any, Any]:
+        if stock := notebooks("chapters").get(resources["nbgrader"]["notebook"]):
+            notebook.metadata.pop(HANDOUT, None)
+            notebook.metadata.update(handout_stamp(notebook, nbformat.read(stock, 4)))
+        return notebook, resources
 
 
 def release_preprocessors() -> list[type]:

@@ -1,23 +1,25 @@
 """How far a workspace has come, and what to do next."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gptcheck.assembling import NOT_WRITTEN, Part, assemble
 from gptcheck.exercises import CHAPTERS, EXERCISES
 from gptcheck.recovering import read_notebook
-from gptcourse.grading.masters import packaged_masters, squeezed
 from gptcourse.grading.repair import Repaired, repair
+from gptcourse.workspace import master_for
 from gptref import CourseError
 
 LEGEND = "[x] passes   [!] does not pass yet   [ ] not begun"
 
 
-def first_unfinished(folder: Path) -> str:
-    """The first chapter with an exercise that does not pass, or the last chapter."""
-    unsolved = (name for name, part in assemble(folder).items() if not part.is_learners)
-    return next((EXERCISES[name].chapter for name in unsolved), CHAPTERS[-1])
+def first_unfinished(folder: Path, among: Sequence[str] = CHAPTERS) -> str:
+    """The first of these chapters with an exercise that does not pass, or the last of them."""
+    unsolved = (
+        EXERCISES[n].chapter for n, part in assemble(folder).items() if not part.is_learners
+    )
+    return next((chapter for chapter in unsolved if chapter in among), among[-1])
 
 
 def report(folder: Path) -> Iterator[str]:
@@ -29,7 +31,8 @@ def report(folder: Path) -> Iterator[str]:
         path = folder / f"{chapter}.ipynb"
         own = {name: part for name, part in parts.items() if EXERCISES[name].chapter == chapter}
         try:
-            work = repair(read_notebook(path), packaged_masters()[chapter])
+            notebook = read_notebook(path)
+            work = repair(notebook, master_for(folder, chapter, notebook))
         except CourseError:
             state = "cannot be read" if path.exists() else "is missing"
             yield f"{chapter}: {state}"
@@ -52,9 +55,7 @@ def report(folder: Path) -> Iterator[str]:
 
 def _is_begun(name: str, part: Part, work: Repaired) -> bool:
     """Starter code that is still as it was given does not count."""
-    starter = squeezed(work.master.graded[f"answer-{name}"]["source"])
-    index = work.answers.get(f"answer-{name}")
-    untouched = index is not None and squeezed(work.code[index]) == starter
+    untouched = f"answer-{name}" in work.answers and not work.is_answered(f"answer-{name}")
     return part.why_reference != NOT_WRITTEN and not untouched
 
 

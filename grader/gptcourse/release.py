@@ -1,26 +1,20 @@
-"""Making a folder into an nbgrader course."""
+"""nbgrader's settings for a course folder. Every nbgrader command loads this, so it is light."""
 
-import io
-import logging
 import os
 import secrets
 import sysconfig
-import zipfile
-from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from click import ClickException
-from nbgrader.converters import GenerateAssignment, NbGraderException
-from nbgrader.coursedir import CourseDirectory
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
-from gptcourse.files import write_if_absent, write_whole
-from gptcourse.notebooks import notebooks
-from gptcourse.preprocessors import release_preprocessors
+from gptcourse.files import write_if_absent
+from gptcourse.preprocessors import StampEdition, release_preprocessors
+from gptcourse.settings import read_settings
 
 SEED_FILE = "grading_seed.txt"
-HANDOUT = "handout.zip"
 CONFIG_LINES = "from gptcourse.release import configure\n\nconfigure(c, __file__)\n"
 CONFIG = f"c = get_config()\n\n{CONFIG_LINES}\n# Add your own nbgrader settings below.\n"
 
@@ -30,7 +24,9 @@ def configure(config: Config, config_file: str) -> None:
     course = Path(config_file).resolve().parent
     config.CourseDirectory.root = str(course)
     config.CourseDirectory.setdefault("course_id", "gptcourse")
-    config.GenerateAssignment.preprocessors = release_preprocessors()
+    config.GenerateAssignment.preprocessors = [*release_preprocessors(), StampEdition]
+    with suppress(ClickException):  # `grade` and `release` say what is wrong with it.
+        config.NbGraderAPI.timezone = str(read_settings(course).zone)
     # The default, 30 s, is short for a first import of torch on a busy machine.
     config.Execute.timeout = 120
     # Kernels inherit this. `check` reads it only under autograde.
@@ -64,33 +60,3 @@ def course_config(course: Path) -> Config:
         raise
     except Exception as error:
         raise ClickException(f"{path} fails with {error!r}. Mend it and run again.") from None
-
-
-def release(course: Path, chapters: list[str], regenerate: Collection[str] = ()) -> list[str]:
-    """Add the chapters that the course lacks and return their names. No source is replaced."""
-    config = course_config(course)
-    added = []
-    for chapter in chapters:
-        solved = notebooks("solutions")[chapter].read_bytes()
-        write_if_absent(course / "source" / chapter / f"{chapter}.ipynb", solved)
-        released = course / "release" / chapter / f"{chapter}.ipynb"
-        if chapter in regenerate or not released.exists():
-            _generate(config, chapter)
-            added.append(chapter)
-    handout = io.BytesIO()
-    with zipfile.ZipFile(handout, "w", zipfile.ZIP_DEFLATED) as archive:
-        # Side by side, so that a chapter finds the answers in the earlier ones.
-        for notebook in sorted(course.glob("release/*/*.ipynb")):
-            archive.write(notebook, notebook.name)
-    write_whole(course / HANDOUT, handout.getvalue())
-    return added
-
-
-def _generate(config: Config, chapter: str) -> None:
-    directory = CourseDirectory(config=config, assignment_id=chapter)
-    converter = GenerateAssignment(coursedir=directory, config=config, force=True)
-    converter.log.setLevel(logging.ERROR)
-    try:
-        converter.start()
-    except NbGraderException as error:
-        raise ClickException(f"nbgrader could not release {chapter}: {error}") from None

@@ -100,10 +100,13 @@ def test_the_handout_is_the_learners_edition(course):
 def test_releasing_again_keeps_the_instructors_files(scores, course):
     source = course / "source" / CHAPTERS[2] / f"{CHAPTERS[2]}.ipynb"
     source.write_bytes(source.read_bytes().replace(b"Layer norm", b"My title"))
-    kept = [source, course / "grading_seed.txt", course / "gradebook.db"]
+    kept = [source, course / "grading_seed.txt"]
     before = [path.read_bytes() for path in kept]
-    assert "Released 0" in run("release", "--course", course).stdout
+    told = run("release", "--course", course).stdout
+    assert "Released 0" in told and told.count("Your edits") == 1
     assert [path.read_bytes() for path in kept] == before
+    with Gradebook(f"sqlite:///{course / 'gradebook.db'}", "gptcourse") as gradebook:
+        assert gradebook.find_submission(CHAPTERS[0], "noisy").code_score == 5
 
 
 def test_a_config_of_the_instructors_own_is_kept(tmp_path):

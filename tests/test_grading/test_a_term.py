@@ -1,8 +1,11 @@
 """Grading again and again on one course folder."""
 
 import os
+import sqlite3
 import subprocess
 import sys
+import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,7 @@ from playwright.sync_api import expect
 from accidents import NAME, WRONG, edit, solved, zipped
 from lab import browsing, serving
 from support import cell, chapter, grades, hand_in, read_csv, run, save
+from terms import THREE, TWO, Term, perfect, weak, worked
 
 pytestmark = pytest.mark.heavy
 
@@ -123,3 +127,84 @@ def test_a_mark_given_in_formgrader_survives_a_regrade(tmp_path, grade, chromium
     assert "Ran 1" in grade(hand_in(folder, "Doe, Jane", solved(LayerNorm=WRONG)), course)[0]
     assert grades(course)["Doe, Jane"]["total"] == "5.5"
     assert "Good." in (course / "feedback" / "Doe, Jane.html").read_text("utf-8")
+
+
+def test_a_cell_that_is_slow_to_parse_costs_only_its_own_run(tmp_path, grade):
+    slow = "\n".join(f"what is number {number}?" for number in range(6000))
+    hand_in(tmp_path / "in", "ann", solved(slow))
+    grade(hand_in(tmp_path / "in", "bo", solved()), tmp_path / "course")
+    rows = grades(tmp_path / "course")
+    assert [row["auto_score"] for row in rows.values()] == ["7", "7"]
+    assert "ran for more than 5 s, and was left out" in rows["ann"]["notes"]
+
+
+def test_a_gradebook_that_is_locked_for_12_seconds_is_waited_for(term):
+    term.grade({"ann/a.ipynb": perfect()})
+    with closing(sqlite3.connect(term.course / "gradebook.db", check_same_thread=False)) as db:
+        db.execute("begin exclusive")
+        threading.Timer(12, db.commit).start()
+        term.grade({"bo/a.ipynb": perfect()})
+        assert not db.in_transaction
+    assert term.column() == {"ann": "7", "bo": "7"}
+
+
+def test_marks_given_after_stock_autograde_are_taken_over(term):
+    submitted = term.course / "submitted"
+    hand_in(submitted, f"ann/{NAME}", worked())
+    assert run("autograde", NAME, cwd=term.course, module="nbgrader").returncode == 0
+    term.mark("ann", 1.5)
+    term.mark("ann", 2, "check-LayerNorm")
+    term.grade(submitted)
+    assert term.row("ann", "total", "status") == ("7.5", "graded")
+    assert [path.name for path in submitted.glob("ann/*/*")] == [f"{NAME}.ipynb"]
+
+
+def test_a_term_through_the_real_commands(tmp_path):
+    term = Term(tmp_path)
+    export = "Student,ID,Section,Week 2 (5),Week 3 (6)\n Points Possible,,,100,100\n"
+    export += '"Doe, Ann",101,A,{},\n"Kim, Bo",102,A,EX,\n"Roe, Cy",103,A,{},\n'
+    term.file("roster.csv", export.format("", ""))
+
+    def command(*arguments, module="gptcourse"):
+        course = ["--course", "course"] * (arguments[0] in ("release", "grade"))
+        where = tmp_path if module == "gptcourse" else term.course
+        result = run(*arguments, *course, cwd=where, module=module)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    command("release", "--chapters", "02", "--assignment", "Week 2", "--due", "2026-03-01 23:59")
+    command("start", "--no-lab", "--handout", "course/handouts/Week 2.zip")
+    edition = (tmp_path / "my-work" / f"{TWO}.ipynb").read_bytes()
+    first = term.download(
+        {
+            f"doeann_101_7001_{TWO}.ipynb": worked(edition=edition),
+            f"kimbo_102_7002_{TWO}.ipynb": perfect(),
+            f"roecy_LATE_103_7003_{TWO}.ipynb": weak(),
+        }
+    )
+    assert "as Canvas" in command(
+        "grade", first, "--assignment", "Week 2", "--roster", "roster.csv"
+    )
+    term.mark("doeann_101", 2)
+    assert "kept your EX" in command(
+        "grade", "--assignment", "Week 2", "--lms-gradebook", "roster.csv"
+    )
+    assert term.filled("Week 2 (5)") == ["100", "100", "EX", "44.44"]
+
+    command("release", "--chapters", "03", "--assignment", "Week 3")
+    second = term.download(
+        {
+            f"abaraann_101_7010_{THREE}.ipynb": perfect(THREE),
+            f"roecy_103_7011_{THREE}.ipynb": weak(THREE),
+            f"roecy_103_7012_{TWO}.ipynb": perfect(),
+        }
+    )
+    assert "None changed" in command("grade", second, "--assignment", "Week 3")
+    term.set_points("check-LayerNorm", 0)
+    command("generate_assignment", TWO, "--force", module="nbgrader")
+    command("db", "student", "remove", "kimbo_102", "--force", module="nbgrader")
+    told = command("grade", "--lms-gradebook", term.file("export.csv", export.format(100, 44.44)))
+    assert f"roecy_103, {TWO}: 4 of 9, late -> 4 of 6, late (the points changed)" in told
+    assert term.column() == {"doeann_101": "6", "roecy_103": "4"}
+    assert term.filled("Week 2 (5)")[1:] == ["100", "EX", "66.67"]
+    assert term.filled("Week 3 (6)")[1:] == ["75", "", "37.5"]

@@ -5,7 +5,7 @@ import nbformat
 import pytest
 
 from accidents import NAME, accidents
-from gptcourse.grading.owners import student_id
+from gptcourse.grading.names import student_id
 from support import grades, hand_in, read_csv, run
 
 pytestmark = pytest.mark.heavy

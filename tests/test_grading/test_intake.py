@@ -1,4 +1,10 @@
+"""Reading downloads and rosters, short of grading them."""
+
+import io
+import json
 import os
+import random
+import zipfile
 
 import nbformat
 import pytest
@@ -6,18 +12,40 @@ from click import ClickException
 
 from accidents import NAME, WRONG, solved, zipped
 from gptcourse.grading import archives
-from gptcourse.grading.intake import take_in
-from gptcourse.grading.records import Record
-from gptcourse.grading.roster import Roster
-from support import chapter
+from gptcourse.grading.choosing import choose
+from gptcourse.grading.classlist import ClassList
+from gptcourse.grading.facts import Attempt, Identity, Reading
+from gptcourse.grading.intake import Wanted, download_files, take_in
+from gptcourse.grading.lms import folders, moodle
+from gptcourse.grading.lms.system import Known
+from gptcourse.grading.people import People
+from gptcourse.grading.sheets import read_number
+from gptcourse.settings import Settings
+from support import CHAPTERS, chapter
 
 FILE = f"{NAME}.ipynb"
 GOOD, OTHER = solved(), solved(LayerNorm=WRONG)
 
 
+def intake_of(source):
+    files = download_files(source, source.parent / "course")
+    intake = take_in(source, files, Known(chapters=CHAPTERS), Wanted())
+    for attempt in (h.attempt for h in intake.handins if not h.attempt.unreadable):
+        attempt.reading = Reading("", attempt.content, "")
+    return intake
+
+
+def counting(attempts):
+    """The choice among each person's attempts at each chapter."""
+    people, found = People(attempts, [], Settings()), {}
+    for attempt in attempts:
+        found.setdefault((people.of(attempt.sender).label, attempt.chapter), []).append(attempt)
+    return {key: choose(own, Settings()) for key, own in found.items()}
+
+
 @pytest.fixture(params=["zip", "folder"])
 def taken(request, tmp_path):
-    """Take in the same files, zipped or unpacked."""
+    """Take in the same files, zipped or unpacked. Gives the attempt that counts for each."""
 
     def take(files):
         source = tmp_path / "download"
@@ -26,9 +54,10 @@ def taken(request, tmp_path):
         for name, content in files.items() if request.param == "folder" else ():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             (source / name).write_bytes(content)
-        intake = take_in(source, tmp_path / "course")
-        assert len(intake.not_graded) + sum(not h.unreadable for h in intake.handins) == len(files)
-        return {handin.owner.student: handin for handin in intake.handins}
+        intake = intake_of(source)
+        attempts = [handin.attempt for handin in intake.handins]
+        assert len(intake.not_graded) + sum(not a.unreadable for a in attempts) == len(files)
+        return {student: choice.attempt for (student, _), choice in counting(attempts).items()}
 
     return take
 
@@ -45,7 +74,7 @@ def test_folders_and_nbgraders_layout(taken, wrapper):
         }
     )
     assert found.keys() == {"ann", "bo"} and not found["bo"].unreadable
-    assert found["ann"].owner.time == "2026-10-01T12:00:00" and found["ann"].file.read() == GOOD
+    assert found["ann"].time == "2026-10-01T12:00:00+00:00" and "/." not in found["ann"].file
 
 
 def test_a_class_of_one(taken):
@@ -64,8 +93,8 @@ def test_canvas(taken):
     )
     assert found.keys() == {"doejane_101", "doejane_102", "anon_x9Zk", "roerichard_103"}
     jane = found["doejane_101"]
-    assert jane.file.read() == GOOD and jane.owner.late and not jane.notes
-    assert found["anon_x9Zk"].owner.late and not found["doejane_102"].owner.late
+    assert "900007" in jane.file and jane.late and not jane.notes
+    assert found["anon_x9Zk"].late and not found["doejane_102"].late
     assert found["roerichard_103"].chapter == NAME
 
 
@@ -94,15 +123,17 @@ def test_blackboard(taken):
             f"{attempt('bkim', 3)}_{FILE}": GOOD[:99],
         }
     )
-    assert found["a_lee"].file.read() == GOOD and found["a_lee"].owner.time == "2026-10-02T09:30:00"
-    assert found["bkim"].unreadable and "an earlier attempt" in found["bkim"].notes[0]
+    assert found.keys() == {"a_lee", "bkim"} and found["a_lee"].time == "2026-10-02T09:30:00"
+    assert found["bkim"].unreadable == "the notebook is cut short or damaged"
 
 
 def test_a_chapter_is_known_by_content_and_two_copies_are_flagged(tmp_path):
     files = {"a/x.ipynb": GOOD, "a/y.ipynb": OTHER, f"a/{FILE}": nbformat.writes(chapter("08_gpt"))}
+    files["b/x.ipynb"] = GOOD
     (tmp_path / "in.zip").write_bytes(zipped(**files))
-    found = {h.chapter: h for h in take_in(tmp_path / "in.zip", tmp_path / "c").handins}
-    assert found.keys() == {NAME, "08_gpt"} and "2 different copies" in found[NAME].flags[0]
+    found = counting([handin.attempt for handin in intake_of(tmp_path / "in.zip").handins])
+    assert found.keys() == {("a", NAME), ("a", "08_gpt"), ("b", NAME)}
+    assert "2 different copies" in found["a", NAME].flags[0].text
 
 
 @pytest.mark.parametrize(
@@ -120,7 +151,7 @@ def test_a_zip_past_the_limits_is_refused(tmp_path, monkeypatch, files, told):
     monkeypatch.setattr(archives, "DOWNLOAD", archives.ZipLimits(3, 2_000_000))
     (tmp_path / "in.zip").write_bytes(zipped(**files))
     with pytest.raises(ClickException, match=told):
-        take_in(tmp_path / "in.zip", tmp_path / "course")
+        intake_of(tmp_path / "in.zip")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="links need privileges on Windows")
@@ -128,7 +159,7 @@ def test_a_link_is_not_followed(tmp_path):
     (tmp_path / "in" / "ann").mkdir(parents=True)
     (tmp_path / "solved.ipynb").write_bytes(GOOD)
     (tmp_path / "in" / "ann" / FILE).symlink_to(tmp_path / "solved.ipynb")
-    assert "link" in take_in(tmp_path / "in", tmp_path / "course").handins[0].unreadable
+    assert "link" in intake_of(tmp_path / "in").handins[0].attempt.unreadable
 
 
 @pytest.mark.parametrize(
@@ -146,15 +177,72 @@ def test_a_link_is_not_followed(tmp_path):
 )
 def test_a_roster_as_spreadsheets_save_it(tmp_path, text, encoding):
     (tmp_path / "roster.csv").write_bytes(text.encode(encoding))
-    roster = Roster(tmp_path / "roster.csv")
-    jane, _ = roster.people
-    for student, lms_id in [("doejane_101", "101"), ("Jane Doe", ""), ("doe_jane", "")]:
-        assert roster.find(Record(student, NAME, "", "", lms_id=lms_id)) is jane
-    assert roster.find(Record("Jane", NAME, "", "")) is None
+    rows = ClassList.read(tmp_path / "roster.csv").people
+    jane, _ = rows
+    canvas = Identity("canvas", "101", "doejane_101", "doejane", {"canvas": "101"})
+    for sender in [
+        canvas,
+        moodle.sender("Jane Doe", "102"),
+        *map(folders.sender, ["doe_jane", "Jane"]),
+    ]:
+        people = People([Attempt("", sender, NAME, "")], rows, Settings())
+        assert (people.of(sender) is people.of(jane)) == (sender.label != "Jane")
 
 
 @pytest.mark.parametrize(("content", "told"), [(b"a,b\n1,2", "header row"), (b"PK\3\4", "as CSV")])
 def test_a_roster_that_cannot_be_used(tmp_path, content, told):
     (tmp_path / "roster.csv").write_bytes(content)
     with pytest.raises(ClickException, match=told):
-        Roster(tmp_path / "roster.csv")
+        ClassList.read(tmp_path / "roster.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal", "value"),
+    [
+        ("1,000", ".", 1000),
+        ("1,000", ",", 1),
+        ("1.000,50", ".", 1000.5),
+        ("1 000,5", ",", 1000.5),
+        ("7,25", ".", 7.25),
+        ("0,125", ".", 0.125),
+        ("1.8E+01", ".", 18),
+        ("EX", ".", None),
+        ("nan", ".", None),
+    ],
+)
+def test_numbers_as_gradebooks_write_them(text, decimal, value):
+    assert read_number(text, decimal) == value
+
+
+@pytest.mark.parametrize("method", ["ZIP_DEFLATED", "ZIP_BZIP2", "ZIP_LZMA"])
+def test_a_damaged_archive_costs_only_its_student(tmp_path, method):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", getattr(zipfile, method)) as archive:
+        archive.writestr(FILE, '{"cells": [' + '{"source": "a b c"},' * 50 + "]}")
+    whole, chance = buffer.getvalue(), random.Random(0)
+    files = {f"ann/{FILE}": GOOD}
+    for number in range(150):
+        damaged = bytearray(whole)
+        for _ in range(3):
+            damaged[chance.randrange(2, len(whole))] = chance.randrange(256)
+        files[f"s{number}/work.zip"] = bytes(damaged)
+    (tmp_path / "in.zip").write_bytes(zipped(**files))
+    attempts = [handin.attempt for handin in intake_of(tmp_path / "in.zip").handins]
+    assert [a.sender.label for a in attempts if not a.unreadable] == ["ann"]
+    assert len({a.sender.label for a in attempts}) == len(files)
+
+
+@pytest.mark.parametrize(
+    "junk", [5, None, "x", [1], {"a": {"b": 1}}, {"nbgrader": 3}, {"a": {"image/png": 7}}]
+)
+def test_a_notebook_with_nonsense_in_its_fields_stops_nobody(tmp_path, junk):
+    files = {}
+    for field in ("id", "metadata", "cell_type", "attachments", "outputs", "source"):
+        notebook = json.loads(GOOD)
+        notebook["metadata"] = {"gptcourse": junk}
+        for each in notebook["cells"][::3]:
+            each[field] = junk
+        files[f"{field}/{FILE}"] = json.dumps(notebook)
+    (tmp_path / "in.zip").write_bytes(zipped(**files))
+    attempts = [handin.attempt for handin in intake_of(tmp_path / "in.zip").handins]
+    assert len(attempts) == 6 and {a.sender.label for a in attempts if a.unreadable} <= {"source"}

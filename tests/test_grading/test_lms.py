@@ -1,54 +1,260 @@
+"""Filling in each LMS's file."""
+
 import pytest
 from click import ClickException
 
-from gptcourse.grading.lms import LmsGradebook
-from gptcourse.grading.rows import Row
+from terms import ALL, FOUR, THREE, TWO, perfect, weak, worked
+
+pytestmark = pytest.mark.heavy
+
+WEEK = "Week 2: 02 Layer norm + 03 Feed-forward"
 
 
-def filled(tmp_path, text, lms, ids):
-    """Fill a file with 8 of 9 for the first id, and an unmarked written answer for the second."""
-    (tmp_path / "in.csv").write_text(text, "utf-8")
-    rows = [
-        Row(key, "02_layernorm", "graded", 7, 2, 7, written, lms=lms, lms_id=key)
-        for key, written in zip(ids, (1, None), strict=True)
-    ]
-    assert LmsGradebook(tmp_path / "in.csv").fill(rows, tmp_path / "out.csv") == 1
-    return (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
+def canvas(*columns, cells=""):
+    titles, points = (",".join(f'"{each}"' for each in part) for part in zip(*columns, strict=True))
+    return (
+        f'Student,ID,Section,{titles}\n    Points Possible,,,{points}\n"Doe, Ann",101,A,{cells}\n'
+    )
 
 
-CANVAS = "Student,ID,SIS User ID,SIS Login ID,Section,{}\n Points Possible,,,,,18\n"
-CANVAS += '"Doe, Jane",101,,jd,A,\n"Kim, Bo",102,,bk,A,5\n'
+def moodle(participant, chapter, content):
+    return {f"S{participant % 10} Doe_{participant}_assignsubmission_file/{chapter}.ipynb": content}
 
 
-def test_canvas_with_a_column_for_the_chapter_is_scaled_to_its_points(tmp_path):
-    lines = filled(tmp_path, CANVAS.format("02 Layer norm (77)"), "canvas", ["101", "102"])
-    assert lines[2:] == ['"Doe, Jane",101,,jd,A,16', '"Kim, Bo",102,,bk,A,5']
+def worksheet(*participants, points="100.00"):
+    rows = [f"Participant {p},S{p % 10} Doe,Submitted,,{points},Yes" for p in participants]
+    return "\n".join(
+        ["Identifier,Full name,Status,Grade,Maximum Grade,Grade can be changed", *rows]
+    )
 
 
-def test_canvas_without_one_gets_one(tmp_path):
-    lines = filled(tmp_path, CANVAS.format("Quiz"), "canvas", ["101", "102"])
-    assert [line.split(",")[-1] for line in lines] == ["02_layernorm", "9", "8", ""]
+@pytest.fixture
+def graded(term):
+    """Ann has 7 of 9 on chapter 02."""
+    term.grade({f"doeann_101_7001_{TWO}.ipynb": perfect()}, "id,username\n101,adoe\n")
+    return term
 
 
-def test_canvas_after_a_trip_through_a_spreadsheet(tmp_path):
-    text = "My class\nID,Student,02_layernorm\n,Points Possible,{}\n101.0,Jane,\n102.0,Bo,\n"
-    assert filled(tmp_path, text.format("1.8E+01"), "canvas", ["101", "102"])[2] == "101.0,Jane,16"
-    with pytest.raises(ClickException, match="out of 'n/a'"):
-        filled(tmp_path, text.format("n/a"), "canvas", ["101", "102"])
+@pytest.mark.parametrize("assignment", [None, "Week 2"])
+def test_a_column_for_two_chapters_gets_their_sum(term, assignment):
+    if assignment:
+        term.release("02,03", assignment)
+    files = {
+        "doeann_101_7001_a.ipynb": worked(TWO, ALL[TWO], None),
+        "doeann_101_7002_b.ipynb": worked(THREE),
+    }
+    term.grade(files, assignment=assignment)
+    term.mark("doeann_101", 2, chapter=THREE)
+    term.grade(lms=canvas((f"{WEEK} (5)", 17), ("Week 20 (6)", 5)), assignment=assignment)
+    assert term.filled(f"{WEEK} (5)") == ["17", "8"] and term.filled("Week 20 (6)") == ["5", ""]
+    totals = (term.course / "totals.csv").read_text()
+    assert totals.endswith(",8\n" if assignment else ",0,8\n")
 
 
-def test_moodle_in_another_language(tmp_path):
-    text = "ID;Vollständiger Name;Status;Bewertung;Bestwertung;Zuletzt geändert\n"
-    text += "Teilnehmer/in 11;Zoë;Abgegeben;;100,00;-\nTeilnehmer/in 12;Bo;Abgegeben;;100,00;-\n"
-    lines = filled(tmp_path, text, "moodle", ["11", "12"])
-    assert [line.split(";")[3] for line in lines[1:]] == ["88,89", ""]
+def test_a_chapter_that_was_not_handed_in_counts_as_0_and_that_is_said(graded):
+    graded.release("02,03", "Week 2")
+    summary = graded.grade(lms=canvas(("Week 2", 17)))
+    assert graded.filled("Week 2")[1] == "7" and f"{THREE} was not handed in" in summary
 
 
-def test_blackboard(tmp_path):
-    text = "Last Name,Username,02_layernorm [Total Pts: 9 Score] |55\nLee,alee,\nKim,bkim,\n"
-    assert filled(tmp_path, text, "blackboard", ["alee", "bkim"])[1:] == ["Lee,alee,8", "Kim,bkim,"]
+@pytest.mark.parametrize("title", ["02 Layer norm (8)", "HW 2: 02 layer-norm", TWO])
+def test_a_quiz_with_the_chapters_name_is_left_alone(graded, title):
+    graded.grade(lms=canvas(("Quiz on 02 Layer norm (7)", 10), (title, 18)))
+    assert graded.filled("Quiz on 02 Layer norm (7)")[1] == "" and graded.filled(title)[1] == "14"
 
 
-def test_any_other_file_is_refused(tmp_path):
-    with pytest.raises(ClickException, match="not a Canvas gradebook"):
-        filled(tmp_path, "a,b\n1,2", "", ["1", "2"])
+@pytest.mark.parametrize("titles", [["Quiz on 02 Layer norm"], [f"{TWO} (1)", f"{TWO} (2)"]])
+def test_a_column_in_doubt_is_refused_with_the_lines_that_settle_it(graded, titles):
+    export = canvas(*[(title, 9) for title in titles])
+    with pytest.raises(ClickException, match="Cannot tell which column") as refusal:
+        graded.grade(lms=export)
+    assert not (graded.course / "lms-grades.csv").exists()
+    heading, line = refusal.value.message.splitlines()[-2:]
+    graded.declare(under=heading[1:-1], line=line)
+    graded.grade(lms=export)
+    assert graded.filled(titles[0])[1] == "7"
+
+
+def test_only_the_named_assignment_is_exported(graded):
+    graded.release("03", "Week 3")
+    graded.grade(
+        {"doeann_101_7002_b.ipynb": weak(THREE)}, lms=canvas((TWO, 9)), assignment="Week 3"
+    )
+    assert (graded.filled(TWO), graded.filled("Week 3")) == (["9", ""], ["8", "3"])
+
+
+@pytest.mark.parametrize(("typed", "overwritten"), [("7.2", "7"), ("0", "7"), ("EX", "EX")])
+def test_what_the_instructor_typed_is_kept_and_listed(graded, typed, overwritten):
+    export = canvas((TWO, 9), cells=typed)
+    assert f"kept your {typed}, where the grade is 7" in graded.grade(lms=export)
+    assert graded.filled(TWO)[1] == typed and f"kept your {typed}" in graded.report()
+    graded.grade(lms=export, overwrite=True)
+    assert graded.filled(TWO)[1] == overwritten
+
+
+def test_what_grade_wrote_is_replaced_until_a_person_chooses_it(graded):
+    graded.grade(lms=canvas((TWO, 100)))
+    graded.grade({f"doeann_101_7002_{TWO}.ipynb": weak()}, lms=canvas((TWO, 100), cells="77.78"))
+    assert graded.filled(TWO)[1] == "44.44"
+    graded.grade(lms=canvas((TWO, 100), cells="77.78"))  # Not uploaded yet.
+    assert graded.filled(TWO)[1] == "44.44"
+    graded.grade(lms=canvas((TWO, 100), cells="44.44"))
+    assert "kept your 77.78" in graded.grade(lms=canvas((TWO, 100), cells="77.78"))
+
+
+@pytest.mark.parametrize("attaching", [[1], [1, 2], [1, 2, 3]])
+@pytest.mark.parametrize("assignment", [None, "Week 3"])
+def test_moodle_where_some_attach_last_weeks_notebook(term, attaching, assignment):
+    if assignment:
+        term.release("03", assignment)
+    term.grade({k: v for n in (11, 12, 13) for k, v in moodle(n, TWO, weak()).items()})
+    files = {k: v for n in (21, 22, 23) for k, v in moodle(n, THREE, perfect(THREE)).items()}
+    files |= {k: v for n in attaching for k, v in moodle(20 + n, TWO, weak()).items()}
+    summary = term.grade(files, lms=worksheet(21, 22, 23), assignment=assignment)
+    assert term.filled("Grade") == ["75"] * 3 and f"from {THREE}: 3 filled" in summary
+    term.grade(lms=worksheet(11, 12, 13))
+    assert term.filled("Grade") == ["44.44"] * 3
+
+
+def test_a_worksheet_whose_chapters_are_in_doubt_is_refused(term):
+    files = {k: v for n in (21, 22, 23) for k, v in moodle(n, THREE, perfect(THREE)).items()}
+    files |= moodle(21, TWO, weak()) | moodle(22, TWO, weak())
+    with pytest.raises(ClickException, match=f"2 of 3 handed in {TWO}, 3 of 3"):
+        term.grade(files, lms=worksheet(21, 22, 23))
+    term.release("03", "Week 3")
+    term.grade(lms=worksheet(21, 22, 23))
+    assert term.filled("Grade") == ["75"] * 3
+
+
+def test_a_worksheet_of_two_chapters_and_another_weeks(term):
+    term.grade(
+        moodle(11, TWO, weak()) | moodle(11, THREE, weak(THREE)), lms=worksheet(11, points="17")
+    )
+    assert term.filled("Grade") == ["7"]
+    term.release("04", "Week 3")
+    with pytest.raises(ClickException, match="Download the right one"):
+        term.grade(moodle(21, FOUR, perfect(FOUR)), lms=worksheet(11), assignment="Week 3")
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        ("1,000", "777.78"),
+        ("1.000", "777.78"),
+        ("1,000.00", "777.78"),
+        ("4.5", "3.5"),
+        ("4,5", "3.5"),
+    ],
+)
+def test_blackboards_points(graded, stated, expected):
+    title = f"02 Layer norm [Total Pts: {stated} Score] |55"
+    header = f'Last Name,Username,"Total [Total Pts: up to 9 Score] |1","{title}"'
+    graded.grade(lms=f"{header}\nDoe,adoe,,Needs Grading\n")
+    assert graded.filled(title) == [expected]
+
+
+def test_blackboard_in_another_language_and_its_new_columns(graded):
+    title = f"{TWO} [Totaal aantal punten: 18 Score] |55"
+    graded.grade(lms=f"Achternaam;Voornaam;Gebruikersnaam;{title}\nDoe;Ann;adoe;\n")
+    assert graded.filled(title) == ["14"]
+    assert "text, worth no points" in graded.grade(lms="Last Name,Username\nDoe,adoe\n")
+    assert graded.filled(TWO) == ["7"]
+
+
+@pytest.mark.parametrize(
+    ("export", "column", "expected"),
+    [
+        (
+            f"LastName,FirstName,ID,Section,{TWO}\n Points Possible,,,,18\nDoe,Ann,101,A,\n",
+            TWO,
+            "14",
+        ),
+        (f"My class\nID,Student,{TWO}\n,Points Possible,1.8E+01\n101.0,Ann,\n", TWO, "14"),
+        (
+            f'Student,ID,{TWO}\n,,Manual Posting\n Points Possible,,"1,000.00"\nAnn,101,\n',
+            TWO,
+            "777.78",
+        ),
+        (f"Student;ID;{TWO}\n Points Possible;;1.000,00\nAnn;101;\n", TWO, "777,78"),
+        (
+            "OrgDefinedId,Username,02 Layer norm Points Grade <Numeric MaxPoints:90 Weight:5>,"
+            "End-of-Line Indicator\n#20067930,#adoe,,#\n",
+            "02 Layer norm Points Grade <Numeric MaxPoints:90 Weight:5>",
+            "70",
+        ),
+        ("OrgDefinedId,End-of-Line Indicator\n#101,#\n", f"{TWO} Points Grade", "7"),
+    ],
+)
+def test_the_forms_of_a_gradebook(graded, export, column, expected):
+    graded.grade(lms=export)
+    assert graded.filled(column)[-1] == expected
+    assert "Indicator" not in export or graded.filled("End-of-Line Indicator") == ["#"]
+
+
+@pytest.mark.parametrize(
+    ("export", "column", "expected"),
+    [
+        (
+            "Identifier,Full name,Username,Grade,Maximum Grade\nParticipant 11,S1 Doe,s1,,90\n",
+            "Grade",
+            "70",
+        ),
+        (
+            "Week 2\nIdentifier,Full name,Grade,Maximum grade\nParticipant 11,S1 Doe,,90\n",
+            "Grade",
+            "70",
+        ),
+        (
+            "ID;Vollständiger Name;Status;Bewertung;Bestwertung;Zuletzt geändert\n"
+            "Teilnehmer/in11;S1 Doe;Abgegeben;;100,00;-\n",
+            "Bewertung",
+            "77,78",
+        ),
+        (
+            'ID,Naam,Status,Cijfer,Maximumcijfer\nDeelnemer 11,S1 Doe,Ingestuurd,,"100,00"\n',
+            "Cijfer",
+            "77,78",
+        ),
+    ],
+)
+def test_the_forms_of_a_worksheet(term, export, column, expected):
+    term.grade(moodle(11, TWO, perfect()), lms=export)
+    assert term.filled(column) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("export", "told"),
+    [
+        (
+            'Identifier,Full name,Grade,Scale\nParticipant 11,A Doe,,"Fail\nPass"\n',
+            r"a scale \(Fail, Pass\)",
+        ),
+        (
+            'ID,Naam,Status,Cijfer,Schaal\nDeelnemer 11,A Doe,,,"Zwak\nGoed"\n',
+            r"a scale \(Zwak, Goed\)",
+        ),
+        (canvas((TWO, "n/a")), "out of 'n/a'"),
+        (f"Username,{TWO} [Total Pts: 9 Letter] |5\nadoe,\n", "shown as Letter"),
+        (
+            f"Username,{TWO} Grade Symbol <SelectBox>,End-of-Line Indicator\n#adoe,,#\n",
+            "a Grade Symbol",
+        ),
+        ("a,b\n1,2", "not a Canvas gradebook"),
+    ],
+)
+def test_a_file_that_cannot_take_points_is_refused_by_name(graded, export, told):
+    with pytest.raises(ClickException, match=told):
+        graded.grade(lms=export)
+
+
+def test_extra_credit_is_capped_for_moodle_which_would_skip_it(term):
+    term.grade(moodle(11, TWO, worked()) | moodle(12, TWO, perfect()))
+    term.mark("S1 Doe", 2, extra=1)
+    summary = term.grade(lms=worksheet(11, 12, points="9").removesuffix("Yes") + "No")
+    assert term.filled("Grade") == ["9", ""] and term.column()["S1 Doe"] == "10"
+    assert "Moodle would skip" in summary and "locked this grade" in summary
+
+
+def test_an_old_file_is_said_to_be_stale(graded):
+    assert "stale" not in graded.grade() + graded.grade(lms=canvas((TWO, 9)))
+    assert "lms-grades.csv is stale" in graded.grade()

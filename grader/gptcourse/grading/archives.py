@@ -3,8 +3,8 @@
 import io
 import os
 import re
+import time
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ from typing import IO
 
 MB = 1_000_000
 LARGEST_FILE = 200 * MB
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+CLUTTER = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
 
 
 class Unreadable(Exception):
@@ -30,15 +30,21 @@ DOWNLOAD = ZipLimits(files=50_000, size=10_000 * MB)
 STUDENTS_ZIP = ZipLimits(files=500, size=LARGEST_FILE)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class File:
     parts: tuple[str, ...]
     read: Callable[[], bytes]  # Raises Unreadable.
     modified: float = 0
+    size: int = 0  # Known for a file in a zip.
 
     @property
     def label(self) -> str:
         return "/".join(self.parts)
+
+    @property
+    def is_clutter(self) -> bool:
+        """Whether a system or an editor left it behind, as Jupyter does its checkpoints."""
+        return any(part.startswith(".") or part in CLUTTER for part in self.parts)
 
 
 def folder_files(folder: Path, leave_out: Path) -> Iterator[File]:
@@ -74,7 +80,9 @@ def zip_files(source: Path | IO[bytes], limits: ZipLimits) -> list[File]:
     """Every file in a zip, judged by the zip's index before anything is read."""
     try:
         archive = zipfile.ZipFile(source)
-    except (*ZIP_ERRORS, ValueError):
+    except (PermissionError, FileNotFoundError):
+        raise
+    except Exception:  # Damage shows as whatever error the decoder that meets it has.
         raise Unreadable("it is not a whole zip file") from None
     members = [member for member in archive.infolist() if not member.is_dir()]
     if len(members) > limits.files:
@@ -87,8 +95,9 @@ def zip_files(source: Path | IO[bytes], limits: ZipLimits) -> list[File]:
         if ".." in name.split("/") or re.match(r"/|[A-Za-z]:/", name):
             raise Unreadable(f"the zip has a path that leads outside it, {name[:80]!r}")
         parts = tuple(part for part in name.split("/") if part not in ("", "."))
-        modified = float("".join(f"{number:02}" for number in member.date_time))
-        files.append(File(parts or ("unnamed",), partial(_read_member, archive, member), modified))
+        modified = time.mktime((*member.date_time, 0, 0, -1))
+        read = partial(_read_member, archive, member)
+        files.append(File(parts or ("unnamed",), read, modified, member.file_size))
     return files
 
 
@@ -109,20 +118,13 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     try:
         with archive.open(member) as stream:
             return stream.read(member.file_size + 1)  # Bounded, in case the index lies.
-    except (*ZIP_ERRORS, OSError, ValueError):
+    except Exception:
         raise Unreadable("it is damaged or locked inside its zip") from None
 
 
-def files_within(file: File) -> list[File]:
-    """The files in a student's own zip, which is opened again for each read to save memory."""
-
-    def opened() -> list[File]:
-        return zip_files(io.BytesIO(file.read()), STUDENTS_ZIP)
-
-    def read(index: int) -> bytes:
-        return opened()[index].read()
-
+def files_within(file: File, content: bytes, limits: ZipLimits) -> list[File]:
+    """The files in a student's own zip."""
     return [
-        File((*file.parts, *inner.parts), partial(read, index), inner.modified)
-        for index, inner in enumerate(opened())
+        File((*file.parts, *inner.parts), inner.read, inner.modified, inner.size)
+        for inner in zip_files(io.BytesIO(content), limits)
     ]

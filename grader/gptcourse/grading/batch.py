@@ -1,25 +1,22 @@
-"""Grading hand-ins in parallel, and storing each result as it arrives."""
+"""Entering hand-ins in the ledger: running them in parallel, and storing each as it is done."""
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from gptcourse.files import write_whole
-from gptcourse.grading.archives import Unreadable
-from gptcourse.grading.gradebook import Gradebook
-from gptcourse.grading.intake import Handin, open_notebook
-from gptcourse.grading.masters import Master, squeezed
-from gptcourse.grading.records import Record, graded_folder, load_record, record_path, save_record
-from gptcourse.grading.repair import Repaired, graded_notebook, repair
-from gptcourse.running.job import Limits, Result
+from gptcourse.grading.facts import Attempt, Reading
+from gptcourse.grading.intake import Handin
+from gptcourse.grading.ledger import Ledger
+from gptcourse.grading.masters import Master, digest
+from gptcourse.grading.repair import Repaired, repair
+from gptcourse.running.job import Job, Limits, Result
 from gptcourse.running.supervising import run_job
-
-REMARKED = "the written answer has changed since it was marked"
+from gptcourse.stamps import Notebook, squeezed
 
 
 @cache
@@ -29,131 +26,157 @@ def checker_version() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
 
 
+def reading_of(work: Repaired) -> Reading:
+    master = work.master
+    written = {name: answer.text or "(a picture)" for name, answer in work.written.items()}
+    answers = {name: answer.digest for name, answer in work.written.items()}
+    above = ""
+    for name in master.graded:
+        if name in master.answers:
+            above = work.code[work.answers[name]] if name in work.answers else ""
+            if code := work.code_for(name) if master.is_marked_by_hand(name) else "":
+                written[name], answers[name] = code, digest(squeezed(code))
+        elif name in master.tests:
+            answers[name] = digest(squeezed(above))
+        elif name in master.tasks:
+            answers[name] = work.digest
+    return Reading(
+        master.version,
+        work.digest,
+        digest(work.job(None, Limits(), [])),
+        work.is_blank,
+        answers,
+        written,
+        [name for name, answer in work.written.items() if answer.old_question],
+        work.notes,
+        work.flags,
+    )
+
+
 @dataclass
 class Batch:
-    course: Path
-    gradebook: Gradebook
+    ledger: Ledger
     masters: dict[str, Master]
     seed: int
     limits: Limits
     hidden: list[str]
+    executor: Executor
+    window: int  # How many jobs are in memory at a time.
     ran: int = 0
     not_isolated: set[str] = field(default_factory=set)
-    superseded: list[tuple[str, str]] = field(default_factory=list)
 
-    def grade(self, handins: list[Handin], executor: Executor, window: int) -> Iterator[None]:
-        """Yield once for each hand-in that is done. At most `window` are in memory at a time."""
-        running: dict[Future[Result], tuple[Record, Repaired]] = {}
+    def admit(self, handins: list[Handin]) -> Iterator[None]:
+        """Enter a download. Yields once for each hand-in that is done."""
+        clock = self.ledger.tick()
+        provisional = {(a.chapter, a.file): a for a in self.ledger.attempts() if a.is_provisional}
 
-        def finish_some() -> Iterator[None]:
+        def prepared() -> Iterator[tuple[Attempt, Job | None]]:
+            for handin in handins:
+                attempt, job = self._as_known(handin.attempt, clock), None
+                if not attempt.unreadable:
+                    self.ledger.keep_notebook(attempt, handin.content)
+                    job = self._read(attempt, json.loads(handin.content), is_handed_in=True)
+                yield attempt, job
+
+        for attempt in self._run(prepared()):
+            self._store(attempt, provisional.pop((attempt.chapter, attempt.file), None))
+            yield None
+
+    def follow_edits(self, chapters: Iterable[str]) -> None:
+        """Read kept notebooks again where their chapter has changed, and run any new tests."""
+        versions = {c: self.masters[c].version for c in chapters if c in self.masters}
+        prepared = (
+            (attempt, self._read(attempt, notebook, is_handed_in=False))
+            for attempt in list(self.ledger.attempts())
+            if attempt.reading and attempt.chapter in versions
+            if attempt.reading.master != versions[attempt.chapter] or not _is_run(attempt)
+            if (notebook := self.ledger.notebook(attempt))
+        )
+        for attempt in self._run(prepared):
+            self.ledger.save(self.ledger.record_of(attempt))
+
+    def _as_known(self, attempt: Attempt, clock: int) -> Attempt:
+        """An attempt, with what the ledger has learned of it if it has come before."""
+        attempt.seen = clock
+        record = self.ledger.records.get((attempt.sender.ref, attempt.chapter))
+        for known in record.attempts if record else ():
+            if known.id == attempt.id:
+                attempt.seen, attempt.modified = known.seen, min(known.modified, attempt.modified)
+                attempt.saved = min(known.saved, attempt.saved)
+                attempt.downloads = known.downloads | attempt.downloads
+                attempt.chapters, attempt.listed_times = known.chapters, known.listed_times
+                attempt.members, attempt.group = attempt.members or known.members, known.group
+                attempt.is_a_members = known.is_a_members
+                attempt.flags = attempt.flags if known.flags else []  # Once settled, it stays so.
+        return attempt
+
+    def _read(self, attempt: Attempt, notebook: Notebook, is_handed_in: bool) -> Job | None:
+        """Lay a notebook over its chapter. Returns the job, unless its result is known."""
+        work = repair(notebook, self.masters[attempt.chapter])
+        attempt.reading = reading_of(work)
+        run = [attempt.reading.job, self._checker()]
+        record = self.ledger.records.get((attempt.sender.ref, attempt.chapter))
+        for other in [attempt, *(record.attempts if record else ())]:
+            # A newer checker reaches an attempt only when its download is graded again.
+            if other.result and (other.ran == run if is_handed_in else other.ran[0] == run[0]):
+                attempt.result, attempt.ran = other.result, other.ran
+                return None
+        return work.job(self.seed, self.limits, self.hidden)
+
+    def _checker(self) -> str:
+        limits = [float(value) for value in vars(self.limits).values()]
+        return digest(self.seed, limits, checker_version())
+
+    def _run(self, prepared: Iterable[tuple[Attempt, Job | None]]) -> Iterator[Attempt]:
+        """Each attempt, once it has its result."""
+        running: dict[Future[Result], Attempt] = {}
+
+        def finished() -> Iterator[Attempt]:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                self._store(*running.pop(future), future.result())
-                yield None
+                attempt, result = running.pop(future), future.result()
+                assert attempt.reading
+                attempt.result, attempt.ran = result, [attempt.reading.job, self._checker()]
+                self.ran += 1
+                self.not_isolated.update(result.not_isolated)
+                yield attempt
 
-        for handin in handins:
-            if pending := self._prepare(handin):
-                job = pending[1].job(self.seed, self.limits, self.hidden)
-                running[executor.submit(run_job, job)] = pending
+        for attempt, job in prepared:
+            if job:
+                running[self.executor.submit(run_job, job)] = attempt
             else:
-                yield None
-            if len(running) >= window:
-                yield from finish_some()
+                yield attempt
+            if len(running) >= self.window:
+                yield from finished()
         while running:
-            yield from finish_some()
+            yield from finished()
 
-    def _prepare(self, handin: Handin) -> tuple[Record, Repaired] | None:
-        """The work to run, or None if this hand-in needs no run."""
-        owner, master = handin.owner, self.masters.get(handin.chapter)
-        content, unreadable = b"", handin.unreadable
-        try:
-            content = b"" if unreadable else handin.file.read()
-            notebook = None if unreadable else open_notebook(content)
-        except Unreadable as reason:  # It has changed since it was taken in.
-            notebook, unreadable = None, str(reason)
-        points = master and [master.points(name) for name in master.graded]
-        settings = [self.seed, self.limits, checker_version(), points, master and master.tests]
-        about = repr([*settings, owner.time, owner.late, unreadable, handin.notes, handin.flags])
-        record = Record(
-            owner.student,
-            handin.chapter,
-            handin.file.label,
-            hashlib.sha256(about.encode() + content).hexdigest(),
-            owner.time,
-            owner.attempt,
-            owner.late,
-            owner.lms,
-            owner.lms_id,
-            unreadable,
-            list(handin.notes),
-            list(handin.flags),
-        )
-        before = self._stored(record)
-        if before and before.lms == record.lms and _is_later(before, record):
-            self.superseded.append((record.file, f"{before.file}, graded earlier, is newer"))
-            return None
-        if before and before.fingerprint == record.fingerprint and self._is_entered(before):
-            if (before.lms_id, before.attempt) != (record.lms_id, record.attempt):
-                before.lms, before.lms_id, before.attempt = owner.lms, owner.lms_id, owner.attempt
-                save_record(self.course, before)
-            return None
-        if notebook is None or master is None:
-            if master and self.gradebook.marks(record.student, record.chapter):
-                self.gradebook.enter(record, {})  # The old points must not stand.
-            record.written = before.written if before else {}
-            save_record(self.course, record)
-            return None
-        return record, repair(notebook, master)
-
-    def _stored(self, record: Record) -> Record | None:
-        return load_record(record_path(self.course, record.student, record.chapter))
-
-    def _is_entered(self, record: Record) -> bool:
-        """Whether the gradebook agrees with a record. A kill or stock autograde can part them."""
-        if record.unreadable:
-            return True
-        folder = graded_folder(self.course, record.student, record.chapter)
-        marks = {m.name: m for m in self.gradebook.marks(record.student, record.chapter)}
-        return (folder / f"{record.chapter}.ipynb").exists() and all(
-            name in marks and marks[name].automatic == marks[name].points * verdict.passed
-            for name, verdict in record.verdicts.items()
-        )
-
-    def _store(self, record: Record, work: Repaired, result: Result) -> None:
-        """The record is written last: a run that is killed before then does this hand-in again."""
-        master = work.master
-        record.notes += work.notes + result.notes
-        record.flags += work.flags + result.flags
-        record.verdicts, record.not_isolated = result.verdicts, result.not_isolated
-        record.written = {
-            name: text for name, text in work.written.items() if work.is_answered(name)
-        }
-        if self._changed_since_marked(record):
-            record.flags.append(REMARKED)
-        scores: dict[str, float | None] = {
-            name: master.points(name) * verdict.passed for name, verdict in result.verdicts.items()
-        }
-        scores |= {name: 0 for name in work.written if name not in record.written}
-        folder = graded_folder(self.course, record.student, record.chapter)
-        notebook = json.dumps(graded_notebook(work, result))
-        write_whole(folder / f"{record.chapter}.ipynb", notebook.encode())
-        self.gradebook.enter(record, scores)
-        save_record(self.course, record)
-        record_path(self.course, record.student, "").unlink(missing_ok=True)
-        self.ran += 1
-        self.not_isolated.update(result.not_isolated)
-
-    def _changed_since_marked(self, record: Record) -> bool:
-        before = self._stored(record)
-        return before is not None and any(
-            squeezed(before.written.get(mark.name, ""))
-            != squeezed(record.written.get(mark.name, ""))
-            for mark in self.gradebook.marks(record.student, record.chapter)
-            if mark.is_written and mark.by_hand
-        )
+    def _store(self, attempt: Attempt, earlier: Attempt | None) -> None:
+        """`earlier` is a provisional reading of a file of the same name, which this may correct."""
+        record = self.ledger.record_of(attempt)
+        attempts = [*(each for each in record.attempts if each.id != attempt.id), attempt]
+        is_news = attempt not in record.attempts or record.removed
+        record.attempts, record.removed = attempts, []
+        old = None
+        if earlier and earlier.id != attempt.id and _is_the_same_file(earlier, attempt):
+            old = self.ledger.record_of(earlier)
+            old.attempts = [each for each in old.attempts if each is not earlier]
+            moved = [entry for entry in old.entries if entry.attempt == earlier.id]
+            old.entries = [entry for entry in old.entries if entry.attempt != earlier.id]
+            for entry in moved:
+                entry.attempt, entry.student = attempt.id, [attempt.sender.ref]
+            record.entries += moved
+        if is_news or old:
+            self.ledger.save(record)
+        if old and old is not record:
+            self.ledger.save(old)
 
 
-def _is_later(one: Record, other: Record) -> bool:
-    """Only an LMS's own times and upload numbers can be trusted from one run to the next."""
-    if one.time and other.time:
-        return one.time > other.time
-    return one.attempt > other.attempt > 0
+def _is_run(attempt: Attempt) -> bool:
+    return bool(attempt.reading and attempt.ran[:1] == [attempt.reading.job])
+
+
+def _is_the_same_file(one: Attempt, other: Attempt) -> bool:
+    """Of two with one name. An LMS's names are unique, but a folder's file can be replaced."""
+    if one.upload or one.sender.source == "blackboard" or not (one.reading and other.reading):
+        return bool(one.unreadable) == bool(other.unreadable)
+    return one.reading.answers == other.reading.answers

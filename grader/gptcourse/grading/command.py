@@ -1,30 +1,37 @@
-"""`gptcourse grade`, from the download to the closing summary."""
+"""`gptcourse grade`: facts in, and then everything that follows from them out."""
 
 from collections import Counter
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from click import ClickException
-from nbgrader.coursedir import CourseDirectory
-from sqlalchemy.exc import DatabaseError
 from tqdm import tqdm
 
-from gptcourse.files import exclusive, write_whole
+from gptcourse.files import write_whole
+from gptcourse.grading import lms
 from gptcourse.grading.batch import Batch
-from gptcourse.grading.gradebook import Gradebook
-from gptcourse.grading.intake import take_in
-from gptcourse.grading.lms import LmsGradebook
-from gptcourse.grading.masters import Master
-from gptcourse.grading.results import NOT_GRADED, unmarked, write_results
-from gptcourse.grading.roster import Roster
+from gptcourse.grading.classlist import ClassList, bind_groups, bind_times, remember
+from gptcourse.grading.course import Course, is_course, open_course
+from gptcourse.grading.exporting import Export
+from gptcourse.grading.facts import Attempt, Identity
+from gptcourse.grading.formgrader import Formgrader, to_be_shown
+from gptcourse.grading.gradebook import Changes
+from gptcourse.grading.handouts import write_handouts
+from gptcourse.grading.intake import Intake, Wanted, download_files, take_in
+from gptcourse.grading.ledger import has_records
+from gptcourse.grading.lms.system import Known
+from gptcourse.grading.notices import some
+from gptcourse.grading.people import People
+from gptcourse.grading.results import NOT_GRADED
+from gptcourse.grading.scores import Grades, Standing, compute
 from gptcourse.grading.sheets import as_text, write_sheet
 from gptcourse.notebooks import chapter_names, notebook_root
-from gptcourse.release import course_config, grading_seed, release
+from gptcourse.release import grading_seed
 from gptcourse.running.job import Limits
 from gptcourse.running.launching import LAUNCHER
-
-FILLED_LMS_FILE = "lms-grades.csv"
+from gptcourse.settings import Assignment, read_settings
 
 
 def grade(
@@ -35,91 +42,183 @@ def grade(
     limits: Limits | None = None,
     jobs: int = 1,
     executor: Executor | None = None,
+    assignment: str | None = None,
+    overwrite: bool = False,
 ) -> list[str]:
-    """Grade what is new, write every result, and return a summary in a few lines.
+    """Grade what is new, write every result, and return a summary of what changed.
 
     Jobs go to `executor`, `jobs` at a time. By default, threads watch kernels on this machine.
     """
-    if submissions is None and not (course / "records").is_dir():
+    if submissions is None and not has_records(course):
         raise ClickException(f"Nothing has been graded in {course} yet: give the submissions too.")
     # Refuse bad input before anything is written or run.
+    settings = read_settings(course)
+    named = None if assignment is None else settings.named(assignment)
     kept_roster = course / "roster.csv"
-    roster_file = roster_file or (kept_roster if kept_roster.exists() else None)
-    roster = Roster(roster_file) if roster_file else None
-    lms = LmsGradebook(lms_file) if lms_file else None
-    intake = take_in(submissions, course) if submissions else None
-    if intake and not intake.handins:
-        raise ClickException(
-            f"Found no student's work in {submissions}. Give the LMS's own download, or a folder "
-            "with a sub-folder for each student."
-        )
-    summary = []
-    with ExitStack() as stack:
-        _lock(course, stack)
+    roster_path = roster_file or (kept_roster if kept_roster.exists() else None)
+    roster = ClassList.read(roster_path) if roster_path else None
+    sheet = lms.open_sheet(lms_file) if lms_file else None
+    lists = [each for each in (sheet and ClassList.of(sheet), roster) if each]
+    known = Known([who for each in lists for who in each.people], chapters=chapter_names())
+    files = download_files(submissions, course) if submissions else []
+    intake = None
+    if submissions and not is_course(course):
+        intake = take_in(submissions, files, known, Wanted(assignment=named))
+    with open_course(course, settings) as opened, ExitStack() as stack:
+        if submissions and not intake:
+            intake = take_in(submissions, files, _known(opened, known), _wanted(opened, named))
         if roster_file and roster_file != kept_roster:
             write_whole(kept_roster, roster_file.read_bytes())
-        chapters = sorted({h.chapter for h in intake.handins} - {""}) if intake else []
-        gradebook = stack.enter_context(closing(_open_course(course, chapters)))
-        masters = _masters(course, gradebook)
-        if submissions and intake:
-            hidden = [
-                str(p.resolve()) for p in (course, submissions, notebook_root() / "solutions")
-            ]
-            batch = Batch(
-                course, gradebook, masters, grading_seed(course), limits or Limits(), hidden
-            )
-            if executor is None:
-                executor = ThreadPoolExecutor(jobs)
-                stack.callback(executor.shutdown, wait=False, cancel_futures=True)
-                stack.callback(LAUNCHER.stop)
-            done = batch.grade(intake.handins, executor, window=2 * jobs)
+        for each in reversed(lists):
+            remember(opened.memory, each)
+        opened.save()
+        if executor is None:
+            executor = ThreadPoolExecutor(jobs)
+            stack.callback(executor.shutdown, wait=False, cancel_futures=True)
+            stack.callback(LAUNCHER.stop)
+        private = filter(None, (course, submissions, notebook_root() / "solutions"))
+        _add_chapters(opened, intake)
+        batch = Batch(
+            opened.ledger,
+            opened.masters,
+            grading_seed(course),
+            limits or Limits(),
+            [str(path.resolve()) for path in private],
+            executor,
+            window=2 * jobs,
+        )
+        if intake:
+            _forget_removals(opened)
+            done = batch.admit(intake.handins)
             for _ in tqdm(done, "Grading", len(intake.handins), unit=" files", disable=None):
                 pass
-            left_out = sorted(intake.not_graded + batch.superseded)
-            listed = [[as_text(file), as_text(reason)] for file, reason in left_out]
-            write_sheet(course / NOT_GRADED, [["file", "reason"], *listed])
-            summary.append(
-                f"Ran {batch.ran} of {len(intake.handins)} submissions; the rest were unchanged or "
-                f"unreadable. Files not graded: {len(left_out)}, listed in {NOT_GRADED}."
+        ran = batch.ran
+        batch.follow_edits(named.chapters if named else opened.masters)
+
+        def is_meant(attempt: Attempt) -> bool:
+            is_in_download = bool(intake and intake.id in attempt.downloads)
+            is_in_assignment = bool(named and attempt.chapter in named.chapters)
+            return bool(roster_file or lms_file) and (is_in_download or is_in_assignment)
+
+        people = _people(opened, lists)
+        if differing := bind_groups(opened.ledger, lists, people, settings, is_meant):
+            opened.warn(
+                f"These groups' hand-ins stay with the members that they had then: "
+                f"{some(differing)}. To go by today's list, give it again with --assignment."
             )
-            summary += [f"NOT ISOLATED on this host: {gap}." for gap in sorted(batch.not_isolated)]
-        rows = write_results(course, gradebook, masters, roster)
-        statuses = Counter(row.status for row in rows).most_common()
-        summary.append(", ".join(f"{count} {status}" for status, count in statuses) + ".")
-        if waiting := unmarked(rows):
-            summary.append(f"Written answers to mark: {waiting}. Run `mark`, and then this again.")
-        if lms:
-            unfilled = lms.fill(rows, course / FILLED_LMS_FILE)
-            summary.append(
-                f"Filled in {FILLED_LMS_FILE}. Left out, for want of a total or a row: {unfilled}."
+        people = _people(opened, lists)
+        for each in lists:
+            bind_times(opened.ledger, each, people)
+        grades = _grades(opened, people)
+        summary = _intake_summary(opened, intake, grades.standings, ran) if intake else []
+        if again := batch.ran - ran:
+            summary.append(f"Ran {again} earlier hand-ins again, since their tests have changed.")
+        summary += [f"NOT ISOLATED on this host: {gap}." for gap in sorted(batch.not_isolated)]
+        return Export(opened, people, grades, roster, summary).write(sheet, named, overwrite)
+
+
+def _known(course: Course, known: Known) -> Known:
+    attempts = [attempt for attempt in course.ledger.attempts() if attempt.downloads]
+    settled = [attempt for attempt in attempts if not attempt.is_provisional]
+    inherited = [a for a in course.ledger.attempts() if not a.downloads]
+    senders: list[Identity] = [attempt.sender for attempt in settled]
+    # Format 1 knew a Blackboard title for sure only if two students' files shared it.
+    titles = Counter(a.file.rpartition(f"_{a.sender.label}_")[0] for a in inherited)
+    return replace(
+        known,
+        people=[*senders, *course.memory.listed, *known.people],
+        files=[(attempt.sender, attempt.file) for attempt in settled],
+        titles=[
+            *(text for each in course.settings.declared for text in (each.name, each.column)),
+            *(title.rpartition("/")[2] for title, count in titles.items() if count > 1),
+        ],
+    )
+
+
+def _wanted(course: Course, assignment: Assignment | None) -> Wanted:
+    has_released = course.memory.has_released
+    handed_out = course.handed_out if has_released else []
+    return Wanted(
+        course.masters, list(course.chapters.others()), assignment, handed_out, has_released
+    )
+
+
+def _add_chapters(course: Course, intake: Intake | None) -> None:
+    """Give the gradebook each chapter that has been worked, whether or not it was handed out."""
+    chapters = {handin.attempt.chapter for handin in intake.handins} if intake else set()
+    if new := sorted(chapters - {"", *course.masters}):
+        if course.memory.has_released:
+            course.memory.unreleased += [c for c in new if c not in course.memory.unreleased]
+            course.save()
+        course.load(new)
+        if not course.memory.has_released:
+            write_handouts(course)
+
+
+def _forget_removals(course: Course) -> None:
+    """They are in the ledger now. Were they noticed again, a new hand-in would be removed too."""
+    contents, changes = course.gradebook.contents(course.layouts), Changes()
+    for student, chapter in contents.shown:
+        is_there = (student, chapter) in contents.slots if chapter else student in contents.students
+        if not is_there:
+            changes.show(student, chapter, None)
+    course.gradebook.apply(changes)
+
+
+def _people(course: Course, lists: list[ClassList]) -> People:
+    rows = [who for each in reversed(lists) for who in each.people]
+    return People(course.ledger.attempts(), [*rows, *course.memory.listed], course.settings)
+
+
+def _grades(course: Course, people: People) -> Grades:
+    """Take in the latest marks, compute the grades, and show them in nbgrader's gradebook."""
+    contents = course.take_marks()
+    grades = compute(course.ledger, people, course.layouts, course.settings)
+    adopted = Changes()
+    for each in grades.standings:  # Stock nbgrader may have graded it, and a person marked it.
+        key = each.person.id, each.chapter
+        if key in contents.slots and key not in contents.shown:
+            adopted.show(*key, vars(to_be_shown(each, course.ledger)), is_new=True)
+    if adopted.inserts:
+        course.gradebook.apply(adopted)
+        return _grades(course, people)
+    formgrader = Formgrader(
+        course.folder, course.directory, course.ledger, course.masters, contents
+    )
+    course.gradebook.apply(formgrader.changes(grades.standings))
+    return grades
+
+
+def _intake_summary(
+    course: Course, intake: Intake, standings: list[Standing], ran: int
+) -> list[str]:
+    """List the files that do not count, and say what the download was."""
+    counting = {
+        attempt.id: each.attempt for each in standings for attempt in each.attempts if each.attempt
+    }
+    older = []
+    for attempt in (handin.attempt for handin in intake.handins if not handin.attempt.unreadable):
+        other = counting.get(attempt.id)
+        if other is None:
+            intake.not_graded.append((attempt.file, "it is under [ignore] in course.toml"))
+        elif other.id != attempt.id and other.work != attempt.work:
+            is_blank = attempt.reading and attempt.reading.is_blank
+            reason = (
+                f"it is blank, and {other.file} is not" if is_blank else f"{other.file} is newer"
             )
-    return [*summary, f"See grades.csv, report.html and feedback/ in {course}."]
-
-
-def _lock(course: Path, stack: ExitStack) -> None:
-    """The system releases this lock when the process ends, however it ends."""
-    refusal = f"{course} is being graded by another run: wait for it."
-    stack.enter_context(exclusive(course / ".grading.lock", refusal))
-
-
-def _open_course(course: Path, chapters: list[str]) -> Gradebook:
-    """The course's gradebook, with each of these chapters released and in it."""
-    directory = CourseDirectory(config=course_config(course))
-    try:
-        gradebook = Gradebook(directory.db_url, directory.course_id)
-        lacking = [chapter for chapter in chapters if not gradebook.has_chapter(chapter)]
-    except DatabaseError as error:
-        raise ClickException(f"Cannot open the gradebook in {course}: {error.orig}.") from None
-    release(course, chapters, regenerate=lacking)
-    return gradebook
-
-
-def _masters(course: Path, gradebook: Gradebook) -> dict[str, Master]:
-    masters = {}
-    for name in chapter_names():
-        released, source = (
-            course / part / name / f"{name}.ipynb" for part in ("release", "source")
-        )
-        if released.exists() and source.exists() and gradebook.has_chapter(name):
-            masters[name] = Master.read(released, source)
-    return masters
+            intake.not_graded.append((attempt.file, reason))
+            older += [attempt.sender.label] * (not is_blank and intake.id not in other.downloads)
+    listed = [[as_text(file), as_text(reason)] for file, reason in sorted(intake.not_graded)]
+    write_sheet(course.folder / NOT_GRADED, [["file", "reason"], *listed])
+    senders = len({handin.attempt.sender.ref for handin in intake.handins})
+    summary = [
+        f"Ran {ran} of {len(intake.handins)} submissions; the rest were unchanged or unreadable. "
+        f"Files not graded: {len(listed)}, listed in {NOT_GRADED}.",
+        f"Read the download as {intake.system}, from {senders} students or groups. "
+        f"Its id is {intake.id}.",
+    ]
+    if older:
+        summary.append(f"Newer work has been graded already, and stays: {some(sorted({*older}))}.")
+    if intake.off_topic:
+        summary.append(f"Handed in only chapters that do not count here: {some(intake.off_topic)}.")
+    return summary

@@ -1,182 +1,301 @@
-"""From a folder or a download to one hand-in for each student and chapter."""
+"""From a folder or a download to attempts: who handed in which chapter, and when."""
 
+import hashlib
+import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from click import ClickException
-from nbgrader.utils import parse_utc
 
-from gptcheck.recovering import parse_notebook
-from gptcourse.grading import archives
+from gptcourse.grading import archives, lms
 from gptcourse.grading.archives import File, Unreadable
-from gptcourse.grading.masters import chapter_of, packaged_masters
-from gptcourse.grading.owners import Owner, is_clutter, owners
-from gptref import CourseError
+from gptcourse.grading.facts import Attempt
+from gptcourse.grading.lms import folders
+from gptcourse.grading.lms.system import Known, Origin
+from gptcourse.grading.masters import Master, chapter_of, digest, packaged_masters
+from gptcourse.grading.names import plain
+from gptcourse.grading.opening import CLUTTER, Export, Opened, essentials, open_notebook, unpacked
+from gptcourse.grading.repair import repair
+from gptcourse.settings import Assignment, quoted
 
-MOST_CELLS, MOST_CODE = 2000, 1_000_000
 LOOKS_LIKE_WORK = re.compile(r"\.(ipynb(\.\w+)?|zip|pdf|html?|py|docx?)$", re.IGNORECASE)
+WHAT_TO_GIVE = "Give the LMS's own download, or a folder with a sub-folder for each student."
+LEARNERS, BACKUP, SOLUTIONS = 2, 1, 0  # Whose copy of a chapter a notebook is.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
+class Wanted:
+    """What the course expects of a download."""
+
+    masters: dict[str, Master] = field(default_factory=dict)  # Its own editions of chapters.
+    others: list[Master] = field(default_factory=list)  # The instructor's own assignments.
+    assignment: Assignment | None = None
+    handed_out: Collection[str] = ()
+    has_released: bool = False
+
+
+@dataclass(eq=False)
 class Handin:
-    owner: Owner
-    file: File
-    chapter: str  # Empty if an unreadable file gives no clue.
-    unreadable: str = ""  # The reason, if it is.
-    notes: tuple[str, ...] = ()
-    flags: tuple[str, ...] = ()
+    attempt: Attempt
+    filename: str
+    packed: bytes = b""  # The notebook's essentials, compressed: a class is held at once.
+    is_blank: bool = False
+    copy: int = LEARNERS
+
+    @property
+    def content(self) -> bytes:
+        return zlib.decompress(self.packed)
 
 
 @dataclass
 class Intake:
-    handins: list[Handin]
-    not_graded: list[tuple[str, str]]  # A file, and the reason.
+    system: str
+    id: str = ""
+    handins: list[Handin] = field(default_factory=list)
+    not_graded: list[tuple[str, str]] = field(default_factory=list)  # A file, and the reason.
+    off_topic: list[str] = field(default_factory=list)  # Who handed in only other chapters.
+
+    def leave_out(self, handin: Handin, reason: str) -> None:
+        self.not_graded.append((handin.attempt.file, reason))
 
 
-def open_notebook(content: bytes) -> dict[str, Any]:
-    """A handed-in notebook, or Unreadable with what the file is instead."""
-    start = content[:2000].lstrip(b"\xef\xbb\xbf \t\r\n").lower()
-    try:
-        notebook = parse_notebook(content)
-    except CourseError:
-        if not content.strip(b"\xef\xbb\xbf \t\r\n\0"):
-            raise Unreadable("the file is empty") from None
-        for sign, reason in [
-            (b"%pdf", "it is a PDF, not the .ipynb notebook"),
-            (b"<", "it is an HTML page, not the .ipynb notebook"),
-            (b"{", "the notebook is cut short or damaged"),
-        ]:
-            if start.startswith(sign):
-                raise Unreadable(reason) from None
-        raise Unreadable("it is not a notebook") from None
-    code = sum(len(c["source"]) for c in notebook["cells"] if c.get("cell_type") == "code")
-    if len(notebook["cells"]) > MOST_CELLS or code > MOST_CODE:
-        raise Unreadable(f"it has over {MOST_CELLS:,} cells or {MOST_CODE:,} characters of code")
-    return notebook
-
-
-def take_in(source: Path, course: Path) -> Intake:
-    """Sort every file into a hand-in to grade, or the list of files that are not graded."""
+def download_files(source: Path, course: Path) -> list[File]:
     try:
         if source.is_dir():
-            files = list(archives.folder_files(source, leave_out=course.resolve()))
-        else:
-            files = archives.zip_files(source, archives.DOWNLOAD)
+            return list(archives.folder_files(source, leave_out=course.resolve()))
+        return archives.zip_files(source, archives.DOWNLOAD)
     except Unreadable as reason:
-        raise ClickException(
-            f"Cannot grade {source}: {reason}. Give the LMS's own download, or a folder with a "
-            "sub-folder for each student."
-        ) from None
-    intake = Intake([], [])
-    times = _nbgrader_times(files)
-    by_student: dict[str, list[Handin]] = defaultdict(list)
-    for file, owner in zip(
-        files, owners([f.parts for f in files], packaged_masters()), strict=True
-    ):
-        if is_clutter(file.parts):
-            intake.not_graded.append((file.label, "a system file, or an automatic backup"))
-        elif owner is None:
-            intake.not_graded.append((file.label, "whose it is cannot be told from its name"))
-        elif file.parts[-1] == "timestamp.txt" or owner.filename == ".txt":
-            intake.not_graded.append((file.label, "a receipt"))
+        raise ClickException(f"Cannot grade {source}: {reason}. {WHAT_TO_GIVE}") from None
+
+
+def take_in(source: Path, files: list[File], known: Known, wanted: Wanted) -> Intake:
+    """Sort every file into a hand-in to grade, or the list of files that are not graded."""
+    ours = {file.parts[:-1] for file in files if file.parts[-1] == folders.OUR_TIMESTAMP}
+    files = [
+        file
+        for file in files
+        if file.parts[:-1] not in ours
+        or file.parts[-1] not in (folders.OUR_TIMESTAMP, folders.TIMESTAMP)
+    ]
+    system, origins = lms.recognise([file for file in files if not file.is_clutter], known)
+    intake = Intake(system.name)
+    by_sender: dict[str, list[Handin]] = defaultdict(list)
+    for file in files:
+        origin = origins.get(file, "whose it is cannot be told from its name")
+        if isinstance(origin, Origin):
+            by_sender[origin.sender.ref] += _examine(file, origin, wanted, intake)
         else:
-            owner = replace(owner, time=owner.time or times.get(file.parts[:-1], ""))
-            by_student[owner.student] += _examine(owner, file)
-    chapters = {h.chapter for own in by_student.values() for h in own if not h.unreadable}
-    for own in by_student.values():
-        _choose(own, next(iter(chapters)) if len(chapters) == 1 else "", intake)
+            intake.not_graded.append((file.label, CLUTTER if file.is_clutter else origin))
+    if not by_sender:
+        raise ClickException(f"Found no student's work in {source}. {WHAT_TO_GIVE}")
+    classes = [_learners_copies(own, intake) for own in by_sender.values()]
+    _refuse_a_class_in_one_folder(source, classes, known)
+    _select(source, classes, wanted, intake)
+    name = wanted.assignment.name if wanted.assignment else ""
+    intake.id = digest(name, sorted((h.attempt.file, h.attempt.content) for h in intake.handins))[
+        :8
+    ]
+    for handin in intake.handins:
+        handin.attempt.downloads = {intake.id: name}
     return intake
 
 
-def _nbgrader_times(files: list[File]) -> dict[tuple[str, ...], str]:
-    times = {}
-    for file in files:
-        if file.parts[-1] == "timestamp.txt":
-            try:
-                times[file.parts[:-1]] = parse_utc(
-                    file.read().decode("utf-8-sig").strip()
-                ).isoformat()
-            except (Unreadable, ValueError, OverflowError):
+def _examine(file: File, origin: Origin, wanted: Wanted, intake: Intake) -> Iterator[Handin]:
+    has_yielded, clutter = False, []
+    for opened in unpacked(file, origin.inside):
+        attempt = Attempt(
+            "",
+            origin.sender,
+            _named_chapter(opened),
+            opened.file.label,
+            time=origin.time,
+            upload=origin.upload,
+            late=origin.late,
+            modified=file.modified,
+            saved=opened.file.modified,
+            members=origin.members,
+            is_provisional=origin.is_guessed,
+            flags=list(origin.flags),
+        )
+        handin = Handin(attempt, opened.inside[-1])
+        try:
+            if origin.unreadable or opened.problem:
+                raise opened.problem or Export(origin.unreadable)
+            if own := _read(opened, handin, wanted):
+                reason = f"it is your own assignment {own}, which `nbgrader autograde` grades"
+                intake.leave_out(handin, reason)
                 continue
-    return times
+        except Unreadable as problem:
+            attempt.unreadable = str(problem)
+            attempt.is_broken = ".ipynb" in handin.filename and not isinstance(problem, Export)
+            attempt.content = hashlib.sha256(opened.content).hexdigest()[:16]
+            intake.leave_out(handin, attempt.unreadable)
+        if opened.file.is_clutter:
+            clutter.append(replace(handin, attempt=replace(attempt, chapter="")))
+        else:
+            has_yielded = True
+            yield handin
+    yield from clutter[: not has_yielded]  # Or a zip of nothing else would leave no trace.
 
 
-def _examine(owner: Owner, file: File, depth: int = 0) -> Iterator[Handin]:
-    try:
-        if is_clutter(file.parts):
-            raise Unreadable("it is a system file, or an automatic backup")
-        content = file.read()
-        if content.startswith(b"PK") and depth < 2 and not file.label.lower().endswith("x"):
-            within = archives.files_within(file)
-            if not within:
-                raise Unreadable("the zip is empty")
-            for inner in within:
-                yield from _examine(replace(owner, filename=inner.parts[-1]), inner, depth + 1)
-            return
-        chapter = chapter_of(open_notebook(content))
-        if chapter is None:
-            raise Unreadable("the notebook is none of the course's chapters")
-    except Unreadable as reason:
-        yield Handin(owner, file, _named_chapter(owner, file), str(reason))
-        return
-    notes = ["taken out of a zip"] * bool(depth)
-    if owner.filename != f"{chapter}.ipynb":
-        notes.append(f"{owner.filename} was recognised as {chapter}")
+def _read(opened: Opened, handin: Handin, wanted: Wanted) -> str:
+    """Fill in a hand-in from its notebook. If that is an instructor's own, return its name."""
+    attempt, content = handin.attempt, opened.content
+    notebook = open_notebook(content)
+    chapter = chapter_of(notebook, attempt.chapter, [*wanted.masters.values(), *wanted.others])
+    if chapter is None:
+        raise Export("the notebook is none of the course's chapters")
+    if chapter not in packaged_masters():
+        return chapter
+    master = wanted.masters.get(chapter) or packaged_masters()[chapter]
+    kept = essentials(notebook, master)
+    attempt.chapter, attempt.content = chapter, hashlib.sha256(kept).hexdigest()[:16]
+    handin.packed = zlib.compress(kept, 1)
+    handin.is_blank = repair(json.loads(kept), master).is_blank
+    places = {part.lower() for part in opened.inside[:-1]}
+    has_markers = b"### BEGIN SOLUTION" in kept
+    if has_markers and ("solutions" in places or master.is_solved_copy(notebook)):
+        handin.copy = SOLUTIONS
+        if "solutions" in places and master.is_solved_copy(notebook):
+            attempt.chapter = ""
+            raise Export("it is the course's own solved notebook")
+    elif "backups" in places:
+        handin.copy = BACKUP
+    attempt.notes += ["taken out of a zip"] * opened.is_from_a_zip
+    if handin.filename != f"{chapter}.ipynb":
+        attempt.notes.append(f"{handin.filename} was recognised as {chapter}")
     if not content.lstrip().startswith(b"{") or b"\0" in content[:4]:
-        notes.append("read despite its byte-order mark or encoding")
-    yield Handin(owner, file, chapter, notes=tuple(notes))
+        attempt.notes.append("read despite its byte-order mark or encoding")
+    return ""
 
 
-def _named_chapter(owner: Owner, file: File) -> str:
-    """The chapter that an unreadable file's name or folder suggests."""
-    for part in (owner.filename, *reversed(file.parts)):
+def _named_chapter(opened: Opened) -> str:
+    """The chapter that a file's name or folder suggests."""
+    for part in map(plain, reversed(opened.inside)):
         for chapter in packaged_masters():
-            if chapter.replace("_", "") in re.sub(r"[\W_]", "", part.lower()):
+            if plain(chapter) in part:
                 return chapter
     return ""
 
 
-def _choose(own: list[Handin], only_chapter: str, intake: Intake) -> None:
-    """Keep a student's newest hand-in of each chapter."""
-    has_work = any(not handin.unreadable for handin in own)
-    by_chapter: dict[str, list[Handin]] = defaultdict(list)
+def _learners_copies(own: list[Handin], intake: Intake) -> list[Handin]:
+    """Of several copies of a chapter, those that are not the solutions or a backup."""
+
+    def rank(handin: Handin) -> float:  # After a `reset`, the work is in the backup.
+        return BACKUP / 2 if handin.is_blank else handin.copy
+
+    readable = [handin for handin in own if not handin.attempt.unreadable]
+    kept = []
     for handin in own:
-        if handin.unreadable:
-            intake.not_graded.append((handin.file.label, handin.unreadable))
-            is_work = LOOKS_LIKE_WORK.search(handin.file.label) and not is_clutter(
-                handin.file.parts
+        rivals = [h for h in readable if h.attempt.chapter == handin.attempt.chapter]
+        best = max(rivals, key=rank, default=handin)
+        if handin in readable and handin.copy != LEARNERS and rank(handin) < rank(best):
+            kind = "a backup" if handin.copy == BACKUP else "the solved notebook"
+            intake.leave_out(handin, f"it is {kind}, and {best.attempt.file} is the student's")
+        else:
+            kept.append(handin)
+    return kept
+
+
+def _refuse_a_class_in_one_folder(source: Path, classes: list[list[Handin]], known: Known) -> None:
+    everyone = [handin for own in classes for handin in own if not handin.attempt.unreadable]
+    senders = {handin.attempt.sender.ref: handin.attempt.sender for handin in everyone}
+    if len(senders) != 1 or (sender := everyone[0].attempt.sender).source != "folder":
+        return
+    if any(
+        sender.label == who.label or sender.ids["any"] in who.ids.values() for who in known.people
+    ):
+        return
+    names = defaultdict(set)
+    for handin in everyone:
+        stem = handin.filename.partition(".ipynb")[0]
+        names[handin.attempt.chapter].add(re.sub(r"(?i)(-Copy\d+| ?\(\d+\)| - Copy)$", "", stem))
+    for chapter, stems in names.items():
+        if len(stems - {chapter}) > 1:
+            raise ClickException(
+                f"{source} holds one folder, {sender.label}, with {len(stems)} copies of "
+                f"{chapter}. If each is a student's, grade that folder itself, with each notebook "
+                "named after its student. If all are one student's, leave only the one to count."
             )
-            if has_work and not (is_work and (handin.chapter or _is_attempt(handin))):
-                continue
-        by_chapter[handin.chapter or only_chapter].append(handin)
-    for chapter, rivals in by_chapter.items():
-        newest = max(rivals, key=_recency)
-        others = [h for h in rivals if h is not newest and not h.unreadable]
-        reason = f"{newest.file.label} is newer"
-        intake.not_graded += [(other.file.label, reason) for other in others]
-        tied = [h for h in others if _recency(h)[:4] == _recency(newest)[:4]]
-        if tied and any(h.file.read() != newest.file.read() for h in tied):
-            flag = (
-                f"{len(tied) + 1} different copies were handed in; {newest.file.label} was graded"
-            )
-            newest = replace(newest, flags=(flag,))
-        if newest.unreadable and others:
-            earlier = max(others, key=_recency).file.label
-            newest = replace(newest, notes=(f"an earlier attempt can be read: {earlier}",))
-        if chapter or not has_work:
-            intake.handins.append(replace(newest, chapter=chapter))
 
 
-def _is_attempt(handin: Handin) -> bool:
-    return ".ipynb" in handin.owner.filename and bool(handin.owner.time)
+def _select(source: Path, classes: list[list[Handin]], wanted: Wanted, intake: Intake) -> None:
+    """Keep what this download is about."""
+    readable = [[h for h in own if not h.attempt.unreadable] for own in classes]
+    worked = [{h.attempt.chapter for h in own if not h.is_blank} for own in readable]
+    counts = Counter(chapter for chapters in worked for chapter in chapters)
+    present = sorted({h.attempt.chapter for own in readable for h in own})
+    assignment = wanted.assignment
+    if assignment and present and not {*present} & {*assignment.chapters}:
+        raise ClickException(
+            f"{source} holds {', '.join(present)}, but nothing of {quoted(assignment.name)}, which "
+            f"is {', '.join(assignment.chapters)}. Is it the right download?"
+        )
+    usual = sorted(c for c, count in counts.items() if 2 * count >= sum(map(bool, worked)))
+    about = assignment.chapters if assignment else usual or sorted(counts) or present
+
+    def objection(handin: Handin, has_worked: bool) -> str:
+        chapter = handin.attempt.chapter
+        if assignment:
+            return "" if chapter in about else f"{chapter} is not part of {assignment.name}"
+        if not handin.is_blank or chapter in wanted.handed_out:
+            return ""
+        is_all_they_did = not has_worked and (chapter in counts or len(present) == 1)
+        if not wanted.has_released and (chapter in usual or is_all_they_did):
+            return ""
+        return f"it is untouched, and {chapter} has not been released"
+
+    for own, notebooks, chapters in zip(classes, readable, worked, strict=True):
+        taken = []
+        for handin in notebooks:
+            if reason := objection(handin, bool(chapters)):
+                intake.leave_out(handin, reason)
+            else:
+                taken.append(handin)
+        taken += _unreadable([h for h in own if h.attempt.unreadable], taken, about, wanted)
+        if notebooks and not taken:
+            intake.off_topic.append(notebooks[0].attempt.sender.label)
+        _add(taken, about, intake)
 
 
-def _recency(handin: Handin) -> tuple[bool, str, bool, int, float, str]:
-    """A later attempt wins even if it is broken, but an export never displaces a notebook."""
-    readable, owner = not handin.unreadable, handin.owner
-    is_notebook = readable or ".ipynb" in owner.filename
-    return is_notebook, owner.time, readable, owner.attempt, handin.file.modified, handin.file.label
+def _unreadable(
+    files: list[Handin], taken: list[Handin], about: list[str], wanted: Wanted
+) -> Iterator[Handin]:
+    """Unreadable files, each as the chapters that it may stand in for."""
+    lacking = [c for c in about if all(handin.attempt.chapter != c for handin in taken)]
+    for handin in files:
+        attempt = handin.attempt
+        if wanted.assignment or wanted.has_released:
+            is_expected = attempt.chapter in (about if wanted.assignment else wanted.handed_out)
+        else:
+            is_expected = bool(attempt.chapter)
+        if taken and not LOOKS_LIKE_WORK.search(attempt.file):
+            chapters = []
+        elif is_expected:
+            chapters = [attempt.chapter]
+        elif attempt.chapter and (taken or wanted.assignment):
+            chapters = []
+        elif taken:
+            chapters = (lacking or about * (len(about) == 1)) * attempt.is_broken
+        else:
+            chapters = about if wanted.assignment or len(about) == 1 else [""]
+        yield from (replace(handin, attempt=replace(attempt, chapter=c)) for c in chapters)
+
+
+def _add(taken: list[Handin], about: list[str], intake: Intake) -> None:
+    """Name each attempt, so that it is known when it comes again."""
+    named: dict[str, Handin] = {}
+    for handin in taken:
+        attempt = handin.attempt
+        when = (attempt.time, attempt.upload, attempt.late)
+        when_or_file = when if attempt.time or attempt.upload else (attempt.modified, attempt.late)
+        attempt.id = digest(attempt.sender.ref, attempt.chapter, attempt.content, when_or_file)[:8]
+        attempt.chapters = about or [attempt.chapter] * bool(attempt.chapter)
+        first = named.setdefault(attempt.id, handin)
+        if first is not handin and not attempt.unreadable:
+            intake.leave_out(handin, f"it is the same as {first.attempt.file}")
+    intake.handins += named.values()

@@ -1,15 +1,25 @@
 """A chapter as it was handed out, and telling which chapter a notebook is."""
 
+import hashlib
+import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from gptcheck.recovering import read_notebook
 from gptcourse.notebooks import notebooks
+from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 
-Cell = dict[str, Any]
+SHARED_CELLS = 6  # With this many of a chapter's cells, a notebook is that chapter.
+
+
+def digest(*parts: Any) -> str:
+    """A short name for some plain data."""
+    text = json.dumps(parts, sort_keys=True, default=vars)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def grading(cell: Cell) -> dict[str, Any]:
@@ -23,29 +33,45 @@ def grade_id(cell: Cell) -> str:
     return str(grading(cell).get("grade_id", ""))
 
 
-def squeezed(source: str) -> str:
-    """Text without its white space, which editors change."""
-    return "".join(source.split())
-
-
 def defined_names(source: str) -> set[str]:
     """The names that a cell defines. It need not parse."""
     return set(re.findall(r"^(?:def|class) +(\w+)", source, re.MULTILINE))
 
 
+def is_demonstration(source: str) -> bool:
+    return source.lstrip().startswith("%%demo")
+
+
+def tests_in(notebook: Notebook) -> dict[str, str]:
+    """A notebook's test cells, by grade id."""
+    return {
+        grade_id(cell): cell["source"]
+        for cell in notebook["cells"]
+        if cell["cell_type"] == "code"
+        and grading(cell).get("grade")
+        and not grading(cell).get("solution")
+    }
+
+
 @dataclass
 class Master:
     chapter: str
-    notebook: dict[str, Any]  # The learner's edition.
-    tests: dict[str, str]  # Test cells by grade id, from the source edition, hidden tests and all.
+    notebook: Notebook  # The learner's edition.
+    tests: dict[str, str]  # Test cells by grade id, hidden tests and all.
+    earlier: list[Notebook] = field(default_factory=list)  # Other editions that students may have.
+    solved: list[Notebook] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # The instructor's data, in base 64.
 
     @classmethod
     def read(cls, released: Path, source: Path) -> "Master":
-        cells = [c for c in read_notebook(source)["cells"] if c["cell_type"] == "code"]
-        tests = [c for c in cells if grading(c).get("grade") and not grading(c).get("solution")]
-        return cls(
-            released.stem, read_notebook(released), {grade_id(c): c["source"] for c in tests}
-        )
+        solved = read_notebook(source)
+        return cls(released.stem, read_notebook(released), tests_in(solved), solved=[solved])
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with anything that a student's notebook is read or run against."""
+        cells = [(cell["source"], grading(cell)) for cell in self.notebook["cells"]]
+        return digest(cells, self.tests, self.files)
 
     @cached_property
     def graded(self) -> dict[str, Cell]:
@@ -67,9 +93,39 @@ class Master:
         return [name for name in solutions if name not in self.answers]
 
     @cached_property
+    def tasks(self) -> list[str]:
+        """The grade ids of nbgrader's tasks, for which a person marks the notebook as a whole."""
+        return [name for name, cell in self.graded.items() if grading(cell).get("task")]
+
+    @cached_property
     def places(self) -> dict[str, int]:
         """Where each cell stands, by its text."""
         return {squeezed(cell["source"]): i for i, cell in enumerate(self.notebook["cells"])}
+
+    @cached_property
+    def places_by_id(self) -> dict[str, int]:
+        """Where each cell stands, by its grade id and by its cell id."""
+        numbered = list(enumerate(self.notebook["cells"]))
+        by_cell_id = {cell["id"]: place for place, cell in numbered if cell.get("id")}
+        return by_cell_id | {grade_id(cell): place for place, cell in numbered if grade_id(cell)}
+
+    @cached_property
+    def given(self) -> set[str]:
+        """The fingerprint of every cell that any edition has handed out."""
+        return {fingerprint(c) for each in [self.notebook, *self.earlier] for c in each["cells"]}
+
+    @cached_property
+    def given_lines(self) -> set[str]:
+        """Every line that the course wrote, but for the model written answers."""
+        cells = [cell for each in [self.notebook, *self.earlier] for cell in each["cells"]]
+        cells += [c for each in self.solved for c in each["cells"] if c["cell_type"] == "code"]
+        return {squeezed(line) for cell in cells for line in cell["source"].splitlines()}
+
+    @cached_property
+    def pictures(self) -> set[str]:
+        """The names of the course's own figures."""
+        cells = [cell for each in [self.notebook, *self.earlier] for cell in each["cells"]]
+        return {name for cell in cells for name in cell.get("attachments", {})}
 
     def identity(self, cell: Cell) -> str:
         """The grade id of the master's cell that this one is, or "" for any other."""
@@ -84,6 +140,14 @@ class Master:
     def points(self, name: str) -> float:
         return float(grading(self.graded[name]).get("points", 0))
 
+    def is_marked_by_hand(self, answer: str) -> bool:
+        return bool(grading(self.graded[answer]).get("grade"))
+
+    def is_solved_copy(self, notebook: Notebook) -> bool:
+        """Whether a notebook is the course's own solutions, with nothing changed."""
+        texts = [squeezed(cell["source"]) for cell in notebook["cells"] if cell["source"].strip()]
+        return any(texts == [squeezed(c["source"]) for c in each["cells"]] for each in self.solved)
+
 
 @cache
 def packaged_masters() -> dict[str, Master]:
@@ -92,18 +156,31 @@ def packaged_masters() -> dict[str, Master]:
     return {name: Master.read(path, solved[name]) for name, path in notebooks("chapters").items()}
 
 
-def chapter_of(notebook: dict[str, Any]) -> str | None:
-    """The chapter whose text and exercises a notebook holds most of, whatever it is called."""
+def chapter_of(notebook: Notebook, named: str = "", others: Iterable[Master] = ()) -> str | None:
+    """The chapter whose text and exercises a notebook holds most of, whatever it is called.
+
+    `named` is the chapter that its file's name suggests. `others` are an instructor's notebooks.
+    """
     sources = [cell["source"] for cell in notebook["cells"]]
     texts = {squeezed(source) for source in sources}
     defined = set().union(*map(defined_names, sources))
-    ids = {grade_id(cell) for cell in notebook["cells"]}
+    ids = {grade_id(cell) for cell in notebook["cells"]} - {""}
+    stamped = edition(notebook)
 
-    def likeness(master: Master) -> tuple[bool, int, str]:
+    def likeness(master: Master) -> tuple[bool, int, bool, str]:
         answers = [n for n, names in master.answers.items() if n in ids or names & defined]
         shared = len(texts & master.places.keys())
+        is_bare = ids <= master.graded.keys()  # One `softmax` does not make an exam a chapter.
+        recognised = (
+            shared >= SHARED_CELLS
+            or (is_bare and 2 * len(answers) > len(master.answers) and bool(answers))
+            or (is_bare and len(ids) > 1)
+            or (bool(answers) and master.chapter == named)
+            or (is_bare and bool(answers and stamped) and stamped == edition(master.notebook))
+        )
         # On a tie the later chapter wins, since earlier answers get pasted into later ones.
-        return bool(answers) or shared > 5, shared + len(answers), master.chapter
+        whole = len(texts) == len(master.places)
+        return recognised, shared + len(answers), whole, master.chapter
 
-    recognised, _, chapter = max(map(likeness, packaged_masters().values()))
+    recognised, *_, chapter = max(map(likeness, [*packaged_masters().values(), *others]))
     return chapter if recognised else None

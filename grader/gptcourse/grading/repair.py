@@ -1,13 +1,19 @@
-"""Rebuilding a submission on its master notebook, and saying what had to be mended."""
+"""Sorting a submission's cells into its master's places, and saying what had to be mended."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
-from gptcheck.recovering import syntax_error
-from gptcourse.grading.masters import Cell, Master, defined_names, grade_id, squeezed
-from gptcourse.running.job import Job, Limits, Result
+from gptcourse.grading.masters import (
+    Master,
+    defined_names,
+    digest,
+    grade_id,
+    grading,
+    is_demonstration,
+)
+from gptcourse.grading.written import Placed, Prose, Written, find_written, own_prose
+from gptcourse.running.job import CHECK, Job, Limits
+from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 
 
 @dataclass
@@ -15,56 +21,135 @@ class Repaired:
     """A student's work, sorted into the master's places."""
 
     master: Master
+    given: set[str]  # Fingerprints of the cells that the student was handed.
     code: list[str] = field(default_factory=list)  # What is to run, in the student's order.
     answers: dict[str, int] = field(default_factory=dict)  # Index into `code`, by grade id.
-    written: dict[str, str] = field(default_factory=dict)  # By grade id. Absent if not found.
+    positions: dict[str, int] = field(default_factory=dict)  # Of the instructor's own tests.
+    written: dict[str, Written] = field(default_factory=dict)  # By grade id. Absent if none.
     # The student's own cells, by the master's cell that they follow: text, or an index into `code`.
-    own: dict[int, list[int | str]] = field(default_factory=lambda: defaultdict(list))
+    own: dict[int, list[int | Prose]] = field(default_factory=lambda: defaultdict(list))
     notes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
 
     def job(self, seed: int | None, limits: Limits, hidden: list[str]) -> Job:
-        setup = self.master.graded.get("setup", {}).get("source", "")
-        return Job(setup, self.code, self.master.tests, seed, limits, hidden)
+        master = self.master
+        setup = master.graded.get("setup", {}).get("source", "")
+        return Job(
+            setup, self.code, master.tests, seed, limits, hidden, self.positions, master.files
+        )
 
     def is_answered(self, name: str) -> bool:
-        stub = self.master.graded[name]["source"]
-        return squeezed(self.written.get(name, "")) not in ("", squeezed(stub))
+        """Whether an answer cell, of text or of code, is more than what was handed out."""
+        if name in self.answers:
+            source = self.code[self.answers[name]]
+            return bool(source.strip()) and fingerprint({"source": source}) not in self.given
+        return name in self.written
+
+    def code_for(self, name: str) -> str:
+        """A code answer, with the student's own cells straight after it."""
+        after = self.own.get(self.master.places_by_id[name], [])
+        parts = [self.code[self.answers[name]]] if self.is_answered(name) else []
+        parts += [
+            item.text if isinstance(item, Prose) else self.code[item]
+            for item in after
+            if item not in self.answers.values()
+        ]
+        return "\n\n".join(parts)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing has been attempted. A name typed at the top is not an attempt."""
+        master = self.master
+        return not (
+            any(map(self.is_answered, master.answers))
+            or any(answer.is_in_place for answer in self.written.values())
+            or (master.tasks and any(self.own.values()))
+        )
+
+    @property
+    def digest(self) -> str:
+        """The same for two copies of the same work, whatever their outputs."""
+        own = [item for items in self.own.values() for item in items if isinstance(item, Prose)]
+        return digest(self.code, own, {name: each.digest for name, each in self.written.items()})
 
 
-def repair(notebook: dict[str, Any], master: Master) -> Repaired:
+def repair(notebook: Notebook, master: Master) -> Repaired:
     """Work out which of a student's cells is which, by id where it can and else by content."""
-    work = Repaired(master)
-    cells = [cell for cell in notebook["cells"] if cell["source"].strip() or grade_id(cell)]
-    places = {grade_id(cell): i for i, cell in enumerate(master.notebook["cells"])}
-    seen: dict[str, list[int]] = defaultdict(list)
-    place = -1
-    for position, cell in enumerate(cells):
-        name = master.identity(cell)
-        source = cell["source"]
-        known = master.places.get(squeezed(source))
-        place = places[name] if name else place if known is None else known
-        if name:
-            seen[name].append(position)
-        if name in master.written:
-            if known is None or name not in work.written:  # A spare stub displaces no answer.
-                work.written[name] = source
-        elif name in master.answers or (cell.get("cell_type") == "code" and known is None):
-            if not source.lstrip().startswith("%%demo"):
-                work.own[place].append(len(work.code))
-                work.code.append(source)
-        elif known is None:
-            work.own[place].append(source)
-        if name in master.tests:
-            _inspect_test(cell, name, work)
+    work = Repaired(master, master.given | set(edition(notebook)))
+    placed = _place(notebook, master)
+    work.written, used = find_written(placed, master, work.given)
+    present = {each.place for each in placed if each.is_masters}
+    reached = -1
+    for each in placed:
+        for place in range(reached + 1, each.place + 1):
+            _pass_by(place, place in present, work)
+        reached = max(reached, each.place)
+        _take(each, each.position in used, work)
+    for place in range(reached + 1, len(master.notebook["cells"])):
+        _pass_by(place, False, work)
     _place_answers(work)
-    _find_written(work, places)
-    _report(work, cells, seen)
+    _report(work, placed)
     return work
 
 
+def _place(notebook: Notebook, master: Master) -> list[Placed]:
+    placed: list[Placed] = []
+    place = -1
+    for cell in notebook["cells"]:
+        if not (cell["source"].strip() or grade_id(cell)):
+            continue
+        name = master.identity(cell)
+        by_text = master.places.get(squeezed(cell["source"]))
+        by_id = master.places_by_id.get(name or str(cell.get("id")))
+        found = by_id if name or by_text is None else by_text
+        place = place if found is None else found
+        placed.append(Placed(cell, len(placed), name, place, found is not None))
+    return placed
+
+
+def _is_instructors_code(cell: Cell, master: Master) -> bool:
+    """Code that an instructor has added, which stock nbgrader would run in its turn."""
+    name = grade_id(cell)
+    is_special = name == "setup" or name in master.answers or name in master.tests
+    return cell["cell_type"] == "code" and not is_special and not is_demonstration(cell["source"])
+
+
+def _pass_by(place: int, is_present: bool, work: Repaired) -> None:
+    """Give one of the master's cells its turn, whatever has become of the student's copy."""
+    master = work.master
+    cell = master.notebook["cells"][place]
+    name = grade_id(cell)
+    if name in master.tests and not CHECK.fullmatch(master.tests[name].strip()):
+        work.positions[name] = len(work.code)
+    elif _is_instructors_code(cell, master) and (grading(cell).get("locked") or not is_present):
+        work.code.append(cell["source"])
+
+
+def _take(each: Placed, is_in_a_written_answer: bool, work: Repaired) -> None:
+    master, cell, name = work.master, each.cell, each.name
+    source, is_given = cell["source"], fingerprint(cell) in work.given
+    original = master.notebook["cells"][each.place] if each.is_masters else None
+    if name in master.tests:
+        _inspect_test(cell, name, work)
+    if name in master.written or name in work.positions:
+        return
+    if original and _is_instructors_code(original, master):
+        if not grading(original).get("locked"):
+            work.own[each.place] += [len(work.code)] * (not is_given)
+            work.code.append(source)
+    elif name in master.answers or (cell.get("cell_type") == "code" and not is_given):
+        if not is_demonstration(source):
+            if name in master.answers:
+                work.answers[name] = len(work.code)
+            work.own[each.place].append(len(work.code))
+            work.code.append(source)
+    elif not is_given and not is_in_a_written_answer and (prose := own_prose(cell, master)):
+        work.own[each.place].append(prose)
+
+
 def _inspect_test(cell: Cell, name: str, work: Repaired) -> None:
-    if squeezed(cell["source"]) != squeezed(work.master.graded[name]["source"]):
+    with_hidden_tests = squeezed(work.master.tests[name])
+    if fingerprint(cell) not in work.given and squeezed(cell["source"]) != with_hidden_tests:
         work.flags.append(f"the cell {name} was edited; the original was used")
     metadata = cell.get("metadata")
     if isinstance(metadata, dict) and "skip-execution" in str(metadata.get("tags")):
@@ -73,91 +158,40 @@ def _inspect_test(cell: Cell, name: str, work: Repaired) -> None:
 
 def _place_answers(work: Repaired) -> None:
     """The last cell that defines an exercise takes the place of the master's answer cell."""
-    for name, names in work.master.answers.items():
+    master = work.master
+    for name, names in master.answers.items():
         holders = [i for i, source in enumerate(work.code) if names & defined_names(source)]
         if holders:
             work.answers[name] = holders[-1]
         if len(holders) > 1:
             work.notes.append(f"`{min(names)}` is defined {len(holders)} times; the last counts")
+    for test, position in work.positions.items():  # An answer may have been moved below its test.
+        place = master.places_by_id[test]
+        above = [i + 1 for name, i in work.answers.items() if master.places_by_id[name] < place]
+        work.positions[test] = max([position, *above])
 
 
-def _find_written(work: Repaired, places: dict[str, int]) -> None:
-    """An answer with no id, or in a new cell, is the text after its question."""
-    for name in work.master.written:
-        if work.is_answered(name):
-            continue
-        nearby = [*work.own[places[name] - 1], *work.own[places[name]]]
-        if texts := [item for item in nearby if isinstance(item, str)]:
-            work.written[name] = "\n\n".join(texts)
-            work.notes.append("the written answer was taken from the text after its question")
-            for place in (places[name] - 1, places[name]):
-                work.own[place] = [item for item in work.own[place] if isinstance(item, int)]
-        elif name not in work.written:
-            work.flags.append("the written answer's cell is missing")
-
-
-def _report(work: Repaired, cells: list[Cell], seen: dict[str, list[int]]) -> None:
+def _report(work: Repaired, placed: list[Placed]) -> None:
     master, notes = work.master, work.notes
-    labelled = {grade_id(cell) for cell in cells}
-    if any(name not in labelled for name in seen):
+    seen: dict[str, list[Placed]] = defaultdict(list)
+    for each in placed:
+        seen[each.name].append(each)
+    if seen.keys() - {"", *(grade_id(each.cell) for each in placed)}:
         notes.append("cells had lost their metadata, and were recognised by their content")
     for name, cell in master.graded.items():
-        if name in master.answers and name not in work.answers and name not in seen:
-            notes.append(f"the cell {name} is missing")
-        elif name not in seen and name not in master.written and name not in master.answers:
-            notes.append(f"the cell {name} was missing, and was put back")
-        elif len(seen.get(name, [])) > 1 and name not in master.answers:
+        copies = seen[name]
+        if name in master.written:
+            if name in work.written and work.written[name].is_gathered:
+                notes.append("the written answer includes text from outside its cell")
+            elif name not in work.written and not copies:
+                work.flags.append("the written answer's cell is missing")
+        elif not copies and name not in work.answers:
+            state = "is missing" if name in master.answers else "was missing, and was put back"
+            notes.append(f"the cell {name} {state}")
+        if len(copies) > 1 and name not in master.answers:
             notes.append(f"the cell {name} was duplicated")
-        if any(cells[i].get("cell_type") != cell["cell_type"] for i in seen.get(name, [])):
+        if any(each.cell.get("cell_type") != cell["cell_type"] for each in copies):
             notes.append(f"the cell {name} had changed its type")
-        test = name.replace("answer-", "check-", 1)
-        if (
-            name in master.answers
-            and seen.get(name)
-            and seen.get(test, [len(cells)])[-1] < seen[name][0]
-        ):
+        tests = seen[name.replace("answer-", "check-", 1)] if name.startswith("answer-") else []
+        if copies and tests and tests[-1].position < copies[0].position:
             notes.append(f"the cell {name} was below its check")
-    for source in work.code:
-        if problem := syntax_error(source):
-            start = source.strip().partition("\n")[0][:40]
-            notes.append(f"the cell that begins `{start}` was not run: {problem}")
-
-
-def graded_notebook(work: Repaired, result: Result) -> dict[str, Any]:
-    """The master with the student's work and its results in place, for formgrader to show."""
-
-    def with_code(cell: Cell, index: int) -> Cell:
-        text = result.outputs.get(index)
-        outputs = [{"output_type": "stream", "name": "stdout", "text": text}] if text else []
-        return cell | {"source": work.code[index], "outputs": outputs}
-
-    def own_cells(place: int) -> list[Cell]:
-        made: list[Cell] = []
-        for item in work.own[place]:
-            cell: Cell = {"id": f"own-{place + 1}-{len(made)}", "metadata": {}}
-            if isinstance(item, str):
-                made.append(cell | {"cell_type": "markdown", "source": _inert(item)})
-            elif item not in work.answers.values():
-                made.append(with_code(cell | {"cell_type": "code", "execution_count": None}, item))
-        return made
-
-    cells = own_cells(-1)
-    for place, cell in enumerate(work.master.notebook["cells"]):
-        name = grade_id(cell)
-        if name in work.answers:
-            cell = with_code(cell, work.answers[name])
-        elif work.written.get(name):
-            cell = cell | {"source": _inert(work.written[name])}
-        elif verdict := result.verdicts.get(name):
-            shown = {"output_type": "stream", "name": "stdout", "text": verdict.message}
-            failure = {"ename": "CheckFailed", "evalue": "", "traceback": [verdict.message]}
-            cell = cell | {
-                "outputs": [shown if verdict.passed else {"output_type": "error"} | failure]
-            }
-        cells += [cell, *own_cells(place)]
-    return work.master.notebook | {"cells": cells}
-
-
-def _inert(markdown: str) -> str:
-    """formgrader renders the HTML in a markdown cell, in the instructor's browser."""
-    return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", markdown).replace("](", "]\u200b(")

@@ -1,24 +1,29 @@
-"""Writing grades.csv, the feedback pages and the class report, from the records and gradebook."""
+"""Writing grades.csv, totals.csv, the feedback pages and the class report."""
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from gptcourse.files import write_whole
-from gptcourse.grading.gradebook import Gradebook, Mark
+from gptcourse.files import write_if_changed
+from gptcourse.grading.filling import by_person, total_of
 from gptcourse.grading.masters import Master
-from gptcourse.grading.owners import student_id
-from gptcourse.grading.records import Record, records_by_student
-from gptcourse.grading.roster import Person, Roster
-from gptcourse.grading.rows import COLUMNS, Row, maxima, row_of
-from gptcourse.grading.sheets import number, read_sheet, write_sheet
+from gptcourse.grading.names import student_id
+from gptcourse.grading.scores import Line, Standing
+from gptcourse.grading.sheets import as_text, number, read_sheet, write_sheet
+from gptcourse.settings import Assignment, Settings
+from gptcourse.times import by_the_clock
 
 NOT_GRADED = "not-graded.csv"
+COLUMNS = ["student", "chapter", "auto_score", "auto_max", "written_score", "written_max"]
+COLUMNS += ["status", "notes", "total", "late", "submitted", "name"]
+COLUMNS += ["assignment", "days_late", "late_penalty", "handin"]
 
 PAGES = Environment(
     loader=PackageLoader("gptcourse.grading"), autoescape=True, undefined=StrictUndefined
@@ -27,7 +32,7 @@ PAGES.filters |= {
     "number": lambda value: number(value) or "–",
     "with_code": lambda text: Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text)))),
     "title_of": lambda name: re.sub("^check-", "", re.sub("^written-.*", "written answer", name)),
-    "feedback_link": lambda student: f"feedback/{quote(student_id(student))}.html",
+    "feedback_link": lambda person: f"feedback/{quote(person.id)}.html",
 }
 
 
@@ -35,6 +40,7 @@ PAGES.filters |= {
 class Summary:
     """How a class did on one chapter."""
 
+    out_of: float
     graded: int = 0
     scores: Counter[float] = field(default_factory=Counter)
     passes: Counter[str] = field(default_factory=Counter)
@@ -42,12 +48,16 @@ class Summary:
     exercises: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     examples: dict[str, tuple[int, str]] = field(default_factory=dict)
 
-    def add(self, record: Record, row: Row) -> None:
+    def add(self, standing: Standing) -> None:
+        assert standing.attempt and standing.attempt.result
         self.graded += 1
-        self.scores[row.auto_score or 0] += 1
+        self.scores[standing.score(by_a_person=False) or 0] += 1
+        in_part = {
+            x.question.name for x in standing.lines if (x.automatic or 0) < x.question.points
+        }
         causes = set()
-        for name, verdict in record.verdicts.items():
-            self.passes[name] += verdict.passed
+        for name, verdict in standing.attempt.result.verdicts.items():
+            self.passes[name] += verdict.passed and name not in in_part
             for cause in [] if verdict.passed else verdict.causes or ["unexplained"]:
                 causes.add(cause)
                 self.exercises[cause].add(name)
@@ -58,74 +68,85 @@ class Summary:
         self.mistakes.update(causes)
 
 
-def write_results(
-    course: Path, gradebook: Gradebook, masters: dict[str, Master], roster: Roster | None
-) -> list[Row]:
-    """Write everything that the instructor and the students read. Runs no student's code."""
-    rows: list[Row] = []
-    summaries: dict[str, Summary] = defaultdict(Summary)
-    handed_in: dict[Person, set[str]] = defaultdict(set)
-    labels: dict[Person, str] = {}
-    strangers, not_isolated = [], set()
-    for records in records_by_student(course):
-        person = roster.find(records[0]) if roster else None
-        sections = []
-        for record in records:
-            row, marks = _marked(record, gradebook, masters, person.name if person else "")
-            rows.append(row)
-            sections.append((record, row, marks))
-            not_isolated.update(record.not_isolated)
-            if not record.unreadable:
-                summaries[record.chapter].add(record, row)
-        student = records[0].student
-        if person:
-            handed_in[person] |= {record.chapter for record in records}
-            labels[person] = student
-        elif roster:
-            strangers.append(student)
-        page = PAGES.get_template("feedback.html").render(student=student, sections=sections)
-        _write_if_changed(course / "feedback" / f"{student_id(student)}.html", page)
-    for chapter in sorted({row.chapter for row in rows} & masters.keys()):
-        points = maxima(gradebook.layout(chapter))
-        rows += [
-            Row(labels.get(person, person.label), chapter, "missing", *points, name=person.name)
-            for person in (roster.people if roster else [])
-            if not handed_in[person] & {chapter, ""}
-        ]
-    rows.sort(key=lambda row: (row.student.casefold(), row.chapter))
-    write_sheet(course / "grades.csv", [COLUMNS, *(row.cells() for row in rows)])
+def write_grades(course: Path, standings: list[Standing], settings: Settings) -> None:
+    write_sheet(course / "grades.csv", [COLUMNS, *(_cells(each, settings) for each in standings)])
+
+
+def _cells(standing: Standing, settings: Settings) -> list[str]:
+    layout, late, attempt = standing.layout, standing.lateness, standing.attempt
+    scores = [
+        value
+        for by_a_person in (False, True)
+        for value in (standing.score(by_a_person), layout.maximum(by_a_person) if layout else None)
+    ]
+    return [
+        as_text(standing.person.label),
+        standing.chapter,
+        *map(number, scores),
+        standing.status,
+        as_text("; ".join(standing.notes)),
+        number(standing.total),
+        "late" if late.is_late else "",
+        by_the_clock(late.time, settings.zone) if late.time else "",
+        as_text(standing.person.name),
+        as_text(settings.assignment_of(standing.chapter).name),
+        number(late.days) if late.is_late else "",
+        number(standing.penalty) if settings.share_per_day and attempt else "",
+        f"#{attempt.id}" if attempt else "",  # Without the #, a spreadsheet may see a number.
+    ]
+
+
+def write_totals(
+    course: Path, standings: list[Standing], assignments: list[Assignment], maxima: dict[str, float]
+) -> None:
+    """A row for each student and a column for each assignment, for any other gradebook."""
+    titles = [f"{a.name} (of {number(sum(maxima[c] for c in a.chapters))})" for a in assignments]
+    rows = [["student", "name", *map(as_text, titles)]]
+    for person, own in by_person(standings).items():
+        totals = [total_of(own, assignment.chapters) for assignment in assignments]
+        cells = [number(total.value) if total and not total.obstacle else "" for total in totals]
+        rows.append([as_text(person.label), as_text(person.name), *cells])
+    write_sheet(course / "totals.csv", rows)
+
+
+def write_feedback(
+    course: Path, standings: list[Standing], masters: dict[str, Master], gone: Iterable[str]
+) -> None:
+    """`gone` are the labels that are nobody's now, whose pages must not be sent."""
+    for label in gone:
+        (course / "feedback" / f"{student_id(label)}.html").unlink(missing_ok=True)
+    for person, own in by_person([each for each in standings if each.attempt]).items():
+        sections = [(each, list(_boxes(each, masters.get(each.chapter)))) for each in own.values()]
+        page = PAGES.get_template("feedback.html").render(student=person.label, sections=sections)
+        write_if_changed(course / "feedback" / f"{person.id}.html", page.encode(errors="replace"))
+
+
+def _boxes(standing: Standing, master: Master | None) -> Iterator[tuple[Line, list[str]]]:
+    """Each graded cell in the notebook's order, with the comments on it and on its answer."""
+    lines = {line.question.name: line for line in standing.lines}
+    comments: list[str] = []
+    for name in master.graded if master else lines:
+        comments += filter(None, [standing.comments.get(name)])
+        if name in lines:
+            yield lines[name], comments
+            comments = []
+
+
+def write_report(course: Path, standings: list[Standing], **news: Any) -> None:
+    summaries: dict[str, Summary] = {}
+    not_isolated = set()
+    for each in standings:
+        if each.layout and each.attempt and each.attempt.result:
+            summaries.setdefault(each.chapter, Summary(each.layout.maximum(False))).add(each)
+            not_isolated.update(each.attempt.result.not_isolated)
     listing = course / NOT_GRADED
     report = PAGES.get_template("report.html").render(
-        rows=rows,
-        statuses=Counter(row.status for row in rows),
-        unmarked=unmarked(rows),
+        standings=standings,
+        statuses=Counter(each.status for each in standings),
+        unmarked=sum(each.to_mark for each in standings),
         summaries=dict(sorted(summaries.items())),
-        out_of={chapter: maxima(gradebook.layout(chapter))[0] for chapter in summaries},
-        strangers=strangers,
         not_isolated=sorted(not_isolated),
-        not_graded=read_sheet(listing)[0][1:] if listing.exists() else [],
+        not_graded=read_sheet(listing).rows[1:] if listing.exists() else [],
+        **news,
     )
-    _write_if_changed(course / "report.html", report)
-    return rows
-
-
-def unmarked(rows: list[Row]) -> int:
-    """How many graded submissions still wait for a written answer's mark."""
-    return sum(row.auto_score is not None and row.written_score is None for row in rows)
-
-
-def _marked(
-    record: Record, gradebook: Gradebook, masters: dict[str, Master], name: str
-) -> tuple[Row, list[Mark]]:
-    if record.chapter not in masters:
-        return row_of(record, None, [], name), []
-    order = list(masters[record.chapter].graded)
-    marks = gradebook.marks(record.student, record.chapter)
-    marks.sort(key=lambda mark: order.index(mark.name) if mark.name in order else len(order))
-    return row_of(record, gradebook.layout(record.chapter), marks, name), marks
-
-
-def _write_if_changed(path: Path, text: str) -> None:
-    content = text.encode(errors="replace")
-    if not path.exists() or path.read_bytes() != content:
-        write_whole(path, content)
+    write_if_changed(course / "report.html", report.encode(errors="replace"))

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from click import ClickException
@@ -14,8 +16,14 @@ from gptcourse.files import write_whole
 LARGEST_SHEET = 20_000_000
 
 
-def read_sheet(path: Path) -> tuple[list[list[str]], str]:
-    """A file's rows that are not empty, and its delimiter."""
+@dataclass
+class Table:
+    path: Path
+    rows: list[list[str]]  # Those that are not empty.
+    delimiter: str
+
+
+def read_sheet(path: Path) -> Table:
     if path.stat().st_size > LARGEST_SHEET:
         raise ClickException(f"{path} is over 20 MB: is it the right file?")
     content = path.read_bytes()
@@ -36,12 +44,23 @@ def read_sheet(path: Path) -> tuple[list[list[str]], str]:
     # The delimiter that splits the most rows. A comma loses a tie, since names hold commas.
     splits = {each: sum(len(row) > 1 for row in rows(each)) for each in "\t;|,"}
     delimiter = max(splits, key=splits.__getitem__) if any(splits.values()) else ","
-    return rows(delimiter), delimiter
+    return Table(path, rows(delimiter), delimiter)
 
 
-def as_id(cell: str) -> str:
-    """An id, which a spreadsheet may have turned from 1234 into 1234.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell.strip())
+def read_number(text: str, decimal: str = ".") -> float | None:
+    """A number that is not negative. `decimal` is the file's decimal mark, which settles 1,000."""
+    text = re.sub(r"[\s']", "", text)
+    marks = re.findall("[.,]", text)
+    is_grouped = re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", text) and len(set(marks)) == 1
+    if is_grouped and (marks[0] != decimal or len(marks) > 1):
+        text = text.replace(marks[0], "")
+    elif marks:
+        text = text.replace("." if marks[-1] == "," else ",", "").replace(",", ".")
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    return value if 0 <= value < math.inf else None
 
 
 def as_text(value: str) -> str:
@@ -51,15 +70,19 @@ def as_text(value: str) -> str:
 
 def number(value: float | None) -> str:
     """A score that is not known is blank, never 0."""
-    return "" if value is None else f"{round(value, 2):g}"
+    return "" if value is None else f"{round(value, 2) + 0:.10g}"
+
+
+def sheet_text(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=delimiter).writerows(rows)
+    return buffer.getvalue()
 
 
 def write_sheet(path: Path, rows: Iterable[Sequence[str]], delimiter: str = ",") -> None:
-    buffer = io.StringIO()
-    csv.writer(buffer, delimiter=delimiter).writerows(rows)
-    text = buffer.getvalue()
+    text = sheet_text(rows, delimiter)
     try:
         # Excel needs the mark to read anything but ASCII.
-        write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+        write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
     except PermissionError:
         raise ClickException(f"Cannot write {path}: close it, and run again.") from None

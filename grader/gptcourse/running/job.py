@@ -1,6 +1,9 @@
 """What goes into a run, and what comes out. Both are plain data, so a job can travel."""
 
+import re
 from dataclasses import dataclass, field
+
+CHECK = re.compile(r'check\("(\w+)", \1\)')  # A test cell as the course writes it.
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Job:
     seed: int | None = None  # For a second round of each check.
     limits: Limits = Limits()
     hidden: list[str] = field(default_factory=list)  # Folders that must not be readable.
+    # Tests that run in the notebook's order, by how many cells come first. The rest run last.
+    positions: dict[str, int] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)  # The instructor's data, in base 64.
 
 
 @dataclass
@@ -33,6 +39,10 @@ class Verdict:
     passed: bool
     message: str
     causes: list[str] = field(default_factory=list)
+    points: float | None = None  # What an instructor's test says was earned. None means all.
+
+    def earned(self, out_of: float) -> float:
+        return self.passed * (out_of if self.points is None else min(self.points, out_of))
 
 
 @dataclass

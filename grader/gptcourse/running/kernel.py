@@ -4,6 +4,8 @@ It reads job.json from its folder, and appends to events.jsonl there before and 
 so that if it hangs or dies, the supervisor knows where.
 """
 
+import ast
+import base64
 import io
 import json
 import os
@@ -11,6 +13,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stderr, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -19,9 +22,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import gptviz
-from gptcheck import evaluate, guards
+from gptcheck import CheckFailed, evaluate, guards
 from gptcheck.exercises import EXERCISES
-from gptcheck.notebook import judge
+from gptcheck.notebook import SEED_VARIABLE, judge
 from gptcheck.recovering import (
     DEFINITIONS,
     IMPORTS,
@@ -29,13 +32,13 @@ from gptcheck.recovering import (
     compiled,
     definition,
     statements,
+    syntax_error,
     with_helpers,
 )
-from gptcourse.running.job import Job, Limits, Verdict
+from gptcourse.running.job import CHECK, Job, Limits, Verdict
 from gptcourse.running.sandbox import confine
 from gptcourse.running.tampering import Snapshot
 
-CHECK = re.compile(r'check\("(\w+)", \1\)')
 OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|bad_alloc")
 
 
@@ -81,7 +84,7 @@ class Session:
     """One pass over a job."""
 
     def __init__(self, shell: InteractiveShell, job: Job, send: Callable[..., None]) -> None:
-        self.job, self.send = job, send
+        self.shell, self.job, self.send = shell, job, send
         self.namespace = shell.user_ns
         self.output = Output(job.limits.output_characters)
         sys.stdout = sys.stderr = self.output
@@ -93,22 +96,44 @@ class Session:
         self.snapshot = Snapshot()
         self.errors: dict[str, str] = {}
 
-    def run_cells(self, skipped: list[str], needed_only: bool) -> None:
-        cells = [list(statements(cell)) for cell in self.job.cells]
+    def run(self, skipped: list[str], needed_only: bool) -> None:
+        cells = [self._parse(index, skipped) for index in range(len(self.job.cells))]
         everything = [statement for cell in cells for statement in cell]
-        needed = set(everything)
-        if needed_only:
-            answers = filter(None, (definition(name, everything) for name in EXERCISES))
-            needed = {s for a in answers for s in with_helpers(a, everything, (), EXERCISES)}
+        needed = self._needed(everything) if needed_only else set(everything)
+        tests = [name for name in self.job.tests if name not in skipped]
         for index, cell in enumerate(cells):
+            if due := [name for name in tests if self.job.positions.get(name) == index]:
+                self._run_tests(due)
+                tests = [name for name in tests if name not in due]
             for place, statement in enumerate(cell):
                 step = f"{index}.{place}"
                 if statement in needed and step not in skipped:
-                    self.send(begin=step, source=statement.source[:60].partition("\n")[0])
+                    self.send(begin=step, source=_start_of(statement.source))
                     self._run(statement, everything)
             if text := self.output.take():
                 self.send(cell=index, output=text)
-        self._undo_tampering()
+        self._restore_names()
+        self._run_tests(tests)
+
+    def _parse(self, index: int, skipped: list[str]) -> list[Statement]:
+        """A step like any other, since IPython takes minutes over some text."""
+        step, source = f"{index}.parse", self.job.cells[index]
+        if step in skipped:
+            return []
+        self.send(begin=step, source=_start_of(source))
+        if problem := syntax_error(source):
+            self.send(note=f"the cell that begins `{_start_of(source)}` was not run: {problem}")
+            return []
+        return statements(source)
+
+    def _needed(self, everything: list[Statement]) -> set[Statement]:
+        """The answers and what they depend on. An instructor's test may look at anything."""
+        if not all(CHECK.fullmatch(test.strip()) for test in self.job.tests.values()):
+            return set(everything)
+        answers = filter(None, (definition(name, everything) for name in EXERCISES))
+        return {s for a in answers for s in with_helpers(a, everything, (), EXERCISES)}
+
+    def _restore_names(self) -> None:
         rebound = [n for n, v in self.defined.items() if self.namespace.get(n) is not v]
         for name in rebound:
             if name == "check":
@@ -140,16 +165,14 @@ class Session:
             self.send(flag=f"patched {', '.join(changed[:5])}, which was undone")
         return bool(changed)
 
-    def run_tests(self, skipped: list[str]) -> None:
-        for grade_id, source in self.job.tests.items():
-            if grade_id not in skipped:
-                self.send(begin=grade_id)
-                verdict = self._verdict(source)
-                if self._undo_tampering():
-                    verdict = Verdict(
-                        False, "This answer changes the checker.", ["patches-checker"]
-                    )
-                self.send(test=grade_id, verdict=asdict(verdict))
+    def _run_tests(self, names: list[str]) -> None:
+        self._undo_tampering()
+        for grade_id in names:
+            self.send(begin=grade_id)
+            verdict = self._verdict(self.job.tests[grade_id])
+            if self._undo_tampering():
+                verdict = Verdict(False, "This answer changes the checker.", ["patches-checker"])
+            self.send(test=grade_id, verdict=asdict(verdict))
 
     def _verdict(self, source: str) -> Verdict:
         if match := CHECK.fullmatch(source.strip()):
@@ -161,11 +184,43 @@ class Session:
             if "never-ends" in report.causes:
                 self.send(flag=f"{name} did not end, and was stopped")
             return Verdict(report.passed, report.message[:3000], list(report.causes))
-        try:  # A test cell of the instructor's own.
-            exec(source, self.namespace)
+        return self._own_test(source)
+
+    def _own_test(self, source: str) -> Verdict:
+        """A test cell of the instructor's own, scored as nbgrader's `determine_grade` would."""
+        self.namespace["check"] = self.defined.get("check")
+        os.environ[SEED_VARIABLE] = "" if self.job.seed is None else str(self.job.seed)
+        try:
+            with redirect_stderr(Output(300)) as complaints:
+                shown = self._last_value(source)
+        except CheckFailed as failure:
+            return Verdict(False, failure.report.message[:3000], list(failure.report.causes))
         except BaseException as error:
-            return Verdict(False, f"This test fails with {type(error).__name__}.")
+            said = f": {error}"[:300] if str(error) else ""
+            return Verdict(False, f"This test fails with {type(error).__name__}{said}.")
+        finally:
+            os.environ.pop(SEED_VARIABLE, None)
+            self.output.take()  # What a hidden test prints is not for the student.
+        if complaints.text:
+            return Verdict(False, f"This test fails, for it wrote to stderr:\n{complaints.text}")
+        with suppress(ValueError):
+            if 0 <= (points := float(shown)) < float("inf"):
+                return Verdict(True, f"This test gives {points:g} points.", points=points)
         return Verdict(True, "This test passes.")
+
+    def _last_value(self, source: str) -> str:
+        """Run a cell, and return what a notebook would show as its result."""
+        tree = ast.parse(self.shell.transform_cell(source))
+        last = tree.body[-1] if tree.body else None
+        if not isinstance(last, ast.Expr) or source.rstrip().endswith(";"):
+            exec(compile(tree, "<test>", "exec"), self.namespace)
+            return ""
+        exec(compile(ast.Module(tree.body[:-1], []), "<test>", "exec"), self.namespace)
+        return repr(eval(compile(ast.Expression(last.value), "<test>", "eval"), self.namespace))
+
+
+def _start_of(source: str) -> str:
+    return source.strip()[:60].partition("\n")[0]
 
 
 def run(folder: Path, shell: InteractiveShell) -> None:
@@ -180,6 +235,9 @@ def run(folder: Path, shell: InteractiveShell) -> None:
         flush()
 
     scratch = folder / "scratch"
+    for name, content in job.files.items():
+        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / name).write_bytes(base64.b64decode(content))
     os.chdir(scratch)
     tempfile.tempdir = str(scratch)
     os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "HF_HOME"), str(scratch)))
@@ -189,7 +247,6 @@ def run(folder: Path, shell: InteractiveShell) -> None:
     except Exception as error:
         send(broken=f"{type(error).__name__}: {error}")
     else:
-        session.run_cells(order["skipped"], order["needed_only"])
-        session.run_tests(order["skipped"])
+        session.run(order["skipped"], order["needed_only"])
         send(finished=True)
     os._exit(0)

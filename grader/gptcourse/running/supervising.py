@@ -101,7 +101,8 @@ class Watch:
             verdict = event["verdict"]
             causes = [str(cause) for cause in verdict["causes"]]
             passed = verdict["passed"] is True
-            result.verdicts[self.step] = Verdict(passed, str(verdict["message"]), causes)
+            points = None if verdict["points"] is None else float(verdict["points"])
+            result.verdicts[self.step] = Verdict(passed, str(verdict["message"]), causes, points)
         elif "output" in event and event["cell"] in range(len(self.job.cells)):
             result.outputs.setdefault(event["cell"], str(event["output"]))
         elif "note" in event:

@@ -1,0 +1,114 @@
+"""Saying whose grade has moved since the last run, from what, to what, and why."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from gptcourse.files import append_whole
+from gptcourse.grading.masters import digest
+from gptcourse.grading.scores import Standing
+from gptcourse.grading.sheets import as_text, number, sheet_text
+
+CHANGES = "changes.csv"
+COLUMNS = ["when", "student", "chapter", "from", "to", "why"]
+
+
+@dataclass(frozen=True)
+class Change:
+    student: str
+    chapter: str
+    old: str
+    new: str
+    why: str
+    is_routine: bool  # A first grade, or the first marking of it.
+
+    def __str__(self) -> str:
+        return (
+            f"{self.student}, {self.chapter or 'no chapter'}: {self.old} -> {self.new} ({self.why})"
+        )
+
+
+def snapshot(standings: list[Standing]) -> dict[str, Any]:
+    """Each grade, with enough of its grounds to say later why it has moved."""
+    return {
+        f"{each.chapter}/{each.person.label}": {
+            "total": each.total,
+            "automatic": each.score(by_a_person=False),
+            "maximum": each.layout.maximum() if each.layout else 0,
+            "late": each.lateness.is_late,
+            "lost": each.share_lost,
+            "id": each.attempt.id,
+            "work": each.attempt.work,
+            "file": each.attempt.file,
+            "points": digest([line.question.points for line in each.lines]),
+            "run": digest(each.attempt.ran),
+            "marks": each.marked,
+        }
+        for each in standings
+        if each.attempt
+    }
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> list[Change]:
+    arrived = {now[key]["id"]: key.partition("/")[2] for key in now.keys() - before.keys()}
+    left = {before[key].get("id"): key.partition("/")[2] for key in before.keys() - now.keys()}
+    found = []
+    for key in sorted({*before, *now}):
+        old, new = before.get(key), now.get(key)
+        if _shown(old) == _shown(new):
+            continue
+        is_routine = False
+        if new is None:
+            heir = arrived.get(old.get("id")) if old else None
+            why = (
+                f"now listed under {heir}" if heir else "removed, ignored, or found to be another's"
+            )
+        elif old is None:
+            source = left.get(new["id"])
+            why, is_routine = f"was listed under {source}" if source else new["file"], not source
+        else:
+            reasons = _reasons(old, new)
+            why, is_routine = "; ".join(reasons), reasons == ["marked"]
+        chapter, _, student = key.partition("/")
+        found.append(Change(student, chapter, _shown(old), _shown(new), why, is_routine))
+    return found
+
+
+def _shown(grade: dict[str, Any] | None) -> str:
+    if grade is None:
+        return "nothing"
+    if grade["total"] is not None:
+        score = f"{number(grade['total'])} of {number(grade['maximum'])}"
+    elif grade["automatic"] is not None:
+        score = f"no total yet ({number(grade['automatic'])} automatic)"
+    else:
+        score = "unreadable"
+    return score + ", late" * grade["late"]
+
+
+def _reasons(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    if "id" not in old:
+        return [f"computed afresh from {new['file']}, the marks and today's points"]
+    changed = {key for key in new if old.get(key) != new[key]}
+    if "work" in changed and "id" in changed:
+        reasons = [f"{new['file']} now counts"]
+    else:
+        reasons = ["run again, with other tests, limits or checks"] * ("run" in changed)
+        if changed & {"late", "lost"}:
+            reasons.append("its time, the due date, an extension or the late policy changed")
+    if "points" in changed:
+        reasons.append("the points changed")
+    if new["marks"] > old["marks"]:
+        is_first = old["total"] is None and old["automatic"] == new["automatic"]
+        reasons.append("marked" if is_first else "a mark by hand changed")
+    return reasons or ["its notebook was read again, or its marks are now another's"]
+
+
+def record(course: Path, changes: list[Change]) -> None:
+    """Add to the log. It comes before any grade is written, so a kill hides no change."""
+    if changes:
+        when = datetime.now().astimezone().isoformat(" ", "seconds")
+        rows = [[when, *map(as_text, (c.student, c.chapter, c.old, c.new, c.why))] for c in changes]
+        first = "" if (course / CHANGES).exists() else "\ufeff" + sheet_text([COLUMNS])
+        append_whole(course / CHANGES, (first + sheet_text(rows)).encode(errors="replace"))

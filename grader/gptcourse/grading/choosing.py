@@ -1,0 +1,112 @@
+"""Which of a person's attempts at a chapter counts. The order of grading plays no part in it,
+unless nothing else tells two apart, and then that is flagged.
+"""
+
+import heapq
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from gptcourse.grading.facts import Attempt, Flag
+from gptcourse.settings import Settings, line_to_add
+from gptcourse.times import instant
+
+
+@dataclass
+class Choice:
+    attempt: Attempt
+    copies: list[Attempt] = field(default_factory=list)  # Of the same work, itself among them.
+    earlier: list[Attempt] = field(default_factory=list)  # The work that it has replaced.
+    flags: list[Flag] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def is_ignored(attempt: Attempt, settings: Settings) -> bool:
+    downloads = attempt.downloads
+    return attempt.id in settings.ignored or (
+        bool(downloads) and all(download in settings.ignored for download in downloads)
+    )
+
+
+def to_ignore(attempt_or_download: str) -> str:
+    return line_to_add("ignore", attempt_or_download, '"why"')
+
+
+def in_order(attempts: list[Attempt], settings: Settings) -> list[Attempt]:
+    """Oldest first. Times and upload numbers order their own kinds, and files' times the rest."""
+
+    def moment(attempt: Attempt) -> float:
+        time = settings.handed_in.get(attempt.id) or attempt.time
+        return instant(time, settings.zone).timestamp() if time else attempt.modified
+
+    def rank(a: Attempt) -> tuple[int, float, float, float, int, str]:
+        return a.upload, moment(a), a.modified, a.saved, a.seen, a.file
+
+    kinds = defaultdict(list)
+    for attempt in attempts:
+        kinds[_kind(attempt)].append(attempt)
+    return list(heapq.merge(*(sorted(kinds[k], key=rank) for k in sorted(kinds)), key=moment))
+
+
+def choose(attempts: list[Attempt], settings: Settings) -> Choice:
+    """The newest work. A blank copy or an export displaces none; a broken notebook does."""
+    ordered = in_order(attempts, settings)
+    readable = [attempt for attempt in ordered if attempt.reading]
+    worked = [a for a in readable if a.reading and not a.reading.is_blank] or readable
+    if not worked:
+        return Choice(max(reversed(ordered), key=lambda attempt: attempt.is_broken))
+    newest = worked[-1]
+    for later in reversed(ordered[ordered.index(newest) :]):
+        if later.is_broken and (later.time > newest.time or not came_together(later, newest)):
+            note = f"an earlier attempt can be read: {newest.file}"
+            return Choice(
+                later, notes=[note], flags=[Flag("", f"to grade it, {to_ignore(later.id)}")]
+            )
+    copies = list(takewhile(lambda attempt: attempt.work == newest.work, reversed(worked)))
+    # Work is as old as its first copy, and the latest word on that copy holds.
+    chosen = next(attempt for attempt in copies if _stamp(attempt) == _stamp(copies[-1]))
+    earlier = worked[: -len(copies)]
+    return Choice(chosen, copies, earlier, _doubts(chosen, newest, earlier))
+
+
+def came_together(one: Attempt, other: Attempt) -> bool:
+    return bool(one.downloads.keys() & other.downloads.keys())
+
+
+def outcome(attempt: Attempt) -> tuple[object, object]:
+    """What of an attempt decides its grade: the verdicts, and the answers for a person to mark."""
+    verdicts = attempt.result.verdicts if attempt.result else {}
+    reading = attempt.reading
+    return (
+        {name: (verdict.passed, verdict.points) for name, verdict in verdicts.items()},
+        reading and {name: reading.answers.get(name) for name in reading.written},
+    )
+
+
+def _kind(attempt: Attempt) -> str:
+    return "numbered" if attempt.upload else "timed" if attempt.time else "undated"
+
+
+def _stamp(attempt: Attempt) -> tuple[str, int]:
+    return attempt.time, attempt.upload
+
+
+def _doubts(chosen: Attempt, newest: Attempt, earlier: list[Attempt]) -> list[Flag]:
+    """Flags for other work that may as well be the newer."""
+    fix = f"if that is the wrong one, {to_ignore(newest.id)}"
+    tied = [a for a in earlier if _stamp(a) == _stamp(newest) and a.work != newest.work]
+    if rivals := {a.work: a for a in tied if came_together(a, newest)}:
+        text = f"{len(rivals) + 1} different copies were handed in; {chosen.file} was graded"
+        return [Flag(text, fix, holds=any(outcome(a) != outcome(chosen) for a in rivals.values()))]
+    for last in earlier[-1:]:
+        is_tied = last in tied and (last.modified, last.saved) == (newest.modified, newest.saved)
+        if outcome(last) != outcome(chosen) and last.downloads:
+            if is_tied:
+                return [
+                    Flag(f"{chosen.file} counts only for having been graded after {last.file}", fix)
+                ]
+            if _kind(last) != _kind(newest):
+                return [
+                    Flag(f"only its file's time makes {chosen.file} newer than {last.file}", fix)
+                ]
+    return []

@@ -1,0 +1,186 @@
+"""Which column of an LMS's file is an assignment's."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from click import ClickException
+
+from gptcourse.grading.facts import Attempt
+from gptcourse.grading.lms.system import Column, Sheet
+from gptcourse.grading.names import plain, words
+from gptcourse.grading.people import People
+from gptcourse.notebooks import chapter_names
+from gptcourse.settings import SETTINGS, Assignment, Settings, quoted
+
+# What else a title may say and still be no more than the work on its chapters. "Quiz" is more.
+FILLER = "week|hw|homework|assignment|chapter|ch|lab|problemset|pset|ps|notebooks?|exercises?"
+FILLER += "|unit|module|part|and|gpt"
+
+
+@dataclass
+class Target:
+    chapters: list[str]
+    column: Column
+    is_new: bool = False
+
+
+def targets(
+    sheet: Sheet,
+    assignments: list[Assignment],
+    maxima: dict[str, float],
+    unreleased: Collection[str],
+    is_named: bool,
+) -> list[Target]:
+    """A column for each assignment. `is_named` says that the instructor asked for just this one."""
+    columns = sheet.columns()
+    found: dict[int, Target] = {}
+    lacking = []
+    for assignment in assignments:
+        is_optional = {*assignment.chapters} <= {*unreleased} and not is_named
+        fitting, doubtful = _candidates(sheet, columns, assignment, is_named)
+        if len(fitting) == 1:
+            column = fitting[0]
+            chapters = assignment.chapters
+            if not assignment.is_declared:
+                chapters = _chapters_in(column.title)
+            if column.refusal:
+                raise ClickException(
+                    f"The column {quoted(sheet.header[column.index])} {column.refusal}. Give it a "
+                    "number of points in the LMS, and export it again."
+                )
+            if unknown := [chapter for chapter in chapters if chapter not in maxima]:
+                raise ClickException(
+                    f"The column {quoted(column.title)} includes {unknown[0]}, which this course "
+                    "has not released. Release it, and export again."
+                )
+            if found.setdefault(column.index, Target(chapters, column)).chapters != chapters:
+                raise _unclear(sheet, assignment, [column], "belongs to another assignment too")
+        elif (fitting or doubtful) and not is_optional:
+            raise _unclear(sheet, assignment, fitting or doubtful, "may or may not be it")
+        elif not is_optional:
+            lacking.append(assignment)
+    added = []
+    for assignment in lacking:
+        points = sum(maxima[chapter] for chapter in assignment.chapters)
+        column = sheet.add_column(assignment.column or assignment.name, points)
+        added.append(Target(assignment.chapters, column, is_new=True))
+    return [*found.values(), *added]
+
+
+def _chapters_in(title: str) -> list[str]:
+    return [chapter for chapter in chapter_names() if plain(chapter) in plain(title)]
+
+
+def _candidates(
+    sheet: Sheet, columns: list[Column], assignment: Assignment, is_named: bool
+) -> tuple[list[Column], list[Column]]:
+    """The columns that are this assignment's, and failing any, those that might be."""
+    wanted = assignment.column or assignment.name
+    exact = [c for c in columns if wanted in (c.title, sheet.header[c.index].strip())]
+    exact = exact or [c for c in columns if plain(c.title) == plain(wanted)]
+    if exact or assignment.column:
+        return exact, []
+    fitting, doubtful = [], []
+    name = r"(?<![^\W_])" + r"[\W_]*".join(map(re.escape, words(wanted))) + r"(?![^\W_]|\.\d)"
+    for column in columns:
+        rest, mentions = re.subn(name, " ", column.title, flags=re.IGNORECASE)
+        chapters, own = {*_chapters_in(column.title)}, {*assignment.chapters}
+        if assignment.is_declared or is_named:
+            is_whole = chapters == own or (bool(mentions) and not chapters)
+        else:  # Chapters that nobody has declared can share a column.
+            is_whole = own <= chapters
+        rest = plain(rest)
+        for chapter in chapters:
+            rest = rest.replace(plain(chapter), "")
+        if is_whole and re.fullmatch(rf"({FILLER}{'|[0-9]' * bool(chapters)})*", rest):
+            fitting.append(column)
+        elif mentions or chapters & own:
+            doubtful.append(column)
+    return fitting, doubtful
+
+
+def _unclear(
+    sheet: Sheet, assignment: Assignment, columns: list[Column], why: str
+) -> ClickException:
+    titles = [column.title for column in columns]
+    if len({*titles}) < len(titles):
+        titles = [sheet.header[column.index].strip() for column in columns]
+    return ClickException(
+        f"Cannot tell which column of {sheet.path} is {quoted(assignment.name)}: "
+        f"{' or '.join(map(quoted, titles[:4]))} {why}. Put its title, or a new one, under this "
+        f"heading in {SETTINGS}:\n"
+        f"[assignments.{quoted(assignment.name)}]\ncolumn = {quoted(titles[0])}"
+    )
+
+
+def worksheet_target(
+    sheet: Sheet,
+    attempts: list[Attempt],
+    people: People,
+    assignment: Assignment | None,
+    settings: Settings,
+) -> Target:
+    """A Moodle worksheet is one assignment. If it is not named, its participants' files tell."""
+    column = sheet.columns()[0]
+    if column.refusal:
+        raise ClickException(f"The grade in {sheet.path} {column.refusal}: download it again.")
+    rows = [who for who, _ in sheet.people()]
+    participants = {(people.of(row), row.ids["participant"]) for row in rows}
+    refs = {row.ref for row in rows}
+    moodle = [a for a in attempts if a.sender.source == "moodle" and a.chapters]
+    own = [
+        attempt
+        for attempt in moodle
+        if (people.by_ref.get(attempt.sender.ref), attempt.sender.ids["participant"])
+        in participants
+        or any(member.ref in refs for member in attempt.members)
+    ]
+    if not own:  # The groups may have come from the roster.
+        groups = {plain(group) for row in rows for group in row.groups}
+        own = [attempt for attempt in moodle if attempt.group in groups]
+    if assignment:
+        chapters = sorted({chapter for attempt in own for chapter in attempt.chapters})
+        if chapters and not {*chapters} & {*assignment.chapters}:
+            raise ClickException(
+                f"{sheet.path} is the worksheet of {', '.join(chapters)}, not of "
+                f"{quoted(assignment.name)}. Download the right one."
+            )
+        return Target(assignment.chapters, column)
+    senders = {attempt.sender.ref for attempt in own}
+    others = [attempt for attempt in moodle if attempt.sender.ref not in senders]
+    if not own and not moodle:  # The hand-ins came another way.
+        own = attempts
+    return Target(_spanned(sheet, own, others, settings), column)
+
+
+def _spanned(
+    sheet: Sheet, own: list[Attempt], others: list[Attempt], settings: Settings
+) -> list[str]:
+    worked = {(a.sender.ref, a.chapter) for a in own if a.reading and not a.reading.is_blank}
+    worked = worked or {(a.sender.ref, a.chapter) for a in own if a.chapter}
+    counts, size = Counter(chapter for _, chapter in worked), len({ref for ref, _ in worked})
+    usual = sorted(chapter for chapter, count in counts.items() if 2 * count > size)
+    last = settings.assignment_of(max(usual, default=""))
+    is_one_download = all(attempt.sender.source == "moodle" for attempt in own)
+    if last.is_declared and (is_one_download or {*usual} <= {*last.chapters}):
+        return last.chapters
+    # What an earlier assignment in Moodle was about has only been attached again.
+    earlier = {max(a.chapters) for a in others if usual and max(a.chapters) < usual[-1]}
+    usual = [
+        c
+        for c in usual
+        if c > max(earlier, default="") and not settings.assignment_of(c).is_declared
+    ]
+    is_plain = usual and (len(usual) == 1 or 10 * counts[usual[0]] >= 9 * size)
+    halves = [c for c, count in counts.items() if 2 * count == size and usual and c > usual[-1]]
+    if not is_plain or halves:
+        seen = ", ".join(f"{count} of {size} handed in {c}" for c, count in sorted(counts.items()))
+        raise ClickException(
+            f"Cannot tell which chapters {sheet.path} is for: "
+            f"{seen or 'none of its participants has a hand-in'}. "
+            'Declare them with `release --assignment "NAME" --chapters ...`, and export with '
+            '`--assignment "NAME"`.'
+        )
+    return usual

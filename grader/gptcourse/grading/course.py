@@ -1,0 +1,100 @@
+"""An open course folder: its ledger, its gradebook and its chapters, kept in step."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nbgrader.coursedir import CourseDirectory
+
+from gptcourse.files import exclusive
+from gptcourse.grading import migration
+from gptcourse.grading.chapters import Chapters
+from gptcourse.grading.facts import Memory
+from gptcourse.grading.gradebook import Contents, Gradebook, Layout, open_gradebook
+from gptcourse.grading.ledger import MEMORY, RECORDS, Ledger, load_memory, save_memory
+from gptcourse.grading.marks import take_marks
+from gptcourse.grading.masters import Master
+from gptcourse.release import course_config
+from gptcourse.settings import SETTINGS, Settings, begin_settings, quoted
+from gptcourse.times import by_the_clock, instant
+
+
+@dataclass
+class Course:
+    folder: Path
+    settings: Settings
+    directory: CourseDirectory
+    gradebook: Gradebook
+    chapters: Chapters
+    ledger: Ledger
+    memory: Memory
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    masters: dict[str, Master] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def handed_out(self) -> list[str]:
+        return [chapter for chapter in self.masters if chapter not in self.memory.unreleased]
+
+    def load(self, wanted: Collection[str] = ()) -> None:
+        """Read the chapters, having made whole any that is wanted, or that has hand-ins."""
+        in_use = {r.chapter for r in self.ledger.records.values() if r.attempts and not r.removed}
+        in_use |= {str(stored.get("chapter", "")) for stored in self.ledger.older.values()}
+        in_use |= {chapter for each in self.settings.declared for chapter in each.chapters}
+        self.layouts, self.masters = self.chapters.load({*wanted, *in_use} - {""})
+        self._copy_due_dates()
+
+    def take_marks(self) -> Contents:
+        contents = self.gradebook.contents(self.layouts)
+        take_marks(self.folder, contents, self.ledger, self.layouts, self.masters)
+        return contents
+
+    def save(self) -> None:
+        save_memory(self.folder, self.memory)
+
+    def _copy_due_dates(self) -> None:
+        """A due date is nbgrader's own. course.toml sets it whenever the one there changes."""
+        for chapter, layout in self.layouts.items():
+            assignment = self.settings.assignment_of(chapter)
+            due = assignment.due and instant(assignment.due, self.settings.zone)
+            copied = f"{layout.assignment} {due}" if due else ""
+            if copied != self.memory.dues.get(chapter, ""):
+                self.gradebook.set_due(layout, due)
+                self.memory.dues[chapter] = copied
+                self.save()
+            elif due and due != layout.due:
+                time = by_the_clock(layout.due, self.settings.zone) if layout.due else "no time"
+                self.warn(
+                    f"{chapter} is due at {time}, as was set in nbgrader, and not as {SETTINGS} "
+                    f"says for {quoted(assignment.name)}."
+                )
+
+    def warn(self, text: str) -> None:
+        self.warnings += [text] * (text not in self.warnings)
+
+
+def is_course(folder: Path) -> bool:
+    return (folder / "nbgrader_config.py").exists()
+
+
+@contextmanager
+def open_course(folder: Path, settings: Settings) -> Iterator[Course]:
+    """Open a course, or begin one, with all that has been marked taken into the ledger."""
+    refusal = f"{folder} is being graded by another run: wait for it."
+    with exclusive(folder / ".grading.lock", refusal):
+        config = course_config(folder)
+        directory = CourseDirectory(config=config)
+        ledger, memory = Ledger(folder), load_memory(folder)
+        begin_settings(folder)
+        with open_gradebook(directory) as gradebook:
+            chapters = Chapters(folder, config, gradebook)
+            course = Course(folder, settings, directory, gradebook, chapters, ledger, memory)
+            if not (folder / RECORDS / MEMORY).exists():
+                migration.remember_format_1(folder, ledger, memory)
+                course.save()
+            course.load()
+            if ledger.older:
+                migration.migrate(folder, ledger, gradebook, course.layouts, course.masters)
+            course.take_marks()
+            yield course

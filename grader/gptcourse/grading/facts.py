@@ -1,0 +1,137 @@
+"""What the ledger keeps. Nothing here is a grade: grades are computed from these, every time."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from gptcourse.running.job import Result
+
+
+@dataclass
+class Identity:
+    """Somebody, as one download or one spreadsheet names them."""
+
+    source: str  # The system, as "canvas", or the kind of spreadsheet, as "canvas-sheet".
+    key: str  # Unique within the source.
+    label: str  # What grades.csv would call them.
+    name: str = ""
+    ids: dict[str, str] = field(default_factory=dict)  # By kind: "canvas", "login", "email", ...
+    groups: list[str] = field(default_factory=list)
+    sheet: str = ""  # Two rows of one sheet are two people.
+
+    @property
+    def ref(self) -> str:
+        return f"{self.source}:{self.key}"
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Something that a person should look at."""
+
+    text: str
+    fix: str = ""  # What would settle it. For the instructor alone.
+    holds: bool = False  # Two readings remain, so the grade stays out of the LMS's file.
+
+
+@dataclass
+class Reading:
+    """What a notebook holds, when it is laid over one version of its chapter."""
+
+    master: str
+    work: str  # The same for two copies of the same work.
+    job: str  # Names the code that is to be run.
+    is_blank: bool = False
+    answers: dict[str, str] = field(default_factory=dict)  # What each graded cell is a mark of.
+    written: dict[str, str] = field(default_factory=dict)  # What there is for a person to mark.
+    reworded: list[str] = field(default_factory=list)  # Answers to an earlier wording.
+    notes: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Attempt:
+    """One file that somebody handed in, as one chapter."""
+
+    id: str
+    sender: Identity
+    chapter: str  # Empty if an unreadable file gives no clue.
+    file: str
+    content: str = ""  # Names the ledger's copy of the notebook.
+    time: str = ""  # In ISO form. With no offset, it is by the course's clock.
+    upload: int = 0  # An LMS's own number, larger for a later upload.
+    late: bool = False  # By the LMS's word.
+    modified: float = 0  # The file's time.
+    saved: float = 0  # Its time inside a student's own zip.
+    seen: int = 0  # The ledger's clock when it first came.
+    # The ids of the downloads that held it, each with the assignment that it was graded as.
+    downloads: dict[str, str] = field(default_factory=dict)
+    chapters: list[str] = field(default_factory=list)  # That the download as a whole was about.
+    members: list[Identity] = field(default_factory=list)  # If it is a group's.
+    group: str = ""
+    is_a_members: bool = (
+        False  # It is in one member's name, and is the group's only if declared so.
+    )
+    listed_times: list[str] = field(default_factory=list)  # From Moodle's worksheets, in order.
+    unreadable: str = ""  # The reason, if it is.
+    is_broken: bool = False  # It is unreadable, but was meant as a notebook.
+    is_provisional: bool = False  # Reading the same file again may tell better whose it is.
+    notes: list[str] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
+    reading: Reading | None = None
+    result: Result | None = None
+    ran: list[str] = field(default_factory=list)  # The job, and the checker, that gave the result.
+
+    @property
+    def work(self) -> str:
+        return self.reading.work if self.reading else self.id
+
+    def answer(self, cell: str) -> str:
+        """What a mark on a cell is given for. A helper can mend a test, so its verdict counts."""
+        verdict = self.result.verdicts.get(cell) if self.result else None
+        answer = self.reading.answers.get(cell, "") if self.reading else ""
+        return answer + ("" if verdict is None else "+" if verdict.passed else "-")
+
+
+@dataclass
+class Entry:
+    """Something that a person entered in nbgrader's gradebook."""
+
+    kind: str  # "mark", "comment", "extension" or "looked".
+    clock: int
+    attempt: str  # The id of the one that they had before them.
+    student: list[str]  # The refs of whose copy it was, since a group's members have one each.
+    cell: str = ""
+    text: str = ""  # A comment, or the flag that was looked at.
+    value: float | None = None  # A score, or an extension's seconds. None clears an earlier one.
+    extra: float | None = None
+    answer: str = ""  # What a mark was given for,
+    points: float = 0  # and out of how much.
+    other_points: float | None = None  # It may have been out of this instead.
+
+
+@dataclass
+class Record:
+    """All that is known of one sender's work on one chapter."""
+
+    sender: str
+    chapter: str
+    born: str  # Tells this record from one that was lost.
+    attempts: list[Attempt] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    removed: list[str] = field(
+        default_factory=list
+    )  # The refs of those taken out of the gradebook.
+    # By gradebook id: the values last read there, so that nothing is entered twice.
+    read: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Memory:
+    """What is known of the course as a whole."""
+
+    has_released: bool = False
+    unreleased: list[str] = field(default_factory=list)  # Graded, but never handed out.
+    dues: dict[str, str] = field(default_factory=dict)  # As last copied from course.toml.
+    listed: list[Identity] = field(default_factory=list)  # The rows of LMS files.
+    filled: dict[str, list[float]] = field(default_factory=dict)  # What went into each LMS cell.
+    inherited: dict[str, list[float]] = field(default_factory=dict)  # Format 1's totals and maxima.
+    reported: dict[str, Any] = field(default_factory=dict)  # Each grade, as last reported.

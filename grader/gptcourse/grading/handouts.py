@@ -1,0 +1,118 @@
+"""`gptcourse release`: adding chapters and assignments to a course, and zipping them."""
+
+import io
+import zipfile
+from datetime import datetime
+from pathlib import Path
+
+from click import ClickException
+
+from gptcheck.recovering import read_notebook
+from gptcourse.files import write_if_changed
+from gptcourse.grading.course import Course, open_course
+from gptcourse.notebooks import chapter_names
+from gptcourse.settings import (
+    SETTINGS,
+    quoted,
+    read_due,
+    read_settings,
+    save_settings,
+    with_assignment,
+)
+from gptcourse.stamps import substance
+from gptcourse.times import by_the_clock, instant
+
+HANDOUT, HANDOUTS = "handout.zip", "handouts"
+
+
+def release(
+    folder: Path, selection: str | None, name: str | None = None, due: str | None = None
+) -> list[str]:
+    """Release chapters, and return what was done. No source is replaced."""
+    settings, time = read_settings(folder), _due(due)
+    known = settings.find(name) if name is not None else None
+    if selection is None and not known and (name is not None or time):
+        raise ClickException("Say which chapters that is for, as in --chapters 02,03.")
+    chapters = known.chapters if known and selection is None else chapter_names(selection)
+    declared = ""
+    if name is not None:
+        name = known.name if known else name.strip()
+        declared = with_assignment(folder, name, chapters, time)
+    with open_course(folder, settings) as course:
+        before = course.handed_out
+        course.memory.has_released = True
+        course.load(chapters)
+        course.memory.unreleased = [c for c in course.memory.unreleased if c not in chapters]
+        updated = _regenerate_edited(course)
+        if declared:
+            save_settings(folder, declared)
+            course.settings = read_settings(folder)
+        course.save()
+        course.load()
+        for chapter in chapters if time else ():
+            course.gradebook.set_due(course.layouts[chapter], instant(time or "", settings.zone))
+        write_handouts(course)
+        added = [chapter for chapter in course.handed_out if chapter not in before]
+        there = len([chapter for chapter in chapters if chapter not in added])
+        listed = f" ({', '.join(added)})" if added else ""
+        summary = [f"Released {len(added)} chapters{listed}; {there} were there already."]
+        summary += [f"Your edits to {chapter} are now in the handouts." for chapter in updated]
+        handout = folder / HANDOUT
+        if name:
+            assignment = course.settings.named(name)
+            handout = folder / HANDOUTS / f"{assignment.filename}.zip"
+            summary.append(f"{quoted(name)} is {', '.join(chapters)}.")
+        if (name or time) and (set_due := course.layouts[chapters[0]].due):
+            clock = by_the_clock(set_due, settings.zone).replace("T", " ")
+            hint = (
+                ""
+                if settings.has_zone
+                else f". If your zone is another, set time_zone in {SETTINGS}"
+            )
+            hint += ", and give --due again" * bool(hint and not name)
+            summary.append(f"Due {clock}, {settings.zone}{hint}.")
+        summary.append(f"Hand out {handout}, and keep the rest of the folder private.")
+    return summary
+
+
+def _due(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else read_due(text)
+    except ValueError:
+        raise ClickException(
+            f'--due {text!r} is not a time. Write it as "2026-03-01 23:59".'
+        ) from None
+
+
+def _regenerate_edited(course: Course) -> list[str]:
+    """Returns the chapters that now differ from what last went out."""
+    updated = []
+    for chapter in course.handed_out:
+        if chapter in course.chapters.fallen_back:
+            raise ClickException(course.chapters.fallen_back[chapter])
+        master = course.masters[chapter]
+        if course.chapters.is_edited(chapter, course.layouts[chapter]):
+            course.chapters.generate(chapter)
+            cells = read_notebook(course.chapters.released(chapter))["cells"]
+            if list(map(substance, cells)) != list(map(substance, master.notebook["cells"])):
+                updated.append(chapter)
+    return updated
+
+
+def write_handouts(course: Course) -> None:
+    """A zip for each assignment, and one of all that has been released."""
+    zips = {course.folder / HANDOUT: course.handed_out}
+    for assignment in course.settings.declared:
+        if {*assignment.chapters} <= {*course.handed_out}:
+            zips[course.folder / HANDOUTS / f"{assignment.filename}.zip"] = assignment.chapters
+    for path, chapters in zips.items():
+        # Side by side, so that a chapter finds the answers in the earlier ones.
+        files = {f"{chapter}.ipynb": course.chapters.released(chapter) for chapter in chapters}
+        files |= {
+            name: file for chapter in chapters for name, file in course.chapters.data(chapter)
+        }
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for name, file in files.items():
+                archive.write(file, name)
+        write_if_changed(path, buffer.getvalue())

@@ -1,0 +1,143 @@
+"""Moodle. Names follow mod/assign/classes/downloader.php, and the worksheet gradingtable.php.
+
+A participant's id belongs to one assignment. A group's hand-in has the group's id in its place.
+"""
+
+import re
+import unicodedata
+
+from click import ClickException
+
+from gptcourse.grading.archives import File
+from gptcourse.grading.facts import Identity
+from gptcourse.grading.lms.system import (
+    Column,
+    Known,
+    Origin,
+    Origins,
+    Sheet,
+    System,
+    first_match,
+)
+from gptcourse.grading.masters import digest
+from gptcourse.grading.names import as_id, plain
+from gptcourse.grading.roster import row_identity
+from gptcourse.grading.sheets import Table, read_number
+
+NAME = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<file>.*)")
+PARTICIPANT = re.compile(r"\s*(\D{2,}?)\s*(\d+)\s*")
+
+
+def sender(name: str, participant: str) -> Identity:
+    name = unicodedata.normalize("NFC", name)
+    key = f"{participant} {plain(name)}"
+    return Identity("moodle", key, name, name, {"participant": participant})
+
+
+def origins(files: list[File], known: Known) -> Origins:
+    found: Origins = {}
+    for file in files:
+        if matched := first_match(NAME, file):
+            match, inside = matched
+            found[file] = Origin(sender(match["name"], match["id"] or ""), inside)
+    return found
+
+
+class Worksheet(Sheet):
+    """Its titles are in the site's language, so where they are not English, values tell."""
+
+    system = "Moodle"
+    is_one_assignment = True
+    takes_extra_credit = False
+
+    def __init__(self, table: Table, top: int, identifier: int) -> None:
+        super().__init__(table, top)
+        self.identifier = identifier
+        self.students = [row for row in self.body if PARTICIPANT.fullmatch(row[identifier])]
+        self.maximum = self._titled("maximumgrade", "scale") or self._constant_column()
+        self.grade = self._titled("grade") or (self.maximum or 1) - 1
+        if self.maximum and (mark := re.search("[.,]", self.students[0][self.maximum])):
+            self.decimal = mark[0]
+
+    def _titled(self, *titles: str) -> int | None:
+        return next((i for i, title in enumerate(self.titles) if title in titles), None)
+
+    def _values(self, column: int) -> set[str]:
+        return {row[column].strip() for row in self.students}
+
+    def _constant_column(self) -> int | None:
+        """The maximum grade, or a scale, which is listed an item to a line."""
+        for column in range(len(self.header) - 1, 1, -1):
+            value, *others = self._values(column)
+            if not others and (read_number(value) or "\n" in value):
+                return column
+        return None
+
+    def people(self) -> list[tuple[Identity, list[str]]]:
+        titles = list(self.titles)
+        titles[self.identifier] = ""
+        if "identifier" not in self.titles:
+            named = [i for i in range(1, self.grade) if any("@" in v for v in self._values(i))]
+            titles[1] = "fullname" if self.grade > 2 else ""  # Blind marking leaves it out.
+            for column in named[:1]:
+                titles[column] = "email"
+        found = []
+        for row in self.students:
+            match = PARTICIPANT.fullmatch(row[self.identifier])
+            assert match
+            who = row_identity("moodle-sheet", titles, row) or Identity("moodle-sheet", "", "")
+            who.ids["participant"], who.ids["anonym"] = as_id(match[2]), plain(match[1])
+            who.key = f"{who.ids['participant']} {plain(who.name)}"
+            who.label = who.name or who.label or f"{match[1]} {match[2]}"
+            found.append((who, row))
+        sheet = digest(sorted(who.key for who, _ in found))
+        for who, _ in found:
+            who.sheet = sheet
+        return found
+
+    def times(self) -> dict[str, str]:
+        """When each participant last changed their submission, as the worksheet writes it."""
+        after = range((self.maximum or 0) + 1, len(self.header))
+        dated = [i for i in after if any(re.search(r"\d:\d\d", v) for v in self._values(i))]
+        column = self._titled("lastmodifiedsubmission")
+        if column is None and "identifier" not in self.titles and dated:
+            column = dated[0]
+        return {who.ref: row[column].strip() for who, row in self.people() if column is not None}
+
+    def columns(self) -> list[Column]:
+        assert self.maximum
+        values = self._values(self.maximum)
+        stated = self.students[0][self.maximum].strip()
+        if self.titles[self.maximum] == "scale" or "\n" in stated:
+            items = ", ".join(stated.splitlines())
+            raise ClickException(
+                f"{self.path} is graded on a scale ({items}), and points cannot go into one. In "
+                "the assignment's settings choose Grade > Type > Point, and download it again."
+            )
+        points = {read_number(value, self.decimal) for value in values}
+        refusal = "" if len(points) == 1 and all(points) else f"is out of {sorted(values)[:3]}"
+        return [Column(self.grade, self.header[self.grade], points.pop(), refusal)]
+
+    def refusal(self, row: list[str]) -> str:
+        column = self._titled("gradecanbechanged")
+        is_locked = column is not None and plain(row[column]) == "no"
+        return "Moodle has locked this grade, or it is overridden in its gradebook" * is_locked
+
+
+def sheet(table: Table) -> Sheet | None:
+    for top, (header, first) in enumerate(zip(table.rows[:20], table.rows[1:], strict=False)):
+        titles = list(map(plain, header))
+        column = titles.index("identifier") if "identifier" in titles else 0
+        is_another = "identifier" not in titles and (
+            {"student", "lastname", "orgdefinedid", "endoflineindicator"} & set(titles)
+            or any("]" in title for title in header)
+        )
+        if sum(map(bool, titles)) < 3 or is_another or column >= len(first):
+            continue
+        if PARTICIPANT.fullmatch(first[column]) and not PARTICIPANT.fullmatch(header[column]):
+            worksheet = Worksheet(table, top, column)
+            return worksheet if worksheet.maximum else None
+    return None
+
+
+SYSTEM = System("Moodle", origins, sheet)

@@ -1,0 +1,117 @@
+"""What every system must offer: whose each file of its download is, and its gradebook's form."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gptcourse.grading.archives import File
+from gptcourse.grading.facts import Flag, Identity
+from gptcourse.grading.names import plain
+from gptcourse.grading.roster import row_identity
+from gptcourse.grading.sheets import Table, number
+
+
+@dataclass
+class Origin:
+    """What a download says of one of its files."""
+
+    sender: Identity
+    inside: tuple[str, ...]  # Its path, as the student named it.
+    time: str = ""
+    upload: int = 0
+    late: bool = False
+    members: list[Identity] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
+    is_guessed: bool = False
+    unreadable: str = ""  # Why it cannot be a notebook, if its name tells.
+
+
+@dataclass
+class Known:
+    """What the course knows already, with which to settle a name that has two readings."""
+
+    people: list[Identity] = field(default_factory=list)
+    files: list[tuple[Identity, str]] = field(default_factory=list)  # Each with who sent it.
+    titles: list[str] = field(default_factory=list)  # Of assignments.
+    chapters: Sequence[str] = ()
+
+    def names_by_id(self, kind: str) -> dict[str, str]:
+        return {p.ids[k]: p.name for p in self.people for k in ("any", kind) if k in p.ids}
+
+
+# For each file that a system recognises: whose it is, or what it is if it is nobody's.
+Origins = dict[File, Origin | str]
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    title: str  # Without what the LMS adds to it.
+    points: float | None = None  # None if it does not say.
+    refusal: str = ""  # Why points cannot go into it.
+    advice: str = ""
+
+
+class Sheet:
+    """An LMS's export of its gradebook, in which cells are filled."""
+
+    system = ""
+    id_column = ""  # The kind of id that its column "ID" holds.
+    blanks: tuple[str, ...] = ("", "-")
+    is_one_assignment = False
+    takes_extra_credit = True
+
+    def __init__(self, table: Table, top: int) -> None:
+        self.path, self.delimiter = table.path, table.delimiter
+        self.header, *self.body = table.rows[top:]
+        for row in self.body:
+            row += [""] * (len(self.header) - len(row))
+        self.titles = list(map(plain, self.header))
+        self.decimal = "," if self.delimiter == ";" else "."
+
+    def people(self) -> list[tuple[Identity, list[str]]]:
+        """Each student, with their row."""
+        source = f"{self.system.lower()}-sheet"
+        found = [(row_identity(source, self.titles, row, self.id_column), row) for row in self.body]
+        return [(who, row) for who, row in found if who]
+
+    def columns(self) -> list[Column]:
+        raise NotImplementedError
+
+    def add_column(self, title: str, points: float) -> Column:
+        raise NotImplementedError
+
+    def refusal(self, row: list[str]) -> str:
+        """Why the LMS would not take a grade for this row, if it would not."""
+        return ""
+
+    def score(self, value: float) -> str:
+        return number(value).replace(".", self.decimal)
+
+    def _insert(self, index: int, heading: str) -> None:
+        self.header.insert(index, heading)
+        self.titles.insert(index, plain(heading))
+        for row in self.body:
+            row.insert(index, "")
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    origins: Callable[[list[File], Known], Origins]
+    sheet: Callable[[Table], Sheet | None] = lambda table: None
+
+
+def first_match(
+    pattern: re.Pattern[str], file: File
+) -> tuple[re.Match[str], tuple[str, ...]] | None:
+    """The outermost part of a file's path that fits a pattern, and the student's own path."""
+    for depth, part in enumerate(file.parts):
+        if match := pattern.fullmatch(part):
+            return match, file.parts[depth + 1 :] or (match["file"] or "",)
+    return None
+
+
+def header_row(table: Table, fits: Callable[[set[str]], object]) -> int | None:
+    """Which row holds the titles. People put a line or two of their own above it."""
+    return next((i for i, row in enumerate(table.rows[:20]) if fits(set(map(plain, row)))), None)

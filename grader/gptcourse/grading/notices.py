@@ -1,0 +1,115 @@
+"""What an instructor should know about the class as a whole, beyond any one grade."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from click import ClickException
+
+from gptcourse.grading.classlist import ClassList
+from gptcourse.grading.course import Course
+from gptcourse.grading.filling import no_row
+from gptcourse.grading.people import People
+from gptcourse.grading.scores import Standing
+from gptcourse.settings import SETTINGS, line_to_add, quoted
+
+WIDEST_OFFSET = timedelta(hours=14)
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def notices(
+    course: Course, people: People, standings: list[Standing], roster: ClassList | None
+) -> Iterator[str]:
+    for path in course.ledger.damaged:
+        yield f"{path} is damaged, and left out. Restore it, or grade its download again."
+    yield from _edits(course)
+    yield from _who(people, standings, roster)
+    yield from _groups(course, standings)
+    yield from _times(course, standings)
+
+
+def _edits(course: Course) -> Iterator[str]:
+    chapters = course.chapters
+    for chapter, layout in course.layouts.items():
+        source, released = chapters.source(chapter), chapters.released(chapter)
+        try:
+            if chapter in chapters.fallen_back:
+                raise ClickException(chapters.fallen_back[chapter])
+            is_newer = source.exists() and source.stat().st_mtime > released.stat().st_mtime
+            if is_newer and chapters.is_edited(chapter, layout):
+                command = f"release --chapters {chapter[:2]}"
+                yield f"Your edits to {source} do not count until you run `{command}`."
+        except ClickException as refusal:
+            yield f"{refusal.message} The grades go by the edition that was last released."
+
+
+def _who(people: People, standings: list[Standing], roster: ClassList | None) -> Iterator[str]:
+    listed = {people.of(who) for who in roster.people} if roster else set()
+    senders = list(dict.fromkeys(each.person for each in standings if each.attempt))
+    for person in senders:
+        if roster and person not in listed:
+            yield f"{person.label}, on the roster, {no_row(person)}."
+            continue
+        others = [other for other in person.may_be if other in senders]
+        is_said_of_the_other = len(others) == 1 and (
+            len(others[0].may_be) > 1 or others[0].label < person.label
+        )
+        if others and not is_said_of_the_other:
+            fix = line_to_add("same", person.label, quoted(others[0].label))
+            names = " or ".join(other.label for other in others[:4])
+            yield f"{person.label} may be {names}, and is kept apart. To join the first, {fix}."
+
+
+def _groups(course: Course, standings: list[Standing]) -> Iterator[str]:
+    """A roster's groups may be tutorial groups, so a hand-in in one name is that person's alone."""
+    statuses = defaultdict(set)
+    for each in standings:
+        if not (each.attempt and each.attempt.members):
+            for group in each.person.groups:
+                statuses[course.settings.assignment_of(each.chapter).name, group].add(
+                    (each.person, bool(each.attempt))
+                )
+    alone, together = defaultdict(list), set()
+    for (name, group), members in statuses.items():
+        senders = {person for person, has_work in members if has_work}
+        if len(senders) == 1 < len({person for person, _ in members}):
+            alone[name].append(group)
+        elif len(senders) > 1:
+            together.add(name)
+    for name in sorted(alone.keys() - together):
+        yield (
+            f"In {some(alone[name])}, one member handed in {name}. If it is group work, put "
+            f"`groups = true` under [assignments.{quoted(name)}] in {SETTINGS}."
+        )
+
+
+def _times(course: Course, standings: list[Standing]) -> Iterator[str]:
+    undated, close, outdated = [], [], []
+    for each in standings:
+        due, time = each.layout and each.layout.due, each.lateness.time
+        if time and each.lateness.is_late and each.attempt and each.attempt.listed_times:
+            last = max(attempt.modified for attempt in each.attempts)
+            outdated += [each.person.label] * (0 < last < (time - WIDEST_OFFSET).timestamp())
+        if due and time and abs(time - due) <= WIDEST_OFFSET:
+            close.append(each.person.label)
+        elif due and not time and each.attempt and each.attempt.sender.source != "canvas":
+            undated.append(each.person.label)
+    if outdated:
+        yield (
+            "Moodle's worksheet has these as late, but at a time after your download was made: "
+            f"{some(sorted({*outdated}))}. Download the submissions again, and grade them."
+        )
+    if undated:
+        yield (
+            f"Nothing says when these handed in, so they count as on time: "
+            f"{some(sorted({*undated}))}. Moodle's times come with its worksheet, and a folder's "
+            "from timestamp.txt."
+        )
+    if close and not course.settings.has_zone:
+        yield (
+            f"Times were read as UTC, and these handed in close to a due date: "
+            f'{some(sorted({*close}))}. Set `time_zone = "..."` in {SETTINGS}.'
+        )

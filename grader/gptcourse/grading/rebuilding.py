@@ -1,0 +1,52 @@
+"""The notebook that formgrader shows: the master, with a student's work and results in place."""
+
+from gptcourse.grading.markup import inert
+from gptcourse.grading.masters import grade_id, grading
+from gptcourse.grading.repair import Repaired
+from gptcourse.grading.written import Prose, Written
+from gptcourse.running.job import Result
+from gptcourse.stamps import Cell, Notebook
+
+
+def graded_notebook(work: Repaired, result: Result, points: dict[str, float]) -> Notebook:
+    def with_code(cell: Cell, index: int) -> Cell:
+        text = result.outputs.get(index)
+        outputs = [{"output_type": "stream", "name": "stdout", "text": text}] if text else []
+        return cell | {"source": work.code[index], "outputs": outputs}
+
+    def own_cells(place: int) -> list[Cell]:
+        made: list[Cell] = []
+        for item in work.own[place]:
+            cell: Cell = {"id": f"own-{place + 1}-{len(made)}", "metadata": {}}
+            if isinstance(item, Prose):
+                made.append(cell | {"cell_type": "markdown", "source": inert(item)})
+            elif item not in work.answers.values():
+                made.append(with_code(cell | {"cell_type": "code", "execution_count": None}, item))
+        return made
+
+    cells = own_cells(-1)
+    for place, cell in enumerate(work.master.notebook["cells"]):
+        name = grade_id(cell)
+        if name in points:
+            worth = {"nbgrader": grading(cell) | {"points": points[name]}}
+            cell = cell | {"metadata": cell["metadata"] | worth}
+        if name in work.answers:
+            cell = with_code(cell, work.answers[name])
+        elif name in work.written:
+            cell = cell | {"source": inert(_with_its_question(work.written[name]))}
+        elif verdict := result.verdicts.get(name):
+            shown = {"output_type": "stream", "name": "stdout", "text": verdict.message}
+            failure = {"ename": "CheckFailed", "evalue": "", "traceback": [verdict.message]}
+            cell = cell | {
+                "outputs": [shown if verdict.passed else {"output_type": "error"} | failure]
+            }
+        cells += [cell, *own_cells(place)]
+    return work.master.notebook | {"cells": cells}
+
+
+def _with_its_question(answer: Written) -> Prose:
+    if not answer.old_question:
+        return answer
+    quoted = answer.old_question.replace("\n", "\n> ")
+    asked = f"> **This student's copy has an earlier wording of the question:** {quoted}"
+    return Prose(f"{asked}\n\n{answer.text}", answer.pictures)

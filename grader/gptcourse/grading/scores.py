@@ -1,0 +1,282 @@
+"""Every grade, computed from the ledger's facts and today's points. Nothing here is stored."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from gptcourse.grading.choosing import Choice, came_together, choose, is_ignored, outcome, to_ignore
+from gptcourse.grading.facts import Attempt, Entry, Flag
+from gptcourse.grading.gradebook import Layout, Question
+from gptcourse.grading.lateness import Lateness, lateness
+from gptcourse.grading.ledger import Ledger
+from gptcourse.grading.people import People, Person
+from gptcourse.grading.sheets import number
+from gptcourse.settings import SETTINGS, Settings, quoted
+
+IN_FORMGRADER = "in formgrader, mark it again or press Resolve"
+
+
+@dataclass
+class Line:
+    """One graded cell of one student's chapter."""
+
+    question: Question
+    automatic: float | None = None
+    by_hand: float | None = None
+    extra: float | None = None
+    is_stale: bool = False  # The mark by hand was given to another answer, or out of other points.
+
+    @property
+    def score(self) -> float | None:
+        score = self.automatic if self.by_hand is None else self.by_hand
+        return None if score is None else score + (self.extra or 0)
+
+
+@dataclass
+class Standing:
+    """One person's result on one chapter."""
+
+    person: Person
+    chapter: str
+    layout: Layout | None = None
+    attempt: Attempt | None = None
+    attempts: list[Attempt] = field(default_factory=list)  # All of theirs, counting or not.
+    lines: list[Line] = field(default_factory=list)
+    comments: dict[str, str] = field(default_factory=dict)
+    marked: int = 0  # The ledger's clock at the latest mark by hand.
+    extension: float | None = None  # nbgrader's own, in seconds.
+    lateness: Lateness = field(default_factory=Lateness)
+    share_lost: float | None = 0
+    flags: list[Flag] = field(default_factory=list)
+    repairs: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # Worth telling, but changing no status.
+    fix: str = ""  # What would get an unreadable hand-in a grade.
+
+    @property
+    def status(self) -> str:
+        if self.attempt is None or self.attempt.unreadable:
+            return "unreadable" if self.attempt else "missing"
+        return "flagged" if self.flags else "repaired" if self.repairs else "graded"
+
+    def score(self, by_a_person: bool) -> float | None:
+        scores = [line.score for line in self.lines if line.question.by_a_person == by_a_person]
+        is_known = self.lines and None not in scores and (scores or self.status != "unreadable")
+        return sum(filter(None, scores)) if is_known else None
+
+    @property
+    def earned(self) -> float | None:
+        scores = [line.score for line in self.lines]
+        return sum(filter(None, scores)) if scores and None not in scores else None
+
+    @property
+    def penalty(self) -> float | None:
+        if self.share_lost == 0:
+            return 0
+        earned = self.earned
+        return None if earned is None or self.share_lost is None else earned * self.share_lost
+
+    @property
+    def total(self) -> float | None:
+        earned, penalty = self.earned, self.penalty
+        return None if earned is None or penalty is None else earned - penalty
+
+    @property
+    def to_mark(self) -> int:
+        waiting = sum(line.question.by_a_person and line.score is None for line in self.lines)
+        return 0 if self.status == "unreadable" else waiting
+
+    @property
+    def notes(self) -> list[str]:
+        """What the student may be told."""
+        attempt = self.attempt
+        reason = [f"{attempt.file}: {attempt.unreadable}"] if attempt and attempt.unreadable else []
+        return [*reason, *(flag.text for flag in self.flags), *self.repairs, *self.remarks]
+
+    @property
+    def fixes(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.fix, *(flag.fix for flag in self.flags)])))
+
+
+@dataclass
+class Grades:
+    standings: list[Standing]
+    removed: set[Person]  # Taken out of the gradebook altogether.
+    problems: list[str]
+
+
+def compute(
+    ledger: Ledger, people: People, layouts: dict[str, Layout], settings: Settings
+) -> Grades:
+    attempts: dict[Person, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
+    removed = set()
+    for record in ledger.records.values():
+        for attempt in record.attempts:
+            for person in people.credited_with(attempt):
+                if not person.refs.isdisjoint(record.removed):
+                    removed.add(person)
+                elif not is_ignored(attempt, settings):
+                    attempts[person][attempt.chapter].append(attempt)
+    extensions, problems = _declared_extensions(people, settings)
+    standings = []
+    for person, chapters in attempts.items():
+        for chapter, own in chapters.items():
+            standing = Standing(person, chapter, layouts.get(chapter), attempts=own)
+            if chapter or not _is_made_good(own, chapters):
+                entries = _entries(standing, ledger)
+                _fill_in(standing, entries, extensions.get((person, chapter), 0), settings)
+                standings.append(standing)
+    return Grades(standings, removed - attempts.keys(), people.problems + problems)
+
+
+def _declared_extensions(
+    people: People, settings: Settings
+) -> tuple[dict[tuple[Person, str], float], list[str]]:
+    found: dict[tuple[Person, str], float] = {}
+    problems = []
+    for assignment in settings.declared:
+        for student, days in assignment.extensions.items():
+            if len(meant := people.called(student)) == 1:
+                found |= {(meant[0], chapter): days for chapter in assignment.chapters}
+            else:
+                fits = ", ".join(person.label for person in meant) or "nobody yet"
+                problems.append(f"The extension for {quoted(student)} in {SETTINGS} fits {fits}.")
+    return found, problems
+
+
+def _is_made_good(unknown: list[Attempt], chapters: dict[str, list[Attempt]]) -> bool:
+    """Whether notebooks have come for what unreadable files of no known chapter stood in for."""
+    readable = {c for c, attempts in chapters.items() if any(a.reading for a in attempts)}
+    return all(readable & {*a.chapters} if a.chapters else readable for a in unknown)
+
+
+def _entries(standing: Standing, ledger: Ledger) -> list[Entry]:
+    """What people have entered on this person's work, or on a group-mate's copy of it."""
+    ids, refs = {attempt.id for attempt in standing.attempts}, standing.person.refs
+    records = [ledger.records.get((ref, standing.chapter)) for ref in {*refs, *_senders(standing)}]
+    found = [
+        entry
+        for record in filter(None, records)
+        for entry in record.entries
+        if entry.attempt in ids or not refs.isdisjoint(entry.student)
+    ]
+    return sorted(found, key=lambda entry: (entry.clock, entry.student))
+
+
+def _senders(standing: Standing) -> set[str]:
+    return {attempt.sender.ref for attempt in standing.attempts}
+
+
+def _latest(entries: list[Entry], person: Person) -> Entry | None:
+    """A person's own latest entry. A group's member who has none follows the first one marked."""
+    own = [entry for entry in entries if not person.refs.isdisjoint(entry.student)]
+    followed = [entry for entry in entries if {*entry.student} & {*entries[0].student}]
+    return (own or followed or [None])[-1]  # type: ignore[list-item]
+
+
+def _fill_in(standing: Standing, entries: list[Entry], days: float, settings: Settings) -> None:
+    choice = choose(standing.attempts, settings)
+    attempt = standing.attempt = choice.attempt
+    person, layout = standing.person, standing.layout
+    by_kind: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        by_kind[entry.kind, entry.cell].append(entry)
+    for (kind, cell), each in by_kind.items():
+        latest = _latest(each, person)
+        if latest and kind == "comment" and latest.text:
+            standing.comments[cell] = latest.text
+        elif latest and kind == "extension":
+            standing.extension = latest.value
+    standing.marked = max((entry.clock for entry in entries if entry.kind == "mark"), default=0)
+    extension = max(timedelta(seconds=standing.extension or 0), timedelta(days=days))
+    due = layout.due if layout else None
+    standing.lateness = late = lateness(choice, due, extension, settings)
+    if settings.share_per_day:
+        standing.share_lost = (
+            None if late.days is None else min(1, late.days * settings.share_per_day)
+        )
+    for question in layout.questions.values() if layout else ():
+        standing.lines.append(_line(standing, question, by_kind["mark", question.name]))
+    if attempt.unreadable:
+        standing.remarks, standing.flags = choice.notes or attempt.notes, []
+        standing.fix = "".join(flag.fix for flag in choice.flags)
+        return
+    assert attempt.reading and attempt.result
+    found = [Flag(text) for text in attempt.reading.flags + attempt.result.flags]
+    flags = [*attempt.flags, *choice.flags, *found, *late.flags]
+    copies = {copy.id for copy in choice.copies}
+    marked = {e.cell for e in entries if e.kind == "mark" and e.attempt in copies}
+    looked_at = {e.text for e in entries if e.kind == "looked" and e.attempt in copies}
+    for name in attempt.reading.reworded:
+        flag = Flag(
+            "the written answer is to an earlier wording of the question", "mark it as asked"
+        )
+        flags.append(flag)
+        looked_at |= {flag.text} if name in marked else set()
+    if not choice.flags and (change := _replacement(choice, standing, extension, settings)):
+        flags.append(change)
+        looked_at |= {change.text} if marked else set()
+    for flag in dict.fromkeys(flags):
+        if flag.text in looked_at:
+            standing.remarks.append(flag.text)
+        else:
+            standing.flags.append(flag)
+    standing.repairs = list(
+        dict.fromkeys(attempt.notes + attempt.reading.notes + attempt.result.notes)
+    )
+
+
+def _replacement(
+    choice: Choice, standing: Standing, extension: timedelta, settings: Settings
+) -> Flag | None:
+    """With no assignment named, a resubmission cannot be told from next week's hand-in."""
+    attempt, due = choice.attempt, standing.layout.due if standing.layout else None
+    if not choice.earlier or any(
+        name for copy in choice.copies for name in copy.downloads.values()
+    ):
+        return None
+    before = choice.earlier[-1]
+    was_late = lateness(Choice(before), due, extension, settings).is_late
+    is_same = outcome(before) == outcome(attempt) and was_late == standing.lateness.is_late
+    if is_same or any(came_together(before, copy) for copy in choice.copies):
+        return None
+    return Flag(
+        f"the grade has changed: {attempt.file} replaced an earlier hand-in",
+        f"if it was not meant to, {to_ignore(min(attempt.downloads, default=attempt.id))}, "
+        "and grade that download again with --assignment",
+    )
+
+
+def _line(standing: Standing, question: Question, marks: list[Entry]) -> Line:
+    attempt, line, name = standing.attempt, Line(question), question.name
+    assert attempt
+    if attempt.reading and question.by_a_person:
+        line.automatic = None if question.is_task or name in attempt.reading.written else 0
+    elif attempt.result and (verdict := attempt.result.verdicts.get(name)):
+        line.automatic = verdict.earned(question.points)
+        if (verdict.points or 0) > question.points > 0 and not marks:
+            text = (
+                f"the test {name} gave {number(verdict.points)} of {number(question.points)} points"
+            )
+            standing.flags.append(Flag(text, "mend the test or its points, or mark it by hand"))
+    for_this_answer = [mark for mark in marks if mark.answer == attempt.answer(name)]
+    mark = _latest(for_this_answer or marks, standing.person)
+    if mark is None or (mark.value is None and not mark.extra):
+        return line
+    line.extra = mark.extra
+    given = f"{name} was marked {number(mark.value)} of {number(mark.points)}"
+    if mark.value is not None and (mark.points or not question.points):
+        share = min(max(mark.value / (mark.points or 1), 0), 1)
+        is_as_given = mark.points == question.points and 0 <= mark.value <= mark.points
+        line.by_hand = mark.value if is_as_given else round(share * question.points, 6)
+        if not is_as_given:
+            now = f"{number(line.by_hand)} of {number(question.points)}"
+            standing.remarks.append(f"{given}, which counts as {now}")
+    if not for_this_answer and attempt.reading:
+        line.is_stale = True
+        what = "the written answer" if question.by_a_person else f"the answer to {name}"
+        standing.flags.append(Flag(f"{what} has changed since it was marked", IN_FORMGRADER, True))
+    elif mark.other_points is not None:
+        line.is_stale = True
+        text = f"{given}, or of {number(mark.other_points)}: the points changed at about that time"
+        standing.flags.append(Flag(text, IN_FORMGRADER, holds=True))
+    return line

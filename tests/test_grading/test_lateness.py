@@ -1,0 +1,181 @@
+"""Due dates, extensions, the time zone and the late policy."""
+
+from datetime import datetime
+
+import pytest
+from click import ClickException
+
+from terms import TWO, perfect, weak
+
+pytestmark = pytest.mark.heavy
+
+FILE = f"{TWO}.ipynb"
+CANVAS = "Student,ID,Week 2\n Points Possible,,9\nAnn Doe,101,\n"
+
+
+@pytest.fixture
+def term(term):
+    """Due at 23:59 on 1 March in New York, which is 04:59 on the 2nd in UTC."""
+    term.declare('time_zone = "America/New_York"')
+    assert "Due 2026-03-01 23:59:00, America/New_York." in term.release(
+        "02", "Week 2", "2026-03-01 23:59"
+    )
+    return term
+
+
+def stamped(time, content=None, student="ann"):
+    return {f"{student}/{TWO}/{FILE}": content or perfect(), f"{student}/{TWO}/timestamp.txt": time}
+
+
+def worksheet(*times):
+    rows = [f'Participant {11 + n},S{n} Doe,,9,"{time}",-' for n, time in enumerate(times)]
+    header = (
+        "Identifier,Full name,Grade,Maximum Grade,Last modified (submission),Last modified (grade)"
+    )
+    return "\n".join([header, *rows])
+
+
+def moodle(number, content):
+    return {f"S{number} Doe_{11 + number}_assignsubmission_file/{FILE}": content}
+
+
+def test_the_due_date_is_nbgraders_own_and_follows_the_zone(term):
+    with term.nbgrader() as book:
+        assert book.find_assignment(TWO).duedate == datetime(2026, 3, 2, 4, 59)
+    settings = term.course / "course.toml"
+    settings.write_text(settings.read_text().replace('"America/New_York"\n#', '"Asia/Tokyo"\n#', 1))
+    term.grade(stamped("2026-03-01 15:00:00 UTC"))
+    assert term.row("ann", "late", "submitted") == ("late", "2026-03-02T00:00:00")
+    with term.nbgrader() as book:
+        book.update_or_create_assignment(TWO, duedate="2026-03-09 00:00:00 UTC")
+    summary = term.grade()
+    assert term.row("ann", "late") == ("",) and "as was set in nbgrader" in summary
+    assert "7 of 9, late -> 7 of 9" in summary
+
+
+@pytest.mark.parametrize(
+    ("time", "late"),
+    [
+        ("2026-03-01 23:58:00.000000 -0500", ""),
+        ("2026-03-02 00:00:00.000000 -0500", "late"),
+        ("2026-03-02 04:58:00.000000 UTC", ""),
+        ("2026-03-02 04:58:00", ""),
+        ("2026-03-02 06:00:00.000000 +0100", "late"),
+        ("2026-03-01 21:00:00.000000 America/Los_Angeles", "late"),
+        ("2026-03-01T23:58:00-05:00", ""),
+    ],
+)
+def test_nbgraders_timestamps(term, time, late):
+    term.grade(stamped(time))
+    assert term.row("ann", "late", "status") == (late, "graded")
+
+
+def test_a_timestamp_that_cannot_be_read_is_flagged(term):
+    assert "count as on time: ann" in term.grade(stamped("soon"))
+    assert term.row("ann", "status") == ("flagged",)
+
+
+def test_blackboards_times_are_the_courses_own(term):
+    times = {"ann": "2026-03-01-23-58-00", "bo": "2026-03-02-00-30-00"}
+    term.grade({f"HW_{who}_attempt_{time}_{FILE}": perfect() for who, time in times.items()})
+    assert term.column("late") == {"ann": "", "bo": "late"}
+
+
+def test_an_extension_granted_in_nbgrader_or_in_course_toml(term):
+    term.grade(
+        stamped("2026-03-03 12:00:00 UTC") | stamped("2026-03-03 12:00:00 UTC", student="bo")
+    )
+    assert term.column("days_late") == {"ann": "2", "bo": "2"}
+    with term.nbgrader() as book:
+        book.grant_extension(TWO, "ann", days=2)
+    term.declare(under='assignments."Week 2"', line="extensions = { bo = 1, nobody = 3 }")
+    assert 'extension for "nobody" in course.toml fits nobody' in term.grade()
+    assert term.column("days_late") == {"ann": "", "bo": "1"}
+    term.grade(stamped("2026-03-03 13:00:00 UTC", weak()))
+    assert term.row("ann", "total", "late") == ("4", "")
+
+
+def test_the_late_policy_has_its_own_column(term):
+    times = ["02 05:10", "02 05:20", "03 05:00", "30 00:00"]
+    files = [stamped(f"2026-03-{time}:00 UTC", student=str(n)) for n, time in enumerate(times)]
+    term.grade({name: content for each in files for name, content in each.items()})
+    assert {*term.column("late_penalty").values()} == {""}
+    term.declare(under="late", line="grace_minutes = 15\nshare_per_day = 0.1")
+    assert "late policy changed" in term.grade()
+    assert list(term.column("late_penalty").values()) == ["0", "0.7", "1.4", "7"]
+    assert list(term.column().values()) == ["7", "6.3", "5.6", "0"]
+    assert {*term.column("auto_score").values()} == {"7"}
+    assert "Late by 2 days" in (term.course / "feedback" / "2.html").read_text("utf-8")
+
+
+def test_no_penalty_is_guessed_where_canvas_gives_no_time(term):
+    term.declare(under="late", line="share_per_day = 0.5")
+    summary = term.grade({f"doeann_LATE_101_7001_{FILE}": perfect()}, lms=CANVAS)
+    assert (
+        term.row("doeann_101", "total", "status") == ("", "flagged")
+        and term.filled("Week 2")[1] == ""
+    )
+    term.follow(summary)
+    term.grade(lms=CANVAS)
+    assert term.filled("Week 2")[1] == "3.5"
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("Sunday, 1 March 2026, 11:58 PM", "Monday, 2 March 2026, 12:01 AM"),
+        ("Sunday, March 1, 2026, 11:58 PM", "Monday, March 2, 2026, 12:01 AM"),
+        ("Sonntag, 1. März 2026, 23:58", "Montag, 2. März 2026, 00:01"),
+        ("2026-03-01 23:58", "3/13/2026 0:01"),
+    ],
+)
+def test_moodles_times_come_from_its_worksheet(term, times):
+    assert "Moodle's times come with its worksheet" in term.grade(
+        moodle(0, perfect()) | moodle(1, weak())
+    )
+    term.grade(lms=worksheet(*times))
+    term.grade()
+    assert term.column("late") == {"S0 Doe": "", "S1 Doe": "late"}
+
+
+def test_a_date_with_two_readings_is_not_taken(term):
+    assert "count as on time: S0 Doe" in term.grade(
+        moodle(0, perfect()), lms=worksheet("3/1/2026 21:05")
+    )
+
+
+def test_a_worksheet_that_is_newer_or_older_than_the_download(term):
+    first, second = worksheet("1 March 2026, 9:00 PM"), worksheet("3 March 2026, 9:00 PM")
+    term.grade(moodle(0, weak()), lms=first, assignment="Week 2")
+    term.grade(lms=second)
+    assert term.row("S0 Doe", "late", "status") == ("", "flagged")
+    term.grade(moodle(0, perfect()), lms=first, assignment="Week 2")
+    assert term.row("S0 Doe", "total", "submitted") == ("7", "")
+    term.grade(lms=second)
+    assert term.row("S0 Doe", "late", "status") == ("late", "graded")
+
+
+def test_with_no_zone_that_is_said_where_it_matters(new_term):
+    assert "set time_zone" in new_term.release("02", due="2026-03-01")
+    assert "read as UTC" not in new_term.grade(stamped("2026-02-20 12:00:00 UTC"))
+    assert "close to a due date: bo" in new_term.grade(
+        stamped("2026-03-02 01:00:00 UTC", student="bo")
+    )
+
+
+@pytest.mark.parametrize(
+    ("top", "under", "line", "told"),
+    [
+        ("timezone = 'UTC'", None, "", 'no setting "timezone"'),
+        ("", "late", "share_per_day = 10", "from 0 to 1"),
+        ("", "handed_in", "time_zone = 'UTC'", "to the top"),
+        ("", "assignments.x", "chapters = [2]", "can be in only one"),
+        ("", "assignments.x", "chapters = ['77']", "no chapter '77'"),
+        ("", "assignments.x", "chapters = [3]\ndue = 'Friday'", "must be a time"),
+        ("", "same", "a b c", "line"),
+    ],
+)
+def test_a_mistake_in_course_toml_is_named(term, top, under, line, told):
+    term.declare(top, under, line)
+    with pytest.raises(ClickException, match=f"course.toml needs mending: .*{told}"):
+        term.grade(stamped("2026-03-01 12:00:00 UTC"))
