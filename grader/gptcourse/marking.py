@@ -1,14 +1,26 @@
 """The marks that a learner's notebook would get, by the same path as `grade`."""
 
+import base64
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from gptcourse.grading.archives import Unreadable, read_file
-from gptcourse.grading.masters import chapter_of
+from gptcourse.grading.masters import Master, chapter_of, is_demonstration
 from gptcourse.grading.opening import open_notebook
 from gptcourse.grading.repair import repair
 from gptcourse.running.job import Limits
 from gptcourse.running.supervising import run_job
 from gptcourse.workspace import master_for
+
+
+def _data_beside(path: Path, master: Master) -> dict[str, str]:
+    """The files of a handout that its code names, which grading would have too."""
+    cells = [cell for cell in master.notebook["cells"] if cell["cell_type"] == "code"]
+    code = "\n".join(cell["source"] for cell in cells if not is_demonstration(cell["source"]))
+    names = set(re.findall(r"""["']((?:[\w -]+/)*[\w -]+\.\w+)["']""", code))
+    found = [name for name in names if (path.parent / name).is_file()]
+    return {name: base64.b64encode(read_file(path.parent / name)).decode() for name in found}
 
 
 def marks(path: Path) -> tuple[bool, list[str]]:
@@ -18,6 +30,7 @@ def marks(path: Path) -> tuple[bool, list[str]]:
     if chapter is None:
         raise Unreadable("the notebook is none of the course's chapters")
     master = master_for(path.parent, chapter, notebook)
+    master = replace(master, files=_data_beside(path, master))
     work = repair(notebook, master)
     result = run_job(work.job(None, Limits(), []))
     earned = {name: v.earned(master.points(name)) for name, v in result.verdicts.items()}

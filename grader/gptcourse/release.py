@@ -60,3 +60,12 @@ def course_config(course: Path) -> Config:
         raise
     except Exception as error:
         raise ClickException(f"{path} fails with {error!r}. Mend it and run again.") from None
+
+
+def release(course: Path, chapters: list[str]) -> list[str]:
+    """For programs that import it from here. Returns the chapters that were added."""
+    from gptcourse.grading import handouts
+
+    new = [name for name in chapters if not (course / "release" / name / f"{name}.ipynb").exists()]
+    handouts.release(course, ",".join(chapters))
+    return new

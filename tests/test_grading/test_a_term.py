@@ -130,7 +130,7 @@ def test_a_mark_given_in_formgrader_survives_a_regrade(tmp_path, grade, chromium
 
 
 def test_a_cell_that_is_slow_to_parse_costs_only_its_own_run(tmp_path, grade):
-    slow = "\n".join(f"what is number {number}?" for number in range(6000))
+    slow = "\n".join(f"why is it {number} so?" for number in range(3000))
     hand_in(tmp_path / "in", "ann", solved(slow))
     grade(hand_in(tmp_path / "in", "bo", solved()), tmp_path / "course")
     rows = grades(tmp_path / "course")

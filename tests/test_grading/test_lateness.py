@@ -179,3 +179,15 @@ def test_a_mistake_in_course_toml_is_named(term, top, under, line, told):
     term.declare(top, under, line)
     with pytest.raises(ClickException, match=f"course.toml needs mending: .*{told}"):
         term.grade(stamped("2026-03-01 12:00:00 UTC"))
+
+
+def test_a_notebook_put_into_submitted_does_not_get_another_files_time(term):
+    term.grade(stamped("2026-03-01 12:00:00 UTC", weak()))
+    folder = term.course / "submitted" / "ann" / TWO
+    (folder / FILE).write_bytes(perfect())
+    term.grade(term.course / "submitted")
+    assert term.row("ann", "total", "submitted") == ("7", "")
+    (folder / "timestamp.txt").write_text("2026-03-05 12:00:00 UTC")
+    term.grade(term.course / "submitted")
+    assert (folder / "timestamp.txt").read_text() == "2026-03-05 12:00:00 UTC"
+    assert term.row("ann", "total", "late") == ("7", "late")

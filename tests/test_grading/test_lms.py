@@ -182,6 +182,13 @@ def test_blackboard_in_another_language_and_its_new_columns(graded):
             "02 Layer norm Points Grade <Numeric MaxPoints:90 Weight:5>",
             "70",
         ),
+        (f"Student,ID,{TWO}\n,,18\nAnn,101,\n", TWO, "14"),
+        (
+            f"USERNAME,{TWO} POINTS GRADE <NUMERIC MAX POINTS:90>,END-OF-LINE INDICATOR\n"
+            "#adoe,,#\n",
+            f"{TWO} POINTS GRADE <NUMERIC MAX POINTS:90>",
+            "70",
+        ),
         ("OrgDefinedId,End-of-Line Indicator\n#101,#\n", f"{TWO} Points Grade", "7"),
     ],
 )

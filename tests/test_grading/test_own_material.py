@@ -266,3 +266,26 @@ def test_what_goes_out_is_current_and_whole(term, monkeypatch):
     for name in ("handout.zip", "handouts/Week 2.zip"):
         assert json.loads(term.handout(TWO, name))["cells"][0]["source"] == ["# My title"]
     assert json.loads(term.handout(THREE))["cells"] == json.loads(blank(THREE))["cells"]
+
+
+def test_assignments_declared_ahead_do_not_go_out(term):
+    term.declare(under='assignments."Week 3"', line='chapters = ["04", "05"]')
+    term.release("02", "Week 2")
+    term.grade({"ann/a.ipynb": perfect(), "ann/b.ipynb": perfect("04_shortcuts")})
+    term.release("02")
+    assert term.handed_out() == [TWO, THREE] and len([*term.course.glob("handouts/*")]) == 1
+    assert "Released 2 chapters" in term.release(assignment="Week 3")
+
+
+def test_a_graded_assignment_does_not_lose_a_chapter_to_a_name_used_twice(term):
+    term.release("02,03", "Week 2")
+    assert f"no longer {THREE}" in term.release("02", "Week 2")
+    term.grade({f"ann/{FILE}": perfect()})
+    with pytest.raises(ClickException, match="Choose another name"):
+        term.release("03", "Week 2")
+
+
+def test_check_has_a_handouts_data(extended, tmp_path):
+    shutil.unpack_archive(extended.course / "handout.zip", tmp_path)
+    (tmp_path / FILE).write_bytes(answering(extended.handout(), guess="guess = 3"))
+    assert "3/4  partly" in invoke("check", tmp_path / FILE).stdout

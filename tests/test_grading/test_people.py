@@ -396,3 +396,31 @@ def test_a_name_that_fits_two_rows_gets_neither(term):
         term.filled(TWO) == ["9", "", "", "", "4"]
         and "Wei Wang, 02_layernorm: left out: may be" in summary
     )
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["ann_02_03_work.ipynb", "bo_02_03_work.ipynb"],
+        ["ann_2026_10010_work.ipynb", "bo_2026_10010_work.ipynb"],
+        ["ann/hw_2026_10010_work.ipynb", "bo/hw_2026_10010_work.ipynb"],
+        ["ann/ann_12345_2026_work.ipynb", "bo/bo_12346_2026_work.ipynb"],
+    ],
+)
+def test_numbers_in_students_own_file_names_are_not_canvass(term, names):
+    summary = term.grade(dict(zip(names, [perfect(), weak()], strict=True)))
+    assert "as plain folders" in summary and list(term.column().values()) == ["7", "4"]
+
+
+def test_a_groups_name_that_holds_part_of_a_participants_is_not_them(term):
+    term.release("02", "Week 2")
+    term.grade(
+        moodle("Lions", 13, perfect()), lms=worksheet((13, "Li Wei", "")), assignment="Week 2"
+    )
+    assert term.filled("Grade") == [""]
+
+
+def test_a_rosters_numbers_that_are_others_canvas_ids_join_nobody(term):
+    files = {f"wangli_1_70001_{FILE}": perfect(), f"wangwei_2_70002_{FILE}": weak()}
+    term.grade(files, "id,name\n1,Wei Wang\n2,Li Wang\n")
+    assert term.column("name") == {"wangli_1": "Li Wang", "wangwei_2": "Wei Wang"}

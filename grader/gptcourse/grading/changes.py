@@ -106,7 +106,6 @@ def _reasons(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 
 def record(course: Path, changes: list[Change]) -> None:
-    """Add to the log. It comes before any grade is written, so a kill hides no change."""
     if changes:
         when = datetime.now().astimezone().isoformat(" ", "seconds")
         rows = [[when, *map(as_text, (c.student, c.chapter, c.old, c.new, c.why))] for c in changes]

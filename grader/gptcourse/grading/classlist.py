@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from click import ClickException
+
 from gptcourse.grading import lms
 from gptcourse.grading.choosing import came_together
 from gptcourse.grading.facts import Attempt, Identity, Memory
@@ -36,7 +38,9 @@ class ClassList:
         # A plain list may have the titles of Canvas or Blackboard, but other ids under them.
         if sheet and (isinstance(sheet, Worksheet) or "sisloginid" in sheet.titles):
             return cls.of(sheet)
-        return cls(without_repeats(listed_in(table)))
+        if people := without_repeats(listed_in(table)):
+            return cls(people)
+        raise ClickException(f"{path} lists nobody under its header row. Is it the right file?")
 
     def groups(self) -> dict[str, list[Identity]]:
         found = defaultdict(list)

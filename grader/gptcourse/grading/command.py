@@ -77,7 +77,8 @@ def grade(
             stack.callback(executor.shutdown, wait=False, cancel_futures=True)
             stack.callback(LAUNCHER.stop)
         private = filter(None, (course, submissions, notebook_root() / "solutions"))
-        _add_chapters(opened, intake)
+        if intake:
+            _add_chapters(opened, intake, named)
         batch = Batch(
             opened.ledger,
             opened.masters,
@@ -143,14 +144,12 @@ def _wanted(course: Course, assignment: Assignment | None) -> Wanted:
     )
 
 
-def _add_chapters(course: Course, intake: Intake | None) -> None:
+def _add_chapters(course: Course, intake: Intake, named: Assignment | None) -> None:
     """Give the gradebook each chapter that has been worked, whether or not it was handed out."""
-    chapters = {handin.attempt.chapter for handin in intake.handins} if intake else set()
-    if new := sorted(chapters - {"", *course.masters}):
-        if course.memory.has_released:
-            course.memory.unreleased += [c for c in new if c not in course.memory.unreleased]
-            course.save()
-        course.load(new)
+    chapters = {handin.attempt.chapter for handin in intake.handins} - {""}
+    set_by_name = named.chapters if named else []
+    if chapters - {*course.masters} or {*set_by_name} - {*course.handed_out}:
+        course.load(chapters, handing_out=set_by_name)
         if not course.memory.has_released:
             write_handouts(course)
 

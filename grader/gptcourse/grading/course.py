@@ -37,12 +37,19 @@ class Course:
     def handed_out(self) -> list[str]:
         return [chapter for chapter in self.masters if chapter not in self.memory.unreleased]
 
-    def load(self, wanted: Collection[str] = ()) -> None:
+    def load(self, wanted: Collection[str] = (), handing_out: Collection[str] = ()) -> None:
         """Read the chapters, having made whole any that is wanted, or that has hand-ins."""
         in_use = {r.chapter for r in self.ledger.records.values() if r.attempts and not r.removed}
         in_use |= {str(stored.get("chapter", "")) for stored in self.ledger.older.values()}
-        in_use |= {chapter for each in self.settings.declared for chapter in each.chapters}
-        self.layouts, self.masters = self.chapters.load({*wanted, *in_use} - {""})
+        known = {*self.memory.unreleased, *self.masters, *in_use, *self.gradebook.layouts()}
+        assignments = map(self.settings.assignment_of, {*wanted, *handing_out, *in_use} - {""})
+        needed = {chapter for assignment in assignments for chapter in assignment.chapters}
+        unasked = needed - known if self.memory.has_released else set()
+        unreleased = sorted({*self.memory.unreleased, *unasked} - {*handing_out})
+        if unreleased != self.memory.unreleased:
+            self.memory.unreleased = unreleased
+            self.save()
+        self.layouts, self.masters = self.chapters.load(needed)
         self._copy_due_dates()
 
     def take_marks(self) -> Contents:

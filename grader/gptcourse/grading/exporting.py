@@ -41,15 +41,12 @@ class Export:
         course, folder, memory = self.course, self.course.folder, self.course.memory
         standings = [*self.grades.standings, *self._missing()]
         standings.sort(key=lambda each: (each.person.label.casefold(), each.chapter))
-        now = changes.snapshot(standings)
-        moved = changes.differences(memory.reported, now)
-        changes.record(folder, moved)
+        moved = self._log_changes(standings)
         maxima = {chapter: layout.maximum() for chapter, layout in course.layouts.items()}
         results.write_grades(folder, standings, course.settings)
         given = [a for a in self._assignments() if {*a.chapters} & {*course.handed_out}]
         results.write_totals(folder, standings, given, maxima)
-        labels = [{key.partition("/")[2] for key in each} for each in (memory.reported, now)]
-        results.write_feedback(folder, standings, course.masters, labels[0] - labels[1])
+        results.write_feedback(folder, standings, course.masters)
         warnings = [*course.warnings, *self.grades.problems]
         warnings += notices(course, self.people, standings, self.roster)
         filling, refusal = None, ""
@@ -72,7 +69,7 @@ class Export:
             lms_summary=lms_summary,
             lms_remarks=remarks,
         )
-        memory.reported = now
+        memory.untold = []
         course.save()
         self._sum_up(standings, moved, warnings)
         self.summary += [line for line in lms_summary if line != refusal] + _remarked(remarks)
@@ -80,6 +77,18 @@ class Export:
         if refusal:
             raise Unfilled(refusal, self.summary)
         return self.summary
+
+    def _log_changes(self, standings: list[Standing]) -> list[changes.Change]:
+        """This comes before any grade is written, so that a kill hides no change."""
+        memory, now = self.course.memory, changes.snapshot(standings)
+        moved = changes.differences(memory.reported, now)
+        changes.record(self.course.folder, moved)
+        before, after = ({key.partition("/")[2] for key in each} for each in (memory.reported, now))
+        results.remove_feedback(self.course.folder, before - after)
+        moved = [*(changes.Change(**each) for each in memory.untold), *moved]
+        memory.reported, memory.untold = now, list(map(vars, moved))
+        self.course.save()
+        return moved
 
     def _assignments(self) -> list[Assignment]:
         """Those of which anything has been handed in."""

@@ -134,4 +134,5 @@ class Memory:
     listed: list[Identity] = field(default_factory=list)  # The rows of LMS files.
     filled: dict[str, list[float]] = field(default_factory=dict)  # What went into each LMS cell.
     inherited: dict[str, list[float]] = field(default_factory=dict)  # Format 1's totals and maxima.
-    reported: dict[str, Any] = field(default_factory=dict)  # Each grade, as last reported.
+    reported: dict[str, Any] = field(default_factory=dict)  # Each grade, as last logged.
+    untold: list[Any] = field(default_factory=list)  # Changes logged by a run that was killed.

@@ -65,6 +65,8 @@ class Filling:
 
     def fill(self, target: Target) -> None:
         column = target.column
+        is_raw = column.points is None and not column.advice
+        advice = "The file does not say what it is out of." if is_raw else column.advice
         maximum = sum(self.maxima[chapter] for chapter in target.chapters)
         out_of = column.points or maximum
         rows = [(self.people.of(who), who, row) for who, row in self.sheet.people()]
@@ -95,7 +97,7 @@ class Filling:
         self.summary.append(
             f"  {'Added' if target.is_new else 'Column'} {quoted(column.title)}, "
             f"out of {number(out_of)}, from {' + '.join(target.chapters)}: "
-            f"{filled} filled, {left_out} not. {column.advice}".rstrip()
+            f"{filled} filled, {left_out} not. {advice}".rstrip()
         )
 
     def _mismatch(self, own: dict[str, Standing], who: Identity, target: Target) -> str:

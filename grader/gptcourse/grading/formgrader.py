@@ -11,7 +11,7 @@ from typing import Any
 
 from nbgrader.coursedir import CourseDirectory
 
-from gptcourse.files import write_if_changed, write_whole
+from gptcourse.files import write_if_absent, write_whole
 from gptcourse.grading.gradebook import (
     COMMENT,
     GRADE,
@@ -44,6 +44,11 @@ def to_be_shown(standing: Standing, ledger: Ledger) -> Shown:
         {line.question.name: attempt.answer(line.question.name) for line in standing.lines},
         {line.question.name: line.question.points for line in standing.lines},
     )
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether a folder in submitted/ is only there to be counted."""
+    return {path.name for path in folder.iterdir()} - {TIMESTAMP} == {OUR_TIMESTAMP}
 
 
 @dataclass
@@ -204,13 +209,16 @@ class Formgrader:
     def _list(self, student: str, chapter: str, time: str) -> None:
         """formgrader's lists count the folders in submitted/, and compare the times there."""
         folder = self._submitted(student, chapter)
+        marker, stamp = folder / OUR_TIMESTAMP, folder / TIMESTAMP
         if not folder.exists():
-            write_whole(folder / OUR_TIMESTAMP, b"")
-        if (folder / OUR_TIMESTAMP).exists():
-            if time:
-                write_if_changed(folder / TIMESTAMP, time.encode())
-            else:
-                (folder / TIMESTAMP).unlink(missing_ok=True)
+            write_whole(marker, b"")
+        elif not _is_ours(folder):
+            return
+        if marker.read_bytes() != time.encode():
+            stamp.unlink(missing_ok=True)
+            write_whole(marker, time.encode())
+        if time:
+            write_if_absent(stamp, time.encode())
 
     def _withdraw(self, student: str, chapter: str, changes: Changes) -> None:
         """Take out what is now somebody else's, or nobody's. Its marks are in the ledger."""
@@ -229,7 +237,7 @@ class Formgrader:
                 self._submitted(student, chapter),
             )
             page.unlink(missing_ok=True)
-            if {path.name for path in listed.glob("*")} - {TIMESTAMP} == {OUR_TIMESTAMP}:
+            if listed.is_dir() and _is_ours(listed):
                 shutil.rmtree(listed)
             for folder in (page.parent, page.parent.parent, listed.parent):
                 with suppress(OSError):

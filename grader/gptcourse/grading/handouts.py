@@ -40,15 +40,23 @@ def release(
         declared = with_assignment(folder, name, chapters, time)
     with open_course(folder, settings) as course:
         before = course.handed_out
+        dropped = (
+            [chapter for chapter in known.chapters if chapter not in chapters] if known else []
+        )
+        if graded := sorted({attempt.chapter for attempt in course.ledger.attempts()} & {*dropped}):
+            raise ClickException(
+                f"{quoted(name or '')} has been graded with {', '.join(graded)} in it. Choose "
+                f"another name, or if you do mean to change it, edit its chapters in {SETTINGS}."
+            )
+        updated = _regenerate_edited(
+            course, [c for c in course.masters if c in {*before, *chapters}]
+        )
         course.memory.has_released = True
-        course.load(chapters)
-        course.memory.unreleased = [c for c in course.memory.unreleased if c not in chapters]
-        updated = _regenerate_edited(course)
+        course.save()
         if declared:
             save_settings(folder, declared)
             course.settings = read_settings(folder)
-        course.save()
-        course.load()
+        course.load(handing_out=chapters)
         for chapter in chapters if time else ():
             course.gradebook.set_due(course.layouts[chapter], instant(time or "", settings.zone))
         write_handouts(course)
@@ -61,7 +69,8 @@ def release(
         if name:
             assignment = course.settings.named(name)
             handout = folder / HANDOUTS / f"{assignment.filename}.zip"
-            summary.append(f"{quoted(name)} is {', '.join(chapters)}.")
+            no_longer = f", and no longer {', '.join(dropped)}" if dropped else ""
+            summary.append(f"{quoted(name)} is {', '.join(chapters)}{no_longer}.")
         if (name or time) and (set_due := course.layouts[chapters[0]].due):
             clock = by_the_clock(set_due, settings.zone).replace("T", " ")
             hint = (
@@ -84,10 +93,10 @@ def _due(text: str | None) -> datetime | None:
         ) from None
 
 
-def _regenerate_edited(course: Course) -> list[str]:
+def _regenerate_edited(course: Course, chapters: list[str]) -> list[str]:
     """Returns the chapters that now differ from what last went out."""
     updated = []
-    for chapter in course.handed_out:
+    for chapter in chapters:
         if chapter in course.chapters.fallen_back:
             raise ClickException(course.chapters.fallen_back[chapter])
         master = course.masters[chapter]

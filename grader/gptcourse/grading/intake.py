@@ -74,13 +74,7 @@ def download_files(source: Path, course: Path) -> list[File]:
 
 def take_in(source: Path, files: list[File], known: Known, wanted: Wanted) -> Intake:
     """Sort every file into a hand-in to grade, or the list of files that are not graded."""
-    ours = {file.parts[:-1] for file in files if file.parts[-1] == folders.OUR_TIMESTAMP}
-    files = [
-        file
-        for file in files
-        if file.parts[:-1] not in ours
-        or file.parts[-1] not in (folders.OUR_TIMESTAMP, folders.TIMESTAMP)
-    ]
+    files = folders.without_our_timestamps(files)
     system, origins = lms.recognise([file for file in files if not file.is_clutter], known)
     intake = Intake(system.name)
     by_sender: dict[str, list[Handin]] = defaultdict(list)

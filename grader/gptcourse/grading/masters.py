@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,11 @@ def defined_names(source: str) -> set[str]:
 
 def is_demonstration(source: str) -> bool:
     return source.lstrip().startswith("%%demo")
+
+
+def wording(question: Cell) -> str:
+    """A question without the prose before it, or its heading, which states the points."""
+    return re.split(r"(?m)^#+ .*$", question["source"])[-1].strip()
 
 
 def tests_in(notebook: Notebook) -> dict[str, str]:
@@ -120,6 +126,21 @@ class Master:
         cells = [cell for each in [self.notebook, *self.earlier] for cell in each["cells"]]
         cells += [c for each in self.solved for c in each["cells"] if c["cell_type"] == "code"]
         return {squeezed(line) for cell in cells for line in cell["source"].splitlines()}
+
+    @cached_property
+    def wordings(self) -> dict[str, list[str]]:
+        """Each written question as it is now, and then as other editions had it."""
+        asked = [
+            (grade_id(answer), wording(question))
+            for notebook in [self.notebook, *self.earlier]
+            for question, answer in pairwise(notebook["cells"])
+            if grading(answer).get("solution") and answer["cell_type"] != "code"
+        ]
+        retired = [text for name, text in asked if name not in self.graded]
+        own = {name: [text for each, text in asked if each == name] for name in self.written}
+        return {
+            name: list(dict.fromkeys([*(texts or [""]), *retired])) for name, texts in own.items()
+        }
 
     @cached_property
     def pictures(self) -> set[str]:

@@ -26,12 +26,18 @@ def rotations(name: str) -> set[str]:
     return {"".join(parts[i:] + parts[:i]) for i in range(len(parts))}
 
 
+def share_a_word(one: str, other: str) -> bool:
+    """As two names of one person do, after a marriage or a shortening."""
+    return any(len(word) > 1 for word in {*words(one)} & {*words(other)})
+
+
 def may_be_one(one: str, other: str) -> bool:
-    """Whether two names have a part in common, as they have after a marriage or a shortening."""
-    return plain(one) == plain(other) or any(
-        len(word) > 1 and word in plain(b)
-        for a, b in [(one, other), (other, one)]
-        for word in words(a)
+    """Likewise, where one of the names may have been run together."""
+    return share_a_word(one, other) or any(
+        len(word) > 1 and (plain(joined).startswith(word) or plain(joined).endswith(word))
+        for joined, parted in [(one, other), (other, one)]
+        if " " not in joined
+        for word in words(parted)
     )
 
 

@@ -11,7 +11,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gptcourse.grading.facts import Attempt, Identity
-from gptcourse.grading.names import as_id, may_be_one, plain, rotations, spoken, student_id
+from gptcourse.grading.names import (
+    as_id,
+    may_be_one,
+    plain,
+    rotations,
+    share_a_word,
+    spoken,
+    student_id,
+)
 from gptcourse.settings import SETTINGS, Settings, quoted
 
 STRONG_IDS = ("canvas", "brightspace", "login", "number", "email")
@@ -55,7 +63,7 @@ class People:
         self.problems: list[str] = []
         # The first to name a person gives the label, so the order must not be that of grading.
         self.identities: list[Identity] = []
-        self._spellings: set[tuple[str, str]] = set()
+        self._spellings: set[tuple[str, str, str]] = set()
         attempts = sorted(attempts, key=_seniority)
         for attempt in attempts:
             if not attempt.members or attempt.is_a_members:
@@ -108,8 +116,8 @@ class People:
 
     def _add(self, who: Identity) -> Person:
         person = self.by_ref.setdefault(who.ref, Person())
-        if (who.ref, who.label) not in self._spellings:
-            self._spellings.add((who.ref, who.label))
+        if (who.ref, who.label, who.name) not in self._spellings:
+            self._spellings.add((who.ref, who.label, who.name))
             self.identities.append(who)
             person.identities.append(who)
         person.places |= {kind: who.ids[kind] for kind in ONE_EACH if kind in who.ids}
@@ -162,11 +170,13 @@ class People:
             unmatched = [row for row in rows if all(row.key != who.key for who in senders)]
             for who in senders:
                 for row in unmatched if plain(who.name) not in listed else ():
-                    if plain(who.name) == row.ids["anonym"] or may_be_one(who.name, row.name):
+                    if plain(who.name) == row.ids["anonym"] or share_a_word(who.name, row.name):
                         self._join([who, row])
                 for other in senders:  # Renamed between two downloads of one assignment.
                     shared = self.of(who).hints.keys() & self.of(other).hints.keys()
-                    if any("moodle" in key for key in shared) and may_be_one(who.name, other.name):
+                    if any("moodle" in key for key in shared) and share_a_word(
+                        who.name, other.name
+                    ):
                         self._join([who, other])
 
     def _join_folders(self) -> None:
@@ -188,10 +198,9 @@ class People:
             if not who.name or not row.name or rotations(who.name) & rotations(row.name):
                 return False
             is_another_row = any(each.sheet == row.sheet for each in rows.get(plain(who.name), ()))
-            is_typed = "any" not in row.ids and "any" not in who.ids
-            if who.source == "brightspace":  # Its own ids are seldom those in a class list.
-                return is_another_row or not may_be_one(who.name, row.name)
-            return not may_be_one(who.name, row.name) and (is_another_row or is_typed)
+            # A class list's ids may well be Canvas's, but are seldom Brightspace's own.
+            may_be_alike = "any" in row.ids | who.ids and who.source != "brightspace"
+            return is_another_row or not (may_be_alike or may_be_one(who.name, row.name))
 
         self._join_by(
             _ids,

@@ -76,8 +76,8 @@ class Repaired:
 def repair(notebook: Notebook, master: Master) -> Repaired:
     """Work out which of a student's cells is which, by id where it can and else by content."""
     work = Repaired(master, master.given | set(edition(notebook)))
-    placed = _place(notebook, master)
-    work.written, used = find_written(placed, master, work.given)
+    placed = _place(notebook, master, work.given)
+    work.written, used = find_written(placed, master)
     present = {each.place for each in placed if each.is_masters}
     reached = -1
     for each in placed:
@@ -92,7 +92,7 @@ def repair(notebook: Notebook, master: Master) -> Repaired:
     return work
 
 
-def _place(notebook: Notebook, master: Master) -> list[Placed]:
+def _place(notebook: Notebook, master: Master, given: set[str]) -> list[Placed]:
     placed: list[Placed] = []
     place = -1
     for cell in notebook["cells"]:
@@ -103,7 +103,8 @@ def _place(notebook: Notebook, master: Master) -> list[Placed]:
         by_id = master.places_by_id.get(name or str(cell.get("id")))
         found = by_id if name or by_text is None else by_text
         place = place if found is None else found
-        placed.append(Placed(cell, len(placed), name, place, found is not None))
+        is_given = fingerprint(cell) in given
+        placed.append(Placed(cell, len(placed), name, place, found is not None, is_given))
     return placed
 
 
@@ -127,7 +128,7 @@ def _pass_by(place: int, is_present: bool, work: Repaired) -> None:
 
 def _take(each: Placed, is_in_a_written_answer: bool, work: Repaired) -> None:
     master, cell, name = work.master, each.cell, each.name
-    source, is_given = cell["source"], fingerprint(cell) in work.given
+    source, is_given = cell["source"], each.is_given
     original = master.notebook["cells"][each.place] if each.is_masters else None
     if name in master.tests:
         _inspect_test(cell, name, work)

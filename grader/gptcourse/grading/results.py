@@ -109,12 +109,13 @@ def write_totals(
     write_sheet(course / "totals.csv", rows)
 
 
-def write_feedback(
-    course: Path, standings: list[Standing], masters: dict[str, Master], gone: Iterable[str]
-) -> None:
-    """`gone` are the labels that are nobody's now, whose pages must not be sent."""
-    for label in gone:
+def remove_feedback(course: Path, labels: Iterable[str]) -> None:
+    """The page of a name that is nobody's now must not be sent."""
+    for label in labels:
         (course / "feedback" / f"{student_id(label)}.html").unlink(missing_ok=True)
+
+
+def write_feedback(course: Path, standings: list[Standing], masters: dict[str, Master]) -> None:
     for person, own in by_person([each for each in standings if each.attempt]).items():
         sections = [(each, list(_boxes(each, masters.get(each.chapter)))) for each in own.values()]
         page = PAGES.get_template("feedback.html").render(student=person.label, sections=sections)

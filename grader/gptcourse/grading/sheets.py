@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,7 @@ def read_sheet(path: Path) -> Table:
 
 def read_number(text: str, decimal: str = ".") -> float | None:
     """A number that is not negative. `decimal` is the file's decimal mark, which settles 1,000."""
-    text = re.sub(r"[\s']", "", text)
+    text = re.sub(r"[\s']", "", unicodedata.normalize("NFKC", text))
     marks = re.findall("[.,]", text)
     is_grouped = re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", text) and len(set(marks)) == 1
     if is_grouped and (marks[0] != decimal or len(marks) > 1):

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from gptcourse.grading.masters import Master, digest, grade_id, is_demonstration
-from gptcourse.stamps import Cell, Notebook, fingerprint, squeezed
+from gptcourse.grading.masters import Master, digest, is_demonstration, wording
+from gptcourse.stamps import Cell, squeezed
 
 # How many words make a comment worth a marker's look: in an exercise, and in any other code.
 WORDS_IN_AN_EXERCISE, WORDS_IN_OTHER_CODE = 10, 3
@@ -25,6 +25,7 @@ class Placed:
     name: str  # The grade id of the master's cell that it is, if any.
     place: int  # Of the master's cell that it is, or else of the one that it follows.
     is_masters: bool
+    is_given: bool  # Its text is as it was handed out, in whichever edition.
 
 
 @dataclass
@@ -81,15 +82,11 @@ def own_pictures(cell: Cell, master: Master) -> dict[str, dict[str, str]]:
     }
 
 
-def find_written(
-    placed: list[Placed], master: Master, given: set[str]
-) -> tuple[dict[str, Written], set[int]]:
+def find_written(placed: list[Placed], master: Master) -> tuple[dict[str, Written], set[int]]:
     """Each question's answer, and the positions of the text cells that went into them."""
     answers = {name: Written() for name in master.written}
     used: set[int] = set()
-    changed = [
-        e for e in placed if fingerprint(e.cell) not in given or own_pictures(e.cell, master)
-    ]
+    changed = [e for e in placed if not e.is_given or own_pictures(e.cell, master)]
     elsewhere = []
     for each in changed:
         if each.name in answers:
@@ -115,7 +112,7 @@ def find_written(
                 answer.add(prose)
                 answer.is_gathered = True
         if answer:
-            answer.old_question = _old_question(name, placed, master, given)
+            answer.old_question = _old_question(name, placed, master)
     return {name: answer for name, answer in answers.items() if answer}, used
 
 
@@ -156,32 +153,14 @@ def _count_words(text: str) -> int:
     return len(re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\d_\u3040-\u9fff]+", text))
 
 
-def _wording(cell: Cell) -> str:
-    """A question without the prose before it, or its heading, which states the points."""
-    return re.split(r"(?m)^#+ .*$", cell["source"])[-1].strip()
-
-
-def _questions(notebook: Notebook, name: str) -> list[str]:
-    cells = notebook["cells"]
-    return [_wording(a) for a, b in zip(cells, cells[1:], strict=False) if grade_id(b) == name]
-
-
-def _old_question(name: str, placed: list[Placed], master: Master, given: set[str]) -> str:
-    whole = squeezed("".join(each.cell["source"] for each in placed))
-    current = "".join(_questions(master.notebook, name))
-    asked = [
-        question
-        for notebook in master.earlier
-        for cell in notebook["cells"]
-        if (old := grade_id(cell)) == name
-        or (old.startswith("written") and old not in master.graded)
-        for question in _questions(notebook, old)
-    ]
+def _old_question(name: str, placed: list[Placed], master: Master) -> str:
+    current, *asked = master.wordings[name]
     asked += [
-        _wording(before.cell)
+        wording(before.cell)
         for before, answer in zip(placed, placed[1:], strict=False)
-        if answer.name == name and not before.is_masters and fingerprint(before.cell) in given
+        if answer.name == name and before.is_given and not before.is_masters
     ]
+    whole = squeezed("".join(each.cell["source"] for each in placed)) if asked else ""
     # The longest, since one wording may be another with a sentence added.
     found = max((q for q in [current, *asked] if squeezed(q) in whole), key=len, default="")
     return "" if squeezed(found) == squeezed(current) else found

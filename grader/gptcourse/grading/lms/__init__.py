@@ -34,7 +34,7 @@ def recognise(files: list[File], known: Known) -> tuple[System, Origins]:
     # Work that came by email, and was put into a folder beside the others.
     depth = min(len(f.parts) - len(o.inside) for f, o in found.items() if isinstance(o, Origin))
     depth -= system is gradescope.SYSTEM or _has_a_folder_each(found)
-    beside = [file for file in unclaimed if len(file.parts) > depth + 1]
+    beside = [file for file in unclaimed if len(file.parts) > depth]
     return system, folders.at_depth(beside, depth, known) | found
 
 

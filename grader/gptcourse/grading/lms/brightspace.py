@@ -18,6 +18,7 @@ from gptcourse.grading.lms.system import (
     first_match,
     header_row,
 )
+from gptcourse.grading.names import plain
 from gptcourse.grading.sheets import Table, number, read_number
 from gptcourse.times import read_time
 
@@ -25,9 +26,11 @@ NAME = re.compile(
     r"(?P<user>\d+)-\d+ - (?P<name>.+?) ?- (?P<date>(?:(?! - ).)*?\d{4}(?:(?! - ).)*?)"
     r" (?P<hour>\d\d?)[_.:h]?(?P<minute>\d\d)(?P<half>\s?[AaPp]\.? ?[Mm]\.?)?(?: - (?P<file>.*))?"
 )
+POINTS = "pointsgrade"
 HEADING = re.compile(
     r"(?P<title>.*) (?P<kind>Points Grade|Grade Symbol|Text Grade|Scheme Symbol|Weighted Grade)"
-    r"\s*(?:<(?P<about>.*)>)?"
+    r"\s*(?:<(?P<about>.*)>)?",
+    re.IGNORECASE,
 )
 
 
@@ -52,14 +55,14 @@ class Export(Sheet):
 
     def columns(self) -> list[Column]:
         matches = [HEADING.fullmatch(heading.strip()) for heading in self.header]
-        with_points = {m["title"] for m in matches if m and m["kind"] == "Points Grade"}
+        with_points = {m["title"] for m in matches if m and plain(m["kind"]) == POINTS}
         found = []
         for index, match in enumerate(matches):
-            if match and match["kind"] == "Points Grade":
+            if match and plain(match["kind"]) == POINTS:
                 about = match["about"] or ""
-                stated = re.search(r"MaxPoints:\s*([\d.,]+)", about)
+                stated = re.search(r"(?i)Max ?Points:\s*([\d.,]+)", about)
                 points = read_number(stated[1], self.decimal) if stated else None
-                is_numeric = not about or (about.startswith("Numeric") and points)
+                is_numeric = not about or (plain(about).startswith("numeric") and points)
                 found.append(
                     Column(index, match["title"], points, f"is {about}" * (not is_numeric))
                 )

@@ -18,14 +18,15 @@ from gptcourse.grading.names import may_be_one, plain
 from gptcourse.grading.sheets import Table, read_number
 
 # name[_LATE]_user_fileid_file. Canvas takes `_7_` out of a name, but a group's may end in `_7`.
-TAIL = r"(?:(?P<upload>\d+)_(?P<file>.+)|(?P<typed>link|text)\.html)"
+USER = r"(?P<user>[1-9]\d{0,19})"
+TAIL = r"(?:(?P<upload>\d{1,20})_(?P<file>.+)|(?P<typed>link|text)\.html)"
 ANONYMOUS = re.compile(rf"(?P<name>)(?P<late>LATE_)?anon_(?P<user>[^_]+)_{TAIL}")
-LATE = re.compile(rf"(?P<name>.+?)_(?P<late>LATE)_(?P<user>\d+)_{TAIL}")
-SHORT_NAME = re.compile(rf"(?P<name>[^ ]+?)_(?P<late>)(?P<user>\d+)_{TAIL}")
-NUMBERED_NAME = re.compile(rf"(?P<name>[^ ]+?_\d+)_(?P<late>)(?P<user>\d+)_{TAIL}")
+LATE = re.compile(rf"(?P<name>.+?)_(?P<late>LATE)_{USER}_{TAIL}")
+SHORT_NAME = re.compile(rf"(?P<name>.+?)_(?P<late>){USER}_{TAIL}")
+NUMBERED_NAME = re.compile(rf"(?P<name>.+?_\d+)_(?P<late>){USER}_{TAIL}")
 TYPED = {"link": "it is a link, not the .ipynb notebook", "text": "it is typed text, not a file"}
 MOST_GROUPS = 100
-SHORTEST_UPLOAD = 4  # In a folder, hw_2_1_final.ipynb is only a name.
+SURE_UPLOAD = 10_000  # In a folder, hw_2_1_final.ipynb is only a name.
 STUDENT_COLUMNS = {"student", "lastname", "firstname", "id", "sisuserid", "sisloginid", "section"}
 STUDENT_COLUMNS |= {"integrationid", "rootaccount"}
 TOTAL = re.compile(r"(Current|Final|Override) (Score|Points|Grade)")
@@ -34,20 +35,28 @@ TOTAL = re.compile(r"(Current|Final|Override) (Score|Points|Grade)")
 def origins(files: list[File], known: Known) -> Origins:
     users = known.names_by_id("canvas")
     groups = {plain(group) for person in known.people for group in person.groups}
-    found: Origins = {}
-    folders = defaultdict(set)
+    found: dict[File, Origin] = {}
     for file in files:
         name = file.parts[-1]
         match = ANONYMOUS.fullmatch(name) or LATE.fullmatch(name)
-        match = match or _likelier(name, users, groups, known)
-        if match and (len(file.parts) == 1 or len(match["upload"] or name) >= SHORTEST_UPLOAD):
+        if match := match or _likelier(name, users, groups, known):
             found[file] = _origin(match)
-            folders[name].add(file.parts[:-1])
-    # A name that several students gave their files, each in their own folder, is not Canvas's.
-    shared = {name for name, places in folders.items() if len(places) > 1}
-    return (
-        found if len(shared) != 1 else {f: o for f, o in found.items() if f.parts[-1] not in shared}
-    )
+    neighbours, names, folders = defaultdict(set), defaultdict(set), defaultdict(set)
+    for file, origin in found.items():
+        neighbours[file.parts[:-1]].add(origin.sender.key)
+        names[origin.sender.key, origin.upload].add(origin.sender.name)
+        folders[origin.sender.key, origin.upload].add(file.parts[:-1])
+
+    def is_canvass(file: File, origin: Origin) -> bool:
+        """Numbers that students have put into their files' names are the same for several."""
+        folder, numbers = file.parts[:-1], (origin.sender.key, origin.upload)
+        is_shared = origin.upload and len(names[numbers]) > 1
+        if not folder or len(neighbours[folder]) > 1 or folder[-1].lower() == "submissions":
+            return not is_shared
+        is_sure = origin.unreadable or origin.upload >= SURE_UPLOAD
+        return bool(is_sure) and not is_shared and len(folders[numbers]) == 1
+
+    return {file: origin for file, origin in found.items() if is_canvass(file, origin)}
 
 
 def _likelier(
@@ -85,7 +94,10 @@ class Gradebook(Sheet):
 
     def __init__(self, table: Table, top: int) -> None:
         super().__init__(table, top)
-        self.possible = next((r for r in self.body if "pointspossible" in map(plain, r)), None)
+        user = self.titles.index("id")
+        is_titled = (row for row in self.body if "pointspossible" in map(plain, row))
+        is_nobodys = (r for r in self.body[:2] if not r[user].strip() and any(map(read_number, r)))
+        self.possible = next(is_titled, None) or next(is_nobodys, None)
         if marks := re.findall(r"\d([.,])\d\d?(?!\d)", " ".join(self.possible or [])):
             self.decimal = marks[0]
 

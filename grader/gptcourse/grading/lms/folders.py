@@ -14,7 +14,7 @@ from gptcourse.grading.names import as_id
 from gptcourse.times import read_time
 
 TIMESTAMP = "timestamp.txt"
-OUR_TIMESTAMP = ".gptcourse"  # Beside a timestamp that was written only for formgrader's lists.
+OUR_TIMESTAMP = ".gptcourse"  # A copy of a timestamp that is there only for formgrader's lists.
 WRAPPERS = ("submitted", "submissions")
 LEARNERS_FOLDERS = {"my-work", "chapters", "solutions", "backups"}
 
@@ -22,6 +22,19 @@ LEARNERS_FOLDERS = {"my-work", "chapters", "solutions", "backups"}
 def sender(name: str) -> Identity:
     name = unicodedata.normalize("NFC", name)
     return Identity("folder", name, name, ids={"any": as_id(name)})
+
+
+def without_our_timestamps(files: list[File]) -> list[File]:
+    """They are the times of other files than any that an instructor may put beside them."""
+    ours = {file.parts[:-1]: file for file in files if file.parts[-1] == OUR_TIMESTAMP}
+
+    def is_ours(file: File) -> bool:
+        with suppress(Unreadable):
+            if file.parts[:-1] in ours and file.parts[-1] in (OUR_TIMESTAMP, TIMESTAMP):
+                return file.read() == ours[file.parts[:-1]].read()
+        return False
+
+    return [file for file in files if not is_ours(file)]
 
 
 def origins(files: list[File], known: Known) -> Origins:

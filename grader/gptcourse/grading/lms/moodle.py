@@ -115,7 +115,11 @@ class Worksheet(Sheet):
                 "the assignment's settings choose Grade > Type > Point, and download it again."
             )
         points = {read_number(value, self.decimal) for value in values}
-        refusal = "" if len(points) == 1 and all(points) else f"is out of {sorted(values)[:3]}"
+        refusal = (
+            ""
+            if len(points) == 1 and all(points)
+            else f"is out of {' and '.join(map(repr, sorted(values)[:3]))}"
+        )
         return [Column(self.grade, self.header[self.grade], points.pop(), refusal)]
 
     def refusal(self, row: list[str]) -> str:
@@ -132,9 +136,13 @@ def sheet(table: Table) -> Sheet | None:
             {"student", "lastname", "orgdefinedid", "endoflineindicator"} & set(titles)
             or any("]" in title for title in header)
         )
-        if sum(map(bool, titles)) < 3 or is_another or column >= len(first):
+        if sum(map(bool, titles)) < 3 or is_another:
             continue
-        if PARTICIPANT.fullmatch(first[column]) and not PARTICIPANT.fullmatch(header[column]):
+        below = table.rows[top + 1 :] if "identifier" in titles else [first]
+        has_participants = any(
+            PARTICIPANT.fullmatch("".join(row[column : column + 1])) for row in below
+        )
+        if has_participants and not PARTICIPANT.fullmatch(header[column]):
             worksheet = Worksheet(table, top, column)
             return worksheet if worksheet.maximum else None
     return None
