@@ -3,7 +3,9 @@
 import os
 import secrets
 import sysconfig
+from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from click import ClickException
@@ -25,6 +27,8 @@ def configure(config: Config, config_file: str) -> None:
     config.CourseDirectory.root = str(course)
     config.CourseDirectory.setdefault("course_id", "gptcourse")
     config.GenerateAssignment.preprocessors = [*release_preprocessors(), StampEdition]
+    config.GenerateAssignment.pre_convert_hook = _if_graded(course, "before_generating")
+    config.GenerateAssignment.post_convert_hook = _if_graded(course, "after_generating")
     with suppress(ClickException):  # `grade` and `release` say what is wrong with it.
         config.NbGraderAPI.timezone = str(read_settings(course).zone)
     # The default, 30 s, is short for a first import of torch on a busy machine.
@@ -35,6 +39,16 @@ def configure(config: Config, config_file: str) -> None:
     scripts, path = sysconfig.get_path("scripts"), os.environ.get("PATH", "")
     if scripts not in path.split(os.pathsep):
         os.environ["PATH"] = scripts + os.pathsep + path
+
+
+def _if_graded(course: Path, step: str) -> Callable[..., None]:
+    """A hook that keeps marks in step with changed points. It loads the grader only if need be."""
+
+    def hook(**_: object) -> None:
+        if any(course.glob("records/*/*.json")):
+            getattr(import_module("gptcourse.grading.deriving"), step)(course)
+
+    return hook
 
 
 def grading_seed(course: Path) -> int:

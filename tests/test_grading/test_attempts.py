@@ -197,8 +197,24 @@ def test_a_mark_keeps_its_share_when_points_are_lowered_and_restored(term, is_ex
     assert term.row("ann", "written_score", "notes") == ("2", "")
 
 
+@pytest.mark.parametrize("how", ["generate", "release"])
+def test_marks_before_and_after_a_change_of_points_with_no_export_between(term, how):
+    term.grade(own(worked()) | {"bo/x.ipynb": worked()})
+    term.mark("ann", 2)
+    term.set_points(WRITTEN[TWO], 4)
+    getattr(term, how)(TWO)
+    assert "'points': 4" in str(term.page("bo"))
+    term.mark("bo", 2)
+    term.grade()
+    assert term.column("written_score") == {"ann": "4", "bo": "2"}
+    assert "flagged" not in term.column("status").values()
+
+
 def test_a_mark_from_the_time_when_points_changed_is_not_guessed_at(term):
     term.grade(canvas(7001, worked()))
+    with (term.course / "nbgrader_config.py").open("a") as config:  # They have hooks of their own.
+        config.write("c.GenerateAssignment.pre_convert_hook = lambda **_: None\n")
+        config.write("c.GenerateAssignment.post_convert_hook = lambda **_: None\n")
     term.mark(ANN, 2)
     term.set_points(WRITTEN[TWO], 4)
     term.generate()

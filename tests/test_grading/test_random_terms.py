@@ -145,8 +145,7 @@ class Play:
         cell = self.chance.choice(list(self.model.points[chapter]))
         self.model.points[chapter][cell] = self.chance.choice([0, 1, 4, 5])
         self.term.set_points(cell, self.model.points[chapter][cell], chapter)
-        self.term.release(chapter)
-        self.grade()
+        self.chance.choice([self.term.release, self.term.generate])(chapter)
 
     def grade(self, download=None):
         path, chapter, own = download or (None, self.chance.choice([TWO, THREE]), {})

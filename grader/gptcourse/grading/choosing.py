@@ -19,6 +19,7 @@ class Choice:
     earlier: list[Attempt] = field(default_factory=list)  # The work that it has replaced.
     flags: list[Flag] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    fix: str = ""  # What would let an earlier attempt count, in place of an unreadable one.
 
 
 def is_ignored(attempt: Attempt, settings: Settings) -> bool:
@@ -59,9 +60,7 @@ def choose(attempts: list[Attempt], settings: Settings) -> Choice:
     for later in reversed(ordered[ordered.index(newest) :]):
         if later.is_broken and (later.time > newest.time or not came_together(later, newest)):
             note = f"an earlier attempt can be read: {newest.file}"
-            return Choice(
-                later, notes=[note], flags=[Flag("", f"to grade it, {to_ignore(later.id)}")]
-            )
+            return Choice(later, notes=[note], fix=f"to grade it, {to_ignore(later.id)}")
     copies = list(takewhile(lambda attempt: attempt.work == newest.work, reversed(worked)))
     # Work is as old as its first copy, and the latest word on that copy holds.
     chosen = next(attempt for attempt in copies if _stamp(attempt) == _stamp(copies[-1]))

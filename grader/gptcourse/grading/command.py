@@ -14,18 +14,17 @@ from gptcourse.grading import lms
 from gptcourse.grading.batch import Batch
 from gptcourse.grading.classlist import ClassList, bind_groups, bind_times, remember
 from gptcourse.grading.course import Course, is_course, open_course
+from gptcourse.grading.deriving import KEPT_ROSTER, derive, people_of
 from gptcourse.grading.exporting import Export
 from gptcourse.grading.facts import Attempt, Identity
-from gptcourse.grading.formgrader import Formgrader, to_be_shown
 from gptcourse.grading.gradebook import Changes
 from gptcourse.grading.handouts import write_handouts
 from gptcourse.grading.intake import Intake, Wanted, download_files, take_in
 from gptcourse.grading.ledger import has_records
 from gptcourse.grading.lms.system import Known
 from gptcourse.grading.notices import some
-from gptcourse.grading.people import People
 from gptcourse.grading.results import NOT_GRADED
-from gptcourse.grading.scores import Grades, Standing, compute
+from gptcourse.grading.scores import Standing
 from gptcourse.grading.sheets import as_text, write_sheet
 from gptcourse.notebooks import chapter_names, notebook_root
 from gptcourse.release import grading_seed
@@ -54,7 +53,7 @@ def grade(
     # Refuse bad input before anything is written or run.
     settings = read_settings(course)
     named = None if assignment is None else settings.named(assignment)
-    kept_roster = course / "roster.csv"
+    kept_roster = course / KEPT_ROSTER
     roster_path = roster_file or (kept_roster if kept_roster.exists() else None)
     roster = ClassList.read(roster_path) if roster_path else None
     sheet = lms.open_sheet(lms_file) if lms_file else None
@@ -101,16 +100,16 @@ def grade(
             is_in_assignment = bool(named and attempt.chapter in named.chapters)
             return bool(roster_file or lms_file) and (is_in_download or is_in_assignment)
 
-        people = _people(opened, lists)
+        people = people_of(opened, lists)
         if differing := bind_groups(opened.ledger, lists, people, settings, is_meant):
             opened.warn(
                 f"These groups' hand-ins stay with the members that they had then: "
                 f"{some(differing)}. To go by today's list, give it again with --assignment."
             )
-        people = _people(opened, lists)
+        people = people_of(opened, lists)
         for each in lists:
             bind_times(opened.ledger, each, people)
-        grades = _grades(opened, people)
+        grades = derive(opened, people)
         summary = _intake_summary(opened, intake, grades.standings, ran) if intake else []
         if again := batch.ran - ran:
             summary.append(f"Ran {again} earlier hand-ins again, since their tests have changed.")
@@ -162,30 +161,6 @@ def _forget_removals(course: Course) -> None:
         if not is_there:
             changes.show(student, chapter, None)
     course.gradebook.apply(changes)
-
-
-def _people(course: Course, lists: list[ClassList]) -> People:
-    rows = [who for each in reversed(lists) for who in each.people]
-    return People(course.ledger.attempts(), [*rows, *course.memory.listed], course.settings)
-
-
-def _grades(course: Course, people: People) -> Grades:
-    """Take in the latest marks, compute the grades, and show them in nbgrader's gradebook."""
-    contents = course.take_marks()
-    grades = compute(course.ledger, people, course.layouts, course.settings)
-    adopted = Changes()
-    for each in grades.standings:  # Stock nbgrader may have graded it, and a person marked it.
-        key = each.person.id, each.chapter
-        if key in contents.slots and key not in contents.shown:
-            adopted.show(*key, vars(to_be_shown(each, course.ledger)), is_new=True)
-    if adopted.inserts:
-        course.gradebook.apply(adopted)
-        return _grades(course, people)
-    formgrader = Formgrader(
-        course.folder, course.directory, course.ledger, course.masters, contents
-    )
-    course.gradebook.apply(formgrader.changes(grades.standings))
-    return grades
 
 
 def _intake_summary(

@@ -1,7 +1,7 @@
 """An open course folder: its ledger, its gradebook and its chapters, kept in step."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -85,11 +85,16 @@ def is_course(folder: Path) -> bool:
     return (folder / "nbgrader_config.py").exists()
 
 
+def locked(folder: Path) -> AbstractContextManager[None]:
+    return exclusive(
+        folder / ".grading.lock", f"{folder} is being graded by another run: wait for it."
+    )
+
+
 @contextmanager
 def open_course(folder: Path, settings: Settings) -> Iterator[Course]:
     """Open a course, or begin one, with all that has been marked taken into the ledger."""
-    refusal = f"{folder} is being graded by another run: wait for it."
-    with exclusive(folder / ".grading.lock", refusal):
+    with locked(folder):
         config = course_config(folder)
         directory = CourseDirectory(config=config)
         ledger, memory = Ledger(folder), load_memory(folder)

@@ -10,6 +10,7 @@ from click import ClickException
 from gptcheck.recovering import read_notebook
 from gptcourse.files import write_if_changed
 from gptcourse.grading.course import Course, open_course
+from gptcourse.grading.deriving import refresh
 from gptcourse.notebooks import chapter_names
 from gptcourse.settings import (
     SETTINGS,
@@ -60,6 +61,8 @@ def release(
         for chapter in chapters if time else ():
             course.gradebook.set_due(course.layouts[chapter], instant(time or "", settings.zone))
         write_handouts(course)
+        if updated:
+            refresh(course)
         added = [chapter for chapter in course.handed_out if chapter not in before]
         there = len([chapter for chapter in chapters if chapter not in added])
         listed = f" ({', '.join(added)})" if added else ""

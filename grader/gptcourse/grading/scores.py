@@ -14,6 +14,7 @@ from gptcourse.grading.sheets import number
 from gptcourse.settings import SETTINGS, Settings, quoted
 
 IN_FORMGRADER = "in formgrader, mark it again or press Resolve"
+REWORDED = Flag("the written answer is to an earlier wording of the question", "mark it as asked")
 
 
 @dataclass
@@ -170,59 +171,64 @@ def _latest(entries: list[Entry], person: Person) -> Entry | None:
     """A person's own latest entry. A group's member who has none follows the first one marked."""
     own = [entry for entry in entries if not person.refs.isdisjoint(entry.student)]
     followed = [entry for entry in entries if {*entry.student} & {*entries[0].student}]
-    return (own or followed or [None])[-1]  # type: ignore[list-item]
+    return next(reversed(own or followed), None)
 
 
 def _fill_in(standing: Standing, entries: list[Entry], days: float, settings: Settings) -> None:
-    choice = choose(standing.attempts, settings)
+    """`days` is the extension that course.toml gives them."""
+    choice, layout = choose(standing.attempts, settings), standing.layout
     attempt = standing.attempt = choice.attempt
-    person, layout = standing.person, standing.layout
-    by_kind: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for entry in entries:
-        by_kind[entry.kind, entry.cell].append(entry)
-    for (kind, cell), each in by_kind.items():
-        latest = _latest(each, person)
-        if latest and kind == "comment" and latest.text:
-            standing.comments[cell] = latest.text
-        elif latest and kind == "extension":
-            standing.extension = latest.value
-    standing.marked = max((entry.clock for entry in entries if entry.kind == "mark"), default=0)
+    marks = _sort_entries(standing, entries)
     extension = max(timedelta(seconds=standing.extension or 0), timedelta(days=days))
-    due = layout.due if layout else None
-    standing.lateness = late = lateness(choice, due, extension, settings)
-    if settings.share_per_day:
-        standing.share_lost = (
-            None if late.days is None else min(1, late.days * settings.share_per_day)
-        )
+    standing.lateness = lateness(choice, layout.due if layout else None, extension, settings)
+    if share := settings.share_per_day:
+        days_late = standing.lateness.days
+        standing.share_lost = None if days_late is None else min(1, days_late * share)
     for question in layout.questions.values() if layout else ():
-        standing.lines.append(_line(standing, question, by_kind["mark", question.name]))
-    if attempt.unreadable:
+        standing.lines.append(_line(standing, question, marks[question.name]))
+    if attempt.reading and attempt.result:
+        _add_flags(standing, choice, entries, _replacement(choice, standing, extension, settings))
+        notes = attempt.notes + attempt.reading.notes + attempt.result.notes
+        standing.repairs = list(dict.fromkeys(notes))
+    else:
         standing.remarks, standing.flags = choice.notes or attempt.notes, []
-        standing.fix = "".join(flag.fix for flag in choice.flags)
-        return
+        standing.fix = choice.fix
+
+
+def _sort_entries(standing: Standing, entries: list[Entry]) -> dict[str, list[Entry]]:
+    """Take the comments and the extension, and return the marks, by cell."""
+    by_kind: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for entry in entries:
+        by_kind[entry.kind][entry.cell].append(entry)
+    for cell, comments in by_kind["comment"].items():
+        if (comment := _latest(comments, standing.person)) and comment.text:
+            standing.comments[cell] = comment.text
+    if extension := _latest(by_kind["extension"][""], standing.person):
+        standing.extension = extension.value
+    standing.marked = max((entry.clock for entry in entries if entry.kind == "mark"), default=0)
+    return by_kind["mark"]
+
+
+def _add_flags(
+    standing: Standing, choice: Choice, entries: list[Entry], replacement: Flag | None
+) -> None:
+    """A flag that a person has taken off, or has answered by marking, is only a remark."""
+    attempt, copies = choice.attempt, {copy.id for copy in choice.copies}
     assert attempt.reading and attempt.result
-    found = [Flag(text) for text in attempt.reading.flags + attempt.result.flags]
-    flags = [*attempt.flags, *choice.flags, *found, *late.flags]
-    copies = {copy.id for copy in choice.copies}
     marked = {e.cell for e in entries if e.kind == "mark" and e.attempt in copies}
     looked_at = {e.text for e in entries if e.kind == "looked" and e.attempt in copies}
-    for name in attempt.reading.reworded:
-        flag = Flag(
-            "the written answer is to an earlier wording of the question", "mark it as asked"
-        )
-        flags.append(flag)
-        looked_at |= {flag.text} if name in marked else set()
-    if not choice.flags and (change := _replacement(choice, standing, extension, settings)):
-        flags.append(change)
-        looked_at |= {change.text} if marked else set()
-    for flag in dict.fromkeys(flags):
-        if flag.text in looked_at:
+    found = map(Flag, attempt.reading.flags + attempt.result.flags)
+    flags = [*attempt.flags, *choice.flags, *found, *standing.lateness.flags]
+    is_settled = dict.fromkeys(flags, False)
+    if attempt.reading.reworded:
+        is_settled[REWORDED] = marked >= {*attempt.reading.reworded}
+    if replacement and not choice.flags:
+        is_settled[replacement] = bool(marked)
+    for flag, by_marking in is_settled.items():
+        if by_marking or flag.text in looked_at:
             standing.remarks.append(flag.text)
         else:
             standing.flags.append(flag)
-    standing.repairs = list(
-        dict.fromkeys(attempt.notes + attempt.reading.notes + attempt.result.notes)
-    )
 
 
 def _replacement(
@@ -230,9 +236,8 @@ def _replacement(
 ) -> Flag | None:
     """With no assignment named, a resubmission cannot be told from next week's hand-in."""
     attempt, due = choice.attempt, standing.layout.due if standing.layout else None
-    if not choice.earlier or any(
-        name for copy in choice.copies for name in copy.downloads.values()
-    ):
+    is_named = any(name for copy in choice.copies for name in copy.downloads.values())
+    if is_named or not choice.earlier:
         return None
     before = choice.earlier[-1]
     was_late = lateness(Choice(before), due, extension, settings).is_late
