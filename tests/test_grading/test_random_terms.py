@@ -243,7 +243,8 @@ class Play:
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 90))]
+    "seed",
+    [pytest.param(seed, marks=[] if 6 <= seed < 12 else pytest.mark.slow) for seed in range(90)],
 )
 def test_a_random_term(term, seed, monkeypatch):
     play = Play(term, seed, monkeypatch)

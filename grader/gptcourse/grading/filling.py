@@ -122,7 +122,9 @@ class Filling:
         out_of: float,
     ) -> tuple[bool, list[str]]:
         """Whether the cell now holds the value, and what there is to say of it."""
-        key, cell = f"{'+'.join(target.chapters)}/{who.ref}", row[target.column.index].strip()
+        # A participant's ref holds their name, which may change.
+        key = f"{'+'.join(target.chapters)}/{who.ids.get('participant', who.ref)}"
+        cell = row[target.column.index].strip()
         is_blank, held = cell.casefold() in self.sheet.blanks, read_number(cell, self.sheet.decimal)
         written = self.memory.filled.get(key) or self._inherited(person, target, out_of)
         matches = [
