@@ -317,8 +317,10 @@ def mark(course: Path) -> None:
     """Open nbgrader's formgrader, to mark written answers."""
     if not (course / "nbgrader_config.py").exists():
         raise click.ClickException(f"{course} is not a course folder: run `grade` first.")
-    click.echo("Choose Manual Grading. When done, press Ctrl+C here and run `grade` again.")
-    sys.exit(open_lab(course, "/formgrader"))
+    click.echo(
+        "Choose a chapter in your browser. When done, press Ctrl+C here and run `grade` again."
+    )
+    sys.exit(open_lab(course, "/formgrader/gradebook"))
 
 
 @main.command()

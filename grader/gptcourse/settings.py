@@ -35,6 +35,10 @@ TEMPLATE = """\
 [ignore]
 # "3fa2c1d0" = "why"
 
+# Flagged hand-ins that you have looked at, and found right as they stand.
+[checked]
+# "3fa2c1d0" = "why"
+
 # When a hand-in came, where the LMS does not say.
 [handed_in]
 # "3fa2c1d0" = 2026-03-02T10:00:00
@@ -65,6 +69,7 @@ class Settings:
     share_per_day: float = 0
     same: dict[str, str] = field(default_factory=dict)
     ignored: Collection[str] = ()
+    checked: Collection[str] = ()
     handed_in: dict[str, datetime] = field(default_factory=dict)
 
     def assignment_of(self, chapter: str) -> Assignment:
@@ -152,15 +157,20 @@ def _checked(text: str, path: Path) -> Settings:
     try:
         return _settings(tomllib.loads(text))
     except ValueError as error:
-        raise ClickException(f"{path} needs mending: {str(error).rstrip('.')}.") from None
+        reason = str(error).rstrip(".").replace("Cannot overwrite a value", "this is there twice")
+        if at := re.search(r"at line (\d+)", reason):
+            reason += f": `{text.split(chr(10))[int(at[1]) - 1].strip()[:80]}`"
+        raise ClickException(f"{path} needs mending: {reason}.") from None
 
 
 def _settings(data: dict[str, Any]) -> Settings:
-    tables = ["assignments", "late", "same", "ignore", "handed_in"]
+    tables = ["assignments", "late", "same", "ignore", "checked", "handed_in"]
     _only(data, ["time_zone", *tables], "the top of the file")
-    assignments, late, same, ignore, handed_in = (_get(data, key, dict, {}) for key in tables)
+    assignments, late, same, ignore, checked, handed_in = (
+        _get(data, key, dict, {}) for key in tables
+    )
     _only(late, ["grace_minutes", "share_per_day"], "[late]")
-    if "time_zone" in [*same, *ignore, *handed_in]:
+    if "time_zone" in [*same, *ignore, *checked, *handed_in]:
         raise ValueError("move time_zone to the top of the file, above every [heading]")
     declared = [_assignment(name, _get(assignments, name, dict, {})) for name in assignments]
     for index, one in enumerate(declared):
@@ -178,6 +188,7 @@ def _settings(data: dict[str, Any]) -> Settings:
         _amount(late, "share_per_day", 1),
         {key: _get(same, key, str, "") for key in same},
         {key.lstrip("#") for key in ignore},
+        {key.lstrip("#") for key in checked},
         {key.lstrip("#"): _time(handed_in, key) for key in handed_in},
     )
 

@@ -10,7 +10,7 @@ from nbformat.v4 import new_code_cell
 from nbgrader.converters import NbGraderException
 
 from support import read_csv
-from terms import FOUR, THREE, TWO, WRITTEN, Term, blank, perfect, weak, worked, zipped
+from terms import ANSWER, FOUR, THREE, TWO, WRITTEN, Term, blank, perfect, weak, worked, zipped
 
 pytestmark = pytest.mark.heavy
 
@@ -57,10 +57,12 @@ def test_with_no_assignment_a_change_is_flagged_and_lateness_stays(term, again, 
 
 
 def test_a_download_graded_without_its_assignment_can_be_taken_back(term):
+    term.release("03", "Week 2")
     term.release("04", "Week 3")
-    term.grade(canvas(7001, weak(THREE)))
+    term.grade(canvas(7001, weak(THREE)), assignment="Week 2")
     week_3 = term.download(my_work(7050, a3=perfect(THREE), a4=perfect(FOUR)))
-    term.grade(week_3)
+    term.grade(week_3, lms=CANVAS.format("Week 2"))
+    assert term.filled("Week 2")[1] == ""
     term.follow(term.report())
     term.grade(week_3, assignment="Week 3")
     assert term.row(ANN, "total", "status", chapter=THREE) == ("3", "repaired")
@@ -154,7 +156,7 @@ def test_chapters_that_were_never_released(term):
     assert FOUR not in (term.course / "lms-grades.csv").read_text()
     term.release("02")
     assert term.handed_out() == [TWO, THREE]
-    assert f"Released 1 chapters ({FOUR})" in term.release("04")
+    assert f"Released 1 chapter ({FOUR})" in term.release("04")
     term.grade(lms=CANVAS.format(TWO))
     assert term.column("status", FOUR)["102"] == "missing" and term.filled(FOUR)[1]
 
@@ -254,6 +256,7 @@ def test_a_changed_written_answer_is_flagged_until_it_is_marked_again(term):
     for _ in range(2):
         term.grade(second, lms=CANVAS.format(TWO))
         assert term.row(ANN, "status", "total") == ("flagged", "8") and term.filled(TWO)[1] == ""
+    assert f"The mark was given to:**\n\n> {ANSWER}" in term.page(ANN).cells[0].source
     term.mark(ANN, 2)
     term.grade(second, lms=CANVAS.format(TWO))
     assert term.row(ANN, "status", "total") == ("graded", "9") and term.filled(TWO)[1] == "100"
@@ -345,3 +348,15 @@ def test_a_mark_saved_while_a_download_is_being_graded_is_kept(term):
     term.executor.submit = lambda *job: term.mark("ann", 1.5) or submit(*job)
     term.grade(own(worked(wrong=["LayerNorm"])))
     assert term.row("ann", "total") == ("5.5",)
+
+
+def test_a_flag_can_be_taken_off_in_course_toml_and_a_line_for_nothing_is_named(term):
+    term.grade(canvas(7001, weak()))
+    assert "filled, though flagged" in term.grade(canvas(7002, perfect()), lms=CANVAS.format(TWO))
+    term.follow(term.report().partition("right as it stands")[2])
+    term.declare(under="ignore", line='"12345678" = "a slip"')
+    assert "has lines for 12345678, but no" in term.grade()
+    assert term.row(ANN, "status") == ("repaired",)
+    term.declare(under="ignore", line='"12345678" = "again"')
+    with pytest.raises(ClickException, match='there twice .*`"12345678" = "a slip"`'):
+        term.grade()

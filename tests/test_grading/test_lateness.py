@@ -1,11 +1,13 @@
 """Due dates, extensions, the time zone and the late policy."""
 
-from datetime import datetime
+import shutil
+from datetime import UTC, datetime
+from itertools import permutations
 
 import pytest
 from click import ClickException
 
-from terms import TWO, perfect, weak
+from terms import THREE, TWO, Term, perfect, weak, zipped
 
 pytestmark = pytest.mark.heavy
 
@@ -71,6 +73,7 @@ def test_nbgraders_timestamps(term, time, late):
 
 
 def test_a_timestamp_that_cannot_be_read_is_flagged(term):
+    term.declare(under="late", line="share_per_day = 0.1")
     assert "count as on time: ann" in term.grade(stamped("soon"))
     assert term.row("ann", "status") == ("flagged",)
 
@@ -101,7 +104,7 @@ def test_the_late_policy_has_its_own_column(term):
     term.grade({name: content for each in files for name, content in each.items()})
     assert {*term.column("late_penalty").values()} == {""}
     term.declare(under="late", line="grace_minutes = 15\nshare_per_day = 0.1")
-    assert "late policy changed" in term.grade()
+    assert "the late policy" in term.grade()
     assert list(term.column("late_penalty").values()) == ["0", "0.7", "1.4", "7"]
     assert list(term.column().values()) == ["7", "6.3", "5.6", "0"]
     assert {*term.column("auto_score").values()} == {"7"}
@@ -115,7 +118,7 @@ def test_no_penalty_is_guessed_where_canvas_gives_no_time(term):
         term.row("doeann_101", "total", "status") == ("", "flagged")
         and term.filled("Week 2")[1] == ""
     )
-    term.follow(summary)
+    term.follow(summary.replace("YYYY-MM-DDTHH:MM", "2026-03-02T10:00"))
     term.grade(lms=CANVAS)
     assert term.filled("Week 2")[1] == "3.5"
 
@@ -144,15 +147,72 @@ def test_a_date_with_two_readings_is_not_taken(term):
     )
 
 
-def test_a_worksheet_that_is_newer_or_older_than_the_download(term):
-    first, second = worksheet("1 March 2026, 9:00 PM"), worksheet("3 March 2026, 9:00 PM")
-    term.grade(moodle(0, weak()), lms=first, assignment="Week 2")
-    term.grade(lms=second)
-    assert term.row("S0 Doe", "late", "status") == ("", "flagged")
-    term.grade(moodle(0, perfect()), lms=first, assignment="Week 2")
-    assert term.row("S0 Doe", "total", "submitted") == ("7", "")
-    term.grade(lms=second)
-    assert term.row("S0 Doe", "late", "status") == ("late", "graded")
+ON_TIME, LATE = "1 March 2026, 9:00 AM", "3 March 2026, 9:00 PM"
+
+
+@pytest.fixture
+def week(term):
+    """Downloads of 2, 5 and 7 March, each with its worksheet. Before the second, S0 mended their
+    notebook, and S1 only added a file. Each late day costs a tenth."""
+    term.declare(under="late", line="share_per_day = 0.1")
+    first = moodle(0, weak()) | moodle(1, perfect()) | moodle(2, weak())
+    second = first | moodle(0, perfect()) | {"S1 Doe_12_assignsubmission_file/notes.pdf": b"%PDF"}
+    pairs = []
+    for day, files, time in [(2, first, ON_TIME), (5, second, LATE), (7, second, LATE)]:
+        path = term.folder / f"{day}.zip"
+        path.write_bytes(zipped(files, datetime(2026, 3, day, tzinfo=UTC).timestamp()))
+        pairs.append((path, worksheet(time, time, ON_TIME)))
+    return pairs
+
+
+@pytest.mark.parametrize("are_together", [True, False])
+def test_moodles_downloads_and_worksheets_in_any_order(term, week, tmp_path, are_together):
+    for number, order in enumerate(list(permutations(week))[::2]):
+        other = Term(tmp_path / str(number))
+        shutil.copytree(term.course, other.course)
+        for download, sheet in order:
+            other.grade(download, lms=sheet if are_together else None, assignment="Week 2")
+        for _, sheet in order:
+            other.grade(lms=sheet)
+        assert other.filled("Grade") == ["5.6", "7", "4"]
+        assert {*other.column("status").values()} == {"graded"}
+
+
+@pytest.mark.parametrize(("downloads", "sheet"), [([0], 1), ([0, 1], 0)], ids=["newer", "older"])
+def test_a_worksheet_from_another_time_than_the_download_gives_no_grade(
+    term, week, downloads, sheet
+):
+    for index in downloads:
+        term.grade(week[index][0], assignment="Week 2")
+    assert "and the worksheet again" in term.grade(lms=week[sheet][1])
+    assert term.filled("Grade")[::2] == ["", "4"]
+    term.grade(week[1][0], lms=week[1][1], assignment="Week 2")
+    assert term.filled("Grade")[::2] == ["5.6", "4"]
+
+
+@pytest.mark.parametrize(
+    ("table", "value", "grade"),
+    [("ignore", '"why"', "4"), ("handed_in", "2026-03-01T10:00:00", "7")],
+)
+def test_a_line_about_a_hand_in_outlasts_the_next_download(term, week, table, value, grade):
+    for download, sheet in week[:2]:
+        term.grade(download, lms=sheet, assignment="Week 2")
+    term.declare(under=table, line=f'"{term.row("S0 Doe", "handin")[0]}" = {value}')
+    term.grade(week[2][0], lms=week[2][1], assignment="Week 2")
+    assert term.filled("Grade")[0] == grade
+
+
+def test_one_declared_time_serves_all_the_files_of_a_hand_in(term):
+    term.release("02,03", "Week 2", "2026-03-01 23:59")
+    term.declare(under="late", line="share_per_day = 0.5")
+    files = {
+        "doeann_LATE_101_7001_a.ipynb": perfect(),
+        "doeann_LATE_101_7002_b.ipynb": perfect(THREE),
+    }
+    term.follow(term.grade(files, lms=CANVAS).replace("YYYY-MM-DDTHH:MM", "2026-03-02T10:00"))
+    term.grade()
+    assert term.column("late_penalty", THREE) == {"doeann_101": "3"}
+    assert term.column() == {"doeann_101": "3.5"}
 
 
 def test_with_no_zone_that_is_said_where_it_matters(new_term):

@@ -100,9 +100,11 @@ def test_a_moodle_name_is_one_person_from_week_to_week_unless_it_is_two(term):
     week_3 = moodle("Bo Kim", 20, weak(THREE), THREE) | moodle("Bo Kim", 20, weak())
     summary = term.grade(week_3 | moodle("Wei Wang", 21, perfect(THREE), THREE))
     assert term.column(chapter=THREE) == {"Bo Kim": "3", "Wei Wang (21)": "6"}
-    assert "Wei Wang (21) may be Wei Wang (11) or Wei Wang (12)" in summary
+    assert "Some of Wei Wang (11), Wei Wang (12), Wei Wang (21) may be one" in summary
+    term.declare(under="same", line='"Wei Wang (21)" = "Wei Wang (11)"')  # A wrong guess.
     term.grade(lms=worksheet((11, "Wei Wang", "a@x.edu"), (12, "Wei Wang", "b@x.edu")))
-    term.grade(lms=worksheet((21, "Wei Wang", "b@x.edu"), (22, "Wei Wang", "a@x.edu")))
+    summary = term.grade(lms=worksheet((21, "Wei Wang", "b@x.edu"), (22, "Wei Wang", "a@x.edu")))
+    assert "are two rows of your roster or LMS file" in summary
     assert term.column(chapter=THREE) == {"Bo Kim": "3", "Wei Wang (12)": "6"}
     assert term.filled("Grade") == ["6.75", ""]
 
@@ -162,6 +164,7 @@ ROSTER += "bkim,Bo Kim,102,Team 1\ncroe,Cy Roe,1,Team 2\n"
         f"team1_101_55001_{FILE}",
         "team_1_101_55001_10_x.ipynb",
         f"Team 1/{FILE}",
+        f"Team 1-Ann Doe_11_assignsubmission_file/{FILE}",
         f"Team 1_7_assignsubmission_file/{FILE}",
         blackboard("HW2_Team 1"),
         f"13001-80551 - Team 1 - Mar 1, 2026 905 PM - {FILE}",
@@ -259,10 +262,10 @@ def test_blackboard_in_another_language(term, word):
         blackboard("HW2_bkim", 1, word): weak(),
         blackboard("HW2_bkim", 1, word, ".txt"): b"Naam",
     }
+    files |= {blackboard("HW2_croe", 1, word, ".txt"): b"Naam"}
     assert "as Blackboard" in term.grade(files)
-    assert term.column() == {"adoe": "7", "bkim": "4"} and {*term.column("status").values()} == {
-        "graded"
-    }
+    assert term.column() == {"adoe": "7", "bkim": "4", "croe": ""}
+    assert list(term.column("status").values()) == ["graded", "graded", "unreadable"]
 
 
 @pytest.mark.parametrize("wrapper", ["hw2/submissions/", "a/b/c/", "Week 2/"])
@@ -340,7 +343,7 @@ def test_brightspace(term, joint):
         "Jane Doe (13001)": "2026-03-01T21:05:00",
         "Jane Doe (13002)": "2026-02-28T00:05:00",
     }
-    term.follow(summary[summary.index("Jane Doe (13001), ") :])
+    term.follow(summary[summary.index("Jane Doe (13001), ") :].replace("THEIR ID", "jdoe"))
     term.grade(lms=export)
     assert term.filled(title) == ["70", "", "40", ""]
 

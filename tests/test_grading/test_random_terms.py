@@ -237,7 +237,7 @@ class Play:
                     if total is None or is_stale or not maximum:
                         assert cell == self.uploaded.get((user, chapter), "")
                     else:
-                        assert float(cell) == round(100 * total / maximum, 2)
+                        assert abs(float(cell) - 100 * total / maximum) < 0.0051
                     if self.chance.random() < 0.6:
                         self.uploaded[user, chapter] = cell
 

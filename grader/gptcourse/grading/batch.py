@@ -104,7 +104,7 @@ class Batch:
                 attempt.seen, attempt.modified = known.seen, min(known.modified, attempt.modified)
                 attempt.saved = min(known.saved, attempt.saved)
                 attempt.downloads = known.downloads | attempt.downloads
-                attempt.chapters, attempt.listed_times = known.chapters, known.listed_times
+                attempt.chapters = known.chapters
                 attempt.members, attempt.group = attempt.members or known.members, known.group
                 attempt.is_a_members = known.is_a_members
                 attempt.flags = attempt.flags if known.flags else []  # Once settled, it stays so.

@@ -12,6 +12,7 @@ from gptcourse.grading.sheets import as_text, number, sheet_text
 
 CHANGES = "changes.csv"
 COLUMNS = ["when", "student", "chapter", "from", "to", "why"]
+TIMING = {"time": "its time became known, or changed", "due": "its due date or extension changed"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ def snapshot(standings: list[Standing]) -> dict[str, Any]:
             "maximum": each.layout.maximum() if each.layout else 0,
             "late": each.lateness.is_late,
             "lost": each.share_lost,
+            "time": str(each.lateness.time),
+            "due": str(each.lateness.due),
             "id": each.attempt.id,
             "work": each.attempt.work,
             "file": each.attempt.file,
@@ -51,22 +54,22 @@ def snapshot(standings: list[Standing]) -> dict[str, Any]:
 
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> list[Change]:
-    arrived = {now[key]["id"]: key.partition("/")[2] for key in now.keys() - before.keys()}
-    left = {before[key].get("id"): key.partition("/")[2] for key in before.keys() - now.keys()}
+    # Work that has only changed its student's name is one change, and not two.
+    gone = {before[key].get("id"): key for key in before.keys() - now.keys()}
+    former = {
+        key: gone[now[key]["id"]] for key in now.keys() - before.keys() if now[key]["id"] in gone
+    }
     found = []
-    for key in sorted({*before, *now}):
-        old, new = before.get(key), now.get(key)
-        if _shown(old) == _shown(new):
+    for key in sorted({*before, *now} - {*former.values()}):
+        old, new, is_routine = before.get(former.get(key, key)), now.get(key), False
+        if key in former:
+            why = f"was listed under {former[key].partition('/')[2]}"
+        elif _shown(old) == _shown(new):
             continue
-        is_routine = False
-        if new is None:
-            heir = arrived.get(old.get("id")) if old else None
-            why = (
-                f"now listed under {heir}" if heir else "removed, ignored, or found to be another's"
-            )
+        elif new is None:
+            why = "removed, ignored, or found to be another's"
         elif old is None:
-            source = left.get(new["id"])
-            why, is_routine = f"was listed under {source}" if source else new["file"], not source
+            why, is_routine = new["file"], True
         else:
             reasons = _reasons(old, new)
             why, is_routine = "; ".join(reasons), reasons == ["marked"]
@@ -96,7 +99,8 @@ def _reasons(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     else:
         reasons = ["run again, with other tests, limits or checks"] * ("run" in changed)
         if changed & {"late", "lost"}:
-            reasons.append("its time, the due date, an extension or the late policy changed")
+            causes = [text for key, text in TIMING.items() if key in changed]
+            reasons += causes or ["the late policy, or the LMS's word on lateness, changed"]
     if "points" in changed:
         reasons.append("the points changed")
     if new["marks"] > old["marks"]:

@@ -24,7 +24,7 @@ class Choice:
 
 def is_ignored(attempt: Attempt, settings: Settings) -> bool:
     downloads = attempt.downloads
-    return attempt.id in settings.ignored or (
+    return attempt.handle in settings.ignored or (
         bool(downloads) and all(download in settings.ignored for download in downloads)
     )
 
@@ -37,7 +37,7 @@ def in_order(attempts: list[Attempt], settings: Settings) -> list[Attempt]:
     """Oldest first. Times and upload numbers order their own kinds, and files' times the rest."""
 
     def moment(attempt: Attempt) -> float:
-        time = settings.handed_in.get(attempt.id) or attempt.time
+        time = attempt.time
         return instant(time, settings.zone).timestamp() if time else attempt.modified
 
     def rank(a: Attempt) -> tuple[int, float, float, float, int, str]:
@@ -60,7 +60,7 @@ def choose(attempts: list[Attempt], settings: Settings) -> Choice:
     for later in reversed(ordered[ordered.index(newest) :]):
         if later.is_broken and (later.time > newest.time or not came_together(later, newest)):
             note = f"an earlier attempt can be read: {newest.file}"
-            return Choice(later, notes=[note], fix=f"to grade it, {to_ignore(later.id)}")
+            return Choice(later, notes=[note], fix=f"to grade it, {to_ignore(later.handle)}")
     copies = list(takewhile(lambda attempt: attempt.work == newest.work, reversed(worked)))
     # Work is as old as its first copy, and the latest word on that copy holds.
     chosen = next(attempt for attempt in copies if _stamp(attempt) == _stamp(copies[-1]))
@@ -92,7 +92,7 @@ def _stamp(attempt: Attempt) -> tuple[str, int]:
 
 def _doubts(chosen: Attempt, newest: Attempt, earlier: list[Attempt]) -> list[Flag]:
     """Flags for other work that may as well be the newer."""
-    fix = f"if that is the wrong one, {to_ignore(newest.id)}"
+    fix = f"if that is the wrong one, {to_ignore(newest.handle)}"
     tied = [a for a in earlier if _stamp(a) == _stamp(newest) and a.work != newest.work]
     if rivals := {a.work: a for a in tied if came_together(a, newest)}:
         text = f"{len(rivals) + 1} different copies were handed in; {chosen.file} was graded"

@@ -1,5 +1,6 @@
 """What rosters and LMS files add to the ledger: who is in which group, and Moodle's times."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,6 @@ from pathlib import Path
 from click import ClickException
 
 from gptcourse.grading import lms
-from gptcourse.grading.choosing import came_together
 from gptcourse.grading.facts import Attempt, Identity, Memory
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.lms.moodle import Worksheet
@@ -18,7 +18,7 @@ from gptcourse.grading.people import People
 from gptcourse.grading.roster import listed_in, without_repeats
 from gptcourse.grading.sheets import read_sheet
 from gptcourse.settings import Settings
-from gptcourse.times import instant, read_time
+from gptcourse.times import read_time
 
 
 @dataclass
@@ -83,7 +83,7 @@ def bind_groups(
         is_changed = False
         for attempt in record.attempts:
             who = attempt.sender
-            name = plain((who.name or who.label).partition(" - ")[0])
+            name = _group_named(who.name or who.label, groups)
             is_named_for_it = name in groups and name not in taken
             if not is_named_for_it:
                 name = _senders_group(attempt, lists, people, settings)
@@ -104,6 +104,15 @@ def bind_groups(
     return sorted(differing)
 
 
+def _group_named(sender: str, groups: dict[str, list[Identity]]) -> str:
+    """Some systems put a member's name after the group's."""
+    for dash in re.finditer(" ?- ?", sender):
+        group, member = plain(sender[: dash.start()]), spoken(sender[dash.end() :])
+        if any(spoken(who.name) == member or dash[0] == " - " for who in groups.get(group, [])):
+            return group
+    return plain(sender)
+
+
 def _senders_group(
     attempt: Attempt, lists: list[ClassList], people: People, settings: Settings
 ) -> str:
@@ -118,36 +127,9 @@ def _senders_group(
     return ""
 
 
-def bind_times(ledger: Ledger, worksheet: ClassList, people: People) -> None:
-    """Moodle's download has no times. Its worksheet has that of each latest submission."""
-    times: dict[str, str] = {}
-    for row in worksheet.people:
-        if time := read_time(worksheet.times.get(row.ref, "")):
-            times |= {f"group {plain(group)}": time for group in row.groups}
-            times |= {
-                who.ref: time
-                for who in people.of(row).identities
-                if who.source == "moodle" and who.ids["participant"] == row.ids["participant"]
-            }
-    senders = defaultdict(list)
-    for attempt in ledger.attempts():
-        if attempt.sender.source == "moodle":
-            senders[attempt.sender.ref].append(attempt)
-    listed = {row.ref for row in worksheet.people}
-    for ref, attempts in senders.items():
-        latest = max(attempts, key=lambda attempt: (attempt.modified, attempt.seen))
-        is_listed_group = any(member.ref in listed for member in latest.members)
-        time = times.get(ref) or (times.get(f"group {latest.group}", "") if is_listed_group else "")
-        handed_in = {
-            a.content for a in attempts if came_together(a, latest) or not latest.downloads
-        }
-        earlier = [
-            a for a in attempts if a.content not in handed_in and a.listed_times[:1] == [time]
-        ]
-        # The time of an earlier submission says nothing of a later one, unless it falls between.
-        moment = instant(time, people.settings.zone).timestamp() if time else 0
-        if time and all(a.modified < moment <= latest.modified for a in earlier):
-            for attempt in attempts:
-                if attempt.content in handed_in and time not in attempt.listed_times:
-                    attempt.listed_times = sorted([*attempt.listed_times, time])
-                    ledger.save(ledger.record_of(attempt))
+def remember_times(memory: Memory, worksheet: ClassList, download: str = "") -> None:
+    """Keep Moodle's times. `download` is the id of one that the worksheet was given with."""
+    for row, text in worksheet.times.items():
+        if time := read_time(text):
+            given_with = memory.times.setdefault(row, {}).setdefault(time, [])
+            given_with += {download} - {"", *given_with}

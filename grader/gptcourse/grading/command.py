@@ -12,7 +12,7 @@ from tqdm import tqdm
 from gptcourse.files import write_whole
 from gptcourse.grading import lms
 from gptcourse.grading.batch import Batch
-from gptcourse.grading.classlist import ClassList, bind_groups, bind_times, remember
+from gptcourse.grading.classlist import ClassList, bind_groups, remember, remember_times
 from gptcourse.grading.course import Course, is_course, open_course
 from gptcourse.grading.deriving import KEPT_ROSTER, derive, people_of
 from gptcourse.grading.exporting import Export
@@ -70,6 +70,8 @@ def grade(
             write_whole(kept_roster, roster_file.read_bytes())
         for each in reversed(lists):
             remember(opened.memory, each)
+            is_given = each is not roster or roster_file
+            remember_times(opened.memory, each, intake.id if intake and is_given else "")
         opened.save()
         if executor is None:
             executor = ThreadPoolExecutor(jobs)
@@ -107,8 +109,6 @@ def grade(
                 f"{some(differing)}. To go by today's list, give it again with --assignment."
             )
         people = people_of(opened, lists)
-        for each in lists:
-            bind_times(opened.ledger, each, people)
         grades = derive(opened, people)
         summary = _intake_summary(opened, intake, grades.standings, ran) if intake else []
         if again := batch.ran - ran:
@@ -188,7 +188,7 @@ def _intake_summary(
     summary = [
         f"Ran {ran} of {len(intake.handins)} submissions; the rest were unchanged or unreadable. "
         f"Files not graded: {len(listed)}, listed in {NOT_GRADED}.",
-        f"Read the download as {intake.system}, from {senders} students or groups. "
+        f"Read the download as {intake.system}, with {senders} sender{'s' * (senders != 1)}. "
         f"Its id is {intake.id}.",
     ]
     if older:

@@ -28,7 +28,7 @@ def people_of(course: Course, lists: list[ClassList]) -> People:
 def derive(course: Course, people: People) -> Grades:
     """Take in the latest marks, compute the grades, and show them in nbgrader's gradebook."""
     contents = course.take_marks()
-    grades = compute(course.ledger, people, course.layouts, course.settings)
+    grades = compute(course.ledger, people, course.layouts, course.settings, course.memory.times)
     adopted = Changes()
     for each in grades.standings:  # Stock nbgrader may have graded it, and a person marked it.
         key = each.person.id, each.chapter

@@ -9,7 +9,7 @@ from gptcourse.grading import changes, results
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.columns import targets, worksheet_target
 from gptcourse.grading.course import Course
-from gptcourse.grading.filling import UNMARKED, Filling, by_person
+from gptcourse.grading.filling import Filling, by_person
 from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.notices import notices, some
 from gptcourse.grading.people import People
@@ -174,11 +174,9 @@ def _capped(lines: list[str], where: str) -> list[str]:
 
 
 def _remarked(remarks: list[tuple[str, str, str]]) -> list[str]:
-    is_unmarked = f"left out: {UNMARKED}".__eq__
-    unmarked = list(dict.fromkeys(student for student, _, text in remarks if is_unmarked(text)))
-    lines = [
-        f"{student}, {column}: {text}."
-        for student, column, text in remarks
-        if not is_unmarked(text)
-    ]
-    return _capped([f"Left out until marked: {some(unmarked)}."] * bool(unmarked) + lines, REMARKS)
+    """A line for each remark, with all whom it is about."""
+    students: dict[tuple[str, str], list[str]] = {}
+    for student, column, text in remarks:
+        students.setdefault((column, text), []).append(student)
+    lines = [f"{some(each)}, {column}: {text}." for (column, text), each in students.items()]
+    return _capped(lines, REMARKS)

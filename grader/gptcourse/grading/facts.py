@@ -1,5 +1,6 @@
 """What the ledger keeps. Nothing here is a grade: grades are computed from these, every time."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,7 +71,7 @@ class Attempt:
     is_a_members: bool = (
         False  # It is in one member's name, and is the group's only if declared so.
     )
-    listed_times: list[str] = field(default_factory=list)  # From Moodle's worksheets, in order.
+    bundle: str = ""  # Names all that its sender had in the download.
     unreadable: str = ""  # The reason, if it is.
     is_broken: bool = False  # It is unreadable, but was meant as a notebook.
     is_provisional: bool = False  # Reading the same file again may tell better whose it is.
@@ -79,6 +80,15 @@ class Attempt:
     reading: Reading | None = None
     result: Result | None = None
     ran: list[str] = field(default_factory=list)  # The job, and the checker, that gave the result.
+
+    @property
+    def handle(self) -> str:
+        """Its id for the instructor, which a later download of the same file does not change."""
+        if self.time or self.upload:
+            return self.id
+        return hashlib.sha256(
+            f"{self.sender.ref} {self.chapter} {self.content}".encode()
+        ).hexdigest()[:8]
 
     @property
     def work(self) -> str:
@@ -132,6 +142,8 @@ class Memory:
     unreleased: list[str] = field(default_factory=list)  # Graded, but never handed out.
     dues: dict[str, str] = field(default_factory=dict)  # As last copied from course.toml.
     listed: list[Identity] = field(default_factory=list)  # The rows of LMS files.
+    # By a worksheet's row: each time that it has had, with the downloads that it was given with.
+    times: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     filled: dict[str, list[float]] = field(default_factory=dict)  # What went into each LMS cell.
     inherited: dict[str, list[float]] = field(default_factory=dict)  # Format 1's totals and maxima.
     reported: dict[str, Any] = field(default_factory=dict)  # Each grade, as last logged.

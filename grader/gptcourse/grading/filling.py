@@ -9,7 +9,7 @@ from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.names import plain
 from gptcourse.grading.people import People, Person
 from gptcourse.grading.scores import Standing
-from gptcourse.grading.sheets import number, read_number
+from gptcourse.grading.sheets import number, read_number, rounded
 from gptcourse.settings import line_to_add, quoted
 
 ROUNDING = 0.0051  # An LMS gives back two decimal places.
@@ -87,6 +87,10 @@ class Filling:
             filled += is_filled
             if is_filled and total and total.lacking:
                 remark += [f"{', '.join(total.lacking)} was not handed in, and counts as 0"]
+            flags = [
+                f.text for chapter in target.chapters if chapter in own for f in own[chapter].flags
+            ]
+            remark += [f"filled, though flagged: {flags[0]}"] if is_filled and flags else []
             remark = [f"left out: {obstacle}"] * bool(obstacle) + remark
             self.remarks += [(person.label, column.title, "; ".join(remark))] * bool(remark)
         listed = {person for person, _, _ in rows}
@@ -146,7 +150,7 @@ class Filling:
             )
             remarks.append(f"extra credit makes {number(value)} of {number(out_of)}{fate}")
             value = value if is_taken else out_of
-        value = round(value, 2)
+        value = rounded(value)
         if held is not None and abs(held - value) < ROUNDING:
             return True, remarks
         if not (is_blank or matches or (self.overwrite and held is not None)):
@@ -171,8 +175,7 @@ class Filling:
 def no_row(person: Person) -> str:
     """Why somebody is in no row of a list, and what would settle it."""
     rows = [other for other in person.may_be if any(who.sheet for who in other.identities)]
-    other = rows[0].label if rows else "THEIR ID"
-    fix = line_to_add("same", person.label, quoted(other))
+    fix = line_to_add("same", person.label, quoted("THEIR ID"))
     if len(rows) > 1:
-        return f"may be {' or '.join(each.label for each in rows[:4])}: if the first, {fix}"
-    return f"fits no row: if it is a group, give a roster with a `group` column; otherwise {fix}"
+        return f"may be {' or '.join(each.label for each in rows[:4])}. To say which, {fix}"
+    return f"fits no row. If they have one, {fix}; if it is a group, give a roster with its members"

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import textwrap
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -44,6 +45,15 @@ def to_be_shown(standing: Standing, ledger: Ledger) -> Shown:
         {line.question.name: attempt.answer(line.question.name) for line in standing.lines},
         {line.question.name: line.question.points for line in standing.lines},
     )
+
+
+def _notice(standing: Standing) -> str:
+    """Why a submission is flagged, as Markdown, with any earlier answer that a mark is for."""
+    lines = [f"**Flagged:** {flag.text}." for flag in standing.flags]
+    for line in standing.lines:
+        if line.marked_text:
+            lines += ["**The mark was given to:**", textwrap.indent(line.marked_text, "> ")]
+    return "\n\n".join(lines)
 
 
 def _is_ours(folder: Path) -> bool:
@@ -191,12 +201,15 @@ class Formgrader:
         attempt, master = standing.attempt, self.masters.get(standing.chapter)
         assert attempt and attempt.result
         path = page_path(self.course, standing.person.id, standing.chapter)
-        shown.page = digest(attempt.content, attempt.ran, master and master.version, shown.points)
+        notice = _notice(standing)
+        shown.page = digest(
+            attempt.content, attempt.ran, master and master.version, shown.points, notice
+        )
         shown.size = size_of(path) or -1
         if before and (before.page, before.size) == (shown.page, shown.size):
             return
         if master and (notebook := self.ledger.notebook(attempt)):
-            page = graded_notebook(repair(notebook, master), attempt.result, shown.points)
+            page = graded_notebook(repair(notebook, master), attempt.result, shown.points, notice)
             content = json.dumps(page).encode()
             write_whole(path, content)
             shown.size = len(content)

@@ -66,7 +66,9 @@ def release(
         added = [chapter for chapter in course.handed_out if chapter not in before]
         there = len([chapter for chapter in chapters if chapter not in added])
         listed = f" ({', '.join(added)})" if added else ""
-        summary = [f"Released {len(added)} chapters{listed}; {there} were there already."]
+        summary = [
+            f"Released {len(added)} chapter{'s' * (len(added) != 1)}{listed}; {there} were there."
+        ]
         summary += [f"Your edits to {chapter} are now in the handouts." for chapter in updated]
         handout = folder / HANDOUT
         if name:

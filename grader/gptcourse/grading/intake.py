@@ -86,6 +86,10 @@ def take_in(source: Path, files: list[File], known: Known, wanted: Wanted) -> In
             intake.not_graded.append((file.label, CLUTTER if file.is_clutter else origin))
     if not by_sender:
         raise ClickException(f"Found no student's work in {source}. {WHAT_TO_GIVE}")
+    for own in by_sender.values():
+        bundle = digest(sorted(handin.attempt.content for handin in own))
+        for handin in own:
+            handin.attempt.bundle = bundle
     classes = [_learners_copies(own, intake) for own in by_sender.values()]
     _refuse_a_class_in_one_folder(source, classes, known)
     _select(source, classes, wanted, intake)

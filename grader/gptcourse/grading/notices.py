@@ -9,6 +9,7 @@ from click import ClickException
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.course import Course
 from gptcourse.grading.filling import no_row
+from gptcourse.grading.names import spoken
 from gptcourse.grading.people import People
 from gptcourse.grading.scores import Standing
 from gptcourse.settings import SETTINGS, line_to_add, quoted
@@ -26,6 +27,7 @@ def notices(
     for path in course.ledger.damaged:
         yield f"{path} is damaged, and left out. Restore it, or grade its download again."
     yield from _edits(course)
+    yield from _unused_lines(course)
     yield from _who(people, standings, roster)
     yield from _groups(course, standings)
     yield from _times(course, standings)
@@ -46,21 +48,28 @@ def _edits(course: Course) -> Iterator[str]:
             yield f"{refusal.message} The grades go by the edition that was last released."
 
 
+def _unused_lines(course: Course) -> Iterator[str]:
+    settings = course.settings
+    ids = {each for a in course.ledger.attempts() for each in (a.handle, *a.downloads)}
+    if unknown := sorted({*settings.ignored, *settings.checked, *settings.handed_in} - ids):
+        yield f"{SETTINGS} has lines for {some(unknown)}, but no hand-in or download has that id."
+
+
 def _who(people: People, standings: list[Standing], roster: ClassList | None) -> Iterator[str]:
     listed = {people.of(who) for who in roster.people} if roster else set()
-    senders = list(dict.fromkeys(each.person for each in standings if each.attempt))
+    senders = dict.fromkeys(each.person for each in standings if each.attempt)
+    namesakes: dict[str, list[str]] = defaultdict(list)
     for person in senders:
         if roster and person not in listed:
-            yield f"{person.label}, on the roster, {no_row(person)}."
-            continue
-        others = [other for other in person.may_be if other in senders]
-        is_said_of_the_other = len(others) == 1 and (
-            len(others[0].may_be) > 1 or others[0].label < person.label
+            yield f"Not found on the roster: {person.label} {no_row(person)}."
+        elif any(other in senders for other in person.may_be):
+            namesakes[spoken(person.name or person.label)].append(person.label)
+    for labels in namesakes.values():
+        fix = line_to_add("same", labels[-1], quoted("THE OTHER NAME"))
+        yield (
+            f"Some of {some(labels)} may be one person, and all are kept apart. In Moodle, giving "
+            f"each week's worksheet settles it. Otherwise {fix}."
         )
-        if others and not is_said_of_the_other:
-            fix = line_to_add("same", person.label, quoted(others[0].label))
-            names = " or ".join(other.label for other in others[:4])
-            yield f"{person.label} may be {names}, and is kept apart. To join the first, {fix}."
 
 
 def _groups(course: Course, standings: list[Standing]) -> Iterator[str]:
@@ -87,27 +96,18 @@ def _groups(course: Course, standings: list[Standing]) -> Iterator[str]:
 
 
 def _times(course: Course, standings: list[Standing]) -> Iterator[str]:
-    undated, close, outdated = [], [], []
+    undated, close = defaultdict(set), []
     for each in standings:
-        due, time = each.layout and each.layout.due, each.lateness.time
-        if time and each.lateness.is_late and each.attempt and each.attempt.listed_times:
-            last = max(attempt.modified for attempt in each.attempts)
-            outdated += [each.person.label] * (0 < last < (time - WIDEST_OFFSET).timestamp())
+        due, time = each.lateness.due, each.lateness.time
         if due and time and abs(time - due) <= WIDEST_OFFSET:
             close.append(each.person.label)
-        elif due and not time and each.attempt and each.attempt.sender.source != "canvas":
-            undated.append(each.person.label)
-    if outdated:
-        yield (
-            "Moodle's worksheet has these as late, but at a time after your download was made: "
-            f"{some(sorted({*outdated}))}. Download the submissions again, and grade them."
-        )
-    if undated:
-        yield (
-            f"Nothing says when these handed in, so they count as on time: "
-            f"{some(sorted({*undated}))}. Moodle's times come with its worksheet, and a folder's "
-            "from timestamp.txt."
-        )
+        elif due and not time and each.attempt and not each.lateness.flags:
+            undated[each.attempt.sender.source].add(each.person.label)
+    unknown = "Nothing says when these handed in, so they count as on time"
+    if labels := sorted(undated["moodle"]):
+        yield f"{unknown}: {some(labels)}. Moodle's times come with its worksheet."
+    if (labels := sorted(undated["folder"])) and course.settings.share_per_day:
+        yield f"{unknown}: {some(labels)}. Give their times under [handed_in] in {SETTINGS}."
     if close and not course.settings.has_zone:
         yield (
             f"Times were read as UTC, and these handed in close to a due date: "

@@ -243,6 +243,13 @@ class People:
                 )
                 continue
             one, other = (self.of(meant[text][0].identities[0]) for text in pair)
+            sheets = {k: v for k, v in one.places.items() if k.startswith("sheet ")}
+            if any(other.places.get(sheet, row) != row for sheet, row in sheets.items()):
+                self.problems.append(
+                    f"{' and '.join(map(quoted, pair))} are two rows of your roster or LMS file, "
+                    f"so that line under [same] in {SETTINGS} is not followed."
+                )
+                continue
             self._merge([other, one] if one is not other else [])
             other.may_be = []
 

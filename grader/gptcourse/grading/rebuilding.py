@@ -8,7 +8,11 @@ from gptcourse.running.job import Result
 from gptcourse.stamps import Cell, Notebook
 
 
-def graded_notebook(work: Repaired, result: Result, points: dict[str, float]) -> Notebook:
+def graded_notebook(
+    work: Repaired, result: Result, points: dict[str, float], notice: str = ""
+) -> Notebook:
+    """`notice` is Markdown for the marker, to go at the top."""
+
     def with_code(cell: Cell, index: int) -> Cell:
         text = result.outputs.get(index)
         outputs = [{"output_type": "stream", "name": "stdout", "text": text}] if text else []
@@ -24,7 +28,8 @@ def graded_notebook(work: Repaired, result: Result, points: dict[str, float]) ->
                 made.append(with_code(cell | {"cell_type": "code", "execution_count": None}, item))
         return made
 
-    cells = own_cells(-1)
+    top = {"id": "notice", "cell_type": "markdown", "metadata": {}, "source": inert(Prose(notice))}
+    cells = [top, *own_cells(-1)] if notice else own_cells(-1)
     for place, cell in enumerate(work.master.notebook["cells"]):
         name = grade_id(cell)
         if name in points:

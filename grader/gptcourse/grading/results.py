@@ -17,7 +17,7 @@ from gptcourse.grading.masters import Master
 from gptcourse.grading.names import student_id
 from gptcourse.grading.scores import Line, Standing
 from gptcourse.grading.sheets import as_text, number, read_sheet, write_sheet
-from gptcourse.settings import Assignment, Settings
+from gptcourse.settings import Assignment, Settings, line_to_add
 from gptcourse.times import by_the_clock
 
 NOT_GRADED = "not-graded.csv"
@@ -32,6 +32,7 @@ PAGES.filters |= {
     "number": lambda value: number(value) or "–",
     "with_code": lambda text: Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text)))),
     "title_of": lambda name: re.sub("^check-", "", re.sub("^written-.*", "written answer", name)),
+    "to_check": lambda handle: line_to_add("checked", handle, '"why"'),
     "feedback_link": lambda person: f"feedback/{quote(person.id)}.html",
 }
 
@@ -92,7 +93,7 @@ def _cells(standing: Standing, settings: Settings) -> list[str]:
         as_text(settings.assignment_of(standing.chapter).name),
         number(late.days) if late.is_late else "",
         number(standing.penalty) if settings.share_per_day and attempt else "",
-        f"#{attempt.id}" if attempt else "",  # Without the #, a spreadsheet may see a number.
+        f"#{attempt.handle}" if attempt else "",  # Without the #, a spreadsheet may see a number.
     ]
 
 
@@ -118,7 +119,9 @@ def remove_feedback(course: Path, labels: Iterable[str]) -> None:
 def write_feedback(course: Path, standings: list[Standing], masters: dict[str, Master]) -> None:
     for person, own in by_person([each for each in standings if each.attempt]).items():
         sections = [(each, list(_boxes(each, masters.get(each.chapter)))) for each in own.values()]
-        page = PAGES.get_template("feedback.html").render(student=person.label, sections=sections)
+        page = PAGES.get_template("feedback.html").render(
+            student=person.name or person.label, sections=sections
+        )
         write_if_changed(course / "feedback" / f"{person.id}.html", page.encode(errors="replace"))
 
 

@@ -7,10 +7,11 @@ from datetime import timedelta
 from gptcourse.grading.choosing import Choice, came_together, choose, is_ignored, outcome, to_ignore
 from gptcourse.grading.facts import Attempt, Entry, Flag
 from gptcourse.grading.gradebook import Layout, Question
-from gptcourse.grading.lateness import Lateness, lateness
+from gptcourse.grading.lateness import Clock, Lateness
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.people import People, Person
 from gptcourse.grading.sheets import number
+from gptcourse.grading.worksheet_times import Listed, datings
 from gptcourse.settings import SETTINGS, Settings, quoted
 
 IN_FORMGRADER = "in formgrader, mark it again or press Resolve"
@@ -26,6 +27,7 @@ class Line:
     by_hand: float | None = None
     extra: float | None = None
     is_stale: bool = False  # The mark by hand was given to another answer, or out of other points.
+    marked_text: str = ""  # That other answer, if it was a written one.
 
     @property
     def score(self) -> float | None:
@@ -106,7 +108,11 @@ class Grades:
 
 
 def compute(
-    ledger: Ledger, people: People, layouts: dict[str, Layout], settings: Settings
+    ledger: Ledger,
+    people: People,
+    layouts: dict[str, Layout],
+    settings: Settings,
+    times: dict[str, Listed],
 ) -> Grades:
     attempts: dict[Person, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
     removed = set()
@@ -118,13 +124,15 @@ def compute(
                 elif not is_ignored(attempt, settings):
                     attempts[person][attempt.chapter].append(attempt)
     extensions, problems = _declared_extensions(people, settings)
+    everything = list(ledger.attempts())
+    clock = Clock(everything, datings(everything, people, times), settings)
     standings = []
     for person, chapters in attempts.items():
         for chapter, own in chapters.items():
             standing = Standing(person, chapter, layouts.get(chapter), attempts=own)
             if chapter or not _is_made_good(own, chapters):
                 entries = _entries(standing, ledger)
-                _fill_in(standing, entries, extensions.get((person, chapter), 0), settings)
+                _fill_in(standing, entries, extensions.get((person, chapter), 0), clock)
                 standings.append(standing)
     return Grades(standings, removed - attempts.keys(), people.problems + problems)
 
@@ -174,20 +182,23 @@ def _latest(entries: list[Entry], person: Person) -> Entry | None:
     return next(reversed(own or followed), None)
 
 
-def _fill_in(standing: Standing, entries: list[Entry], days: float, settings: Settings) -> None:
+def _fill_in(standing: Standing, entries: list[Entry], days: float, clock: Clock) -> None:
     """`days` is the extension that course.toml gives them."""
+    settings = clock.settings
     choice, layout = choose(standing.attempts, settings), standing.layout
     attempt = standing.attempt = choice.attempt
     marks = _sort_entries(standing, entries)
     extension = max(timedelta(seconds=standing.extension or 0), timedelta(days=days))
-    standing.lateness = lateness(choice, layout.due if layout else None, extension, settings)
+    standing.lateness = clock.lateness(choice, layout.due if layout else None, extension)
     if share := settings.share_per_day:
         days_late = standing.lateness.days
         standing.share_lost = None if days_late is None else min(1, days_late * share)
     for question in layout.questions.values() if layout else ():
         standing.lines.append(_line(standing, question, marks[question.name]))
     if attempt.reading and attempt.result:
-        _add_flags(standing, choice, entries, _replacement(choice, standing, extension, settings))
+        replacement = _replacement(choice, standing, extension, clock)
+        _add_flags(standing, choice, entries, replacement, attempt.handle in settings.checked)
+        standing.remarks += ["nothing was attempted"] if attempt.reading.is_blank else []
         notes = attempt.notes + attempt.reading.notes + attempt.result.notes
         standing.repairs = list(dict.fromkeys(notes))
     else:
@@ -210,7 +221,11 @@ def _sort_entries(standing: Standing, entries: list[Entry]) -> dict[str, list[En
 
 
 def _add_flags(
-    standing: Standing, choice: Choice, entries: list[Entry], replacement: Flag | None
+    standing: Standing,
+    choice: Choice,
+    entries: list[Entry],
+    replacement: Flag | None,
+    is_checked: bool,
 ) -> None:
     """A flag that a person has taken off, or has answered by marking, is only a remark."""
     attempt, copies = choice.attempt, {copy.id for copy in choice.copies}
@@ -225,14 +240,14 @@ def _add_flags(
     if replacement and not choice.flags:
         is_settled[replacement] = bool(marked)
     for flag, by_marking in is_settled.items():
-        if by_marking or flag.text in looked_at:
+        if by_marking or is_checked or flag.text in looked_at:
             standing.remarks.append(flag.text)
         else:
             standing.flags.append(flag)
 
 
 def _replacement(
-    choice: Choice, standing: Standing, extension: timedelta, settings: Settings
+    choice: Choice, standing: Standing, extension: timedelta, clock: Clock
 ) -> Flag | None:
     """With no assignment named, a resubmission cannot be told from next week's hand-in."""
     attempt, due = choice.attempt, standing.layout.due if standing.layout else None
@@ -240,14 +255,15 @@ def _replacement(
     if is_named or not choice.earlier:
         return None
     before = choice.earlier[-1]
-    was_late = lateness(Choice(before), due, extension, settings).is_late
+    was_late = clock.lateness(Choice(before), due, extension).is_late
     is_same = outcome(before) == outcome(attempt) and was_late == standing.lateness.is_late
     if is_same or any(came_together(before, copy) for copy in choice.copies):
         return None
     return Flag(
         f"the grade has changed: {attempt.file} replaced an earlier hand-in",
-        f"if it was not meant to, {to_ignore(min(attempt.downloads, default=attempt.id))}, "
+        f"if it was not meant to, {to_ignore(min(attempt.downloads, default=attempt.handle))}, "
         "and grade that download again with --assignment",
+        holds=any(name for each in choice.earlier for name in each.downloads.values()),
     )
 
 
@@ -268,7 +284,8 @@ def _line(standing: Standing, question: Question, marks: list[Entry]) -> Line:
     if mark is None or (mark.value is None and not mark.extra):
         return line
     line.extra = mark.extra
-    given = f"{name} was marked {number(mark.value)} of {number(mark.points)}"
+    what = "the written answer" if question.by_a_person else f"the answer to {name}"
+    given = f"{what} was marked {number(mark.value)} of {number(mark.points)}"
     if mark.value is not None and (mark.points or not question.points):
         share = min(max(mark.value / (mark.points or 1), 0), 1)
         is_as_given = mark.points == question.points and 0 <= mark.value <= mark.points
@@ -278,7 +295,12 @@ def _line(standing: Standing, question: Question, marks: list[Entry]) -> Line:
             standing.remarks.append(f"{given}, which counts as {now}")
     if not for_this_answer and attempt.reading:
         line.is_stale = True
-        what = "the written answer" if question.by_a_person else f"the answer to {name}"
+        texts = (
+            a.reading.written.get(name, "")
+            for a in standing.attempts
+            if a.reading and a.answer(name) == mark.answer
+        )
+        line.marked_text = next(texts, "")
         standing.flags.append(Flag(f"{what} has changed since it was marked", IN_FORMGRADER, True))
     elif mark.other_points is not None:
         line.is_stale = True

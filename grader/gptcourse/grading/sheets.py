@@ -69,9 +69,14 @@ def as_text(value: str) -> str:
     return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
+def rounded(value: float) -> float:
+    """To two places, with halves going up, as people expect of a grade."""
+    return round(value + 1e-9, 2)
+
+
 def number(value: float | None) -> str:
     """A score that is not known is blank, never 0."""
-    return "" if value is None else f"{round(value, 2) + 0:.10g}"
+    return "" if value is None else f"{rounded(value):.10g}"
 
 
 def sheet_text(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str:

@@ -54,6 +54,7 @@ def origins(files: list[File], known: Known) -> Origins:
     titles = _known_titles(known) | {who[: -len(user.label) - 1] for who, user in named.items()}
     logins = known.names_by_id("login").keys()
     shared = _shared_title(stems - named.keys(), titles, set(logins))
+    with_files = {(m["who"], time) for m, inside, time in matched.values() if inside != (".txt",)}
     result: Origins = {}
     for file, (match, inside, time) in matched.items():
         who = match["who"]
@@ -69,7 +70,9 @@ def origins(files: list[File], known: Known) -> Origins:
                     holds=sum(as_id(user) in logins for user in readings) > 1,
                 )
             )
-        result[file] = "a receipt" if inside == (".txt",) else origin
+        if inside == (".txt",):
+            origin.unreadable = "it is a receipt, of an attempt that has no file"
+        result[file] = "a receipt" if origin.unreadable and (who, time) in with_files else origin
     return result
 
 
