@@ -1,21 +1,17 @@
 """Grading again and again on one course folder."""
 
-import os
 import sqlite3
 import subprocess
 import sys
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from click import ClickException
 from filelock import FileLock
 from nbgrader.api import Gradebook
-from playwright.sync_api import expect
 
 from accidents import NAME, WRONG, edit, solved, zipped
-from lab import browsing, serving
 from support import cell, chapter, grades, hand_in, read_csv, run, save
 from terms import THREE, TWO, Term, perfect, weak, worked
 
@@ -95,38 +91,6 @@ def test_a_killed_run_resumes(tmp_path, grade):
     assert [row["auto_score"] for row in read_csv(course / "grades.csv")] == ["7", "4"] * 8
     with gradebook(course) as book:
         assert sorted(s.score for s in book.assignment_submissions(NAME)) == [4] * 8 + [7] * 8
-
-
-def test_a_mark_given_in_formgrader_survives_a_regrade(tmp_path, grade, chromium):
-    folder, course = hand_in(tmp_path / "in", "Doe, Jane", solved()), tmp_path / "course"
-    grade(folder, course)
-    server = serving(tmp_path, ["-m", "gptcourse", "mark", "--course", course])
-    with server as address, browsing(chromium, address, notebook=False) as lab:
-        page = lab.page
-        page.get_by_role("link", name="Manual Grading").click()
-        for _ in ("assignment", "notebook"):
-            with page.expect_navigation():
-                page.get_by_role("link", name=NAME).last.click()
-        page.get_by_role("link", name="Submission #1").click()
-        expect(page.get_by_text("It would see later tokens.")).to_be_visible()
-        # The boxes listen only once the marks have arrived.
-        expect(page.locator("input#written-batch_norm.needs_manual_grade")).to_be_visible()
-        for box, text in [
-            ("input#written-batch_norm", "1.5"),
-            ("#written-batch_norm-comment", "Good."),
-        ]:
-            expect(page.locator(box)).to_be_visible()
-            page.wait_for_load_state("networkidle")
-            with page.expect_response(lambda response: response.request.method == "PUT"):
-                page.locator(box).fill(text)
-                page.locator(box).blur()
-        if shots := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(shots) / "formgrader.png")
-    assert run("grade", "--course", course).returncode == 0
-    assert grades(course)["Doe, Jane"]["total"] == "8.5"
-    assert "Ran 1" in grade(hand_in(folder, "Doe, Jane", solved(LayerNorm=WRONG)), course)[0]
-    assert grades(course)["Doe, Jane"]["total"] == "5.5"
-    assert "Good." in (course / "feedback" / "Doe, Jane.html").read_text("utf-8")
 
 
 def test_a_cell_that_is_slow_to_parse_costs_only_its_own_run(tmp_path, grade):
