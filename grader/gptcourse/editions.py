@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from gptcourse.grading.masters import Master, grade_id
-from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed, stamp
+from gptcourse.stamps import Cell, Notebook, edition, fingerprint, stamp
 
 __all__ = ["edition", "moved_work", "stamp"]  # Programs may import the other two from here.
 
@@ -18,10 +18,11 @@ def moved_work(old: Notebook, master: Master) -> Notebook:
     own: dict[int, list[Cell]] = defaultdict(list)
     place = -1
     for cell in old["cells"]:
-        name = master.identity(cell)
+        name = master.identity(cell, place)
         if name in labelled and name != grade_id(cell):  # A scratch copy of an answer.
             name = ""
-        place = places.get(name, master.places.get(squeezed(cell["source"]), place))
+        by_text = master.place_of(cell, place)
+        place = places.get(name, place if by_text is None else by_text)
         if fingerprint(cell) in given or not cell["source"].strip():
             continue
         if name in unanswered:

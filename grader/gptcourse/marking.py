@@ -19,6 +19,7 @@ def _data_beside(path: Path, master: Master) -> dict[str, str]:
     cells = [cell for cell in master.notebook["cells"] if cell["cell_type"] == "code"]
     code = "\n".join(cell["source"] for cell in cells if not is_demonstration(cell["source"]))
     names = set(re.findall(r"""["']((?:[\w -]+/)*[\w -]+\.\w+)["']""", code))
+    names |= {f"{module}.py" for module in re.findall(r"(?m)^\s*(?:from|import) (\w+)", code)}
     found = [name for name in names if (path.parent / name).is_file()]
     return {name: base64.b64encode(read_file(path.parent / name)).decode() for name in found}
 

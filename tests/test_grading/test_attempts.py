@@ -10,7 +10,20 @@ from nbformat.v4 import new_code_cell
 from nbgrader.converters import NbGraderException
 
 from support import read_csv
-from terms import ANSWER, FOUR, THREE, TWO, WRITTEN, Term, blank, perfect, weak, worked, zipped
+from terms import (
+    ANSWER,
+    FOUR,
+    THREE,
+    TWO,
+    WRITTEN,
+    Term,
+    blank,
+    perfect,
+    place,
+    weak,
+    worked,
+    zipped,
+)
 
 pytestmark = pytest.mark.heavy
 
@@ -360,3 +373,22 @@ def test_a_flag_can_be_taken_off_in_course_toml_and_a_line_for_nothing_is_named(
     term.declare(under="ignore", line='"12345678" = "again"')
     with pytest.raises(ClickException, match='there twice .*`"12345678" = "a slip"`'):
         term.grade()
+
+
+def test_an_empty_written_answer_beside_a_document_is_flagged(term):
+    files = {"ann/answers.txt": b"Because.", f"bo/{TWO}.pdf": b"%PDF", f"bo/{TWO}.ipynb": perfect()}
+    term.grade(files | own(perfect()))
+    assert term.column("status") == {"ann": "flagged", "bo": "graded"}
+    term.mark("ann", 2)
+    term.grade()
+    assert term.row("ann", "status", "total") == ("graded", "9")
+
+
+def test_an_answer_merged_into_a_demonstration_is_flagged(term):
+    def merge(cells):
+        answer = cells[place(cells, "answer-LayerNorm")]
+        answer["source"] = f"%%demo\n{answer['source']}"
+
+    term.grade(own(worked(change=merge)))
+    assert "part of a %%demo cell" in term.row("ann", "notes")[0]
+    assert term.row("ann", "status") == ("flagged",)

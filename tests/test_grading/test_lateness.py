@@ -156,7 +156,7 @@ def week(term):
     notebook, and S1 only added a file. Each late day costs a tenth."""
     term.declare(under="late", line="share_per_day = 0.1")
     first = moodle(0, weak()) | moodle(1, perfect()) | moodle(2, weak())
-    second = first | moodle(0, perfect()) | {"S1 Doe_12_assignsubmission_file/notes.pdf": b"%PDF"}
+    second = first | moodle(0, perfect()) | {"S1 Doe_12_assignsubmission_file/data.csv": b"%PDF"}
     pairs = []
     for day, files, time in [(2, first, ON_TIME), (5, second, LATE), (7, second, LATE)]:
         path = term.folder / f"{day}.zip"

@@ -3,7 +3,7 @@
 import pytest
 from click import ClickException
 
-from terms import ALL, FOUR, THREE, TWO, perfect, weak, worked
+from terms import ALL, FOUR, THREE, TWO, blank, perfect, weak, worked
 
 pytestmark = pytest.mark.heavy
 
@@ -265,3 +265,16 @@ def test_extra_credit_is_capped_for_moodle_which_would_skip_it(term):
 def test_an_old_file_is_said_to_be_stale(graded):
     assert "stale" not in graded.grade() + graded.grade(lms=canvas((TWO, 9)))
     assert "lms-grades.csv is stale" in graded.grade()
+
+
+def test_blank_chapters_that_came_along_put_no_zeros_into_later_columns(term):
+    files = {f"{who}/{TWO}.ipynb": perfect() for who in ("101", "bo", "cy")}
+    files |= {f"{who}/{THREE}.ipynb": blank(THREE) for who in ("101", "bo")}
+    term.grade(files | {f"cy/{THREE}.ipynb": weak(THREE)}, lms=canvas((TWO, 9), (THREE, 8)))
+    assert (term.filled(TWO)[1], term.filled(THREE)[1]) == ("7", "")
+
+
+@pytest.mark.parametrize("title", ["Week 3: Layer norm", "Chapter 2"])
+def test_a_title_that_comes_near_is_pointed_out(graded, title):
+    assert f'column = "{title}"' in graded.grade(lms=canvas(("Chapter 21", 9), (title, 9)))
+    assert graded.filled(title)[1] == "" and graded.filled(TWO)[1] == "7"

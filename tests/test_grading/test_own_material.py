@@ -40,7 +40,7 @@ def answering(edition, **sources):
 
 OWN_CELLS = [
     new_code_cell("def double(x): return 2 * x"),
-    graded("data", "SIZE = int(open('size.txt').read())"),
+    graded("data", "from helper import ONE\nSIZE = ONE * int(open('size.txt').read())"),
     solution("guess", "guess = 3"),
     graded("partly", "assert double(SIZE) == 10\nguess", 4),
     solution("again", "guess = 'other'"),
@@ -62,6 +62,7 @@ def extended(tmp_path_factory, released_course):
         term = Term(folder, executor)
         term.edit(lambda cells: cells.extend(OWN_CELLS))
         (term.course / "source" / TWO / "size.txt").write_text("5")
+        (term.course / "source" / TWO / "helper.py").write_text("ONE = 1")
         term.release("02")
         edition = term.handout()
         students = {
@@ -95,6 +96,19 @@ def test_code_for_a_person_to_mark_is_shown_and_queued(extended):
     assert "mine = 1" in [cell.source for cell in extended.page("ann").cells]
     assert extended.in_gradebook("ann", "essay") == (None, None, True)
     assert extended.in_gradebook("bo", "essay") == (0, None, False)
+
+
+def test_own_cells_are_found_by_their_place_and_keep_their_plots(extended, tmp_path):
+    term = Term(tmp_path, extended.executor)
+    shutil.copytree(extended.course, term.course)
+    notebook = json.loads(answering(term.handout(), again="guess = 'other'", essay="plot()"))
+    plot = {"output_type": "display_data", "data": {"image/png": "AAAA"}, "metadata": {}}
+    notebook["cells"][-2]["outputs"] = [plot]
+    for cell in notebook["cells"]:
+        cell.update(metadata={}, id="x")
+    term.grade({f"di/{FILE}": json.dumps(notebook)})
+    assert term.in_gradebook("di", "later")[0] == 1 and term.in_gradebook("di", "essay")[2]
+    assert plot in term.page("di").cells[-2].outputs
 
 
 def test_a_changed_test_is_applied_without_the_download(extended):

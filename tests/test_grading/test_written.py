@@ -5,10 +5,11 @@ import json
 import pytest
 from bs4 import BeautifulSoup
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_raw_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output, new_raw_cell
 
 from gptcourse.grading.markup import inert
 from gptcourse.grading.masters import packaged_masters
+from gptcourse.grading.opening import essentials
 from gptcourse.grading.rebuilding import graded_notebook
 from gptcourse.grading.repair import repair
 from gptcourse.grading.written import Prose
@@ -42,7 +43,9 @@ def rendered(source):
 
 def as_marked(change, written=None):
     """The answer's cell as formgrader renders it, or None if it scores 0 unseen."""
-    work = repair(json.loads(worked(written=written, change=change)), packaged_masters()[TWO])
+    master = packaged_masters()[TWO]
+    kept = essentials(json.loads(worked(written=written, change=change)), master)
+    work = repair(json.loads(kept), master)
     cells = graded_notebook(work, Result(), {})["cells"]
     return rendered(cells[place(cells, CELL)]["source"]) if work.is_answered(CELL) else None
 
@@ -100,6 +103,10 @@ def test_two_copies_of_the_cell_are_both_shown():
         lambda cells: cells[place(cells, CELL)].update(attachments=PICTURE),
         lambda cells: cells[place(cells, CELL) - 1].update(attachments=PICTURE),
         insert(1, new_markdown_cell('<img src="attachment:proof.png">', attachments=PICTURE)),
+        insert(
+            1,
+            new_code_cell("Image('a')", outputs=[new_output("display_data", PICTURE["proof.png"])]),
+        ),
         insert(1, new_markdown_cell("![](data:image/png;base64,iVBORw0KGgo=)")),
         lambda cells: cells.append(
             new_markdown_cell("![](attachment:proof.png)", attachments=PICTURE)

@@ -91,7 +91,7 @@ def _shown(grade: dict[str, Any] | None) -> str:
 
 
 def _reasons(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    if "id" not in old:
+    if "work" not in old:  # Format 1 kept no grounds.
         return [f"computed afresh from {new['file']}, the marks and today's points"]
     changed = {key for key in new if old.get(key) != new[key]}
     if "work" in changed and "id" in changed:

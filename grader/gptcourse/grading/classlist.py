@@ -50,8 +50,11 @@ class ClassList:
         return found
 
 
-def remember(memory: Memory, given: ClassList) -> None:
-    """Keep an LMS file's rows, so that who is who does not hang on which file a run is given."""
+def remember(memory: Memory, given: ClassList, download: str) -> None:
+    """Keep an LMS file's rows, so that no grade hangs on which file a run is given.
+
+    `download` is the id of the one that the file was given with, if any.
+    """
     rows = [replace(who, groups=[]) for who in given.people if who.source != "roster"]
     refs = {who.ref for who in rows}
     ids = {(who.source, *each) for who in rows for each in who.ids.items()}
@@ -61,6 +64,10 @@ def remember(memory: Memory, given: ClassList) -> None:
         return who.ref in refs or (has_their_id and who.source != "moodle-sheet")
 
     memory.listed = [who for who in memory.listed if not is_replaced(who)] + rows
+    for row, text in given.times.items():
+        if time := read_time(text):
+            given_with = memory.times.setdefault(row, {}).setdefault(time, [])
+            given_with += {download} - {"", *given_with}
 
 
 def bind_groups(
@@ -125,11 +132,3 @@ def _senders_group(
         if names:
             return names.pop() if len(names) == 1 else ""
     return ""
-
-
-def remember_times(memory: Memory, worksheet: ClassList, download: str = "") -> None:
-    """Keep Moodle's times. `download` is the id of one that the worksheet was given with."""
-    for row, text in worksheet.times.items():
-        if time := read_time(text):
-            given_with = memory.times.setdefault(row, {}).setdefault(time, [])
-            given_with += {download} - {"", *given_with}

@@ -24,6 +24,7 @@ class Target:
     chapters: list[str]
     column: Column
     is_new: bool = False
+    hint: str = ""
 
 
 def targets(
@@ -65,8 +66,21 @@ def targets(
     for assignment in lacking:
         points = sum(maxima[chapter] for chapter in assignment.chapters)
         column = sheet.add_column(assignment.column or assignment.name, points)
-        added.append(Target(assignment.chapters, column, is_new=True))
+        free = [each for each in columns if each.index not in found]
+        added.append(Target(assignment.chapters, column, True, _near_miss(assignment, free)))
     return [*found.values(), *added]
+
+
+def _near_miss(assignment: Assignment, columns: list[Column]) -> str:
+    """A title with a chapter's topic or number alone may be anything, so it is only pointed out."""
+    signs = [rf"{plain(c[2:])}|(chapters?|ch)0?{int(c[:2])}(?!\d)" for c in assignment.chapters]
+    near = [column.title for column in columns if re.search("|".join(signs), plain(column.title))]
+    heading = f"[assignments.{quoted(assignment.name)}]"
+    return (
+        f"To use another, put `column = {quoted(near[0])}` under {heading} in {SETTINGS}."
+        if near
+        else ""
+    )
 
 
 def _chapters_in(title: str) -> list[str]:

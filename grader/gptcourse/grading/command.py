@@ -12,7 +12,7 @@ from tqdm import tqdm
 from gptcourse.files import write_whole
 from gptcourse.grading import lms
 from gptcourse.grading.batch import Batch
-from gptcourse.grading.classlist import ClassList, bind_groups, remember, remember_times
+from gptcourse.grading.classlist import ClassList, bind_groups, remember
 from gptcourse.grading.course import Course, is_course, open_course
 from gptcourse.grading.deriving import KEPT_ROSTER, derive, people_of
 from gptcourse.grading.exporting import Export
@@ -69,45 +69,25 @@ def grade(
         if roster_file and roster_file != kept_roster:
             write_whole(kept_roster, roster_file.read_bytes())
         for each in reversed(lists):
-            remember(opened.memory, each)
-            is_given = each is not roster or roster_file
-            remember_times(opened.memory, each, intake.id if intake and is_given else "")
+            is_given_with_it = intake and (each is not roster or roster_file)
+            remember(opened.memory, each, intake.id if intake and is_given_with_it else "")
         opened.save()
         if executor is None:
             executor = ThreadPoolExecutor(jobs)
             stack.callback(executor.shutdown, wait=False, cancel_futures=True)
             stack.callback(LAUNCHER.stop)
-        private = filter(None, (course, submissions, notebook_root() / "solutions"))
         if intake:
             _add_chapters(opened, intake, named)
-        batch = Batch(
-            opened.ledger,
-            opened.masters,
-            grading_seed(course),
-            limits or Limits(),
-            [str(path.resolve()) for path in private],
-            executor,
-            window=2 * jobs,
-        )
+        private = filter(None, (course, submissions, notebook_root() / "solutions"))
+        hidden = [str(path.resolve()) for path in private]
+        conditions = grading_seed(course), limits or Limits(), hidden
+        batch = Batch(opened.ledger, opened.masters, *conditions, executor, window=2 * jobs)
         if intake:
-            _forget_removals(opened)
-            done = batch.admit(intake.handins)
-            for _ in tqdm(done, "Grading", len(intake.handins), unit=" files", disable=None):
-                pass
+            _admit(opened, intake, batch)
         ran = batch.ran
         batch.follow_edits(named.chapters if named else opened.masters)
-
-        def is_meant(attempt: Attempt) -> bool:
-            is_in_download = bool(intake and intake.id in attempt.downloads)
-            is_in_assignment = bool(named and attempt.chapter in named.chapters)
-            return bool(roster_file or lms_file) and (is_in_download or is_in_assignment)
-
-        people = people_of(opened, lists)
-        if differing := bind_groups(opened.ledger, lists, people, settings, is_meant):
-            opened.warn(
-                f"These groups' hand-ins stay with the members that they had then: "
-                f"{some(differing)}. To go by today's list, give it again with --assignment."
-            )
+        is_a_list_given = bool(roster_file or lms_file)
+        _bind_groups(opened, lists, *((intake, named) if is_a_list_given else (None, None)))
         people = people_of(opened, lists)
         grades = derive(opened, people)
         summary = _intake_summary(opened, intake, grades.standings, ran) if intake else []
@@ -115,6 +95,32 @@ def grade(
             summary.append(f"Ran {again} earlier hand-ins again, since their tests have changed.")
         summary += [f"NOT ISOLATED on this host: {gap}." for gap in sorted(batch.not_isolated)]
         return Export(opened, people, grades, roster, summary).write(sheet, named, overwrite)
+
+
+def _admit(course: Course, intake: Intake, batch: Batch) -> None:
+    _forget_removals(course)
+    done = batch.admit(intake.handins)
+    for _ in tqdm(done, "Grading", len(intake.handins), unit=" files", disable=None):
+        pass
+
+
+def _bind_groups(
+    course: Course, lists: list[ClassList], intake: Intake | None, named: Assignment | None
+) -> None:
+    """A group that has its members already gets others only for this download or assignment."""
+
+    def is_meant(attempt: Attempt) -> bool:
+        is_in_download = intake and intake.id in attempt.downloads
+        return bool(is_in_download or (named and attempt.chapter in named.chapters))
+
+    if not any(each.groups() for each in lists):
+        return
+    people = people_of(course, lists)
+    if differing := bind_groups(course.ledger, lists, people, course.settings, is_meant):
+        course.warn(
+            f"These groups' hand-ins stay with the members that they had then: {some(differing)}. "
+            "To go by today's list, give it again with --assignment."
+        )
 
 
 def _known(course: Course, known: Known) -> Known:

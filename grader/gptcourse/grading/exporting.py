@@ -93,7 +93,8 @@ class Export:
     def _assignments(self) -> list[Assignment]:
         """Those of which anything has been handed in."""
         chapters = sorted(
-            {each.chapter for each in self.grades.standings} & self.course.layouts.keys()
+            {each.chapter for each in self.grades.standings if not each.is_incidental}
+            & self.course.layouts.keys()
         )
         found = map(self.course.settings.assignment_of, chapters)
         return list({assignment.name: assignment for assignment in found}.values())

@@ -72,6 +72,7 @@ class Attempt:
         False  # It is in one member's name, and is the group's only if declared so.
     )
     bundle: str = ""  # Names all that its sender had in the download.
+    beside: list[str] = field(default_factory=list)  # Documents that came with it.
     unreadable: str = ""  # The reason, if it is.
     is_broken: bool = False  # It is unreadable, but was meant as a notebook.
     is_provisional: bool = False  # Reading the same file again may tell better whose it is.

@@ -33,7 +33,7 @@ def total_of(own: dict[str, Standing], chapters: list[str]) -> Total | None:
     about = [a.chapters for a in unknown.attempts] if unknown else []
     if unknown and any(not each or {*each} & {*lacking} for each in about) and lacking:
         return Total(None, unknown.notes[0])
-    if not handed_in:
+    if all(standing.is_incidental for standing in handed_in):
         return None
     totals = [standing.total for standing in handed_in]
     found = Total(None if None in totals else sum(filter(None, totals)), lacking=lacking)
@@ -67,6 +67,7 @@ class Filling:
         column = target.column
         is_raw = column.points is None and not column.advice
         advice = "The file does not say what it is out of." if is_raw else column.advice
+        advice = f"{advice} {target.hint}".strip()
         maximum = sum(self.maxima[chapter] for chapter in target.chapters)
         out_of = column.points or maximum
         rows = [(self.people.of(who), who, row) for who, row in self.sheet.people()]

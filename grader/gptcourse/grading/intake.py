@@ -23,6 +23,9 @@ from gptcourse.grading.repair import repair
 from gptcourse.settings import Assignment, quoted
 
 LOOKS_LIKE_WORK = re.compile(r"\.(ipynb(\.\w+)?|zip|pdf|html?|py|docx?)$", re.IGNORECASE)
+DOCUMENT = re.compile(
+    r"(?i)(?<!readme)(?<!requirements)\.(txt|md|rtf|pdf|docx?|odt|png|jpe?g|heic)$"
+)
 WHAT_TO_GIVE = "Give the LMS's own download, or a folder with a sub-folder for each student."
 LEARNERS, BACKUP, SOLUTIONS = 2, 1, 0  # Whose copy of a chapter a notebook is.
 
@@ -88,8 +91,9 @@ def take_in(source: Path, files: list[File], known: Known, wanted: Wanted) -> In
         raise ClickException(f"Found no student's work in {source}. {WHAT_TO_GIVE}")
     for own in by_sender.values():
         bundle = digest(sorted(handin.attempt.content for handin in own))
+        documents = _documents(own)
         for handin in own:
-            handin.attempt.bundle = bundle
+            handin.attempt.bundle, handin.attempt.beside = bundle, documents
     classes = [_learners_copies(own, intake) for own in by_sender.values()]
     _refuse_a_class_in_one_folder(source, classes, known)
     _select(source, classes, wanted, intake)
@@ -169,6 +173,13 @@ def _read(opened: Opened, handin: Handin, wanted: Wanted) -> str:
     if not content.lstrip().startswith(b"{") or b"\0" in content[:4]:
         attempt.notes.append("read despite its byte-order mark or encoding")
     return ""
+
+
+def _documents(own: list[Handin]) -> list[str]:
+    """Files that may hold a written answer. One that is named as a notebook is its export."""
+    exports = {h.filename.partition(".")[0] for h in own if not h.attempt.unreadable}
+    names = [handin.filename for handin in own if DOCUMENT.search(handin.filename)]
+    return sorted(name for name in names if name.partition(".")[0] not in exports)[:3]
 
 
 def _named_chapter(opened: Opened) -> str:

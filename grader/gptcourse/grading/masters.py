@@ -104,9 +104,12 @@ class Master:
         return [name for name, cell in self.graded.items() if grading(cell).get("task")]
 
     @cached_property
-    def places(self) -> dict[str, int]:
-        """Where each cell stands, by its text."""
-        return {squeezed(cell["source"]): i for i, cell in enumerate(self.notebook["cells"])}
+    def places(self) -> dict[str, list[int]]:
+        """Where each text stands. nbgrader's stubs stand in several places."""
+        found: dict[str, list[int]] = {}
+        for place, cell in enumerate(self.notebook["cells"]):
+            found.setdefault(squeezed(cell["source"]), []).append(place)
+        return found
 
     @cached_property
     def places_by_id(self) -> dict[str, int]:
@@ -148,12 +151,17 @@ class Master:
         cells = [cell for each in [self.notebook, *self.earlier] for cell in each["cells"]]
         return {name for cell in cells for name in cell.get("attachments", {})}
 
-    def identity(self, cell: Cell) -> str:
+    def place_of(self, cell: Cell, after: int = -1) -> int | None:
+        """Where a cell of just this text stands: the next such after a place, if there is one."""
+        places = self.places.get(squeezed(cell["source"]))
+        return next((place for place in places if place > after), places[-1]) if places else None
+
+    def identity(self, cell: Cell, after: int = -1) -> str:
         """The grade id of the master's cell that this one is, or "" for any other."""
         for name in (grade_id(cell), cell.get("id")):
             if isinstance(name, str) and name in self.graded:
                 return name
-        if (place := self.places.get(squeezed(cell["source"]))) is not None:
+        if (place := self.place_of(cell, after)) is not None:
             return grade_id(self.notebook["cells"][place])
         defined = defined_names(cell["source"]) if cell.get("cell_type") == "code" else set()
         return next((name for name, names in self.answers.items() if names & defined), "")

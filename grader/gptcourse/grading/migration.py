@@ -36,6 +36,7 @@ def remember_format_1(course: Path, ledger: Ledger, memory: Memory) -> None:
     memory.has_released = any(
         path.parent.name not in graded for path in course.glob("release/[0-9]*/*.ipynb")
     )
+    ids = {f"{s.get('chapter')}/{s.get('student')}": _name(s)[:8] for s in ledger.older.values()}
     with suppress(OSError, *DAMAGE), (course / "grades.csv").open(encoding="utf-8-sig") as file:
         for row in csv.DictReader(file):
             if row["status"] != "missing":
@@ -45,7 +46,7 @@ def remember_format_1(course: Path, ledger: Ledger, memory: Memory) -> None:
                     float(row[k]) if row[k] else None for k in ("total", "auto_score")
                 )
                 memory.reported[key] = {"total": total, "automatic": automatic, "maximum": maximum}
-                memory.reported[key]["late"] = bool(row["late"])
+                memory.reported[key] |= {"late": bool(row["late"]), "id": ids.get(key)}
                 if total is not None and (course / "lms-grades.csv").exists():
                     memory.inherited[key] = [total, maximum]
 
@@ -93,6 +94,10 @@ def migrate(
     ledger.older = {}
 
 
+def _name(stored: dict[str, Any]) -> str:
+    return digest([stored.get(key) for key in ("student", "chapter", "fingerprint")])
+
+
 def _sender(stored: dict[str, Any]) -> Identity:
     label, lms_id = stored["student"], stored["lms_id"]
     if stored["lms"] == "canvas":
@@ -107,7 +112,7 @@ def _sender(stored: dict[str, Any]) -> Identity:
 
 def _attempt(stored: dict[str, Any]) -> Attempt:
     sender, unreadable = _sender(stored), stored["unreadable"]
-    name = digest(stored["student"], stored["chapter"], stored["fingerprint"])
+    name = _name(stored)
     attempt = Attempt(name[:8], sender, stored["chapter"], stored["file"], name, stored["time"])
     if attempt.time and sender.source != "blackboard":
         attempt.time += "+00:00"

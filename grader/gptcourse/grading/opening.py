@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from gptcheck.recovering import parse_notebook
 from gptcourse.grading import archives
 from gptcourse.grading.archives import File, Unreadable, ZipLimits
-from gptcourse.grading.masters import Master, grade_id
+from gptcourse.grading.masters import Master, digest, grade_id, is_demonstration
 from gptcourse.grading.written import own_pictures
-from gptcourse.stamps import Notebook, edition
+from gptcourse.stamps import Cell, Notebook, edition, fingerprint
 from gptref import CourseError
 
 MOST_CELLS, MOST_CODE = 2000, 1_000_000
 DEEPEST_ZIP = 2
+DRAWN, MOST_DRAWN = ("image/png", "image/jpeg"), 10
 CLUTTER = "a system file, or an automatic backup"
 OFFICE = re.compile(r"\.(docx|xlsx|pptx|od[tsp]|pages|pt|pth|npz)$", re.IGNORECASE)  # Zips, all.
 OTHER_ARCHIVES = (b"\x1f\x8b", b"Rar!", b"7z\xbc\xaf", b"BZh", b"\xfd7zXZ")
@@ -89,11 +90,30 @@ def unpacked(file: File, inside: tuple[str, ...]) -> Iterator[Opened]:
     return visit(Opened(file, inside), 0)
 
 
+def _drawn(cell: Cell) -> dict[str, dict[str, str]]:
+    """The pictures in a cell's saved output, as attachments. Grading draws none."""
+    outputs = cell.get("outputs")
+    shown = (
+        [each.get("data") for each in outputs if isinstance(each, dict)]
+        if isinstance(outputs, list)
+        else []
+    )
+    forms = [
+        {kind: data[kind]}
+        for data in shown
+        if isinstance(data, dict)
+        for kind in DRAWN
+        if kind in data
+    ]
+    return {f"output-{digest(form)}": form for form in forms[:MOST_DRAWN]}
+
+
 def essentials(notebook: Notebook, master: Master) -> bytes:
-    """All of a notebook that grading reads: no outputs, and none of the course's own figures."""
+    """All of a notebook that grading reads: no printed output, and none of the course's figures."""
     cells = []
     for cell in notebook["cells"]:
         metadata = cell.get("metadata")
+        is_own = fingerprint(cell) not in master.given and not is_demonstration(cell["source"])
         tags = str(metadata.get("tags", ""))[:200] if isinstance(metadata, dict) else ""
         cells.append(
             {
@@ -101,7 +121,7 @@ def essentials(notebook: Notebook, master: Master) -> bytes:
                 "id": str(cell.get("id"))[:200],
                 "source": cell["source"],
                 "metadata": {"nbgrader": {"grade_id": grade_id(cell)[:200]}, "tags": tags},
-                "attachments": own_pictures(cell, master),
+                "attachments": own_pictures(cell, master) | (_drawn(cell) if is_own else {}),
             }
         )
     stamp = {"gptcourse": {"cells": " ".join(edition(notebook)[:MOST_CELLS])}}

@@ -1,6 +1,6 @@
 """The notebook that formgrader shows: the master, with a student's work and results in place."""
 
-from gptcourse.grading.markup import inert
+from gptcourse.grading.markup import PICTURE, inert
 from gptcourse.grading.masters import grade_id, grading
 from gptcourse.grading.repair import Repaired
 from gptcourse.grading.written import Prose, Written
@@ -15,7 +15,12 @@ def graded_notebook(
 
     def with_code(cell: Cell, index: int) -> Cell:
         text = result.outputs.get(index)
-        outputs = [{"output_type": "stream", "name": "stdout", "text": text}] if text else []
+        outputs: list[Cell] = (
+            [{"output_type": "stream", "name": "stdout", "text": text}] if text else []
+        )
+        for form in work.drawn.get(index, {}).values():
+            if all(PICTURE.fullmatch(f"data:{kind};base64,{data}") for kind, data in form.items()):
+                outputs.append({"output_type": "display_data", "data": form, "metadata": {}})
         return cell | {"source": work.code[index], "outputs": outputs}
 
     def own_cells(place: int) -> list[Cell]:

@@ -1,7 +1,8 @@
 """Sorting a submission's cells into its master's places, and saying what had to be mended."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from gptcourse.grading.masters import (
     Master,
@@ -11,7 +12,7 @@ from gptcourse.grading.masters import (
     grading,
     is_demonstration,
 )
-from gptcourse.grading.written import Placed, Prose, Written, find_written, own_prose
+from gptcourse.grading.written import Placed, Prose, Written, find_written, own_pictures, own_prose
 from gptcourse.running.job import CHECK, Job, Limits
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 
@@ -28,6 +29,7 @@ class Repaired:
     written: dict[str, Written] = field(default_factory=dict)  # By grade id. Absent if none.
     # The student's own cells, by the master's cell that they follow: text, or an index into `code`.
     own: dict[int, list[int | Prose]] = field(default_factory=lambda: defaultdict(list))
+    drawn: dict[int, dict[str, dict[str, str]]] = field(default_factory=dict)  # By index, too.
     notes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
 
@@ -98,13 +100,22 @@ def _place(notebook: Notebook, master: Master, given: set[str]) -> list[Placed]:
     for cell in notebook["cells"]:
         if not (cell["source"].strip() or grade_id(cell)):
             continue
-        name = master.identity(cell)
-        by_text = master.places.get(squeezed(cell["source"]))
+        name, by_text = master.identity(cell, place), master.place_of(cell, place)
         by_id = master.places_by_id.get(name or str(cell.get("id")))
         found = by_id if name or by_text is None else by_text
         place = place if found is None else found
         is_given = fingerprint(cell) in given
         placed.append(Placed(cell, len(placed), name, place, found is not None, is_given))
+    # An answer that defines nothing, and has lost its id, is the code that stands in its place.
+    for name in [name for name in master.answers if all(each.name != name for each in placed)]:
+        place = master.places_by_id[name]
+        before = [each.position for each in placed if each.place == place - 1 and each.is_masters]
+        there = takewhile(
+            lambda each: not each.is_masters, placed[before[-1] + 1 :] if before else []
+        )
+        code = [each for each in there if each.cell.get("cell_type") == "code"]
+        if code and not master.answers[name]:
+            placed[code[0].position] = replace(code[0], name=name, place=place, is_masters=True)
     return placed
 
 
@@ -143,6 +154,7 @@ def _take(each: Placed, is_in_a_written_answer: bool, work: Repaired) -> None:
             if name in master.answers:
                 work.answers[name] = len(work.code)
             work.own[each.place].append(len(work.code))
+            work.drawn[len(work.code)] = own_pictures(cell, master)
             work.code.append(source)
     elif not is_given and not is_in_a_written_answer and (prose := own_prose(cell, master)):
         work.own[each.place].append(prose)
@@ -186,6 +198,10 @@ def _report(work: Repaired, placed: list[Placed]) -> None:
                 notes.append("the written answer includes text from outside its cell")
             elif name not in work.written and not copies:
                 work.flags.append("the written answer's cell is missing")
+        elif name in master.answers and copies and name not in work.answers:
+            work.flags.append(
+                f"the cell {name} is part of a %%demo cell, which grading does not run"
+            )
         elif not copies and name not in work.answers:
             state = "is missing" if name in master.answers else "was missing, and was put back"
             notes.append(f"the cell {name} {state}")

@@ -84,6 +84,18 @@ class Standing:
         return None if earned is None or penalty is None else earned - penalty
 
     @property
+    def is_incidental(self) -> bool:
+        """Whether it is only a blank copy, which came along with other chapters."""
+        return (
+            bool(self.attempts)
+            and self.earned == 0
+            and all(
+                each.reading and each.reading.is_blank and self.chapter not in each.chapters
+                for each in self.attempts
+            )
+        )
+
+    @property
     def to_mark(self) -> int:
         waiting = sum(line.question.by_a_person and line.score is None for line in self.lines)
         return 0 if self.status == "unreadable" else waiting
@@ -237,6 +249,11 @@ def _add_flags(
     is_settled = dict.fromkeys(flags, False)
     if attempt.reading.reworded:
         is_settled[REWORDED] = marked >= {*attempt.reading.reworded}
+    unseen = [x for x in standing.lines if x.question.by_a_person and x.automatic == 0]
+    if attempt.beside and unseen:
+        text = f"the notebook has no written answer, but {', '.join(attempt.beside)} may"
+        flag = Flag(text, "look there, and mark it in formgrader")
+        is_settled[flag] = all(line.by_hand is not None for line in unseen)
     if replacement and not choice.flags:
         is_settled[replacement] = bool(marked)
     for flag, by_marking in is_settled.items():
@@ -259,10 +276,11 @@ def _replacement(
     is_same = outcome(before) == outcome(attempt) and was_late == standing.lateness.is_late
     if is_same or any(came_together(before, copy) for copy in choice.copies):
         return None
+    download = min(attempt.downloads, default=attempt.handle)
     return Flag(
         f"the grade has changed: {attempt.file} replaced an earlier hand-in",
-        f"if it was not meant to, {to_ignore(min(attempt.downloads, default=attempt.handle))}, "
-        "and grade that download again with --assignment",
+        f"if that download was another week's, {to_ignore(download)}, which sets all of it aside, "
+        "and grade it again with --assignment",
         holds=any(name for each in choice.earlier for name in each.downloads.values()),
     )
 

@@ -131,13 +131,15 @@ def _words_in(each: Placed, master: Master, least: int) -> Prose:
     if cell.get("cell_type") != "code" and each.name not in master.answers:
         return own_prose(cell, master)
     own = [line for line in cell["source"].split("\n") if squeezed(line) not in master.given_lines]
+    pictures = own_pictures(cell, master)
     if least == 1 and not is_demonstration(cell["source"]):  # It may be plain text, or a proof.
-        return Prose("\n".join(f"    {line}" for line in own))
+        return Prose("\n".join(f"    {line}" for line in own), pictures)
     found = [match[2] or match[4] or "" for match in STRING.finditer("\n".join(own)[:20_000])]
     for is_comment, lines in groupby(own, key=lambda line: "#" in line or _is_a_sentence(line)):
         if is_comment:
             found.append(" ".join(m[1] if (m := COMMENT.search(x)) else x for x in lines))
-    return Prose("\n\n".join(text.strip() for text in found if _count_words(text) >= least))
+    text = "\n\n".join(text.strip() for text in found if _count_words(text) >= least)
+    return Prose(text, {} if each.name else pictures)
 
 
 def _is_a_sentence(line: str) -> bool:

@@ -239,6 +239,9 @@ def run(folder: Path, shell: InteractiveShell) -> None:
         (scratch / name).parent.mkdir(parents=True, exist_ok=True)
         (scratch / name).write_bytes(base64.b64decode(content))
     os.chdir(scratch)
+    sys.path += [str(scratch)] * bool(
+        job.files
+    )  # As in a notebook, a module there can be imported.
     tempfile.tempdir = str(scratch)
     os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "HF_HOME"), str(scratch)))
     send(not_isolated=confine(scratch, [Path(path) for path in job.hidden], job.limits))
