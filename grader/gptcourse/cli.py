@@ -11,6 +11,7 @@ import click
 
 from gptcourse.jupyter import open_lab
 from gptcourse.notebooks import chapter_names, notebook_root
+from gptcourse.running import uncollected
 from gptcourse.running.job import Limits
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -297,8 +298,9 @@ def grade(
     """
     if submissions:
         _warm_kernels()
-    from gptcourse.grading import command
-    from gptcourse.grading.exporting import Unfilled
+    with uncollected():
+        from gptcourse.grading import command
+        from gptcourse.grading.exporting import Unfilled
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = Limits(time_limit, memory_limit)

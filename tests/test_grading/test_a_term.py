@@ -93,6 +93,7 @@ def test_a_killed_run_resumes(tmp_path, grade):
         assert sorted(s.score for s in book.assignment_submissions(NAME)) == [4] * 8 + [7] * 8
 
 
+@pytest.mark.slow
 def test_a_cell_that_is_slow_to_parse_costs_only_its_own_run(tmp_path, grade):
     slow = "\n".join(f"why is it {number} so?" for number in range(3000))
     hand_in(tmp_path / "in", "ann", solved(slow))
@@ -102,6 +103,7 @@ def test_a_cell_that_is_slow_to_parse_costs_only_its_own_run(tmp_path, grade):
     assert "ran for more than 5 s, and was left out" in rows["ann"]["notes"]
 
 
+@pytest.mark.slow
 def test_a_gradebook_that_is_locked_for_12_seconds_is_waited_for(term):
     term.grade({"ann/a.ipynb": perfect()})
     with closing(sqlite3.connect(term.course / "gradebook.db", check_same_thread=False)) as db:
@@ -112,6 +114,7 @@ def test_a_gradebook_that_is_locked_for_12_seconds_is_waited_for(term):
     assert term.column() == {"ann": "7", "bo": "7"}
 
 
+@pytest.mark.slow
 def test_marks_given_after_stock_autograde_are_taken_over(term):
     submitted = term.course / "submitted"
     hand_in(submitted, f"ann/{NAME}", worked())
@@ -123,6 +126,7 @@ def test_marks_given_after_stock_autograde_are_taken_over(term):
     assert [path.name for path in submitted.glob("ann/*/*")] == [f"{NAME}.ipynb"]
 
 
+@pytest.mark.slow
 def test_a_term_through_the_real_commands(tmp_path):
     term = Term(tmp_path)
     export = "Student,ID,Section,Week 2 (5),Week 3 (6)\n Points Possible,,,100,100\n"

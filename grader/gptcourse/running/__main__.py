@@ -4,22 +4,24 @@ It never reads a job, so a kernel inherits nothing of the course or of other stu
 Given a folder as an argument, it is that job's kernel itself, for hosts that cannot fork.
 """
 
-import gc
 import json
 import os
 import signal
 import sys
 from pathlib import Path
 
-from gptcourse.running import kernel
+from gptcourse.running import uncollected
+
+with uncollected():
+    from gptcourse.running import kernel
 
 requests, replies = sys.stdin, sys.stdout
 shell = kernel.warm_shell()
 if sys.argv[1:]:
     kernel.run(Path(sys.argv[1]), shell)
 
-kernel.warm_up()
-gc.freeze()  # Or each child's first collection would copy every page.
+with uncollected():
+    kernel.warm_up()
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 for line in requests:
     if child := os.fork():
