@@ -44,4 +44,4 @@ def main(counts):
 
 
 if __name__ == "__main__":
-    main([int(count) for count in sys.argv[1:]] or [75, 150, 300, 600])
+    main([int(count) for count in sys.argv[1:]] or [150, 300, 600])
