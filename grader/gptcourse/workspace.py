@@ -1,7 +1,6 @@
 """A learner's folder of chapters."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 from click import ClickException
@@ -11,7 +10,7 @@ from gptcourse.editions import moved_work
 from gptcourse.files import replace_keeping_old, write_if_absent, write_whole
 from gptcourse.grading import archives
 from gptcourse.grading.archives import Unreadable
-from gptcourse.grading.masters import Master, packaged_masters, tests_in
+from gptcourse.grading.masters import Master, notebook_if_whole, packaged_masters, tests_in
 from gptcourse.grading.opening import open_notebook
 from gptcourse.notebooks import Edition, notebooks
 from gptcourse.stamps import (
@@ -22,7 +21,6 @@ from gptcourse.stamps import (
     handout_stamp,
     substance,
 )
-from gptref import CourseError
 
 KEPT_HANDOUTS = ".handouts"  # Blank copies of an instructor's editions.
 
@@ -44,8 +42,8 @@ def require_workspace(folder: Path) -> None:
 
 def _instructors_edition(folder: Path, chapter: str, notebook: Notebook | None) -> Notebook | None:
     """The latest handout that `start` was given, or else the one that the notebook came from."""
-    with suppress(CourseError):
-        return read_notebook(folder / KEPT_HANDOUTS / f"{chapter}.ipynb")
+    if kept := _saved(folder / KEPT_HANDOUTS, chapter):
+        return kept
     return notebook and as_handed_out(notebook, packaged_masters()[chapter].notebook)
 
 
@@ -65,9 +63,8 @@ def _fresh(kind: Edition, folder: Path, chapter: str) -> bytes:
 
 
 def _saved(folder: Path, chapter: str) -> Notebook | None:
-    with suppress(CourseError):  # `progress` reports a notebook that cannot be read.
-        return read_notebook(folder / f"{chapter}.ipynb")
-    return None
+    """None if it cannot be read, which `progress` reports."""
+    return notebook_if_whole(folder / f"{chapter}.ipynb")
 
 
 def _as_file(notebook: Notebook) -> bytes:

@@ -5,7 +5,7 @@ import copy
 import logging
 import re
 from collections.abc import Collection, Iterator
-from contextlib import chdir, suppress
+from contextlib import chdir
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,10 +22,17 @@ from traitlets.config import Config
 from gptcheck.recovering import read_notebook
 from gptcourse.files import copy_whole, write_if_absent
 from gptcourse.grading.gradebook import Gradebook, Layout, patient
-from gptcourse.grading.masters import Master, digest, grade_id, grading, packaged_masters, tests_in
+from gptcourse.grading.masters import (
+    Master,
+    digest,
+    grade_id,
+    grading,
+    notebook_if_whole,
+    packaged_masters,
+    tests_in,
+)
 from gptcourse.notebooks import chapter_names, notebooks
 from gptcourse.stamps import Notebook, edition, substance
-from gptref import CourseError
 
 EDITIONS = "editions"  # Every edition that has gone out, since students may hand in any of them.
 LARGEST_DATA = 20_000_000
@@ -48,7 +55,7 @@ class Chapters:
         """The chapters that the course has. Any that is wanted and is not whole is generated."""
         layouts, masters = self.gradebook.layouts(), {}
         for chapter in chapter_names():
-            released = _readable(self.released(chapter))
+            released = notebook_if_whole(self.released(chapter))
             if not _agree(released, layouts.get(chapter)):
                 if chapter not in wanted and chapter not in layouts:
                     continue
@@ -72,7 +79,7 @@ class Chapters:
 
     def _editions(self, chapter: str) -> list[Notebook]:
         paths = sorted((self.course / EDITIONS / chapter).glob("*.ipynb"))
-        return list(filter(None, map(_readable, paths)))
+        return list(filter(None, map(notebook_if_whole, paths)))
 
     def _master(self, chapter: str, released: Notebook, layout: Layout) -> Master:
         stock, editions = packaged_masters()[chapter], self._editions(chapter)
@@ -80,7 +87,7 @@ class Chapters:
             name = f"{len(editions) + 1:04}-{digest(released['cells'])[:8]}.ipynb"
             copy_whole(self.released(chapter), self.course / EDITIONS / chapter / name)
         tests = {name: layout.sources.get(name, text) for name, text in tests_in(released).items()}
-        solved = [*stock.solved, *filter(None, [_readable(self.source(chapter))])]
+        solved = [*stock.solved, *filter(None, [notebook_if_whole(self.source(chapter))])]
         files = {
             name: base64.b64encode(path.read_bytes()).decode() for name, path in self.data(chapter)
         }
@@ -105,12 +112,12 @@ class Chapters:
             [*self.course.glob("release/*/*.ipynb"), *self.course.glob("source/*/*.ipynb")]
         ):
             is_chapter = path.stem in packaged_masters() and path.stem == path.parent.name
-            if not is_chapter and (notebook := _readable(path)):
+            if not is_chapter and (notebook := notebook_if_whole(path)):
                 yield Master(f"{path.parent.name}/{path.name}", notebook, {})
 
     def is_edited(self, chapter: str, layout: Layout) -> bool:
         """Whether the source would now give another notebook, or other tests, than it did."""
-        released = _readable(self.released(chapter))
+        released = notebook_if_whole(self.released(chapter))
         with_tests, notebook = self._preview(chapter)
         sources = {
             grade_id(cell): cell["source"] for cell in with_tests["cells"] if _is_stored(cell)
@@ -173,12 +180,6 @@ class Chapters:
             for path in sorted(Path(scratch).rglob("*"), key=lambda path: path.suffix == ".ipynb"):
                 if path.is_file():
                     copy_whole(path, self.course / "release" / path.relative_to(scratch))
-
-
-def _readable(path: Path) -> Notebook | None:
-    with suppress(CourseError):
-        return read_notebook(path)
-    return None
 
 
 def _is_stored(cell: dict[str, object]) -> bool:

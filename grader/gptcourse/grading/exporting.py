@@ -9,11 +9,11 @@ from gptcourse.grading import changes, results
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.columns import targets, worksheet_target
 from gptcourse.grading.course import Course
-from gptcourse.grading.filling import Filling, by_person
+from gptcourse.grading.filling import Filling
 from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.notices import notices, some
 from gptcourse.grading.people import People
-from gptcourse.grading.scores import Grades, Standing
+from gptcourse.grading.scores import Grades, Standing, by_person
 from gptcourse.grading.sheets import as_text, write_sheet
 from gptcourse.settings import Assignment
 

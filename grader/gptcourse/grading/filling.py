@@ -1,6 +1,5 @@
 """Filling in the file that an LMS exports. Only blanks, and what `grade` wrote, are changed."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from gptcourse.grading.columns import Target
@@ -42,13 +41,6 @@ def total_of(own: dict[str, Standing], chapters: list[str]) -> Total | None:
         if standing.total is None and not held:
             held = [UNMARKED if standing.to_mark else "; ".join(standing.notes + standing.fixes)]
         found.obstacle = found.obstacle or "".join(held[:1])
-    return found
-
-
-def by_person(standings: list[Standing]) -> dict[Person, dict[str, Standing]]:
-    found: dict[Person, dict[str, Standing]] = defaultdict(dict)
-    for standing in standings:
-        found[standing.person][standing.chapter] = standing
     return found
 
 

@@ -30,7 +30,7 @@ from gptcourse.grading.masters import Master, digest
 from gptcourse.grading.people import Person
 from gptcourse.grading.rebuilding import graded_notebook
 from gptcourse.grading.repair import repair
-from gptcourse.grading.scores import Standing
+from gptcourse.grading.scores import Standing, by_person
 
 
 def to_be_shown(standing: Standing, ledger: Ledger) -> Shown:
@@ -75,16 +75,14 @@ class Formgrader:
         In that order, a kill between the two can only flag a mark needlessly.
         """
         changes, wanted = Changes(), set()
-        by_person: dict[Person, list[Standing]] = {}
         for standing in standings:
-            by_person.setdefault(standing.person, []).append(standing)
             key = standing.person.id, standing.chapter
             if standing.layout and (standing.status != "unreadable" or key in self.contents.shown):
                 wanted.add(key)
                 self._submission(standing, changes)
-        for person, own in by_person.items():
+        for person, own in by_person(standings).items():
             wanted.add((person.id, ""))
-            self._student(person, own, changes)
+            self._student(person, list(own.values()), changes)
         # The students last, since one is removed only when no submission is left.
         for student, chapter in sorted(self.contents.shown.keys() - wanted, reverse=True):
             self._withdraw(student, chapter, changes)

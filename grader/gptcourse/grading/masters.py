@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import pairwise
@@ -13,6 +14,7 @@ from typing import Any
 from gptcheck.recovering import read_notebook
 from gptcourse.notebooks import notebooks
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
+from gptref import CourseError
 
 SHARED_CELLS = 6  # With this many of a chapter's cells, a notebook is that chapter.
 
@@ -21,6 +23,12 @@ def digest(*parts: Any) -> str:
     """A short name for some plain data."""
     text = json.dumps(parts, sort_keys=True, default=vars)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def notebook_if_whole(path: Path) -> Notebook | None:
+    with suppress(CourseError):
+        return read_notebook(path)
+    return None
 
 
 def grading(cell: Cell) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from gptcourse.files import write_if_changed
-from gptcourse.grading.filling import by_person, total_of
+from gptcourse.grading.filling import total_of
 from gptcourse.grading.masters import Master
 from gptcourse.grading.names import student_id
-from gptcourse.grading.scores import Line, Standing
+from gptcourse.grading.scores import Line, Standing, by_person
 from gptcourse.grading.sheets import as_text, number, read_sheet, write_sheet
 from gptcourse.settings import Assignment, Settings, line_to_add
 from gptcourse.times import by_the_clock

@@ -119,6 +119,13 @@ class Grades:
     problems: list[str]
 
 
+def by_person(standings: list[Standing]) -> dict[Person, dict[str, Standing]]:
+    found: dict[Person, dict[str, Standing]] = defaultdict(dict)
+    for standing in standings:
+        found[standing.person][standing.chapter] = standing
+    return found
+
+
 def compute(
     ledger: Ledger,
     people: People,
