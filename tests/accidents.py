@@ -212,7 +212,9 @@ def accidents():
         "test-skipped": Accident(
             solved(change=tag_to_skip, LayerNorm=WRONG), 4, "flagged", "skipped"
         ),
-        "checker-patched": patched("import gptcheck", f"gptcheck.notebook.evaluate = {PASSING}"),
+        "checker-patched": patched(
+            "import gptcheck", f"gptcheck.notebooks.cells.evaluate = {PASSING}"
+        ),
         "torch-patched": patched(
             "torch.allclose = lambda *a, **k: True", "torch.isclose = lambda a, b, **k: b == b"
         ),

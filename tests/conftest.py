@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import gptref
-from gptcourse import downloading
 from gptcourse.grading import command
-from gptcourse.running.job import Limits
+from gptcourse.learner import downloading
+from gptcourse.sandbox.job import Limits
 
 
 def pytest_configure(config):

@@ -20,7 +20,7 @@ from gptcheck.reference import reference_source
 from gptcourse.grading import command, handouts
 from gptcourse.notebooks import notebooks
 from gptcourse.release import course_config
-from gptcourse.running.job import Result, Verdict
+from gptcourse.sandbox.job import Result, Verdict
 from support import read_csv
 
 TWO, THREE, FOUR = "02_layernorm", "03_feed_forward", "04_shortcuts"

@@ -1,7 +1,7 @@
 """Checks that hold a learner's answer against the reference, and say what is wrong."""
 
 from gptcheck.evaluating import evaluate
-from gptcheck.model import Report
-from gptcheck.notebook import CheckFailed, check, earlier_answers
+from gptcheck.judging.exercise import Report
+from gptcheck.notebooks.cells import CheckFailed, check, earlier_answers
 
 __all__ = ["CheckFailed", "Report", "check", "earlier_answers", "evaluate"]

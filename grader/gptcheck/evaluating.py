@@ -8,15 +8,15 @@ from typing import Any
 
 from torch import Tensor
 
-from gptcheck import rules
 from gptcheck.diagnosis import explaining
-from gptcheck.diagnosis.errors import explain_error
+from gptcheck.diagnosis.exceptions import explain_error
 from gptcheck.exercises import find_exercise
-from gptcheck.guards import TooSlow, captured_output, standard_torch, time_limit
-from gptcheck.model import Call, Exercise, Finding, Report, finding
-from gptcheck.running import Weights, attempt, construct, parameters, run
-from gptcheck.structure import structure_fault
-from gptcheck.trials import Trial, compare, prepare
+from gptcheck.judging import rules
+from gptcheck.judging.calling import Weights, attempt, construct, parameters, run
+from gptcheck.judging.exercise import Call, Exercise, Finding, Report, finding
+from gptcheck.judging.guards import TooSlow, captured_output, standard_torch, time_limit
+from gptcheck.judging.structure import structure_fault
+from gptcheck.judging.trials import Trial, compare, prepare
 from gptref import load_by_name
 
 PUBLIC_SEED = 0

@@ -9,10 +9,11 @@ from typing import Any
 
 import click
 
+from gptcourse import errors
 from gptcourse.jupyter import open_lab
 from gptcourse.notebooks import chapter_names, notebook_root
-from gptcourse.running import uncollected
-from gptcourse.running.job import Limits
+from gptcourse.sandbox import uncollected
+from gptcourse.sandbox.job import Limits
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -31,17 +32,11 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except ImportError as error:
-            raise click.ClickException(f"A package is broken ({error}): run `doctor`.") from None
+            sys.exit(f"Error: A package is broken ({error}): run `doctor`.")
         except OSError as error:
-            raise click.ClickException(
+            raise errors.CourseError(
                 f"Cannot use {error.filename or 'a file'}: {error.strerror or error}."
             ) from None
-        except ValueError as error:
-            from gptref import CourseError
-
-            if isinstance(error, CourseError):
-                raise click.ClickException(str(error)) from None
-            raise
 
 
 def _a_number(_ctx: click.Context, _param: click.Parameter, value: float | None) -> float | None:
@@ -52,7 +47,7 @@ def _a_number(_ctx: click.Context, _param: click.Parameter, value: float | None)
 
 def _warm_kernels() -> None:
     """Let the kernels' parent import torch while this process does."""
-    from gptcourse.running.launching import LAUNCHER
+    from gptcourse.sandbox.launching import LAUNCHER
 
     LAUNCHER.warm()
 
@@ -78,8 +73,8 @@ def start(folder: Path, no_lab: bool, solutions: bool, update: bool, handout: Pa
 
     First copies the chapters that DIR (my-work by default) lacks. Your work is never overwritten.
     """
-    from gptcourse import workspace
-    from gptcourse.progress import first_unfinished
+    from gptcourse.learner import workspace
+    from gptcourse.learner.progress import first_unfinished
 
     handed_out, taken = workspace.take_handout(handout, folder) if handout else ([], [])
     for line in taken:
@@ -121,7 +116,7 @@ def check(paths: tuple[Path, ...]) -> None:
     """Show the marks that grading would give. Exits with 0 only if every check passes."""
     _warm_kernels()
     from gptcourse.grading.archives import Unreadable
-    from gptcourse.marking import marks
+    from gptcourse.learner.checking import marks
 
     perfect = True
     for path in paths:
@@ -139,8 +134,8 @@ def check(paths: tuple[Path, ...]) -> None:
 @workspace_argument
 def progress(folder: Path) -> None:
     """Show which exercises pass, and what to do next."""
-    from gptcourse.progress import report
-    from gptcourse.workspace import require_workspace
+    from gptcourse.learner.progress import report
+    from gptcourse.learner.workspace import require_workspace
 
     require_workspace(folder)
     click.echo("\n".join(report(folder)))
@@ -150,8 +145,8 @@ def progress(folder: Path) -> None:
 @workspace_argument
 def export(folder: Path) -> None:
     """Write your answers as DIR/my_gpt.py, which runs GPT-2 without the course."""
-    from gptcourse.exporting import command
-    from gptcourse.workspace import require_workspace
+    from gptcourse.learner.exporting import command
+    from gptcourse.learner.workspace import require_workspace
 
     require_workspace(folder)
     click.echo("\n".join(command.export(folder)))
@@ -163,7 +158,7 @@ def export(folder: Path) -> None:
 def reset(chapter: str, folder: Path) -> None:
     """Start a chapter afresh. The old notebook is kept in DIR/backups."""
     names = chapter_names(chapter)
-    from gptcourse import workspace
+    from gptcourse.learner import workspace
 
     workspace.require_workspace(folder)
     for name in names:
@@ -177,7 +172,7 @@ def reset(chapter: str, folder: Path) -> None:
 @click.option("--to", type=FOLDER, help="Also put them in a folder, gptcourse-models, in here.")
 def download(models: tuple[str, ...], to: Path | None) -> None:
     """Fetch the course's models ahead: gpt2, bert and smollm2, or those that you name."""
-    from gptcourse import downloading
+    from gptcourse.learner import downloading
 
     for line in downloading.download(models, to):
         click.echo(line)
@@ -186,7 +181,7 @@ def download(models: tuple[str, ...], to: Path | None) -> None:
 @main.command()
 def doctor() -> None:
     """Check that this machine can run the course, and say how to mend what cannot."""
-    from gptcourse.doctor import findings
+    from gptcourse.learner.doctor import findings
 
     healthy = True
     for topic, finding in findings():
@@ -215,7 +210,7 @@ def doctor() -> None:
 @click.option("--device", default="cpu", help="cpu, cuda or mps.")
 def generate(**options: Any) -> None:
     """Continue PROMPT with GPT-2, SmolLM2 or a model that you trained."""
-    from gptcourse import generating
+    from gptcourse.models import generating
 
     generating.generate(**options)
 
@@ -237,7 +232,7 @@ def train(text_file: Path | None, out: Path, device: str, overwrite: bool, **cho
 
     Run the same command again to resume. `generate --model` runs the result.
     """
-    from gptcourse.training import command
+    from gptcourse.models.training import command
 
     settings = {name: value for name, value in chosen.items() if value is not None}
     command.train(text_file, out, settings, device, overwrite)
@@ -318,7 +313,7 @@ def grade(
 def mark(course: Path) -> None:
     """Open nbgrader's formgrader, to mark written answers."""
     if not (course / "nbgrader_config.py").exists():
-        raise click.ClickException(f"{course} is not a course folder: run `grade` first.")
+        raise errors.CourseError(f"{course} is not a course folder: run `grade` first.")
     click.echo(
         "Choose a chapter in your browser. When done, press Ctrl+C here and run `grade` again."
     )
@@ -328,7 +323,7 @@ def mark(course: Path) -> None:
 @main.command()
 def build() -> None:
     """Make solutions/ and chapters/ from the chapter sources."""
-    from gptcourse.build import built_notebooks
+    from gptcourse.authoring.build import built_notebooks
     from gptcourse.files import write_if_changed
 
     root = notebook_root()

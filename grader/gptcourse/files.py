@@ -1,4 +1,4 @@
-"""Writing files so that nothing is lost, whether to an interruption or to a second run."""
+"""Reading text, and writing files so that nothing is lost to an interruption or a second run."""
 
 import os
 import shutil
@@ -7,8 +7,15 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from click import ClickException
+from bs4 import UnicodeDammit
 from filelock import FileLock, Timeout
+
+from gptcourse import errors
+
+
+def decoded(content: bytes) -> str:
+    """Text as people save it: UTF-8, UTF-16 with a mark, or Windows-1252."""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 @contextmanager
@@ -73,6 +80,6 @@ def exclusive(lock_file: Path, refusal: str) -> Iterator[None]:
     try:
         held = FileLock(lock_file, timeout=0).acquire()
     except Timeout:
-        raise ClickException(refusal) from None
+        raise errors.CourseError(refusal) from None
     with held:
         yield

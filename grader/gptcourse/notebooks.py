@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from click import ClickException
+from gptcourse import errors
 
 Edition = Literal["chapters", "solutions"]
 
@@ -29,6 +29,8 @@ def chapter_names(selection: str | None = None) -> list[str]:
         wanted = item.removesuffix(".ipynb")
         matches = {n for n in names if wanted and (wanted == n or wanted.zfill(2) == n[:2])}
         if not matches:
-            raise ClickException(f"There is no chapter {item!r}. Choose from {', '.join(names)}.")
+            raise errors.CourseError(
+                f"There is no chapter {item!r}. Choose from {', '.join(names)}."
+            )
         chosen |= matches
     return sorted(chosen)

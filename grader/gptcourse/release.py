@@ -8,13 +8,13 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from click import ClickException
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
-from gptcourse.files import write_if_absent
-from gptcourse.preprocessors import StampEdition, release_preprocessors
-from gptcourse.settings import read_settings
+from gptcourse import errors
+from gptcourse.authoring.preprocessors import StampEdition, release_preprocessors
+from gptcourse.files import decoded, write_if_absent
+from gptcourse.grading.settings import read_settings
 
 SEED_FILE = "grading_seed.txt"
 CONFIG_LINES = "from gptcourse.release import configure\n\nconfigure(c, __file__)\n"
@@ -29,7 +29,7 @@ def configure(config: Config, config_file: str) -> None:
     config.GenerateAssignment.preprocessors = [*release_preprocessors(), StampEdition]
     config.GenerateAssignment.pre_convert_hook = _if_graded(course, "before_generating")
     config.GenerateAssignment.post_convert_hook = _if_graded(course, "after_generating")
-    with suppress(ClickException):  # `grade` and `release` say what is wrong with it.
+    with suppress(ValueError):  # `grade` and `release` say what is wrong with it.
         config.NbGraderAPI.timezone = str(read_settings(course).zone)
     # The default, 30 s, is short for a first import of torch on a busy machine.
     config.Execute.timeout = 120
@@ -55,10 +55,9 @@ def grading_seed(course: Path) -> int:
     """The course's own seed, which is made once, so that a regrade gives the same marks."""
     path = course / SEED_FILE
     write_if_absent(path, f"{secrets.randbits(48)}\n".encode())
-    content = path.read_bytes()
-    text = content.decode("utf-16" if b"\0" in content else "utf-8-sig", errors="replace").strip()
+    text = decoded(path.read_bytes()).strip()
     if not text.isdecimal() or len(text) > 18:
-        raise ClickException(f"{path} must hold one whole number. Restore it from a backup.")
+        raise errors.CourseError(f"{path} must hold one whole number. Restore it from a backup.")
     return int(text)
 
 
@@ -67,13 +66,13 @@ def course_config(course: Path) -> Config:
     path = course / "nbgrader_config.py"
     write_if_absent(path, CONFIG.encode())
     if b"gptcourse.release" not in path.read_bytes():
-        raise ClickException(f"{path} is your own. Add these lines to its end:\n{CONFIG_LINES}")
+        raise errors.CourseError(f"{path} is your own. Add these lines to its end:\n{CONFIG_LINES}")
     try:
         return PyFileConfigLoader(path.name, path=str(course.resolve())).load_config()
-    except ClickException:
+    except errors.CourseError:
         raise
     except Exception as error:
-        raise ClickException(f"{path} fails with {error!r}. Mend it and run again.") from None
+        raise errors.CourseError(f"{path} fails with {error!r}. Mend it and run again.") from None
 
 
 def release(course: Path, chapters: list[str]) -> list[str]:

@@ -1,8 +1,10 @@
-"""The errors that a user can put right."""
+"""The one error that reaches users, from any of the course's packages."""
+
+from click import ClickException
 
 
-class CourseError(ValueError):
-    """Bad input. The message is one line: the cause, then the fix."""
+class CourseError(ClickException, ValueError):
+    """Bad input. The message is one line: the cause, then the fix. A command shows only that."""
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows these lines in place of a traceback.

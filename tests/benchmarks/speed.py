@@ -11,7 +11,7 @@ import transformers
 from torch.nn.functional import cross_entropy
 
 import gptref
-from gptcourse.training.run import Run, Settings
+from gptcourse.models.training.run import Run, Settings
 from gptref.fast import load_fast
 
 PROMPT = "Data visualization empowers users to"

@@ -5,7 +5,7 @@ import nbformat
 import pytest
 
 from gptcheck.exercises import EXERCISES
-from gptcourse.workspace import copy_missing
+from gptcourse.learner.workspace import copy_missing
 from support import (
     CHAPTERS,
     ROOT,

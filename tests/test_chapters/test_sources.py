@@ -5,7 +5,7 @@ import pytest
 
 from gptcheck.exercises import EXERCISES
 from gptcheck.reference import reference_source
-from gptcourse.build import built_notebooks
+from gptcourse.authoring.build import built_notebooks
 from support import CHAPTERS, ROOT, cell, chapter
 
 

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 import gptref
-from gptcheck import guards
-from gptcheck.assembling import assemble
 from gptcheck.exercises.models import SMALL
-from gptcheck.notebook import whose_parts
-from gptcheck.recovering import statements
+from gptcheck.judging import guards
+from gptcheck.notebooks.assembling import assemble
+from gptcheck.notebooks.cells import whose_parts
+from gptcheck.notebooks.statements import statements
 from support import chapter, save
 
 NORM = "02_layernorm"

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from gptcheck import evaluate
-from gptcheck.assembling import PRELUDE, assemble
 from gptcheck.diagnosis.catalogue import MISTAKES
-from gptcheck.diagnosis.errors import MEANINGS
+from gptcheck.diagnosis.exceptions import MEANINGS
 from gptcheck.diagnosis.variants import Variant, variants_of, wrong_answer
+from gptcheck.notebooks.assembling import PRELUDE, assemble
 from support import ROOT, cell, chapter, run
 
 # A window that is one token too long makes the model raise, just as no cropping at all does.

@@ -13,8 +13,9 @@ import torch
 from torch import nn
 
 import gptref
-from gptcheck import CheckFailed, check, evaluate, guards
+from gptcheck import CheckFailed, check, evaluate
 from gptcheck.exercises import EXERCISES
+from gptcheck.judging import guards
 
 
 @pytest.mark.parametrize("name", EXERCISES)

@@ -9,9 +9,9 @@ from answers.registry import RIGHT, WRONG
 from gptcheck import evaluate, evaluating
 from gptcheck.diagnosis import explaining
 from gptcheck.exercises import EXERCISES
-from gptcheck.guards import standard_torch
-from gptcheck.model import finding
-from gptcheck.trials import prepare
+from gptcheck.judging.exercise import finding
+from gptcheck.judging.guards import standard_torch
+from gptcheck.judging.trials import prepare
 
 for module in pkgutil.iter_modules(answers.__path__):
     importlib.import_module(f"answers.{module.name}")

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from gptcourse.progress import first_unfinished
+from gptcourse.learner.progress import first_unfinished
 from support import (
     CHAPTERS,
     KNOWN,

@@ -8,8 +8,8 @@ import torch
 
 import gptref
 from gptcheck.exercises import EXERCISES
-from gptcourse.exporting.renaming import renamed
-from gptcourse.workspace import copy_missing
+from gptcourse.learner.exporting.renaming import renamed
+from gptcourse.learner.workspace import copy_missing
 from support import KNOWN, PROMPT, chapter, invoke, run, save
 
 # The same names mean different things in the two chapters, and some are the course's too.

@@ -8,7 +8,7 @@ from importlib import metadata
 
 import pytest
 
-from gptcourse import doctor
+from gptcourse.learner import doctor
 from support import KNOWN, PROMPT, chapter, invoke, offline, run, save
 
 pytestmark = pytest.mark.heavy

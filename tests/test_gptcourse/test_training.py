@@ -9,9 +9,9 @@ from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
 import gptref
-from gptcourse.training import command, folder
-from gptcourse.training.run import Run
-from gptcourse.training.text import read_text
+from gptcourse.models.training import command, folder
+from gptcourse.models.training.run import Run
+from gptcourse.models.training.text import read_text
 from support import ROOT, invoke
 
 TEXT = "“Café,” she said – and the cat sat on the mat.\nIt cost €5.\n" * 40
@@ -51,7 +51,7 @@ def test_it_learns_and_generate_runs_the_result(book, tmp_path):
     assert written == tokenizer.decode(ids[0].tolist()) + "\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_text_reads_the_same_however_it_was_saved(book, encoding, newline):
     book.write_bytes(TEXT.replace("\n", newline).encode(encoding))

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from gptcheck.assembling import assemble
+from gptcheck.notebooks.assembling import assemble
 from gptcheck.reference import reference_source
 from gptcourse.stamps import stamp
 from support import CHAPTERS, cell, chapter, invoke, save

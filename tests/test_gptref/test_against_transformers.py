@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import gptref
-from gptcheck.assembling import assemble
+from gptcheck.notebooks.assembling import assemble
 from support import KNOWN, ROOT
 
 pytestmark = pytest.mark.heavy

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import gptref
 import gptviz
-from gptcheck.assembling import assemble
+from gptcheck.notebooks.assembling import assemble
 from gptref.fast import load_fast
 from gptref.hub import HUB_IDS, PINNED_REVISIONS, model_file
 from support import KNOWN_OUTPUTS, ROOT

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import gptref
 from gptcheck.exercises import models, modern
-from gptcheck.running import randomised
+from gptcheck.judging.calling import randomised
 from gptref.fast import FastGPT, FastModernGPT, load_fast, training_logits, tuned
 from gptref.fast.products import product
 from gptref.layouts import as_gpt2_tensors, gpt2_shapes

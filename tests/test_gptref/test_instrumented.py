@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from gptcheck.exercises.models import SMALL
-from gptcheck.running import randomise
+from gptcheck.judging.calling import randomise
 from gptref import GPT, CourseError, Inspector, Parts, without
 from gptref.instrumented import SWITCHES
 

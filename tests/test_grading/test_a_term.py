@@ -7,11 +7,11 @@ import threading
 from contextlib import closing
 
 import pytest
-from click import ClickException
 from filelock import FileLock
 from nbgrader.api import Gradebook
 
 from accidents import NAME, WRONG, edit, solved, zipped
+from gptref import CourseError
 from support import cell, chapter, grades, hand_in, read_csv, run, save
 from terms import THREE, TWO, Term, perfect, weak, worked
 
@@ -71,7 +71,7 @@ def test_changed_points_are_applied(tmp_path, grade):
 
 
 def test_a_second_run_at_once_is_refused(tmp_path, grade):
-    with FileLock(tmp_path / ".grading.lock"), pytest.raises(ClickException, match="another run"):
+    with FileLock(tmp_path / ".grading.lock"), pytest.raises(CourseError, match="another run"):
         grade(hand_in(tmp_path / "in", "ann", solved()), tmp_path)
 
 

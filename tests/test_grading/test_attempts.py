@@ -5,10 +5,10 @@ import shutil
 from itertools import permutations
 
 import pytest
-from click import ClickException
 from nbformat.v4 import new_code_cell
 from nbgrader.converters import NbGraderException
 
+from gptref import CourseError
 from support import read_csv
 from terms import (
     ANSWER,
@@ -300,7 +300,7 @@ def test_an_edit_that_nbgrader_refuses_changes_no_grade(term, is_undone):
     summary = term.grade()
     assert term.rows() == before and ("adds or removes more" in summary) != is_undone
     if not is_undone:
-        with pytest.raises(ClickException, match="Undo that edit"):
+        with pytest.raises(CourseError, match="Undo that edit"):
             term.release("02")
 
 
@@ -351,7 +351,7 @@ def test_a_record_of_a_later_format_is_refused(term):
     term.grade(own(worked()))
     [record] = term.course.glob("records/*/*.json")
     record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 3}))
-    with pytest.raises(ClickException, match="newer gptcourse"):
+    with pytest.raises(CourseError, match="newer gptcourse"):
         term.grade()
 
 
@@ -371,7 +371,7 @@ def test_a_flag_can_be_taken_off_in_course_toml_and_a_line_for_nothing_is_named(
     assert "has lines for 12345678, but no" in term.grade()
     assert term.row(ANN, "status") == ("repaired",)
     term.declare(under="ignore", line='"12345678" = "again"')
-    with pytest.raises(ClickException, match='there twice .*`"12345678" = "a slip"`'):
+    with pytest.raises(CourseError, match='there twice .*`"12345678" = "a slip"`'):
         term.grade()
 
 

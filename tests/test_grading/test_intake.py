@@ -8,7 +8,6 @@ import zipfile
 
 import nbformat
 import pytest
-from click import ClickException
 
 from accidents import NAME, WRONG, solved, zipped
 from gptcourse.grading import archives
@@ -19,8 +18,9 @@ from gptcourse.grading.intake import Wanted, download_files, take_in
 from gptcourse.grading.lms import folders, moodle
 from gptcourse.grading.lms.system import Known
 from gptcourse.grading.people import People
+from gptcourse.grading.settings import Settings
 from gptcourse.grading.sheets import read_number
-from gptcourse.settings import Settings
+from gptref import CourseError
 from support import CHAPTERS, chapter
 
 FILE = f"{NAME}.ipynb"
@@ -150,7 +150,7 @@ def test_a_chapter_is_known_by_content_and_two_copies_are_flagged(tmp_path):
 def test_a_zip_past_the_limits_is_refused(tmp_path, monkeypatch, files, told):
     monkeypatch.setattr(archives, "DOWNLOAD", archives.ZipLimits(3, 2_000_000))
     (tmp_path / "in.zip").write_bytes(zipped(**files))
-    with pytest.raises(ClickException, match=told):
+    with pytest.raises(CourseError, match=told):
         intake_of(tmp_path / "in.zip")
 
 
@@ -192,7 +192,7 @@ def test_a_roster_as_spreadsheets_save_it(tmp_path, text, encoding):
 @pytest.mark.parametrize(("content", "told"), [(b"a,b\n1,2", "header row"), (b"PK\3\4", "as CSV")])
 def test_a_roster_that_cannot_be_used(tmp_path, content, told):
     (tmp_path / "roster.csv").write_bytes(content)
-    with pytest.raises(ClickException, match=told):
+    with pytest.raises(CourseError, match=told):
         ClassList.read(tmp_path / "roster.csv")
 
 

@@ -10,9 +10,9 @@ from multiprocessing import get_context
 import pytest
 
 from accidents import NAME, solved
-from gptcourse.running import launching, sandbox
-from gptcourse.running.job import Job, Limits
-from gptcourse.running.supervising import run_job
+from gptcourse.sandbox import confining, launching
+from gptcourse.sandbox.job import Job, Limits
+from gptcourse.sandbox.supervising import run_job
 from support import ROOT, grades, hand_in, run
 
 pytestmark = pytest.mark.heavy
@@ -73,17 +73,17 @@ def test_a_hidden_folder_inside_a_readable_one_is_left_out(tmp_path):
     for name in ("torch/a.py", "gptcourse/cli.py", "gptcourse/notebooks/solutions/x.ipynb"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    rules = sandbox._all_but(tmp_path, [tmp_path / "gptcourse/notebooks/solutions"])
-    readable = {path for path, rights in rules if rights & sandbox.READ_FILE}
+    rules = confining._all_but(tmp_path, [tmp_path / "gptcourse/notebooks/solutions"])
+    readable = {path for path, rights in rules if rights & confining.READ_FILE}
     assert readable == {tmp_path / "torch", tmp_path / "gptcourse/cli.py"}
 
 
 def test_a_host_with_no_fork_and_no_sandbox_still_grades_and_says_so(tmp_path, monkeypatch, grade):
     # The kernel's interpreter loads this at start-up, and so lacks both mechanisms.
     (tmp_path / "sitecustomize.py").write_text(
-        "from gptcourse.running import sandbox\n"
+        "from gptcourse.sandbox import confining\n"
         "def refuse(*arguments): raise OSError\n"
-        "sandbox._landlock = sandbox._seccomp = refuse\n"
+        "confining._landlock = confining._seccomp = refuse\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(launching, "CAN_FORK", False)

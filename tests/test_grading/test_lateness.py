@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from itertools import permutations
 
 import pytest
-from click import ClickException
 
+from gptref import CourseError
 from terms import THREE, TWO, Term, perfect, weak, zipped
 
 pytestmark = pytest.mark.heavy
@@ -237,7 +237,7 @@ def test_with_no_zone_that_is_said_where_it_matters(new_term):
 )
 def test_a_mistake_in_course_toml_is_named(term, top, under, line, told):
     term.declare(top, under, line)
-    with pytest.raises(ClickException, match=f"course.toml needs mending: .*{told}"):
+    with pytest.raises(CourseError, match=f"course.toml needs mending: .*{told}"):
         term.grade(stamped("2026-03-01 12:00:00 UTC"))
 
 

@@ -1,8 +1,8 @@
 """Filling in each LMS's file."""
 
 import pytest
-from click import ClickException
 
+from gptref import CourseError
 from terms import ALL, FOUR, THREE, TWO, blank, perfect, weak, worked
 
 pytestmark = pytest.mark.heavy
@@ -66,7 +66,7 @@ def test_a_quiz_with_the_chapters_name_is_left_alone(graded, title):
 @pytest.mark.parametrize("titles", [["Quiz on 02 Layer norm"], [f"{TWO} (1)", f"{TWO} (2)"]])
 def test_a_column_in_doubt_is_refused_with_the_lines_that_settle_it(graded, titles):
     export = canvas(*[(title, 9) for title in titles])
-    with pytest.raises(ClickException, match="Cannot tell which column") as refusal:
+    with pytest.raises(CourseError, match="Cannot tell which column") as refusal:
         graded.grade(lms=export)
     assert not (graded.course / "lms-grades.csv").exists()
     heading, line = refusal.value.message.splitlines()[-2:]
@@ -119,7 +119,7 @@ def test_moodle_where_some_attach_last_weeks_notebook(term, attaching, assignmen
 def test_a_worksheet_whose_chapters_are_in_doubt_is_refused(term):
     files = {k: v for n in (21, 22, 23) for k, v in moodle(n, THREE, perfect(THREE)).items()}
     files |= moodle(21, TWO, weak()) | moodle(22, TWO, weak())
-    with pytest.raises(ClickException, match=f"2 of 3 handed in {TWO}, 3 of 3"):
+    with pytest.raises(CourseError, match=f"2 of 3 handed in {TWO}, 3 of 3"):
         term.grade(files, lms=worksheet(21, 22, 23))
     term.release("03", "Week 3")
     term.grade(lms=worksheet(21, 22, 23))
@@ -132,7 +132,7 @@ def test_a_worksheet_of_two_chapters_and_another_weeks(term):
     )
     assert term.filled("Grade") == ["7"]
     term.release("04", "Week 3")
-    with pytest.raises(ClickException, match="Download the right one"):
+    with pytest.raises(CourseError, match="Download the right one"):
         term.grade(moodle(21, FOUR, perfect(FOUR)), lms=worksheet(11), assignment="Week 3")
 
 
@@ -250,7 +250,7 @@ def test_the_forms_of_a_worksheet(term, export, column, expected):
     ],
 )
 def test_a_file_that_cannot_take_points_is_refused_by_name(graded, export, told):
-    with pytest.raises(ClickException, match=told):
+    with pytest.raises(CourseError, match=told):
         graded.grade(lms=export)
 
 

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
 import pytest
-from click import ClickException
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from nbgrader.converters import base
 
+from gptref import CourseError
 from support import invoke, run, save
 from terms import THREE, TWO, WRITTEN, Term, blank, perfect, place, worked
 
@@ -251,7 +251,7 @@ def test_release_says_what_it_added_and_gives_each_assignment_a_zip(term):
 def test_a_release_that_cannot_be_meant_changes_nothing(term, arguments, told):
     term.release("02", "Week 2")
     before = (term.course / "course.toml").read_text()
-    with pytest.raises(ClickException, match=told):
+    with pytest.raises(CourseError, match=told):
         term.release(*arguments)
     assert (term.course / "course.toml").read_text() == before and term.handed_out() == [TWO, THREE]
 
@@ -259,7 +259,7 @@ def test_a_release_that_cannot_be_meant_changes_nothing(term, arguments, told):
 def test_an_assignment_that_is_unknown_or_absent_from_the_download_is_refused(term):
     term.release("03", "Week 3")
     for name, told in [("Week 2", 'only "Week 3"'), ("Week 3", "Is it the right download")]:
-        with pytest.raises(ClickException, match=told):
+        with pytest.raises(CourseError, match=told):
             term.grade({f"ann/{FILE}": perfect()}, assignment=name)
 
 
@@ -295,7 +295,7 @@ def test_a_graded_assignment_does_not_lose_a_chapter_to_a_name_used_twice(term):
     term.release("02,03", "Week 2")
     assert f"no longer {THREE}" in term.release("02", "Week 2")
     term.grade({f"ann/{FILE}": perfect()})
-    with pytest.raises(ClickException, match="Choose another name"):
+    with pytest.raises(CourseError, match="Choose another name"):
         term.release("03", "Week 2")
 
 

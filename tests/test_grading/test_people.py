@@ -1,9 +1,9 @@
 """Whose a hand-in is."""
 
 import pytest
-from click import ClickException
 
 from gptcourse.notebooks import notebooks
+from gptref import CourseError
 from terms import THREE, TWO, blank, perfect, weak, worked, zipped
 
 pytestmark = pytest.mark.heavy
@@ -284,7 +284,7 @@ def test_loose_notebooks_are_a_student_each(term, wrapper):
 
 @pytest.mark.parametrize("names", [["ann", "bo"], [f"{TWO}_ann", f"{TWO}_bo", TWO]])
 def test_one_folder_of_loose_notebooks_is_refused_before_anything_is_written(new_term, names):
-    with pytest.raises(ClickException, match="holds one folder, hw2, with"):
+    with pytest.raises(CourseError, match="holds one folder, hw2, with"):
         new_term.grade({f"hw2/{name}.ipynb": perfect() for name in names})
     assert not new_term.course.exists()
 
@@ -370,7 +370,7 @@ def test_gradescope(term):
         f"assignment_77_export/submission_9002/{FILE}": worked(),
         f"assignment_77_export/submission_9003/{FILE}": worked(),
     }
-    with pytest.raises(ClickException, match="without its submission_metadata.yml"):
+    with pytest.raises(CourseError, match="without its submission_metadata.yml"):
         term.grade(files)
     assert "as Gradescope" in term.grade(
         files | {"assignment_77_export/submission_metadata.yml": GRADESCOPE}

@@ -13,7 +13,7 @@ from gptcourse.grading.opening import essentials
 from gptcourse.grading.rebuilding import graded_notebook
 from gptcourse.grading.repair import repair
 from gptcourse.grading.written import Prose
-from gptcourse.running.job import Result
+from gptcourse.sandbox.job import Result
 from support import CHAPTERS, chapter
 from terms import ANSWER, TWO, WRITTEN, place, worked
 

@@ -8,8 +8,8 @@ from IPython.core.magic import Magics, cell_magic, magics_class
 
 from gptcheck import evaluate
 from gptcheck.exercises import EXERCISES
-from gptcheck.notebook import notice, under_grading
-from gptcheck.recovering import statements
+from gptcheck.notebooks.cells import notice, under_grading
+from gptcheck.notebooks.statements import statements
 from gptref import CourseError
 
 

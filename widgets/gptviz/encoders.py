@@ -8,7 +8,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from gptcheck.watching import watching
+from gptcheck.diagnosis.watching import watching
 from gptref import CourseError, Inspector, Tokenizer, attention_scores, split_heads
 from gptviz.charts import draw_weights
 from gptviz.markup import chips, shaded_grid, token_labels

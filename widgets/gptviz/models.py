@@ -8,7 +8,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from gptcheck.watching import watching
+from gptcheck.diagnosis.watching import watching
 from gptref import GPT, GPTConfig, Inspector, encode_prompt
 from gptviz.markup import token_labels
 from gptviz.panel import Panel, choice, slider

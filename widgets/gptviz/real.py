@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gptcheck.assembling import assemble
+from gptcheck.diagnosis.watching import watching
 from gptcheck.exercises import find_exercise
-from gptcheck.running import parameters
-from gptcheck.watching import watching
+from gptcheck.judging.calling import parameters
+from gptcheck.notebooks.assembling import assemble
 from gptref import (
     GPT,
     GPTConfig,

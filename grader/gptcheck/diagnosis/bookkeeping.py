@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from gptcheck.describing import shape
-from gptcheck.diagnosis.errors import where_in_answer
-from gptcheck.model import Call, Case, Exercise, Finding, finding
-from gptcheck.running import parameters, run
-from gptcheck.trials import Trial
+from gptcheck.diagnosis.exceptions import where_in_answer
+from gptcheck.judging.calling import parameters, run
+from gptcheck.judging.describing import shape
+from gptcheck.judging.exercise import Call, Case, Exercise, Finding, finding
+from gptcheck.judging.trials import Trial
 from gptref import GPTConfig
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from gptcheck.describing import evidence, show_arguments, show_call
 from gptcheck.diagnosis import bookkeeping, invariants, probes
-from gptcheck.diagnosis.errors import explain_error, where_in_answer
+from gptcheck.diagnosis.exceptions import explain_error, where_in_answer
 from gptcheck.diagnosis.parts import Evaluate, Stages, helper_faults
 from gptcheck.diagnosis.variants import Search
-from gptcheck.model import Case, Exercise, Finding, finding
-from gptcheck.trials import Trial
+from gptcheck.judging.describing import evidence, show_arguments, show_call
+from gptcheck.judging.exercise import Case, Exercise, Finding, finding
+from gptcheck.judging.trials import Trial
 
 
 def explain_failure(

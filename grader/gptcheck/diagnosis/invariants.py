@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from gptcheck.comparing import difference
-from gptcheck.model import Exercise, Finding, finding
-from gptcheck.trials import Trial
+from gptcheck.judging.comparing import difference
+from gptcheck.judging.exercise import Exercise, Finding, finding
+from gptcheck.judging.trials import Trial
 from gptref import attention_scores, best_pair
 
 

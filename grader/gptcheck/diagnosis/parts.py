@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gptcheck.comparing import difference
-from gptcheck.diagnosis.errors import is_learners
+from gptcheck.diagnosis.exceptions import is_learners
+from gptcheck.diagnosis.watching import PartCall, watching
 from gptcheck.exercises import EXERCISES
-from gptcheck.model import Exercise, Finding, Report, finding
-from gptcheck.rules import functions_called
-from gptcheck.running import parameters, run
-from gptcheck.trials import Trial
-from gptcheck.watching import PartCall, watching
+from gptcheck.judging.calling import parameters, run
+from gptcheck.judging.comparing import difference
+from gptcheck.judging.exercise import Exercise, Finding, Report, finding
+from gptcheck.judging.rules import functions_called
+from gptcheck.judging.trials import Trial
 
 Evaluate = Callable[[str, Any], Report]
 # Modules with these parts may call some of them in any order.

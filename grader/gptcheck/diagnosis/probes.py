@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gptcheck.comparing import difference
-from gptcheck.describing import evidence, kind_of
-from gptcheck.model import Call, Exercise, Finding, finding
-from gptcheck.running import construct, parameters, run
-from gptcheck.trials import Trial
+from gptcheck.judging.calling import construct, parameters, run
+from gptcheck.judging.comparing import difference
+from gptcheck.judging.describing import evidence, kind_of
+from gptcheck.judging.exercise import Call, Exercise, Finding, finding
+from gptcheck.judging.trials import Trial
 from gptref import load_by_name
 
 LEAKS = {

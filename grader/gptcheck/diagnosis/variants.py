@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gptcheck.comparing import difference
 from gptcheck.diagnosis.catalogue import MISTAKES
 from gptcheck.diagnosis.catalogue.attention import FINITE_MASK
 from gptcheck.diagnosis.mistake import Edit, Mistake
 from gptcheck.exercises import EXERCISES
-from gptcheck.model import Exercise
+from gptcheck.judging.calling import Outcome, construct, run
+from gptcheck.judging.comparing import difference
+from gptcheck.judging.exercise import Exercise
+from gptcheck.judging.trials import Trial
 from gptcheck.reference import define_reference, reference_source
-from gptcheck.running import Outcome, construct, run
-from gptcheck.trials import Trial
 from gptref import load_by_name
 
 SAME_CONTRACT = {"TransformerBlock": "RepairedBlock"}

@@ -12,7 +12,7 @@ from gptcheck.exercises import (
     tokens,
     training,
 )
-from gptcheck.model import Exercise
+from gptcheck.judging.exercise import Exercise
 from gptref import CourseError
 
 _GPT2 = (layers, tokens, attention, models, generation)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, randn, tensor
 
 import gptref
-from gptcheck.model import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise
 
 READY_MADE_SOFTMAX = frozenset({"softmax", "log_softmax", "softmin", "safe_softmax"})
 READY_MADE_ATTENTION = frozenset(

@@ -11,8 +11,8 @@ from torch import Tensor, nn, randint, randn
 import gptref
 from gptcheck.exercises.attention import READY_MADE_ATTENTION, random_mask
 from gptcheck.exercises.models import SMALL
-from gptcheck.model import Call, Case, Exercise
-from gptcheck.running import randomised
+from gptcheck.judging.calling import randomised
+from gptcheck.judging.exercise import Call, Case, Exercise
 from gptref import Cache, GPTConfig
 
 ROOMY = replace(SMALL, context_length=64)

@@ -11,7 +11,7 @@ from gptcheck.exercises.attention import READY_MADE_ATTENTION
 from gptcheck.exercises.generation import VOCABULARY, ToyModel
 from gptcheck.exercises.layers import ROWS_AND_POSITIONS
 from gptcheck.exercises.models import CAUSAL, SMALL
-from gptcheck.model import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise
 
 ROWS = frozenset({"rows"})
 BLANK = 3

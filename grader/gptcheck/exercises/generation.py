@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.guards import TooSlow
-from gptcheck.model import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise
+from gptcheck.judging.guards import TooSlow
 
 VOCABULARY = 13
 DRAWS = 6000

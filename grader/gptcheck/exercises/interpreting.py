@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, randint, randn, tensor
 
 import gptref
-from gptcheck.describing import kind_of
 from gptcheck.exercises.models import SMALL
-from gptcheck.model import Call, Case, Exercise, WrongForm
-from gptcheck.running import randomised
+from gptcheck.judging.calling import randomised
+from gptcheck.judging.describing import kind_of
+from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm
 
 CHAPTER = "12_inside_gpt2"
 ENOUGH = 0.9

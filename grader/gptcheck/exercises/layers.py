@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn, randn, tensor
 
 import gptref
-from gptcheck.model import Call, Case, Exercise
-from gptcheck.running import randomise
+from gptcheck.judging.calling import randomise
+from gptcheck.judging.exercise import Call, Case, Exercise
 
 ROWS_AND_POSITIONS = frozenset({"rows", "positions"})
 READY_MADE_NORMS = frozenset(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn, randint, randn
 
 import gptref
-from gptcheck.model import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise
 from gptref import GPTConfig
 
 SMALL = GPTConfig(vocab_size=17, context_length=7, d_model=12, n_heads=3, n_layers=2, dropout=0.0)

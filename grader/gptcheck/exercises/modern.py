@@ -10,7 +10,7 @@ import gptref
 from gptcheck.exercises.attention import READY_MADE_ATTENTION
 from gptcheck.exercises.layers import READY_MADE_NORMS, ROWS_AND_POSITIONS, layer_norm_module
 from gptcheck.exercises.models import CAUSAL
-from gptcheck.model import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise
 from gptref import ModernConfig
 
 CHAPTER = "15_modern_decoder"

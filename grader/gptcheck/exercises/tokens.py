@@ -8,8 +8,8 @@ import torch
 from torch import randint, randn, tensor
 
 import gptref
-from gptcheck.guards import TooSlow
-from gptcheck.model import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise
+from gptcheck.judging.guards import TooSlow
 
 
 class Ranks(dict):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.model import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise
 
 VOCABULARY = 7
 READY_MADE_LOSS = frozenset({"cross_entropy", "cross_entropy_loss", "linear_cross_entropy"})

@@ -14,8 +14,8 @@ from gptcourse.grading.intake import Handin
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.masters import Master, digest
 from gptcourse.grading.repair import Repaired, repair
-from gptcourse.running.job import Job, Limits, Result
-from gptcourse.running.supervising import run_job
+from gptcourse.sandbox.job import Job, Limits, Result
+from gptcourse.sandbox.supervising import run_job
 from gptcourse.stamps import Notebook, squeezed
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import nbformat
-from click import ClickException
 from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import SaveCells
@@ -19,7 +18,7 @@ from nbgrader.utils import find_all_files
 from traitlets import import_item
 from traitlets.config import Config
 
-from gptcheck.recovering import read_notebook
+from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import copy_whole, write_if_absent
 from gptcourse.grading.gradebook import Gradebook, Layout, patient
 from gptcourse.grading.masters import (
@@ -33,6 +32,7 @@ from gptcourse.grading.masters import (
 )
 from gptcourse.notebooks import chapter_names, notebooks
 from gptcourse.stamps import Notebook, edition, substance
+from gptref import CourseError
 
 EDITIONS = "editions"  # Every edition that has gone out, since students may hand in any of them.
 LARGEST_DATA = 20_000_000
@@ -69,7 +69,7 @@ class Chapters:
         """nbgrader deletes a chapter's release when it refuses an edit. That must cost no grade."""
         try:
             self.generate(chapter)
-        except ClickException as refusal:
+        except CourseError as refusal:
             kept = [each for each in self._editions(chapter) if _agree(each, layout)]
             if not kept:
                 raise
@@ -103,7 +103,7 @@ class Chapters:
             if not Path(p).name.startswith(".")
         )
         if sum(path.stat().st_size for path in paths) > LARGEST_DATA:
-            raise ClickException(f"The files in {folder} are over 20 MB: keep them elsewhere.")
+            raise CourseError(f"The files in {folder} are over 20 MB: keep them elsewhere.")
         return [(path.relative_to(folder).as_posix(), path) for path in paths]
 
     def others(self) -> Iterator[Master]:
@@ -153,9 +153,7 @@ class Chapters:
                         notebook, resources = step(parent=converter).preprocess(notebook, resources)
         except Exception as error:  # nbgrader's steps raise many kinds.
             reason = re.sub(r"\s+", " ", str(error))[:200]
-            raise ClickException(
-                f"nbgrader cannot release {self.source(chapter)}: {reason}"
-            ) from None
+            raise CourseError(f"nbgrader cannot release {self.source(chapter)}: {reason}") from None
         return with_tests, notebook
 
     def generate(self, chapter: str) -> None:
@@ -165,7 +163,7 @@ class Chapters:
         names = {grade_id(cell) for cell in with_tests["cells"] if _is_stored(cell)}
         if layout and names != layout.sources.keys() and self.gradebook.has_submissions(layout):
             cells = ", ".join(sorted(names ^ layout.sources.keys()))
-            raise ClickException(
+            raise CourseError(
                 f"{self.source(chapter)} adds or removes {cells}, "
                 "which nbgrader refuses once a chapter has hand-ins. Undo that edit."
             )
@@ -173,7 +171,7 @@ class Chapters:
             try:
                 self._converter(chapter, release_directory=Path(scratch).name).start()
             except NbGraderException as error:
-                raise ClickException(
+                raise CourseError(
                     f"nbgrader could not release {chapter}. `nbgrader generate_assignment` in "
                     f"{self.course} shows why. {error}"
                 ) from None

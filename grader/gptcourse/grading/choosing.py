@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from gptcourse.grading.facts import Attempt, Flag
-from gptcourse.settings import Settings, line_to_add
-from gptcourse.times import instant
+from gptcourse.grading.settings import Settings, line_to_add
+from gptcourse.grading.times import instant
 
 
 @dataclass

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from click import ClickException
-
 from gptcourse.grading import lms
 from gptcourse.grading.facts import Attempt, Identity, Memory
 from gptcourse.grading.ledger import Ledger
@@ -16,9 +14,10 @@ from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.names import plain, spoken
 from gptcourse.grading.people import People
 from gptcourse.grading.roster import listed_in, without_repeats
+from gptcourse.grading.settings import Settings
 from gptcourse.grading.sheets import read_sheet
-from gptcourse.settings import Settings
-from gptcourse.times import read_time
+from gptcourse.grading.times import read_time
+from gptref import CourseError
 
 
 @dataclass
@@ -40,7 +39,7 @@ class ClassList:
             return cls.of(sheet)
         if people := without_repeats(listed_in(table)):
             return cls(people)
-        raise ClickException(f"{path} lists nobody under its header row. Is it the right file?")
+        raise CourseError(f"{path} lists nobody under its header row. Is it the right file?")
 
     def groups(self) -> dict[str, list[Identity]]:
         found = defaultdict(list)

@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from click import ClickException
-
 from gptcourse.grading.facts import Attempt
 from gptcourse.grading.lms.system import Column, Sheet
 from gptcourse.grading.names import plain, words
 from gptcourse.grading.people import People
+from gptcourse.grading.settings import SETTINGS, Assignment, Settings, quoted
 from gptcourse.notebooks import chapter_names
-from gptcourse.settings import SETTINGS, Assignment, Settings, quoted
+from gptref import CourseError
 
 # What else a title may say and still be no more than the work on its chapters. "Quiz" is more.
 FILLER = "week|hw|homework|assignment|chapter|ch|lab|problemset|pset|ps|notebooks?|exercises?"
@@ -47,12 +46,12 @@ def targets(
             if not assignment.is_declared:
                 chapters = _chapters_in(column.title)
             if column.refusal:
-                raise ClickException(
+                raise CourseError(
                     f"The column {quoted(sheet.header[column.index])} {column.refusal}. Give it a "
                     "number of points in the LMS, and export it again."
                 )
             if unknown := [chapter for chapter in chapters if chapter not in maxima]:
-                raise ClickException(
+                raise CourseError(
                     f"The column {quoted(column.title)} includes {unknown[0]}, which this course "
                     "has not released. Release it, and export again."
                 )
@@ -115,13 +114,11 @@ def _candidates(
     return fitting, doubtful
 
 
-def _unclear(
-    sheet: Sheet, assignment: Assignment, columns: list[Column], why: str
-) -> ClickException:
+def _unclear(sheet: Sheet, assignment: Assignment, columns: list[Column], why: str) -> CourseError:
     titles = [column.title for column in columns]
     if len({*titles}) < len(titles):
         titles = [sheet.header[column.index].strip() for column in columns]
-    return ClickException(
+    return CourseError(
         f"Cannot tell which column of {sheet.path} is {quoted(assignment.name)}: "
         f"{' or '.join(map(quoted, titles[:4]))} {why}. Put its title, or a new one, under this "
         f"heading in {SETTINGS}:\n"
@@ -139,7 +136,7 @@ def worksheet_target(
     """A Moodle worksheet is one assignment. If it is not named, its participants' files tell."""
     column = sheet.columns()[0]
     if column.refusal:
-        raise ClickException(f"The grade in {sheet.path} {column.refusal}: download it again.")
+        raise CourseError(f"The grade in {sheet.path} {column.refusal}: download it again.")
     rows = [who for who, _ in sheet.people()]
     participants = {(people.of(row), row.ids["participant"]) for row in rows}
     refs = {row.ref for row in rows}
@@ -157,7 +154,7 @@ def worksheet_target(
     if assignment:
         chapters = sorted({chapter for attempt in own for chapter in attempt.chapters})
         if chapters and not {*chapters} & {*assignment.chapters}:
-            raise ClickException(
+            raise CourseError(
                 f"{sheet.path} is the worksheet of {', '.join(chapters)}, not of "
                 f"{quoted(assignment.name)}. Download the right one."
             )
@@ -191,7 +188,7 @@ def _spanned(
     halves = [c for c, count in counts.items() if 2 * count == size and usual and c > usual[-1]]
     if not is_plain or halves:
         seen = ", ".join(f"{count} of {size} handed in {c}" for c, count in sorted(counts.items()))
-        raise ClickException(
+        raise CourseError(
             f"Cannot tell which chapters {sheet.path} is for: "
             f"{seen or 'none of its participants has a hand-in'}. "
             'Declare them with `release --assignment "NAME" --chapters ...`, and export with '

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from click import ClickException
 from tqdm import tqdm
 
 from gptcourse.files import write_whole
@@ -25,12 +24,13 @@ from gptcourse.grading.lms.system import Known
 from gptcourse.grading.notices import some
 from gptcourse.grading.results import NOT_GRADED
 from gptcourse.grading.scores import Standing
+from gptcourse.grading.settings import Assignment, read_settings
 from gptcourse.grading.sheets import as_text, write_sheet
 from gptcourse.notebooks import chapter_names, notebook_root
 from gptcourse.release import grading_seed
-from gptcourse.running.job import Limits
-from gptcourse.running.launching import LAUNCHER
-from gptcourse.settings import Assignment, read_settings
+from gptcourse.sandbox.job import Limits
+from gptcourse.sandbox.launching import LAUNCHER
+from gptref import CourseError
 
 
 def grade(
@@ -49,7 +49,7 @@ def grade(
     Jobs go to `executor`, `jobs` at a time. By default, threads watch kernels on this machine.
     """
     if submissions is None and not has_records(course):
-        raise ClickException(f"Nothing has been graded in {course} yet: give the submissions too.")
+        raise CourseError(f"Nothing has been graded in {course} yet: give the submissions too.")
     # Refuse bad input before anything is written or run.
     settings = read_settings(course)
     named = None if assignment is None else settings.named(assignment)

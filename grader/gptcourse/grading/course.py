@@ -15,9 +15,9 @@ from gptcourse.grading.gradebook import Contents, Gradebook, Layout, open_gradeb
 from gptcourse.grading.ledger import MEMORY, RECORDS, Ledger, load_memory, save_memory
 from gptcourse.grading.marks import take_marks
 from gptcourse.grading.masters import Master
+from gptcourse.grading.settings import SETTINGS, Settings, begin_settings, quoted
+from gptcourse.grading.times import by_the_clock, instant
 from gptcourse.release import course_config
-from gptcourse.settings import SETTINGS, Settings, begin_settings, quoted
-from gptcourse.times import by_the_clock, instant
 
 
 @dataclass

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-from click import ClickException
 from nbgrader.coursedir import CourseDirectory
 
 from gptcourse.grading.classlist import ClassList
@@ -14,8 +13,9 @@ from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.marks import take_marks
 from gptcourse.grading.people import People
 from gptcourse.grading.scores import Grades, compute
+from gptcourse.grading.settings import read_settings
 from gptcourse.release import course_config
-from gptcourse.settings import read_settings
+from gptref import CourseError
 
 KEPT_ROSTER = "roster.csv"
 
@@ -54,11 +54,11 @@ def before_generating(folder: Path) -> None:
     """Take in the marks while the points are still those that they were given out of."""
     # If the course is locked, `grade` or `release` is doing the generating, and has seen to this.
     directory = CourseDirectory(config=course_config(folder))
-    with suppress(ClickException), locked(folder), open_gradebook(directory) as gradebook:
+    with suppress(CourseError), locked(folder), open_gradebook(directory) as gradebook:
         layouts = gradebook.layouts()
         take_marks(folder, gradebook.contents(layouts), Ledger(folder), layouts, {})
 
 
 def after_generating(folder: Path) -> None:
-    with suppress(ClickException), open_course(folder, read_settings(folder)) as course:
+    with suppress(CourseError), open_course(folder, read_settings(folder)) as course:
         refresh(course)

@@ -3,8 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from click import ClickException
-
 from gptcourse.grading import changes, results
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.columns import targets, worksheet_target
@@ -14,14 +12,15 @@ from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.notices import notices, some
 from gptcourse.grading.people import People
 from gptcourse.grading.scores import Grades, Standing, by_person
+from gptcourse.grading.settings import Assignment
 from gptcourse.grading.sheets import as_text, write_sheet
-from gptcourse.settings import Assignment
+from gptref import CourseError
 
 FILLED, REMARKS = "lms-grades.csv", "lms-remarks.csv"
 MOST_LINES = 12  # Of one kind, in the summary.
 
 
-class Unfilled(ClickException):
+class Unfilled(CourseError):
     """All was graded, but the LMS's file could not be filled."""
 
     def __init__(self, message: str, summary: list[str]) -> None:
@@ -52,7 +51,7 @@ class Export:
         filling, refusal = None, ""
         try:
             filling = sheet and self._fill(sheet, standings, maxima, named, overwrite)
-        except ClickException as error:
+        except CourseError as error:
             refusal = error.message
         lms_summary = filling.summary if filling else [refusal] * bool(refusal)
         if not filling and (folder / FILLED).exists():
@@ -126,9 +125,7 @@ class Export:
     ) -> Filling:
         course = self.course
         if named and (unknown := [c for c in named.chapters if c not in maxima]):
-            raise ClickException(
-                f"Nobody has handed in {unknown[0]}, so there is nothing to fill in."
-            )
+            raise CourseError(f"Nobody has handed in {unknown[0]}, so there is nothing to fill in.")
         if sheet.is_one_assignment:
             attempts = [attempt for each in standings for attempt in each.attempts]
             chosen = [worksheet_target(sheet, attempts, self.people, named, course.settings)]

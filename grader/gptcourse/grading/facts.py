@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
-from gptcourse.running.job import Result
+from gptcourse.sandbox.job import Result
 
 
 @dataclass

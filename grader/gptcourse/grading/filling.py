@@ -8,8 +8,8 @@ from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.names import plain
 from gptcourse.grading.people import People, Person
 from gptcourse.grading.scores import Standing
+from gptcourse.grading.settings import line_to_add, quoted
 from gptcourse.grading.sheets import number, read_number, rounded
-from gptcourse.settings import line_to_add, quoted
 
 ROUNDING = 0.0051  # An LMS gives back two decimal places.
 UNMARKED = "a written answer is not marked yet"

@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from click import ClickException
 from nbgrader import api
 from nbgrader.coursedir import CourseDirectory
 from sqlalchemy import Column, MetaData, Row, String, Table, Text, delete, insert, select, update
 from sqlalchemy.exc import DatabaseError
+
+from gptref import CourseError
 
 STUDENT, SUBMISSION = api.Student.__table__, api.SubmittedAssignment.__table__
 WORK, GRADE, COMMENT = api.SubmittedNotebook.__table__, api.Grade.__table__, api.Comment.__table__
@@ -207,4 +208,4 @@ def open_gradebook(directory: CourseDirectory) -> Iterator[Gradebook]:
         is_locked = "locked" in str(error.orig)
         fix = "Close what has it open, and run again" if is_locked else "Restore it from a backup"
         message = f"Cannot use the gradebook in {directory.root}: {error.orig}. {fix}."
-        raise ClickException(message) from None
+        raise CourseError(message) from None

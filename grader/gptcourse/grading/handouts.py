@@ -5,14 +5,11 @@ import zipfile
 from datetime import datetime
 from pathlib import Path
 
-from click import ClickException
-
-from gptcheck.recovering import read_notebook
+from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import write_if_changed
 from gptcourse.grading.course import Course, open_course
 from gptcourse.grading.deriving import refresh
-from gptcourse.notebooks import chapter_names
-from gptcourse.settings import (
+from gptcourse.grading.settings import (
     SETTINGS,
     quoted,
     read_due,
@@ -20,8 +17,10 @@ from gptcourse.settings import (
     save_settings,
     with_assignment,
 )
+from gptcourse.grading.times import by_the_clock, instant
+from gptcourse.notebooks import chapter_names
 from gptcourse.stamps import substance
-from gptcourse.times import by_the_clock, instant
+from gptref import CourseError
 
 HANDOUT, HANDOUTS = "handout.zip", "handouts"
 
@@ -33,7 +32,7 @@ def release(
     settings, time = read_settings(folder), _due(due)
     known = settings.find(name) if name is not None else None
     if selection is None and not known and (name is not None or time):
-        raise ClickException("Say which chapters that is for, as in --chapters 02,03.")
+        raise CourseError("Say which chapters that is for, as in --chapters 02,03.")
     chapters = known.chapters if known and selection is None else chapter_names(selection)
     declared = ""
     if name is not None:
@@ -45,7 +44,7 @@ def release(
             [chapter for chapter in known.chapters if chapter not in chapters] if known else []
         )
         if graded := sorted({attempt.chapter for attempt in course.ledger.attempts()} & {*dropped}):
-            raise ClickException(
+            raise CourseError(
                 f"{quoted(name or '')} has been graded with {', '.join(graded)} in it. Choose "
                 f"another name, or if you do mean to change it, edit its chapters in {SETTINGS}."
             )
@@ -93,7 +92,7 @@ def _due(text: str | None) -> datetime | None:
     try:
         return None if text is None else read_due(text)
     except ValueError:
-        raise ClickException(
+        raise CourseError(
             f'--due {text!r} is not a time. Write it as "2026-03-01 23:59".'
         ) from None
 
@@ -103,7 +102,7 @@ def _regenerate_edited(course: Course, chapters: list[str]) -> list[str]:
     updated = []
     for chapter in chapters:
         if chapter in course.chapters.fallen_back:
-            raise ClickException(course.chapters.fallen_back[chapter])
+            raise CourseError(course.chapters.fallen_back[chapter])
         master = course.masters[chapter]
         if course.chapters.is_edited(chapter, course.layouts[chapter]):
             course.chapters.generate(chapter)

@@ -9,8 +9,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from click import ClickException
-
 from gptcourse.grading import archives, lms
 from gptcourse.grading.archives import File, Unreadable
 from gptcourse.grading.facts import Attempt
@@ -20,7 +18,8 @@ from gptcourse.grading.masters import Master, chapter_of, digest, packaged_maste
 from gptcourse.grading.names import plain
 from gptcourse.grading.opening import CLUTTER, Export, Opened, essentials, open_notebook, unpacked
 from gptcourse.grading.repair import repair
-from gptcourse.settings import Assignment, quoted
+from gptcourse.grading.settings import Assignment, quoted
+from gptref import CourseError
 
 LOOKS_LIKE_WORK = re.compile(r"\.(ipynb(\.\w+)?|zip|pdf|html?|py|docx?)$", re.IGNORECASE)
 DOCUMENT = re.compile(
@@ -72,7 +71,7 @@ def download_files(source: Path, course: Path) -> list[File]:
             return list(archives.folder_files(source, leave_out=course.resolve()))
         return archives.zip_files(source, archives.DOWNLOAD)
     except Unreadable as reason:
-        raise ClickException(f"Cannot grade {source}: {reason}. {WHAT_TO_GIVE}") from None
+        raise CourseError(f"Cannot grade {source}: {reason}. {WHAT_TO_GIVE}") from None
 
 
 def take_in(source: Path, files: list[File], known: Known, wanted: Wanted) -> Intake:
@@ -88,7 +87,7 @@ def take_in(source: Path, files: list[File], known: Known, wanted: Wanted) -> In
         else:
             intake.not_graded.append((file.label, CLUTTER if file.is_clutter else origin))
     if not by_sender:
-        raise ClickException(f"Found no student's work in {source}. {WHAT_TO_GIVE}")
+        raise CourseError(f"Found no student's work in {source}. {WHAT_TO_GIVE}")
     for own in by_sender.values():
         bundle = digest(sorted(handin.attempt.content for handin in own))
         documents = _documents(own)
@@ -225,7 +224,7 @@ def _refuse_a_class_in_one_folder(source: Path, classes: list[list[Handin]], kno
         names[handin.attempt.chapter].add(re.sub(r"(?i)(-Copy\d+| ?\(\d+\)| - Copy)$", "", stem))
     for chapter, stems in names.items():
         if len(stems - {chapter}) > 1:
-            raise ClickException(
+            raise CourseError(
                 f"{source} holds one folder, {sender.label}, with {len(stems)} copies of "
                 f"{chapter}. If each is a student's, grade that folder itself, with each notebook "
                 "named after its student. If all are one student's, leave only the one to count."
@@ -240,7 +239,7 @@ def _select(source: Path, classes: list[list[Handin]], wanted: Wanted, intake: I
     present = sorted({h.attempt.chapter for own in readable for h in own})
     assignment = wanted.assignment
     if assignment and present and not {*present} & {*assignment.chapters}:
-        raise ClickException(
+        raise CourseError(
             f"{source} holds {', '.join(present)}, but nothing of {quoted(assignment.name)}, which "
             f"is {', '.join(assignment.chapters)}. Is it the right download?"
         )

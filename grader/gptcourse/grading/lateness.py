@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 
 from gptcourse.grading.choosing import Choice, came_together
 from gptcourse.grading.facts import Attempt, Flag
+from gptcourse.grading.settings import Settings, line_to_add
+from gptcourse.grading.times import instant
 from gptcourse.grading.worksheet_times import Dating
-from gptcourse.settings import Settings, line_to_add
-from gptcourse.times import instant
 
 
 @dataclass

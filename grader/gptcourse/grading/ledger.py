@@ -10,12 +10,11 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
-from click import ClickException
-
 from gptcourse.files import write_if_absent, write_whole
 from gptcourse.grading.facts import Attempt, Memory, Record
 from gptcourse.grading.masters import digest
 from gptcourse.stamps import Notebook
+from gptref import CourseError
 
 FORMAT = 2
 RECORDS = "records"
@@ -32,8 +31,10 @@ def load_memory(course: Path) -> Memory:
     path = course / RECORDS / MEMORY
     try:
         return _restorer(Memory)(_load(path)) if path.exists() else Memory()
+    except CourseError:
+        raise
     except DAMAGE:
-        raise ClickException(
+        raise CourseError(
             f"{path} is damaged. Restore it from a backup, or delete it: no mark is lost, but "
             "`grade` forgets which chapters were handed out and which LMS cells it filled."
         ) from None
@@ -57,6 +58,8 @@ class Ledger:
                 else:
                     record = _restorer(Record)(stored)
                     self.records[record.sender, record.chapter] = record
+            except CourseError:
+                raise
             except DAMAGE:
                 self.damaged.append(path)
         entries = [entry.clock for each in self.records.values() for entry in each.entries]
@@ -107,7 +110,7 @@ class Ledger:
 def _load(path: Path) -> dict[str, Any]:
     stored = json.loads(path.read_bytes())
     if stored["format"] > FORMAT:
-        raise ClickException(f"{path} is from a newer gptcourse: update this one.")
+        raise CourseError(f"{path} is from a newer gptcourse: update this one.")
     return stored
 
 

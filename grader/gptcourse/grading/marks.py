@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gptcheck.recovering import read_notebook
+from gptcheck.notebooks.reading import read_notebook
 from gptcourse.grading.batch import reading_of
 from gptcourse.grading.facts import Entry
 from gptcourse.grading.gradebook import Contents, Layout, Slot

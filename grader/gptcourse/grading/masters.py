@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from gptcheck.recovering import read_notebook
+from gptcheck.notebooks.reading import read_notebook
 from gptcourse.notebooks import notebooks
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 from gptref import CourseError

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gptcheck.recovering import read_notebook
+from gptcheck.notebooks.reading import read_notebook
 from gptcourse.grading.batch import reading_of
 from gptcourse.grading.facts import Attempt, Flag, Identity, Memory, Reading
 from gptcourse.grading.gradebook import Changes, Gradebook, Layout
@@ -23,7 +23,7 @@ from gptcourse.grading.names import student_id
 from gptcourse.grading.opening import essentials
 from gptcourse.grading.repair import repair
 from gptcourse.grading.written import written_digest
-from gptcourse.running.job import Result, Verdict
+from gptcourse.sandbox.job import Result, Verdict
 from gptref import CourseError
 
 OLD_RECORDS = "records-format-1"

@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from click import ClickException
-
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.course import Course
 from gptcourse.grading.filling import no_row
 from gptcourse.grading.names import spoken
 from gptcourse.grading.people import People
 from gptcourse.grading.scores import Standing
-from gptcourse.settings import SETTINGS, line_to_add, quoted
+from gptcourse.grading.settings import SETTINGS, line_to_add, quoted
+from gptref import CourseError
 
 WIDEST_OFFSET = timedelta(hours=14)
 
@@ -39,12 +38,12 @@ def _edits(course: Course) -> Iterator[str]:
         source, released = chapters.source(chapter), chapters.released(chapter)
         try:
             if chapter in chapters.fallen_back:
-                raise ClickException(chapters.fallen_back[chapter])
+                raise CourseError(chapters.fallen_back[chapter])
             is_newer = source.exists() and source.stat().st_mtime > released.stat().st_mtime
             if is_newer and chapters.is_edited(chapter, layout):
                 command = f"release --chapters {chapter[:2]}"
                 yield f"Your edits to {source} do not count until you run `{command}`."
-        except ClickException as refusal:
+        except CourseError as refusal:
             yield f"{refusal.message} The grades go by the edition that was last released."
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gptcheck.recovering import parse_notebook
+from gptcheck.notebooks.reading import parse_notebook
 from gptcourse.grading import archives
 from gptcourse.grading.archives import File, Unreadable, ZipLimits
 from gptcourse.grading.masters import Master, digest, grade_id, is_demonstration

@@ -20,7 +20,7 @@ from gptcourse.grading.names import (
     spoken,
     student_id,
 )
-from gptcourse.settings import SETTINGS, Settings, quoted
+from gptcourse.grading.settings import SETTINGS, Settings, quoted
 
 STRONG_IDS = ("canvas", "brightspace", "login", "number", "email")
 ONE_EACH = ("canvas", "brightspace")  # A person may have two of the others.

@@ -4,7 +4,7 @@ from gptcourse.grading.markup import PICTURE, inert
 from gptcourse.grading.masters import grade_id, grading
 from gptcourse.grading.repair import Repaired
 from gptcourse.grading.written import Prose, Written
-from gptcourse.running.job import Result
+from gptcourse.sandbox.job import Result
 from gptcourse.stamps import Cell, Notebook
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
+from gptcheck.notebooks import grade_ids
 from gptcourse.grading.masters import (
     Master,
     defined_names,
@@ -13,7 +14,7 @@ from gptcourse.grading.masters import (
     is_demonstration,
 )
 from gptcourse.grading.written import Placed, Prose, Written, find_written, own_pictures, own_prose
-from gptcourse.running.job import CHECK, Job, Limits
+from gptcourse.sandbox.job import CHECK, Job, Limits
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 
 
@@ -35,7 +36,7 @@ class Repaired:
 
     def job(self, seed: int | None, limits: Limits, hidden: list[str]) -> Job:
         master = self.master
-        setup = master.graded.get("setup", {}).get("source", "")
+        setup = master.graded.get(grade_ids.SETUP, {}).get("source", "")
         return Job(
             setup, self.code, master.tests, seed, limits, hidden, self.positions, master.files
         )
@@ -122,7 +123,7 @@ def _place(notebook: Notebook, master: Master, given: set[str]) -> list[Placed]:
 def _is_instructors_code(cell: Cell, master: Master) -> bool:
     """Code that an instructor has added, which stock nbgrader would run in its turn."""
     name = grade_id(cell)
-    is_special = name == "setup" or name in master.answers or name in master.tests
+    is_special = name == grade_ids.SETUP or name in master.answers or name in master.tests
     return cell["cell_type"] == "code" and not is_special and not is_demonstration(cell["source"])
 
 
@@ -209,6 +210,7 @@ def _report(work: Repaired, placed: list[Placed]) -> None:
             notes.append(f"the cell {name} was duplicated")
         if any(each.cell.get("cell_type") != cell["cell_type"] for each in copies):
             notes.append(f"the cell {name} had changed its type")
-        tests = seen[name.replace("answer-", "check-", 1)] if name.startswith("answer-") else []
+        exercise = name.removeprefix(grade_ids.ANSWER)
+        tests = seen[grade_ids.CHECK + exercise] if exercise != name else []
         if copies and tests and tests[-1].position < copies[0].position:
             notes.append(f"the cell {name} was below its check")

@@ -16,9 +16,9 @@ from gptcourse.grading.filling import total_of
 from gptcourse.grading.masters import Master
 from gptcourse.grading.names import student_id
 from gptcourse.grading.scores import Line, Standing, by_person
+from gptcourse.grading.settings import Assignment, Settings, line_to_add
 from gptcourse.grading.sheets import as_text, number, read_sheet, write_sheet
-from gptcourse.settings import Assignment, Settings, line_to_add
-from gptcourse.times import by_the_clock
+from gptcourse.grading.times import by_the_clock
 
 NOT_GRADED = "not-graded.csv"
 COLUMNS = ["student", "chapter", "auto_score", "auto_max", "written_score", "written_max"]

@@ -1,10 +1,9 @@
 """Reading people out of a spreadsheet's rows."""
 
-from click import ClickException
-
 from gptcourse.grading.facts import Identity
 from gptcourse.grading.names import as_id, plain
 from gptcourse.grading.sheets import Table
+from gptref import CourseError
 
 # The titles under which each kind of id is found. "any" is an id whose kind is not known.
 ID_COLUMNS = {
@@ -53,7 +52,7 @@ def listed_in(table: Table) -> list[Identity]:
     known = {*NAME_COLUMNS, *FIRST, *LAST, *(t for titles in ID_COLUMNS.values() for t in titles)}
     counts = [len(known & set(map(plain, row))) for row in table.rows[:20]]
     if not any(counts):
-        raise ClickException(
+        raise CourseError(
             f"{table.path} has no column that names the students. Give it a header row with "
             "one of: student, name, id, username, email."
         )

@@ -10,9 +10,9 @@ from gptcourse.grading.gradebook import Layout, Question
 from gptcourse.grading.lateness import Clock, Lateness
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.people import People, Person
+from gptcourse.grading.settings import SETTINGS, Settings, quoted
 from gptcourse.grading.sheets import number
 from gptcourse.grading.worksheet_times import Listed, datings
-from gptcourse.settings import SETTINGS, Settings, quoted
 
 IN_FORMGRADER = "in formgrader, mark it again or press Resolve"
 REWORDED = Flag("the written answer is to an earlier wording of the question", "mark it as asked")

@@ -9,10 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from click import ClickException
-
-from gptcheck.recovering import decoded
-from gptcourse.files import write_whole
+from gptcourse.files import decoded, write_whole
+from gptref import CourseError
 
 LARGEST_SHEET = 20_000_000
 
@@ -26,11 +24,11 @@ class Table:
 
 def read_sheet(path: Path) -> Table:
     if path.stat().st_size > LARGEST_SHEET:
-        raise ClickException(f"{path} is over 20 MB: is it the right file?")
+        raise CourseError(f"{path} is over 20 MB: is it the right file?")
     content = path.read_bytes()
     text = decoded(content)
     if content.startswith((b"PK", b"\xd0\xcf")) or "\0" in text:
-        raise ClickException(f"{path} is not CSV: open it in your spreadsheet and save it as CSV.")
+        raise CourseError(f"{path} is not CSV: open it in your spreadsheet and save it as CSV.")
     text = re.sub(r"\Asep=.\r?\n", "", text)
 
     def rows(delimiter: str) -> list[list[str]]:
@@ -40,7 +38,7 @@ def read_sheet(path: Path) -> Table:
             )
             return [row for row in read if any(cell.strip() for cell in row)]
         except csv.Error as error:
-            raise ClickException(f"{path} cannot be read as CSV: {error}.") from None
+            raise CourseError(f"{path} cannot be read as CSV: {error}.") from None
 
     # The delimiter that splits the most rows. A comma loses a tie, since names hold commas.
     splits = {each: sum(len(row) > 1 for row in rows(each)) for each in "\t;|,"}
@@ -91,4 +89,4 @@ def write_sheet(path: Path, rows: Iterable[Sequence[str]], delimiter: str = ",")
         # Excel needs the mark to read anything but ASCII.
         write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
     except PermissionError:
-        raise ClickException(f"Cannot write {path}: close it, and run again.") from None
+        raise CourseError(f"Cannot write {path}: close it, and run again.") from None

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from gptcourse.grading.facts import Attempt
 from gptcourse.grading.people import People
-from gptcourse.times import instant
+from gptcourse.grading.times import instant
 
 MARGIN = 14 * 3600  # A zip's own times may be in any zone.
 Listed = dict[str, list[str]]  # Each time, with the downloads that its worksheet was given with.

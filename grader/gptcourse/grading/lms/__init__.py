@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from click import ClickException
-
 from gptcourse.grading.archives import File
 from gptcourse.grading.lms import blackboard, brightspace, canvas, folders, gradescope, moodle
 from gptcourse.grading.lms.system import Known, Origin, Origins, Sheet, System
 from gptcourse.grading.sheets import Table, read_sheet
+from gptref import CourseError
 
 # A student may name a file anything, so those whose marks are outermost come first.
 SYSTEMS = [gradescope.SYSTEM, moodle.SYSTEM, brightspace.SYSTEM, blackboard.SYSTEM, canvas.SYSTEM]
@@ -61,7 +60,7 @@ def sheet_in(table: Table) -> Sheet | None:
 def open_sheet(path: Path) -> Sheet:
     if sheet := sheet_in(read_sheet(path)):
         return sheet
-    raise ClickException(
+    raise CourseError(
         f"{path} is not a Canvas gradebook, a Moodle grading worksheet, or a Blackboard or "
         "Brightspace export. Export it again, with its columns as they come."
     )

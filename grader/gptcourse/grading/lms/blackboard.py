@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 
-from gptcheck.recovering import decoded
+from gptcourse.files import decoded
 from gptcourse.grading.archives import File, Unreadable
 from gptcourse.grading.facts import Flag, Identity
 from gptcourse.grading.lms.system import (
@@ -19,8 +19,8 @@ from gptcourse.grading.lms.system import (
     header_row,
 )
 from gptcourse.grading.names import as_id, plain
+from gptcourse.grading.settings import line_to_add
 from gptcourse.grading.sheets import Table, read_number
-from gptcourse.settings import line_to_add
 
 NAME = re.compile(r"(?P<who>.+?_.+?)_[^_\d]+_(?P<time>\d{4}(?:-\d\d){5})_?(?P<file>.*)")
 RECEIPT = re.compile(r"[^:\n]*: *(?P<name>.*) \((?P<user>[^()\n]+)\)")

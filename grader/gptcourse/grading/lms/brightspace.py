@@ -20,7 +20,7 @@ from gptcourse.grading.lms.system import (
 )
 from gptcourse.grading.names import plain
 from gptcourse.grading.sheets import Table, number, read_number
-from gptcourse.times import read_time
+from gptcourse.grading.times import read_time
 
 NAME = re.compile(
     r"(?P<user>\d+)-\d+ - (?P<name>.+?) ?- (?P<date>(?:(?! - ).)*?\d{4}(?:(?! - ).)*?)"

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 
 from dateutil.tz import gettz
 
+from gptcourse.files import decoded
 from gptcourse.grading.archives import File, Unreadable
 from gptcourse.grading.facts import Flag, Identity
 from gptcourse.grading.lms.system import Known, Origin, Origins, System
 from gptcourse.grading.names import as_id
-from gptcourse.times import read_time
+from gptcourse.grading.times import read_time
 
 TIMESTAMP = "timestamp.txt"
 OUR_TIMESTAMP = ".gptcourse"  # A copy of a timestamp that is there only for formgrader's lists.
@@ -63,7 +64,7 @@ def at_depth(files: list[File], depth: int, known: Known) -> Origins:
 def _time(file: File) -> str:
     """nbgrader writes a date, a time and a zone. With no zone it means UTC."""
     try:
-        text = file.read().decode("utf-8-sig").strip()[:80]
+        text = decoded(file.read()).strip()[:80]
     except (Unreadable, ValueError):
         return ""
     clock, _, zone = text.rpartition(" ")

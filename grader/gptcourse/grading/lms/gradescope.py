@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 import yaml
-from click import ClickException
 
 from gptcourse.grading.archives import File, Unreadable
 from gptcourse.grading.facts import Identity
 from gptcourse.grading.lms.system import Known, Origin, Origins, System
 from gptcourse.grading.names import as_id
-from gptcourse.times import read_time
+from gptcourse.grading.times import read_time
+from gptref import CourseError
 
 METADATA = "submission_metadata.yml"
 
@@ -31,7 +31,7 @@ def origins(files: list[File], known: Known) -> Origins:
             if is_beside and file.parts[depth].startswith("submission_"):
                 found[file] = _origin(submissions.get(file.parts[depth]), inside)
     if not found and any(folder[-1].endswith("_export") for folder in exports if folder):
-        raise ClickException(
+        raise CourseError(
             f"This is a Gradescope export without its {METADATA}, which says whose each "
             "submission is. Give the whole export."
         )
@@ -47,7 +47,7 @@ def _submissions(listing: File) -> dict[str, Any]:
             return submissions
     except (Unreadable, yaml.YAMLError):
         pass
-    raise ClickException(f"{listing.label} is damaged: export the submissions again.")
+    raise CourseError(f"{listing.label} is damaged: export the submissions again.")
 
 
 def _fields(entry: Any) -> dict[str, Any]:

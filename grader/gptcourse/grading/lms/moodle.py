@@ -6,8 +6,6 @@ A participant's id belongs to one assignment. A group's hand-in has the group's 
 import re
 import unicodedata
 
-from click import ClickException
-
 from gptcourse.grading.archives import File
 from gptcourse.grading.facts import Identity
 from gptcourse.grading.lms.system import (
@@ -23,6 +21,7 @@ from gptcourse.grading.masters import digest
 from gptcourse.grading.names import as_id, plain
 from gptcourse.grading.roster import row_identity
 from gptcourse.grading.sheets import Table, read_number
+from gptref import CourseError
 
 NAME = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<file>.*)")
 PARTICIPANT = re.compile(r"\s*(\D{2,}?)\s*(\d+)\s*")
@@ -110,7 +109,7 @@ class Worksheet(Sheet):
         stated = self.students[0][self.maximum].strip()
         if self.titles[self.maximum] == "scale" or "\n" in stated:
             items = ", ".join(stated.splitlines())
-            raise ClickException(
+            raise CourseError(
                 f"{self.path} is graded on a scale ({items}), and points cannot go into one. In "
                 "the assignment's settings choose Grade > Type > Point, and download it again."
             )

@@ -1,0 +1,103 @@
+"""Values, calls and differences in a few words."""
+
+import inspect
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gptcheck.judging.comparing import Difference
+from gptcheck.judging.exercise import Call, Case, Exercise
+
+SHOWN_IN_FULL = 14
+
+
+def shape(tensor: Tensor) -> str:
+    return str(tuple(tensor.shape))
+
+
+def number(value: Any, digits: int = 4) -> str:
+    return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else f"{value!r}"
+
+
+def show(value: Any, digits: int = 4) -> str:
+    """A small value in full, and a large one by its shape."""
+    if isinstance(value, Tensor):
+        small = 0 < value.numel() <= SHOWN_IN_FULL
+        return show(value.tolist(), digits) if small else f"<tensor {shape(value)}>"
+    if isinstance(value, list | tuple):
+        items = [show(item, digits) for item in value[:20]] + ["..."] * (len(value) > 20)
+        return f"[{', '.join(items)}]" if isinstance(value, list) else f"({', '.join(items)})"
+    if isinstance(value, dict):
+        return repr(dict(value)) if len(value) <= 4 else f"<dict of {len(value)}>"
+    if is_dataclass(value) and not isinstance(value, type):
+        changed = [f.name for f in fields(value) if getattr(value, f.name) != f.default]
+        settings = ", ".join(f"{name}={getattr(value, name)}" for name in changed)
+        return f"{type(value).__name__}({settings})"
+    if isinstance(value, nn.Module):
+        return repr(value) if "\n" not in repr(value) else f"<{type(value).__name__}>"
+    if inspect.isbuiltin(value):
+        return f"torch.{value.__name__}"
+    text = number(value, digits)
+    return text if len(text) <= 80 else f"<{type(value).__name__}>"
+
+
+def kind_of(value: Any) -> str:
+    """What sort of thing a value is, as in "a tensor of shape (2, 3)"."""
+    if value is None:
+        return "None"
+    if isinstance(value, Tensor):
+        return f"a tensor of shape {shape(value)}"
+    if isinstance(value, tuple):
+        return f"a tuple of {len(value)}"
+    if isinstance(value, list) and value:
+        kinds = " and ".join(sorted({type(item).__name__ for item in value}))
+        return f"a list of {kinds}, {len(value)} long"
+    name = type(value).__name__
+    return f"{'an' if name[0].lower() in 'aeiou' else 'a'} {name}"
+
+
+def show_arguments(call: Call) -> str:
+    named = [f"{name}={show(value)}" for name, value in call.kwargs.items()]
+    return f"({', '.join([*map(show, call.args), *named])})"
+
+
+def show_call(exercise: Exercise, case: Case) -> str:
+    """The call that a case makes, as the learner might type it."""
+    return exercise.name + "".join(show_arguments(c) for c in (case.build, case.call) if c)
+
+
+def argument_names(exercise: Exercise) -> list[str]:
+    """The names of what a function, or a module's forward, takes."""
+    if exercise.name == "stack_blocks":
+        return ["x"]
+    if forward := getattr(exercise.reference, "forward", None):
+        return list(inspect.signature(forward).parameters)[1:]
+    return list(inspect.signature(exercise.reference).parameters)
+
+
+def show_difference(exercise: Exercise, found: Difference) -> str:
+    """What was given and what was expected, with as many digits as it takes to see it."""
+    actual, expected = found.actual, found.expected
+    label = exercise.results[found.key] if isinstance(found.key, int) else found.key
+    gave = f"for {label} you gave" if label else "you gave"
+    if found.kind == "type":
+        return f"{gave} {kind_of(actual)}; expected {kind_of(expected)}"
+    if found.kind == "shape":
+        return f"{gave} shape {shape(actual)}; expected {shape(expected)}"
+    if found.kind == "dtype":
+        return f"{gave} {actual.dtype}; expected {expected.dtype}"
+    if found.wrong is not None and expected.numel() > SHOWN_IN_FULL:
+        gaps = (actual.double() - expected.double()).abs().nan_to_num(nan=torch.inf)
+        worst = torch.where(found.wrong, gaps, -1).argmax()
+        index = tuple(int(i) for i in torch.unravel_index(worst, expected.shape))
+        actual, expected, gave = actual[index], expected[index], f"at {list(index)}, {gave}"
+    digits = next((n for n in range(4, 9) if show(actual, n) != show(expected, n)), 9)
+    return f"{gave} {show(actual, digits)}; expected {show(expected, digits)}"
+
+
+def evidence(exercise: Exercise, case: Case, found: Difference) -> str:
+    """One sentence: the call, what it gave and what was expected."""
+    mode = " in training mode" if case.training else ""
+    return f"For {show_call(exercise, case)}{mode}, {show_difference(exercise, found)}."

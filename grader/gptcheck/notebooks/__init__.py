@@ -1,0 +1,1 @@
+"""Reading answers out of notebooks, and what a chapter's cells call."""

@@ -1,0 +1,101 @@
+"""What a chapter's cells call: `check`, and `earlier_answers`."""
+
+import html
+import os
+import re
+import sys
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
+from gptcheck.evaluating import PUBLIC_SEED, evaluate
+from gptcheck.exercises import CHAPTERS, EXERCISES, find_exercise
+from gptcheck.judging.exercise import Report
+from gptcheck.notebooks.assembling import Part, assemble
+from gptref import CourseError
+
+SEED_VARIABLE = "GPTCOURSE_GRADING_SEED"
+COLOURS = {"pass": "#009e73", "fail": "#d55e00", "note": "#0072b2", "wait": "#e69f00"}
+
+
+class CheckFailed(AssertionError):
+    """Raised by `check`. It carries the report."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report.message)
+        self.report = report
+
+    def _render_traceback_(self) -> list[str]:
+        # In place of a traceback. nbgrader's Validate shows these lines and nothing else.
+        title, *lines = self.report.message.splitlines()
+        return [f"\x1b[1m{title}\x1b[0m", *lines]
+
+
+def under_grading() -> bool:
+    """Whether nbgrader is running this notebook, to grade it or to validate it."""
+    return bool(os.environ.get("NBGRADER_EXECUTION"))
+
+
+def judge(name: str, answer: Any, secret_seed: int | None) -> Report:
+    """The verdict on a notebook's answer: on the public inputs, and then on the course's own."""
+    if get_ipython() and answer is find_exercise(name).reference:
+        message = f"`{name}` does not pass yet.\nThis is gptref's own `{name}`. Write yours here."
+        return Report(name, False, message, ("uses-reference",))
+    report = evaluate(name, answer, PUBLIC_SEED)
+    if report.passed and secret_seed is not None:
+        return evaluate(name, answer, secret_seed)
+    return report
+
+
+def check(name: str, answer: Any) -> None:
+    """Show whether an answer passes. If not, raise CheckFailed, which says why."""
+    secret = os.environ.get("NBGRADER_EXECUTION") == "autograde" and os.environ.get(SEED_VARIABLE)
+    report = judge(name, answer, int(secret) if secret else None)
+    if report.printed:
+        print(f"In one of the check's calls, your code printed:\n{report.printed.rstrip()}")
+    if not report.passed:
+        raise CheckFailed(report)
+    notice("pass", report.message)
+
+
+def notice(kind: str, text: str) -> None:
+    """Show a few lines with a coloured edge. Text between backticks is set as code."""
+    if not get_ipython():
+        print(text)
+        return
+    body = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", html.escape(text)).replace("\n", "<br>")
+    style = f"border-left: 4px solid {COLOURS[kind]}; padding: 4px 12px; margin: 2px 0"
+    display({"text/plain": text, "text/html": f'<div style="{style}">{body}</div>'}, raw=True)
+
+
+def earlier_answers(chapter: str) -> None:
+    """Define every exercise of the chapters before this one, and say whose each answer is.
+
+    They come from the notebooks beside this one, except under grading, where all are the
+    reference's: a mistake is charged once.
+    """
+    if chapter not in CHAPTERS:
+        raise CourseError(f"There is no chapter {chapter!r}: choose from {', '.join(CHAPTERS)}.")
+    parts = assemble(None if under_grading() else Path.cwd(), before=chapter)
+    sys._getframe(1).f_globals.update({name: part.value for name, part in parts.items()})
+    if parts and not under_grading():
+        notice("note", whose_parts(parts))
+
+
+def whose_parts(parts: dict[str, Part]) -> str:
+    """A line a chapter: which parts are the learner's, and why the others are not."""
+    own = sum(part.is_learners for part in parts.values())
+    lines = [f"Earlier answers: {own} of {len(parts)} are yours, from the saved notebooks here."]
+    for chapter, names in groupby(parts, key=lambda name: EXERCISES[name].chapter):
+        by_reason: dict[str, list[str]] = {}
+        for name in names:
+            by_reason.setdefault(parts[name].why_reference, []).append(f"`{name}`")
+        groups = [
+            f"{', '.join(listed)}: " + (f"the reference's ({reason})" if reason else "yours")
+            for reason, listed in by_reason.items()
+        ]
+        lines.append(f"Chapter {chapter[:2]}. {'; '.join(groups)}.")
+    return "\n".join(lines)

@@ -1,0 +1,131 @@
+"""From a chapter's source to its solved notebook, and from that to the learner's."""
+
+import ast
+import base64
+import copy
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbgrader.preprocessors import InstantiateTests, SaveCells
+
+from gptcheck.exercises import EXERCISES
+from gptcheck.notebooks import grade_ids
+from gptcheck.reference import reference_source
+from gptcourse.authoring.preprocessors import release_preprocessors
+from gptcourse.stamps import stamp
+from gptref import CourseError
+
+KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
+FIGURE = re.compile(r"\]\(figures/([\w.-]+\.png)\)")
+
+
+def built_notebooks(root: Path) -> Iterator[tuple[Path, bytes]]:
+    """Every generated notebook of a checkout: where it belongs, and what it should hold."""
+    sources = sorted((root / "solutions" / "source").glob("[0-9]*.py"))
+    if not sources:
+        raise CourseError("There are no chapter sources here: run `build` in a git checkout.")
+    for source in sources:
+        solved = solved_notebook(source)
+        unsolved = learner_notebook(solved)
+        for folder, notebook in [("solutions", solved), ("chapters", unsolved)]:
+            # The solved one too, since nbgrader copies its metadata into an instructor's handout.
+            notebook.metadata.update(stamp(unsolved))
+            yield root / folder / f"{source.stem}.ipynb", f"{nbformat.writes(notebook)}\n".encode()
+
+
+def solved_notebook(source: Path) -> NotebookNode:
+    """A chapter with the reference answers in place, as nbgrader's "source" notebook."""
+    cells = [
+        cell
+        for written in jupytext.read(source, fmt="py:percent").cells
+        for cell in _cells(written, source)
+    ]
+    seen: Counter[str] = Counter()
+    for cell in cells:
+        digest = hashlib.sha256(cell.source.encode()).hexdigest()[:10]
+        seen[digest] += 1
+        cell.id = cell.metadata.get("nbgrader", {}).get("grade_id", f"{digest}-{seen[digest]}")
+    metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
+    return new_notebook(cells=cells, metadata=metadata)
+
+
+def learner_notebook(solved: NotebookNode) -> NotebookNode:
+    """The same chapter with the answers taken out, by nbgrader's own preprocessors."""
+    notebook = copy.deepcopy(solved)
+    for step in release_preprocessors():
+        if step not in (SaveCells, InstantiateTests):  # These need a course folder.
+            notebook, _ = step().preprocess(notebook, {})
+    return notebook
+
+
+def _cells(cell: NotebookNode, source: Path) -> Iterator[NotebookNode]:
+    options = cell.metadata
+    if ("exercise" in options or "written" in options) and "points" not in options:
+        raise CourseError(f"{source.name}: add points=N to each exercise and written cell.")
+    if "written" in options:
+        grading = _grading(
+            grade_ids.WRITTEN + options.written, solution=True, points=options.points
+        )
+        yield new_markdown_cell(cell.source, metadata=grading)
+    elif cell.cell_type == "markdown":
+        yield _with_figures(cell.source, source.parent / "figures")
+    elif "exercise" in options:
+        name = options.exercise
+        if name not in EXERCISES:
+            raise CourseError(f"{source.name}: add the exercise {name!r} to gptcheck.exercises.")
+        metadata = _grading(grade_ids.ANSWER + name, solution=True)
+        if cell.source != f"from gptref import {name}":
+            metadata["starter"] = cell.source
+        yield new_code_cell(with_solution_markers(reference_source(name)), metadata=metadata)
+        grading = _grading(grade_ids.CHECK + name, points=options.points)
+        yield new_code_cell(f'check("{name}", {name})', metadata=grading)
+    elif "setup" in options:
+        yield new_code_cell(cell.source, metadata=_grading(grade_ids.SETUP))
+    else:
+        magic = f"%%demo {options.get('demo', '')}".strip()
+        yield new_code_cell(f"{magic}\n{cell.source}")
+
+
+def _grading(grade_id: str, solution: bool = False, points: float | None = None) -> dict[str, Any]:
+    fields = {
+        "grade_id": grade_id,
+        "grade": points is not None,
+        "solution": solution,
+        "locked": not solution,
+        "task": False,
+        "schema_version": 3,
+    }
+    return {"nbgrader": fields if points is None else fields | {"points": points}}
+
+
+def _with_figures(text: str, folder: Path) -> NotebookNode:
+    """Attach figures, so that a notebook is whole wherever it goes. JupyterLab refuses SVG here."""
+    cell = new_markdown_cell(FIGURE.sub(r"](attachment:\1)", text))
+    for name in FIGURE.findall(text):
+        image = base64.b64encode((folder / name).read_bytes()).decode()
+        cell.setdefault("attachments", {})[name] = {"image/png": image}
+    return cell
+
+
+def with_solution_markers(answer: str) -> str:
+    """Mark each function's body as the solution, but not its docstring or `super().__init__()`."""
+    top = ast.parse(answer).body[0]
+    members = top.body if isinstance(top, ast.ClassDef) else [top]
+    lines = answer.split("\n")
+    for function in reversed([node for node in members if isinstance(node, ast.FunctionDef)]):
+        first = function.body[0]
+        given = ast.get_docstring(function) or ast.unparse(first) == "super().__init__()"
+        start = first.end_lineno if given else first.lineno - 1
+        assert start is not None and function.end_lineno is not None
+        indent = " " * first.col_offset
+        lines.insert(function.end_lineno, f"{indent}### END SOLUTION")
+        lines.insert(start, f"{indent}### BEGIN SOLUTION")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""A learner's commands: start, progress, check, reset, export, download and doctor."""

@@ -1,0 +1,51 @@
+"""The marks that a learner's notebook would get, by the same path as `grade`."""
+
+import base64
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from gptcheck.notebooks import grade_ids
+from gptcourse.grading.archives import Unreadable, read_file
+from gptcourse.grading.masters import Master, chapter_of, is_demonstration
+from gptcourse.grading.opening import open_notebook
+from gptcourse.grading.repair import repair
+from gptcourse.learner.workspace import master_for
+from gptcourse.sandbox.job import Limits
+from gptcourse.sandbox.supervising import run_job
+
+
+def _data_beside(path: Path, master: Master) -> dict[str, str]:
+    """The files of a handout that its code names, which grading would have too."""
+    cells = [cell for cell in master.notebook["cells"] if cell["cell_type"] == "code"]
+    code = "\n".join(cell["source"] for cell in cells if not is_demonstration(cell["source"]))
+    names = set(re.findall(r"""["']((?:[\w -]+/)*[\w -]+\.\w+)["']""", code))
+    names |= {f"{module}.py" for module in re.findall(r"(?m)^\s*(?:from|import) (\w+)", code)}
+    found = [name for name in names if (path.parent / name).is_file()]
+    return {name: base64.b64encode(read_file(path.parent / name)).decode() for name in found}
+
+
+def marks(path: Path) -> tuple[bool, list[str]]:
+    """Whether every check passes, and the lines that say what it got and why."""
+    notebook = open_notebook(read_file(path.resolve()))
+    chapter = chapter_of(notebook, path.stem)
+    if chapter is None:
+        raise Unreadable("the notebook is none of the course's chapters")
+    master = master_for(path.parent, chapter, notebook)
+    master = replace(master, files=_data_beside(path, master))
+    work = repair(notebook, master)
+    result = run_job(work.job(None, Limits(), []))
+    earned = {name: v.earned(master.points(name)) for name, v in result.verdicts.items()}
+    score = sum(earned.values())
+    points = sum(map(master.points, result.verdicts))
+    lines = [f"{path}: {score:g} of {points:g} automatic points in {chapter}"]
+    for name, verdict in result.verdicts.items():
+        worth = master.points(name)
+        lines.append(f"  {earned[name]:g}/{worth:g}  {name.removeprefix(grade_ids.CHECK)}")
+        lines += [f"       {line}" for line in verdict.message.splitlines() if not verdict.passed]
+    notes = work.flags + result.flags + work.notes + result.notes
+    notes += [
+        "the written answer is empty" for name in master.written if not work.is_answered(name)
+    ]
+    lines += [f"  Note: {note}." for note in notes]
+    return score == points and all(verdict.passed for verdict in result.verdicts.values()), lines

@@ -1,0 +1,138 @@
+"""Checking that this machine can run the course.
+
+Each check does its own imports, since any of them may be what is broken.
+"""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any, Literal, cast
+
+REINSTALL = "Delete .venv and run `python course.py start`, or install the course again with pip."
+EXTENSIONS = {"@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets", "anywidget": "anywidget"}
+PATIENCE = 180  # Seconds. A first import of torch is slow under a virus scanner.
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: Literal["ok", "note", "problem"]  # A note limits the course, and a problem stops it.
+    text: str
+    fix: str = ""
+
+
+def _python() -> Iterator[Finding]:
+    version = f"{sys.version.split()[0]}, in {sys.prefix}"
+    if sys.version_info[:2] >= (3, 11) and sys.maxsize > 2**32:
+        yield Finding("ok", version)
+    else:
+        yield Finding("problem", version, "Install a 64-bit Python, 3.11 or later.")
+
+
+def _packages() -> Iterator[Finding]:
+    from packaging.requirements import Requirement
+
+    needed = [Requirement(line) for line in metadata.requires("gptcourse") or []]
+    for each in needed:
+        try:
+            found = metadata.version(each.name)
+        except metadata.PackageNotFoundError:
+            found = ""
+        if not found or not each.specifier.contains(found, prereleases=True):
+            fix = f'Run: "{sys.executable}" -m pip install "{each}"'
+            yield Finding("problem", f"{each.name} is {found or 'missing'}", fix)
+            return
+    trial = [sys.executable, "-c", "import gptviz, torch; print(torch.__version__)"]
+    result = subprocess.run(trial, capture_output=True, errors="replace", timeout=PATIENCE)
+    if result.returncode:
+        reason = (result.stderr.strip() or "Python crashed").splitlines()[-1]
+        yield Finding("problem", f"they do not import: {reason}", REINSTALL)
+    else:
+        yield Finding("ok", f"all {len(needed)}, with torch {result.stdout.strip()}")
+
+
+def _kernel() -> Iterator[Finding]:
+    from jupyter_client.manager import run_kernel
+
+    fix = (
+        "See where it comes from with `jupyter kernelspec list`, and replace it with: "
+        f'"{sys.executable}" -m ipykernel install --user'
+    )
+    question = {"same": f"__import__('sys').prefix == {sys.prefix!a}"}
+    try:
+        with run_kernel(kernel_name="python3", stderr=subprocess.DEVNULL) as client:
+            reply = cast(Any, client).execute_interactive(
+                "", user_expressions=question, timeout=PATIENCE
+            )
+    except (OSError, RuntimeError, KeyError) as error:
+        yield Finding("problem", f"the python3 kernel does not start: {error}", fix)
+        return
+    if reply["content"]["user_expressions"]["same"]["data"]["text/plain"] == "True":
+        yield Finding("ok", "it starts, in this Python")
+    else:
+        yield Finding("problem", "the python3 kernel belongs to another Python", fix)
+
+
+def _widgets() -> Iterator[Finding]:
+    from jupyter_core.paths import jupyter_path
+    from jupyterlab_server.config import get_page_config
+
+    settings = get_page_config(jupyter_path("labextensions"))
+    installed = {extension["name"] for extension in settings["federated_extensions"]}
+    for name, package in EXTENSIONS.items():
+        if name not in installed:
+            fix = f'Run: "{sys.executable}" -m pip install --force-reinstall --no-deps {package}'
+            yield Finding("problem", f"JupyterLab lacks the extension {name}", fix)
+        elif name in settings["disabledExtensions"]:
+            fix = f"Run: jupyter labextension enable {name}"
+            yield Finding("problem", f"the extension {name} is disabled", fix)
+        else:
+            yield Finding("ok", f"JupyterLab has {name}")
+
+
+def _downloads() -> Iterator[Finding]:
+    from gptcourse.learner.downloading import COURSE_MODELS, checked_files
+    from gptref.hub import NotDownloaded
+
+    for model in COURSE_MODELS:
+        try:
+            yield Finding("ok", f"{model} is in {checked_files(model, download=False)[0].parent}")
+        except NotDownloaded:
+            fix = f"The first chapter to need it fetches it. To do so now, run `download {model}`."
+            yield Finding("note", f"{model} is not downloaded", fix)
+        except ValueError as error:
+            yield Finding("problem", f"{model} cannot be read", str(error))
+
+
+def _isolation() -> Iterator[Finding]:
+    from gptcourse.sandbox.job import Job
+    from gptcourse.sandbox.supervising import run_job
+
+    gaps = run_job(Job("", [], {"trial": "pass"})).not_isolated
+    if gaps:
+        fix = (
+            "This matters only for `grade`. Grade on Linux 5.13 or later, or in a virtual machine."
+        )
+        yield Finding("note", f"not isolated: {'; '.join(gaps)}", fix)
+    else:
+        yield Finding("ok", "students' code would be isolated")
+
+
+CHECKS: dict[str, Callable[[], Iterator[Finding]]] = {
+    "Python": _python,
+    "packages": _packages,
+    "kernel": _kernel,
+    "widgets": _widgets,
+    "downloads": _downloads,
+    "grading": _isolation,
+}
+
+
+def findings() -> Iterator[tuple[str, Finding]]:
+    """What each check finds. One that cannot even run is a problem too."""
+    for topic, check in CHECKS.items():
+        try:
+            yield from ((topic, finding) for finding in check())
+        except Exception as error:
+            yield topic, Finding("problem", f"cannot be checked: {error}", REINSTALL)

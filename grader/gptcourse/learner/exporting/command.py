@@ -1,0 +1,118 @@
+"""Writing my_gpt.py, and making sure first that every answer still passes in it."""
+
+import sys
+import textwrap
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gptcheck import evaluate
+from gptcheck.judging.guards import TooSlow, captured_output, standard_torch, time_limit
+from gptcheck.notebooks.assembling import Part, assemble
+from gptcourse.files import replace_keeping_old
+from gptcourse.learner.exporting import ending
+from gptcourse.learner.exporting.linking import Import, Linker
+from gptref import CourseError
+
+FILENAME = "my_gpt.py"
+NEEDS_NOTEBOOK = "yours needs its notebook, or the course"
+
+
+def export(folder: Path) -> list[str]:
+    """Write the file into the workspace, and return lines that say what is in it."""
+    parts = assemble(folder)
+    while broken := _first_broken(linked := _link(parts)):
+        if not parts[broken].is_learners:
+            raise CourseError(
+                f"Your imports break `{broken}`: replace any `import *`, and try again."
+            )
+        parts[broken] = replace(parts[broken], why_reference=NEEDS_NOTEBOOK, code=())
+    whose, path = _whose(linked), folder / FILENAME
+    backup = replace_keeping_old(path, _text(linked, whose).encode())
+    kept = [f"The file that was there is now {backup}."] if backup else []
+    return [f"Wrote {path}.", *kept, *whose, f'Try: "{sys.executable}" "{path}" "Once upon a time"']
+
+
+def _link(parts: dict[str, Part]) -> Linker:
+    # A first pass, over the reference alone, finds the names that the course's own code may need.
+    everything = Linker({name: Part(None, "any") for name in parts})
+    for name in (*parts, "main"):
+        everything.add_given(name, ending)
+    model = Linker(parts, everything.taken)
+    model.add_given("main", ending)
+    linker = Linker(parts, everything.taken)
+    for name, part in parts.items():
+        if part.is_learners or name in model.exercises:
+            linker.add_exercise(name)
+    linker.add_given("main", ending)
+    return linker
+
+
+def _first_broken(linker: Linker) -> str | None:
+    """An exercise whose code fails in the joined file."""
+    namespace: dict[str, Any] = {"__name__": __name__}
+    with standard_torch(0), captured_output():
+        for line in _import_lines(linker.imports):
+            try:
+                exec(line, namespace)
+            except ImportError:
+                raise CourseError(f"`{line}` fails here: take it out of your notebook.") from None
+        for piece in linker.pieces:
+            try:
+                with time_limit():
+                    exec(piece.source, namespace)
+            except (Exception, SystemExit, TooSlow):
+                if piece.exercise is None:
+                    raise
+                return piece.exercise
+    in_order = (name for name in linker.parts if name in linker.exercises)
+    return next((name for name in in_order if not evaluate(name, namespace[name]).passed), None)
+
+
+def _whose(linker: Linker) -> list[str]:
+    by_reason = defaultdict(list)
+    for name, part in linker.parts.items():
+        if name in linker.exercises or part.why_reference == NEEDS_NOTEBOOK:
+            by_reason[part.why_reference].append(name)
+    own = by_reason.pop("", [])
+    lines = [f"Your own answers in it: {len(own)}."]
+    for reason, names in by_reason.items():
+        for label, inside in [("Still the reference's", True), ("Left out", False)]:
+            if listed := [name for name in names if (name in linker.exercises) == inside]:
+                lines.append(textwrap.fill(f"{label} ({reason}): {', '.join(listed)}.", 96))
+    return lines if by_reason else [*lines, "No part is the reference's."]
+
+
+def _import_lines(imports: set[Import]) -> list[str]:
+    """The standard library's, a blank line, and then the others."""
+    groups: dict[bool, list[str]] = {True: [], False: []}
+    members = defaultdict(list)
+    for each in sorted(imports, key=lambda each: (each.module, each.member, each.alias)):
+        alias = f" as {each.alias}" if each.alias else ""
+        if each.member and each.member != "*":
+            members[each.module].append(each.member + alias)
+        else:
+            line = f"from {each.module} import *" if each.member else f"import {each.module}{alias}"
+            groups[_is_standard(each.module)].append(line)
+    for module, names in members.items():
+        groups[_is_standard(module)].append(f"from {module} import {', '.join(names)}")
+    return [*groups[True], "", *groups[False]]
+
+
+def _is_standard(module: str) -> bool:
+    return module.partition(".")[0] in sys.stdlib_module_names
+
+
+def _text(linker: Linker, whose: list[str]) -> str:
+    heading = [
+        '"""My own GPT-2, written in gptcourse.\n',
+        "    pip install torch tiktoken safetensors huggingface_hub",
+        f'    python {FILENAME} "Once upon a time"\n',
+        *whose,
+        "The config, and the code that reads the model's files, were given by the course.",
+        '"""\n',
+        *_import_lines(linker.imports),
+    ]
+    body = [piece.source for piece in linker.pieces]
+    return "\n\n\n".join(["\n".join(heading), *body, 'if __name__ == "__main__":\n    main()\n'])

@@ -1,0 +1,71 @@
+"""How far a workspace has come, and what to do next."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gptcheck.exercises import CHAPTERS, EXERCISES
+from gptcheck.notebooks import grade_ids
+from gptcheck.notebooks.assembling import NOT_WRITTEN, Part, assemble
+from gptcheck.notebooks.reading import read_notebook
+from gptcourse.grading.repair import Repaired, repair
+from gptcourse.learner.workspace import master_for
+from gptref import CourseError
+
+LEGEND = "[x] passes   [!] does not pass yet   [ ] not begun"
+
+
+def first_unfinished(folder: Path, among: Sequence[str] = CHAPTERS) -> str:
+    """The first of these chapters with an exercise that does not pass, or the last of them."""
+    unsolved = (
+        EXERCISES[n].chapter for n, part in assemble(folder).items() if not part.is_learners
+    )
+    return next((chapter for chapter in unsolved if chapter in among), among[-1])
+
+
+def report(folder: Path) -> Iterator[str]:
+    """Lines that show every chapter and exercise, from the notebooks as they were last saved."""
+    parts = assemble(folder)
+    to_do: list[str] = []
+    to_write: list[str] = []
+    for chapter in CHAPTERS:
+        path = folder / f"{chapter}.ipynb"
+        own = {name: part for name, part in parts.items() if EXERCISES[name].chapter == chapter}
+        try:
+            notebook = read_notebook(path)
+            work = repair(notebook, master_for(folder, chapter, notebook))
+        except CourseError:
+            state = "cannot be read" if path.exists() else "is missing"
+            yield f"{chapter}: {state}"
+            to_do.append(f"{path} {state}. Put your copy back, or run `reset {chapter[:2]}`.")
+            continue
+        written = all(map(work.is_answered, work.master.written))
+        marks = [f"[{_mark(name, part, work)}]~{name}" for name, part in own.items()]
+        marks.append(f"[{'x' if written else '~'}]~written~answer")
+        yield f"{chapter}: {sum(part.is_learners for part in own.values())} of {len(own)}"
+        lines = textwrap.fill("  ".join(marks), 96, initial_indent="  ", subsequent_indent="  ")
+        yield lines.replace("~", " ")  # ~ kept each mark on one line with its name.
+        to_do += [
+            _advice(path, name, part, work) for name, part in own.items() if not part.is_learners
+        ]
+        to_write += [f"answer the written question in {path}."] * (not written)
+    yield f"\n{LEGEND}"
+    yield f"{sum(part.is_learners for part in parts.values())} of {len(parts)} exercises pass."
+    yield f"Next: {[*to_do, *to_write, 'you have finished. `export` makes your GPT one file.'][0]}"
+
+
+def _is_begun(name: str, part: Part, work: Repaired) -> bool:
+    """Starter code that is still as it was given does not count."""
+    cell = grade_ids.ANSWER + name
+    untouched = cell in work.answers and not work.is_answered(cell)
+    return part.why_reference != NOT_WRITTEN and not untouched
+
+
+def _mark(name: str, part: Part, work: Repaired) -> str:
+    return "x" if part.is_learners else "!" if _is_begun(name, part, work) else "~"
+
+
+def _advice(path: Path, name: str, part: Part, work: Repaired) -> str:
+    if not _is_begun(name, part, work):
+        return f"write `{name}` in {path}. `start` opens it."
+    return f"mend `{name}` in {path} ({part.why_reference}). `check` on that file says why."

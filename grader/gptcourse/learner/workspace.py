@@ -1,0 +1,165 @@
+"""A learner's folder of chapters."""
+
+import json
+from pathlib import Path
+
+from gptcheck.notebooks.reading import read_notebook
+from gptcourse.files import replace_keeping_old, write_if_absent, write_whole
+from gptcourse.grading import archives
+from gptcourse.grading.archives import Unreadable
+from gptcourse.grading.masters import Master, notebook_if_whole, packaged_masters, tests_in
+from gptcourse.grading.opening import open_notebook
+from gptcourse.learner.editions import moved_work
+from gptcourse.notebooks import Edition, notebooks
+from gptcourse.stamps import (
+    Notebook,
+    as_handed_out,
+    edition,
+    fingerprint,
+    handout_stamp,
+    substance,
+)
+from gptref import CourseError
+
+KEPT_HANDOUTS = ".handouts"  # Blank copies of an instructor's editions.
+
+
+def copy_missing(kind: Edition, folder: Path) -> list[str]:
+    """Copy the notebooks that the folder lacks, and return their names."""
+    return [
+        name
+        for name in notebooks(kind)
+        if not (folder / f"{name}.ipynb").exists()
+        and write_if_absent(folder / f"{name}.ipynb", _fresh(kind, folder, name))
+    ]
+
+
+def require_workspace(folder: Path) -> None:
+    if not any((folder / path.name).is_file() for path in notebooks("chapters").values()):
+        raise CourseError(f"{folder} holds no chapter: name your own folder, or run `start`.")
+
+
+def _instructors_edition(folder: Path, chapter: str, notebook: Notebook | None) -> Notebook | None:
+    """The latest handout that `start` was given, or else the one that the notebook came from."""
+    if kept := _saved(folder / KEPT_HANDOUTS, chapter):
+        return kept
+    return notebook and as_handed_out(notebook, packaged_masters()[chapter].notebook)
+
+
+def master_for(folder: Path, chapter: str, notebook: Notebook) -> Master:
+    """The edition that a learner's notebook is to be held against."""
+    stock = packaged_masters()[chapter]
+    if handed_out := _instructors_edition(folder, chapter, notebook):
+        return Master(chapter, handed_out, tests_in(handed_out), [stock.notebook], stock.solved)
+    return stock
+
+
+def _fresh(kind: Edition, folder: Path, chapter: str) -> bytes:
+    handed_out = _instructors_edition(folder, chapter, _saved(folder, chapter))
+    if handed_out and kind == "chapters":
+        return _as_file(handed_out)
+    return notebooks(kind)[chapter].read_bytes()
+
+
+def _saved(folder: Path, chapter: str) -> Notebook | None:
+    """None if it cannot be read, which `progress` reports."""
+    return notebook_if_whole(folder / f"{chapter}.ipynb")
+
+
+def _as_file(notebook: Notebook) -> bytes:
+    return f"{json.dumps(notebook, indent=1)}\n".encode()
+
+
+def changed_chapters(folder: Path) -> list[str]:
+    """The chapters that have changed, in the course or its handout, since they were copied."""
+    changed = []
+    for chapter in packaged_masters():
+        if notebook := _saved(folder, chapter):
+            stock, latest = (
+                packaged_masters()[chapter].notebook,
+                master_for(folder, chapter, notebook),
+            )
+            began_as = as_handed_out(notebook, stock) or stock
+            has_other_points = latest.notebook is not stock and _points(began_as) != _points(
+                latest.notebook
+            )
+            if edition(notebook) != edition(latest.notebook) or has_other_points:
+                changed.append(chapter)
+    return changed
+
+
+def _points(notebook: Notebook) -> list[object]:
+    return [points for *_, points in map(substance, notebook["cells"]) if points is not None]
+
+
+def update(folder: Path, chapter: str) -> Path | None:
+    """Move a chapter's work into its present edition. Returns the backup."""
+    path = folder / f"{chapter}.ipynb"
+    notebook = read_notebook(path)
+    return replace_keeping_old(
+        path, _as_file(moved_work(notebook, master_for(folder, chapter, notebook)))
+    )
+
+
+def reset(kind: Edition, folder: Path, chapter: str) -> Path | None:
+    """Put a fresh copy of a chapter into the folder. Returns the backup, if one was needed."""
+    return replace_keeping_old(folder / f"{chapter}.ipynb", _fresh(kind, folder, chapter))
+
+
+def take_handout(path: Path, folder: Path) -> tuple[list[str], list[str]]:
+    """Take an instructor's zip, overwriting no work. Returns its chapters, and what was done."""
+    chapters, others = _handout_files(path)
+    copied: list[str] = []
+    kept: list[str] = []
+    for chapter, notebook in chapters.items():
+        notebook["metadata"] |= handout_stamp(notebook, packaged_masters()[chapter].notebook)
+        target, saved = folder / f"{chapter}.ipynb", _saved(folder, chapter)
+        is_free = not target.exists() or (saved is not None and _is_untouched(saved, chapter))
+        write_whole(folder / KEPT_HANDOUTS / target.name, _as_file(notebook))
+        if is_free:
+            write_whole(target, _as_file(notebook))
+        (copied if is_free else kept).append(chapter)
+    for name, content in others.items():
+        if write_if_absent(folder / name, content):
+            copied.append(name)
+        elif (folder / name).read_bytes() != content:
+            kept.append(name)
+    done = [f"From the handout: {', '.join(copied)}."] * bool(copied)
+    return list(chapters), done + [f"Kept your own {', '.join(kept)}."] * bool(kept)
+
+
+def _handout_files(path: Path) -> tuple[dict[str, Notebook], dict[str, bytes]]:
+    """The chapters in a zip, or the folder that a browser has made of it, and its other files."""
+    try:
+        if path.is_dir():
+            files = list(archives.folder_files(path, leave_out=path))
+        else:
+            files = archives.zip_files(path, archives.STUDENTS_ZIP)
+        files = [file for file in files if not file.is_clutter]
+        found = {
+            f: name
+            for f in files
+            if (name := f.parts[-1].removesuffix(".ipynb")) in packaged_masters()
+        }
+        if not found or len({*found.values()}) < len(found):
+            raise Unreadable(
+                "it holds a chapter twice" if found else "it holds no chapter of this course"
+            )
+        top = min((file.parts[:-1] for file in found), key=len)
+        chapters = {name: open_notebook(file.read()) for file, name in found.items()}
+        if not all(isinstance(each.get("metadata"), dict) for each in chapters.values()):
+            raise Unreadable("a notebook in it is damaged")
+        others = [file for file in files if file not in found and file.parts[: len(top)] == top]
+        return dict(sorted(chapters.items())), {
+            "/".join(f.parts[len(top) :]): f.read() for f in others
+        }
+    except Unreadable as reason:
+        raise CourseError(f"Cannot use {path}: {reason}. Download the handout again.") from None
+
+
+def _is_untouched(notebook: Notebook, chapter: str) -> bool:
+    """Whether a notebook holds nothing but cells as they were handed out."""
+    given = packaged_masters()[chapter].given | set(edition(notebook))
+    return all(
+        fingerprint(cell) in given or not cell["source"].strip() for cell in notebook["cells"]
+    )

@@ -1,0 +1,19 @@
+"""Running one submission, within limits and apart from the grader."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For loading torch and the like, whose millions of objects are never garbage.
+
+    Collections then pass over them. In a forked kernel, one would also copy every page.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,0 +1,54 @@
+"""What goes into a run, and what comes out. Both are plain data, so a job can travel."""
+
+import re
+from dataclasses import dataclass, field
+
+CHECK = re.compile(r'check\("(\w+)", \1\)')  # A test cell as the course writes it.
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 10  # For one statement, or one check.
+    memory_mb: int = 2048  # On top of what torch itself takes.
+    disk_mb: int = 64
+    threads: int = 32
+    output_characters: int = 4000  # For one cell.
+
+    @property
+    def seconds_before_checks(self) -> float:
+        return 3 * self.seconds
+
+
+@dataclass(frozen=True)
+class Job:
+    """One submission, reduced to the code that has to run."""
+
+    setup: str
+    cells: list[str]  # The student's code cells, in their order.
+    tests: dict[str, str]  # The master's test cells, by grade id.
+    seed: int | None = None  # For a second round of each check.
+    limits: Limits = Limits()
+    hidden: list[str] = field(default_factory=list)  # Folders that must not be readable.
+    # Tests that run in the notebook's order, by how many cells come first. The rest run last.
+    positions: dict[str, int] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)  # The instructor's data, in base 64.
+
+
+@dataclass
+class Verdict:
+    passed: bool
+    message: str
+    causes: list[str] = field(default_factory=list)
+    points: float | None = None  # What an instructor's test says was earned. None means all.
+
+    def earned(self, out_of: float) -> float:
+        return self.passed * (out_of if self.points is None else min(self.points, out_of))
+
+
+@dataclass
+class Result:
+    verdicts: dict[str, Verdict] = field(default_factory=dict)  # By grade id.
+    outputs: dict[int, str] = field(default_factory=dict)  # By index into the job's cells.
+    notes: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+    not_isolated: list[str] = field(default_factory=list)

@@ -1,0 +1,92 @@
+"""Starting a fresh kernel process: forked from a warm parent on Linux, and cold elsewhere."""
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import matplotlib
+import psutil
+
+from gptcourse import errors
+
+# Forking after torch has loaded is not safe on macOS, and not possible on Windows.
+CAN_FORK = sys.platform == "linux"
+NEEDED_BY_PYTHON = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
+
+
+class Launcher:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.parent: subprocess.Popen[str] | None = None
+        self.home: TemporaryDirectory[str] | None = None
+        atexit.register(self.stop)
+
+    def _popen(self, *arguments: str, **streams: Any) -> "subprocess.Popen[str]":
+        """Start Python with none of the grader's environment variables."""
+        self.home = self.home or TemporaryDirectory(prefix="gptcourse-", ignore_cleanup_errors=True)
+        environment = {name: os.environ[name] for name in NEEDED_BY_PYTHON if name in os.environ}
+        environment |= dict.fromkeys(("HOME", "USERPROFILE", "IPYTHONDIR"), self.home.name)
+        environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        environment |= {
+            "PYTHONPATH": os.pathsep.join(p for p in sys.path if p and Path(p) != Path.cwd()),
+            "PYTHONHASHSEED": "0",
+            "PYTHONUTF8": "1",
+            "MPLCONFIGDIR": matplotlib.get_cachedir(),  # Or it would scan the fonts again.
+            "MPLBACKEND": "agg",
+            "HF_HUB_OFFLINE": "1",
+            "NBGRADER_EXECUTION": "autograde",
+        }
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "gptcourse.sandbox", *arguments],
+            cwd=self.home.name,
+            env=environment,
+            text=True,
+            start_new_session=True,  # Ctrl+C is for the grader, and must not fail an answer.
+            **streams,
+        )
+
+    def warm(self) -> None:
+        """Start the warm parent, without waiting for it."""
+        with self.lock:
+            if CAN_FORK and (self.parent is None or self.parent.poll() is not None):
+                self.parent = self._popen(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def launch(self, folder: Path) -> psutil.Process | None:
+        """Start a kernel on the job in a folder. None if it has ended already."""
+        self.warm()
+        with self.lock:
+            if CAN_FORK:
+                pid = self._fork(folder)
+            else:
+                quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+                pid = self._popen(str(folder), **quiet).pid
+        try:
+            return psutil.Process(pid)
+        except psutil.NoSuchProcess:
+            return None
+
+    def _fork(self, folder: Path) -> int:
+        assert self.parent and self.parent.stdin and self.parent.stdout
+        try:
+            print(json.dumps(str(folder)), file=self.parent.stdin, flush=True)
+            return int(self.parent.stdout.readline())
+        except (OSError, ValueError):
+            raise errors.CourseError("The grading kernel stopped. Run again to resume.") from None
+
+    def stop(self) -> None:
+        """Stop the warm parent, and with it every kernel."""
+        if self.parent:
+            self.parent.kill()
+            self.parent.wait()
+        if self.home:
+            self.home.cleanup()
+        self.parent = self.home = None
+
+
+LAUNCHER = Launcher()
