@@ -10,16 +10,18 @@ from torch import Tensor
 
 from gptcheck.diagnosis import explaining
 from gptcheck.diagnosis.exceptions import explain_error
-from gptcheck.exercises import find_exercise
 from gptcheck.judging import rules
 from gptcheck.judging.calling import Weights, attempt, construct, parameters, run
-from gptcheck.judging.exercise import Call, Exercise, Finding, Report, finding
+from gptcheck.judging.exercise import Call, Exercise
+from gptcheck.judging.findings import Finding, Report, finding
 from gptcheck.judging.guards import TooSlow, captured_output, standard_torch, time_limit
 from gptcheck.judging.structure import structure_fault
 from gptcheck.judging.trials import Trial, compare, prepare
+from gptcheck.topics import EXERCISES, find_exercise
 from gptref import load_by_name
 
 PUBLIC_SEED = 0
+READY_MADE = {each.ready_made: name for name, each in EXERCISES.items() if each.ready_made}
 
 
 def evaluate(name: str, answer: Any, seed: int = PUBLIC_SEED) -> Report:
@@ -34,7 +36,7 @@ def evaluate(name: str, answer: Any, seed: int = PUBLIC_SEED) -> Report:
         except TooSlow as stopped:
             fault = explaining.explain_endless(exercise, trials, stopped)
         except Exception as error:  # An answer so strange that a probe trips over it.
-            fault = explain_error(error)
+            fault = explain_error(exercise, error)
     ran = sorted((t for t in trials if t.actual), key=lambda trial: not trial.failed)
     printed = next((t.actual.printed for t in ran if t.actual.printed), "")
     if fault is None:
@@ -94,8 +96,10 @@ def _build(exercise: Exercise, answer: Any, trials: list[Trial], undo: ExitStack
         if build and build not in built:
             outcome = attempt(partial(construct, answer, build))
             if outcome.error:
-                return explaining.with_build(explain_error(outcome.error), exercise, trial.case)
-            if fault := structure_fault(outcome.value, trial.reference):
+                return explaining.with_build(
+                    explain_error(exercise, outcome.error), exercise, trial.case
+                )
+            if fault := structure_fault(outcome.value, trial.reference, READY_MADE):
                 return explaining.with_build(fault, exercise, trial.case)
             # The constructor may have used a layer that the learner still holds.
             before = {name: p.detach().clone() for name, p in parameters(outcome.value).items()}

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from types import CodeType
 from typing import Any
 
-from gptcheck.exercises import EXERCISES
+from gptcheck.topics import EXERCISES
 
 REFERENCE_FILE = "<reference"
 

@@ -99,3 +99,27 @@ class ScaleDiagonal(nn.Module):
 
     def forward(self, x):
         return x @ torch.diag(self.scale)
+
+
+@wrong("row_means", "sums the last axis but divides by the size of axis 1", "wrong-count")
+def last_means_axis_one_count(x):
+    return x.sum(-1, keepdim=True) / x.size(1)
+
+
+@wrong(
+    "pairwise_dots",
+    "transposes axes 0 and 1, which suits plain matrices only",
+    "transpose-wrong-axes",
+)
+def last_dots_first_axes(a, b):
+    return torch.matmul(a, b.transpose(0, 1))
+
+
+@wrong("pairwise_dots", "broadcasts the wrong way round, giving (..., N, M)", "product-reversed")
+def last_dots_broadcast_swapped(a, b):
+    return (a.unsqueeze(-3) * b.unsqueeze(-2)).sum(-1)
+
+
+@right("pairwise_dots", "broadcast product and sum, no matmul")
+def last_dots_broadcast(a, b):
+    return (a[..., :, None, :] * b[..., None, :, :]).sum(-1)

@@ -235,3 +235,279 @@ class LayerNormBufferedEps(nn.Module):
 
     def forward(self, x):
         return layer_norm(x, self.scale, self.shift, self.eps)
+
+
+@wrong(
+    "layer_norm",
+    "unbiased std, with eps added outside the root",
+    "variance-n-minus-1 eps-outside-root",
+)
+def norm_harvard_form(x, scale, shift, eps=1e-5):
+    return scale * (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + eps) + shift
+
+
+@wrong("layer_norm", "uses torch.var's default, which divides by n - 1", "variance-n-minus-1")
+def norm_var_mean_default(x, scale, shift, eps=1e-5):
+    var, mean = torch.var_mean(x, -1, keepdim=True)
+    return (x - mean) * torch.rsqrt(var + eps) * scale + shift
+
+
+@wrong("layer_norm", "clamps the variance at eps, where it should add eps", "eps-ignored")
+def norm_clamped_variance(x, scale, shift, eps=1e-5):
+    d = x - x.mean(-1, keepdim=True)
+    return d / d.square().mean(-1, keepdim=True).clamp(min=eps).sqrt() * scale + shift
+
+
+@wrong(
+    "layer_norm",
+    "centres x, but divides by the root mean square of the uncentred x",
+    "variance-not-centred",
+)
+def norm_raw_second_moment(x, scale, shift, eps=1e-5):
+    return (x - x.mean(-1, keepdim=True)) / (
+        x.pow(2).mean(-1, keepdim=True) + eps
+    ).sqrt() * scale + shift
+
+
+@wrong("layer_norm", "computes the statistics under no_grad", "gradient-cut")
+def norm_frozen_statistics(x, scale, shift, eps=1e-5):
+    with torch.no_grad():
+        var, mean = torch.var_mean(x, -1, correction=0, keepdim=True)
+    return scale * (x - mean) / (var + eps).sqrt() + shift
+
+
+@wrong("layer_norm", "names axis 2, so it works only on (B, T, D)", "wrong-axis")
+def norm_axis_two(x, scale, shift, eps=1e-5):
+    d = x - x.mean(2, keepdim=True)
+    return d / ((d * d).mean(2, keepdim=True) + eps) ** 0.5 * scale + shift
+
+
+@wrong("layer_norm", "** 1 / 2 halves the variance and takes no root", "root-missing")
+def norm_power_precedence(x, scale, shift, eps=1e-5):
+    var = x.var(-1, unbiased=False, keepdim=True)
+    return (x - x.mean(-1, keepdim=True)) / ((var + eps) ** 1 / 2) * scale + shift
+
+
+@wrong(
+    "layer_norm",
+    "shifts before it scales, and ignores the eps argument",
+    "shift-before-scale eps-not-passed",
+)
+def norm_shift_first_fixed_eps(x, scale, shift, eps=1e-5):
+    z = (x - x.mean(-1, keepdim=True)) / torch.sqrt(x.var(-1, correction=0, keepdim=True) + 1e-5)
+    return (z + shift) * scale
+
+
+@wrong(
+    "layer_norm",
+    "centres per token, but averages the variance over the whole tensor",
+    "batch-rows-mix",
+)
+def norm_pooled_variance(x, scale, shift, eps=1e-5):
+    d = x - x.mean(dim=-1, keepdim=True)
+    return scale * d / torch.sqrt((d**2).mean() + eps) + shift
+
+
+@wrong("layer_norm", "-= centres the caller's tensor", "input-changed")
+def norm_centres_caller(x, scale, shift, eps=1e-5):
+    x -= x.mean(-1, keepdim=True)
+    return x / (x.square().mean(-1, keepdim=True) + eps).sqrt() * scale + shift
+
+
+@right("layer_norm", "float64 inside, with the variance as E[x^2] - E[x]^2")
+def norm_double_moments(x, scale, shift, eps=1e-5):
+    y = x.double()
+    mean = y.mean(-1, keepdim=True)
+    var = (y * y).mean(-1, keepdim=True) - mean * mean
+    return ((y - mean) / (var + eps).sqrt() * scale + shift).to(x.dtype)
+
+
+@right("layer_norm", "a loop over the flattened rows")
+def norm_row_by_row(x, scale, shift, eps=1e-5):
+    rows = []
+    for row in x.reshape(-1, x.shape[-1]):
+        d = row - row.sum() / len(row)
+        rows.append(d / torch.sqrt(d @ d / len(row) + eps) * scale + shift)
+    return torch.stack(rows).reshape(x.shape)
+
+
+@right("layer_norm", "einsum and addcmul, with eps added in place to a temporary")
+def norm_einsum_addcmul(x, scale, shift, eps=1e-5):
+    d = x - x.mean(-1)[..., None]
+    var = torch.einsum("...d,...d->...", d, d) / x.size(-1)
+    var += eps
+    return torch.addcmul(shift, d * var.rsqrt()[..., None], scale)
+
+
+class ScaleAndShift(nn.Module):
+    def __init__(self, d_model, eps=1e-5):
+        super().__init__()
+        self.eps = eps
+        self.scale = nn.Parameter(torch.ones(d_model))
+        self.shift = nn.Parameter(torch.zeros(d_model))
+
+
+@wrong("LayerNorm", "fixes eps at 1e-5, whatever it is given", "eps-not-passed")
+class NormBookEps(ScaleAndShift):
+    def __init__(self, d_model, eps=1e-5):
+        super().__init__(d_model)
+
+    def forward(self, x):
+        var = x.var(dim=-1, keepdim=True, unbiased=False)
+        return (
+            self.scale * (x - x.mean(dim=-1, keepdim=True)) / torch.sqrt(var + self.eps)
+            + self.shift
+        )
+
+
+@wrong(
+    "LayerNorm",
+    "is RMS norm: it never subtracts the mean",
+    "mean-not-subtracted variance-not-centred",
+)
+class NormLlamaLike(ScaleAndShift):
+    def forward(self, x):
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + self.eps) * self.scale + self.shift
+
+
+@wrong("LayerNorm", "hands its job to torch.layer_norm", "uses-builtin")
+class NormTorchBuiltin(ScaleAndShift):
+    def forward(self, x):
+        return torch.layer_norm(x, self.scale.shape, self.scale, self.shift, self.eps)
+
+
+@wrong("LayerNorm", "subtracts the shift", "shift-subtracted")
+class NormMinusShift(ScaleAndShift):
+    def forward(self, x):
+        var, mu = torch.var_mean(x, -1, correction=0, keepdim=True)
+        return (x - mu) / (var + self.eps).sqrt() * self.scale - self.shift
+
+
+@wrong("LayerNorm", "makes eps a learned parameter", "extra-parameter")
+class NormLearnsEps(ScaleAndShift):
+    def __init__(self, d_model, eps=1e-5):
+        super().__init__(d_model, nn.Parameter(torch.tensor(eps)))
+
+    def forward(self, x):
+        var, mu = torch.var_mean(x, -1, correction=0, keepdim=True)
+        return (x - mu) / (var + self.eps).sqrt() * self.scale + self.shift
+
+
+@wrong("LayerNorm", "a bracket puts the scale in the divisor", "wrong-operation")
+class NormScaleInDivisor(ScaleAndShift):
+    def forward(self, x):
+        d = x - x.mean(-1, keepdim=True)
+        return d / (torch.sqrt((d * d).mean(-1, keepdim=True) + self.eps) * self.scale) + self.shift
+
+
+@wrong(
+    "LayerNorm",
+    "starts with a random scale, and adds eps to the standard deviation",
+    "scale-initial-value",
+)
+class NormRandomStartEpsOutside(ScaleAndShift):
+    def __init__(self, d_model, eps=1e-5):
+        super().__init__(d_model, eps)
+        self.scale = nn.Parameter(torch.randn(d_model))
+
+    def forward(self, x):
+        std, mu = torch.std_mean(x, -1, correction=0, keepdim=True)
+        return self.scale * (x - mu) / (std + self.eps) + self.shift
+
+
+@right("LayerNorm", "keeps eps as a buffer of another name, and makes shift before scale")
+class NormEpsilonBuffer(nn.Module):
+    def __init__(self, d_model, eps=1e-5):
+        super().__init__()
+        self.register_buffer("epsilon", torch.tensor(eps))
+        self.shift = nn.Parameter(torch.zeros(d_model))
+        self.scale = nn.Parameter(torch.ones(d_model))
+
+    def forward(self, x):
+        var, mu = torch.var_mean(x, -1, correction=0, keepdim=True)
+        return (x - mu) * (var + self.epsilon).rsqrt() * self.scale + self.shift
+
+
+@right("LayerNorm", "undoes Bessel's correction by hand, prints, and has a method named layer_norm")
+class NormUndoesBessel(ScaleAndShift):
+    def layer_norm(self, x):
+        n = x.shape[-1]
+        var = x.var(-1, keepdim=True) * (n - 1) / n if n > 1 else torch.zeros_like(x)
+        return (x - x.mean(-1, keepdim=True)) / (var + self.eps).sqrt()
+
+    def forward(self, x):
+        print("normalising", x.shape)
+        return self.layer_norm(x).mul(self.scale).add_(self.shift)
+
+
+@wrong(
+    "layer_norm", "divides by the root mean square of the uncentred input", "variance-not-centred"
+)
+def last_norm_uncentred(x, scale, shift, eps=1e-5):
+    var = x.pow(2).mean(-1, keepdim=True)
+    return (x - x.mean(-1, keepdim=True)) / (var + eps).sqrt() * scale + shift
+
+
+@wrong(
+    "layer_norm",
+    "two mistakes: std divides by n - 1, and eps is outside the root",
+    "variance-n-minus-1 eps-outside-root",
+)
+def last_norm_std_eps(x, scale, shift, eps=1e-5):
+    return scale * (x - x.mean(-1, True)) / (x.std(-1, keepdim=True) + eps) + shift
+
+
+@wrong("layer_norm", "clamps the variance at eps instead of adding eps", "eps-ignored")
+def last_norm_clamped(x, scale, shift, eps=1e-5):
+    d = x - x.mean(-1, keepdim=True)
+    return d * d.square().mean(-1, keepdim=True).clamp(min=eps).rsqrt() * scale + shift
+
+
+@right("layer_norm", "vector norm for the spread, and addcmul")
+def last_norm_vector_norm(x, scale, shift, eps=1e-5):
+    n = x.shape[-1]
+    d = x - x.sum(-1, keepdim=True) / n
+    var = torch.linalg.vector_norm(d, dim=-1, keepdim=True) ** 2 / n
+    return torch.addcmul(shift, d * (var + eps) ** -0.5, scale)
+
+
+class _Affine(nn.Module):
+    def __init__(self, d_model, eps=1e-5):
+        super().__init__()
+        self.eps = eps
+        self.scale = nn.Parameter(torch.ones(d_model))
+        self.shift = nn.Parameter(torch.zeros(d_model))
+
+
+@wrong("LayerNorm", "adds shift before multiplying by scale", "shift-before-scale")
+class LastNormShiftFirst(_Affine):
+    def forward(self, x):
+        var, mean = torch.var_mean(x, -1, correction=0, keepdim=True)
+        return self.scale * ((x - mean) / torch.sqrt(var + self.eps) + self.shift)
+
+
+@wrong(
+    "LayerNorm",
+    "computes the statistics under no_grad, so input gradients are wrong",
+    "gradient-cut",
+)
+class LastNormFrozenStats(_Affine):
+    def forward(self, x):
+        with torch.no_grad():
+            var, mean = torch.var_mean(x, -1, correction=0, keepdim=True)
+        return self.scale * (x - mean) / torch.sqrt(var + self.eps) + self.shift
+
+
+@right("LayerNorm", "flattens to rows, and keeps eps in a buffer under another name")
+class LastNormRows(nn.Module):
+    def __init__(self, d_model, eps=1e-5):
+        super().__init__()
+        self.register_buffer("tiny", torch.tensor(eps))
+        self.register_parameter("shift", nn.Parameter(torch.zeros(d_model)))
+        self.register_parameter("scale", nn.Parameter(torch.ones(d_model)))
+
+    def forward(self, x):
+        rows = x.reshape(-1, x.shape[-1])
+        rows = rows - rows.mean(1)[:, None]
+        rows = rows / ((rows * rows).mean(1) + self.tiny).sqrt()[:, None]
+        return (rows * self.scale + self.shift).reshape(x.shape)

@@ -1,6 +1,7 @@
 """Sample answers for chapter 03: activations and the feed-forward layer."""
 
 import math
+import warnings
 
 import numpy as np
 import torch
@@ -186,3 +187,180 @@ class FeedForwardSequential(nn.Module):
 
     def forward(self, x):
         return self.net(x)
+
+
+@wrong("gelu", "the exact erf form", "gelu-exact-form")
+def gelu_bert_erf(x):
+    return x * 0.5 * (1.0 + torch.erf(x / math.sqrt(2.0)))
+
+
+@wrong("gelu", "the sigmoid approximation with 1.702", "gelu-sigmoid-form")
+def gelu_clip_quick(x):
+    return x * torch.sigmoid(1.702 * x)
+
+
+@wrong("gelu", "drops a digit: 0.04715 for 0.044715", "gelu-cubic-constant")
+def gelu_dropped_digit(x):
+    return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.04715 * x**3)))
+
+
+@wrong("gelu", "the root multiplies x alone, and not the cubic term", "gelu-brackets")
+def gelu_short_bracket(x):
+    return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * x + 0.044715 * x.pow(3)))
+
+
+@wrong("gelu", "x * 3 in place of x ** 3", "gelu-cubic-term")
+def gelu_times_three(x):
+    return x / 2 * (1 + ((2 / math.pi) ** 0.5 * (x + 0.044715 * x * 3)).tanh())
+
+
+@wrong("gelu", "torch.tensor around the inner term cuts its gradient", "gradient-cut")
+def gelu_rewrapped_inner(x):
+    return 0.5 * x * (1 + torch.tanh(torch.tensor(0.7978845608 * (x + 0.044715 * x**3))))
+
+
+@wrong(
+    "gelu", "turns 2 / pi upside down, and forgets the half", "gelu-outer-factor gelu-root-constant"
+)
+def gelu_inverted_unhalved(x):
+    return x * (1 + torch.tanh(math.sqrt(math.pi / 2) * (x + 0.044715 * x**3)))
+
+
+@right("gelu", "the tanh form rewritten exactly as a sigmoid")
+def gelu_exact_sigmoid(x):
+    return x * torch.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+
+
+@right("gelu", "in-place steps on its own temporary, and a ten-digit constant")
+def gelu_own_temporary(x):
+    inner = x**3
+    inner *= 0.044715
+    inner += x
+    inner *= 0.7978845608
+    return 0.5 * x * (inner.tanh() + 1)
+
+
+class TwoLinears(nn.Module):
+    def __init__(self, d_model):
+        super().__init__()
+        self.expand = nn.Linear(d_model, 4 * d_model)
+        self.project = nn.Linear(4 * d_model, d_model)
+
+
+@wrong("FeedForward", "F.gelu's default is the erf form", "gelu-exact-form")
+class MlpDefaultGelu(TwoLinears):
+    def forward(self, x):
+        return self.project(F.gelu(self.expand(x)))
+
+
+@wrong("FeedForward", "adds its own shortcut", "extra-shortcut")
+class MlpOwnShortcut(TwoLinears):
+    def forward(self, x):
+        return x + self.project(F.gelu(self.expand(x), approximate="tanh"))
+
+
+@wrong("FeedForward", "computes GELU and throws the result away", "activation-missing")
+class MlpDiscardsBend(TwoLinears):
+    def forward(self, x):
+        h = self.expand(x)
+        F.gelu(h, approximate="tanh")
+        return self.project(h)
+
+
+@wrong("FeedForward", "ends with nanoGPT's dropout, fixed at 0.1", "dropout-probability")
+class MlpTrailingDropout(TwoLinears):
+    def forward(self, x):
+        return F.dropout(
+            self.project(F.gelu(self.expand(x), approximate="tanh")), 0.1, self.training
+        )
+
+
+@wrong(
+    "FeedForward", "multiplies by the weights by hand, and forgets the second bias", "part-unused"
+)
+class MlpForgetsLastBias(TwoLinears):
+    def forward(self, x):
+        h = F.gelu(x @ self.expand.weight.T + self.expand.bias, approximate="tanh")
+        return h @ self.project.weight.T
+
+
+@wrong(
+    "FeedForward",
+    "uses ReLU, and applies it after project too",
+    "activation-misplaced activation-wrong",
+)
+class MlpReluTwice(TwoLinears):
+    def forward(self, x):
+        for layer in (self.expand, self.project):
+            x = layer(x).relu()
+        return x
+
+
+@right("FeedForward", "F.linear on the layers' weights, and a warning")
+class MlpFunctionalWarns(TwoLinears):
+    def forward(self, x):
+        warnings.warn("remember to tidy this", stacklevel=1)
+        h = F.gelu(F.linear(x, self.expand.weight, self.expand.bias), approximate="tanh")
+        return F.linear(h, self.project.weight, self.project.bias)
+
+
+@right("FeedForward", "registers its two layers a second time, inside an nn.Sequential")
+class MlpAliasedSequential(TwoLinears):
+    def __init__(self, d_model):
+        super().__init__(d_model)
+        self.layers = nn.Sequential(self.expand, nn.GELU("tanh"), self.project)
+
+    def forward(self, x):
+        return self.layers(x)
+
+
+@wrong(
+    "gelu", "a misplaced bracket leaves the cubic term without the root of 2 / pi", "gelu-brackets"
+)
+def last_gelu_bracket(x):
+    return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * x + 0.044715 * x**3))
+
+
+@wrong("gelu", "the exact erf form, not the tanh form", "gelu-exact-form")
+def last_gelu_erf(x):
+    return x * (1 + (x / 2**0.5).erf()) / 2
+
+
+@right("gelu", "the tanh form rewritten exactly as a sigmoid")
+def last_gelu_sigmoid(x):
+    return x * torch.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+
+
+class _Wide(nn.Module):
+    def __init__(self, d_model):
+        super().__init__()
+        self.expand = nn.Linear(d_model, 4 * d_model)
+        self.gelu = nn.GELU(approximate="tanh")
+        self.project = nn.Linear(4 * d_model, d_model)
+
+
+@wrong("FeedForward", "applies GELU after the projection as well", "activation-misplaced")
+class LastFeedTwice(_Wide):
+    def forward(self, x):
+        for layer in (self.expand, self.project):
+            x = self.gelu(layer(x))
+        return x
+
+
+@wrong(
+    "FeedForward",
+    "two mistakes: uses ReLU, and adds a shortcut of its own",
+    "extra-shortcut activation-wrong",
+)
+class LastFeedReluShortcut(_Wide):
+    def forward(self, x):
+        return x + self.project(self.expand(x).relu())
+
+
+@right("FeedForward", "an nn.Sequential subclass with named layers and no forward")
+class LastFeedSequential(nn.Sequential):
+    def __init__(self, d_model):
+        super().__init__()
+        self.add_module("expand", nn.Linear(d_model, 4 * d_model))
+        self.add_module("gelu", nn.GELU(approximate="tanh"))
+        self.add_module("project", nn.Linear(4 * d_model, d_model))

@@ -98,3 +98,25 @@ def post_norm_in_place(x, norm, layer):
 @right("post_norm", "sums a stack of the two paths")
 def post_norm_stacked(x, norm, layer):
     return norm(torch.stack([x, layer(x)]).sum(0))
+
+
+@wrong("Residual", "saves the shortcut with detach, so no gradient flows along it", "gradient-cut")
+class LastResidualDetached(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x):
+        saved = x.detach().clone()
+        return self.layer(x) + saved
+
+
+@wrong("pre_norm", "rebinds x, so the shortcut carries the normalised input", "shortcut-after-norm")
+def last_pre_rebound(x, norm, layer):
+    x = norm(x)
+    return layer(x) + x
+
+
+@wrong("post_norm", "normalises the branch alone instead of the sum", "norm-misplaced")
+def last_post_branch(x, norm, layer):
+    return norm(layer(x)) + x

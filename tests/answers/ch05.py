@@ -334,3 +334,389 @@ class SelfAttentionBmm(nn.Module):
         w = (torch.bmm(self.query(x), self.key(x).mT) / self.temperature).softmax(2)
         self.last_weights = w.detach()
         return torch.bmm(w, self.value(x))
+
+
+@wrong("softmax", "subtracts the maximum of the whole tensor", "softmax-wrong-shift")
+def softmax_one_maximum(x, dim=-1):
+    e = torch.exp(x - torch.max(x))
+    return e / e.sum(dim, keepdim=True)
+
+
+@wrong("softmax", "clamps the scores to avoid overflow", "softmax-clamped")
+def softmax_clamps_scores(x, dim=-1):
+    e = x.clamp(-80, 80).exp()
+    return e / e.sum(dim, keepdim=True)
+
+
+@wrong("softmax", "subtracts the mean, which fails on -inf and on wide rows", "softmax-wrong-shift")
+def softmax_centred_on_mean(x, dim=-1):
+    e = (x - x.mean(dim, keepdim=True)).exp()
+    return e / e.sum(dim, keepdim=True)
+
+
+@wrong("softmax", "takes the maximum along the last axis, whatever dim is", "softmax-dim-ignored")
+def softmax_max_on_last(x, dim=-1):
+    e = (x - x.max(-1, keepdim=True).values).exp()
+    return e / e.sum(dim, keepdim=True)
+
+
+@wrong("softmax", "relies on float64, which still overflows at 1000", "softmax-unstable")
+def softmax_trusts_double(x, dim=-1):
+    e = x.double().exp()
+    return (e / e.sum(dim, keepdim=True)).float()
+
+
+@wrong("softmax", "hands its job to the log_softmax method", "uses-builtin")
+def softmax_exp_of_log(x, dim=-1):
+    return x.log_softmax(dim).exp()
+
+
+@wrong(
+    "softmax", "subtracts no maximum, and sums without keepdim", "softmax-unstable keepdim-missing"
+)
+def softmax_naive_dropped_axis(x, dim=-1):
+    return torch.exp(x) / torch.exp(x).sum(dim=dim)
+
+
+@right("softmax", "logsumexp after a detached shift")
+def softmax_shifted_logsumexp(x, dim=-1):
+    z = x - x.detach().amax(dim, keepdim=True)
+    return (z - z.logsumexp(dim, keepdim=True)).exp()
+
+
+@right("softmax", "moves the axis last and loops over rows")
+def softmax_moved_rows(x, dim=-1):
+    moved = x.movedim(dim, -1)
+    rows = [(r - r.max()).exp() for r in moved.reshape(-1, moved.shape[-1])]
+    return torch.stack([r / r.sum() for r in rows]).reshape(moved.shape).movedim(-1, dim)
+
+
+@right("softmax", "exp_ on its own temporary, and an L1 normalize")
+def softmax_l1_normalize(x, dim=-1):
+    return F.normalize((x - x.max(dim, keepdim=True)[0]).exp_(), p=1, dim=dim)
+
+
+@wrong("attention", "fills with -1e-9 in place of -1e9", "mask-near-zero")
+def attend_tiny_fill(q, k, v, mask=None):
+    scores = torch.matmul(q, k.transpose(-2, -1)) / math.sqrt(q.size(-1))
+    if mask is not None:
+        scores = scores.masked_fill(mask == 0, -1e-9)
+    p_attn = scores.softmax(dim=-1)
+    return torch.matmul(p_attn, v), p_attn
+
+
+@wrong("attention", "fills with -1e4, which very low allowed scores lose to", "mask-too-weak")
+def attend_half_precision_fill(q, k, v, mask=None):
+    s = q @ k.mT / q.shape[-1] ** 0.5
+    w = (s if mask is None else torch.where(mask, s, -1e4)).softmax(-1)
+    return w @ v, w
+
+
+@wrong("attention", "scales by the width of the values", "scale-wrong-size")
+def attend_value_width(q, k, v, mask=None):
+    s = torch.einsum("...id,...jd->...ij", q, k) * v.shape[-1] ** -0.5
+    w = (s if mask is None else s.masked_fill(~mask, -math.inf)).softmax(-1)
+    return torch.einsum("...ij,...jd->...id", w, v), w
+
+
+@wrong("attention", "scales by keys.shape[1], which is dk only without a batch", "scale-wrong-size")
+def attend_shape_one(q, k, v, mask=None):
+    s = q @ k.mT
+    if mask is not None:
+        s.masked_fill_(~mask, -torch.inf)
+    w = torch.softmax(s / k.shape[1] ** 0.5, dim=-1)
+    return w @ v, w
+
+
+@wrong("attention", "throws away the result of masked_fill", "mask-discarded")
+def attend_fill_discarded(q, k, v, mask=None):
+    att = (q @ k.transpose(-2, -1)) * (1.0 / math.sqrt(k.size(-1)))
+    if mask is not None:
+        att.masked_fill(mask == 0, float("-inf"))
+    att = F.softmax(att, dim=-1)
+    return att @ v, att
+
+
+@wrong(
+    "attention",
+    "adds (~mask) * -inf, which is nan where attending is allowed",
+    "mask-times-infinity",
+)
+def attend_zero_times_inf(q, k, v, mask=None):
+    s = q @ k.mT / math.sqrt(k.shape[-1])
+    w = (s if mask is None else s + (~mask) * -math.inf).softmax(-1)
+    return w @ v, w
+
+
+@wrong(
+    "attention", "multiplies by the mask, then takes every score of 0 to be masked", "mask-too-wide"
+)
+def attend_zero_means_masked(q, k, v, mask=None):
+    s = q @ k.mT / math.sqrt(k.shape[-1])
+    if mask is not None:
+        s = s * mask
+        s = s.masked_fill(s == 0, -math.inf)
+    w = s.softmax(-1)
+    return w @ v, w
+
+
+@wrong(
+    "attention", "indexes the scores with the mask, which does not broadcast", "mask-not-broadcast"
+)
+def attend_boolean_index(q, k, v, mask=None):
+    s = q @ k.mT / math.sqrt(k.shape[-1])
+    if mask is not None:
+        s[~mask] = -math.inf
+    return s.softmax(-1) @ v, s.softmax(-1)
+
+
+@wrong(
+    "attention",
+    "masks after the softmax without renormalising, and divides by dk",
+    "scale-without-root mask-after-softmax",
+)
+def attend_late_mask_no_root(q, k, v, mask=None):
+    w = F.softmax(q @ k.mT / q.size(-1), -1)
+    if mask is not None:
+        w = w * mask
+    return w @ v, w
+
+
+@wrong(
+    "attention",
+    "True means forbidden, and the scores are not scaled",
+    "scale-missing mask-inverted",
+)
+def attend_inverted_unscaled(q, k, v, mask=None):
+    s = q @ k.mT
+    w = (s if mask is None else s.masked_fill(mask, -1e9)).softmax(-1)
+    return w @ v, w
+
+
+@wrong("attention", "returns the scores in place of the weights", "scores-for-weights")
+def attend_hands_back_scores(q, k, v, mask=None):
+    s = q @ k.mT / math.sqrt(q.size(-1))
+    if mask is not None:
+        s = s.masked_fill(~mask, -math.inf)
+    return s.softmax(-1) @ v, s
+
+
+@right("attention", "a naive inline softmax")
+def attend_plain_exponentials(q, k, v, mask=None):
+    s = q @ k.mT / math.sqrt(q.size(-1))
+    e = (s if mask is None else s.masked_fill(~mask, -math.inf)).exp()
+    w = e / e.sum(-1, keepdim=True)
+    return w @ v, w
+
+
+@right("attention", "adds the log of the mask, and splits the scale between q and k")
+def attend_log_mask(q, k, v, mask=None):
+    c = q.size(-1) ** -0.25
+    s = (q * c) @ (k * c).mT
+    w = (s if mask is None else s + mask.float().log()).softmax(-1)
+    return w @ v, w
+
+
+@right("attention", "an additive finfo.min mask, with products by broadcasting")
+def attend_additive_finfo(q, k, v, mask=None):
+    s = (q.unsqueeze(-2) * k.unsqueeze(-3)).sum(-1) / q.size(-1) ** 0.5
+    if mask is not None:
+        s = s + (1.0 - mask.to(s.dtype)) * torch.finfo(s.dtype).min
+    w = s.softmax(-1)
+    return (w.unsqueeze(-1) * v.unsqueeze(-3)).sum(-2), w
+
+
+@right("attention", "float64 inside, with -1e9 filled in place and logsumexp")
+def attend_double_logsumexp(q, k, v, mask=None):
+    assert mask is None or mask.dtype == torch.bool
+    s = q.double() @ k.double().mT / math.sqrt(k.size(-1))
+    if mask is not None:
+        s.masked_fill_(mask.logical_not(), -1e9)
+    w = (s - s.logsumexp(-1, keepdim=True)).exp().to(v.dtype)
+    return w @ v, w
+
+
+class ThreeLinears(nn.Module):
+    def __init__(self, d_model, d_head):
+        super().__init__()
+        self.query = nn.Linear(d_model, d_head, bias=False)
+        self.key = nn.Linear(d_model, d_head, bias=False)
+        self.value = nn.Linear(d_model, d_head, bias=False)
+
+
+@wrong("SelfAttention", "scales by d_model, not d_head", "scale-by-model-width")
+class HeadScaledByC(ThreeLinears):
+    def forward(self, x):
+        B, T, C = x.shape
+        wei = self.query(x) @ self.key(x).transpose(-2, -1) * C**-0.5
+        return F.softmax(wei, dim=-1) @ self.value(x)
+
+
+@wrong("SelfAttention", "softmax over axis 1, the queries", "softmax-wrong-axis")
+class HeadAxisOne(ThreeLinears):
+    def forward(self, x):
+        q, k, v = self.query(x), self.key(x), self.value(x)
+        return torch.bmm(F.softmax(torch.bmm(q, k.mT) / k.size(2) ** 0.5, dim=1), v)
+
+
+@wrong("SelfAttention", "unpacks query and key in the wrong order", "query-key-swapped")
+class HeadUnpackedKq(ThreeLinears):
+    def forward(self, x):
+        k, q, v = (f(x) for f in (self.query, self.key, self.value))
+        return (q @ k.mT / k.size(-1) ** 0.5).softmax(-1) @ v
+
+
+@wrong("SelfAttention", "a wrong einsum index gives each token its own value", "own-value-only")
+class HeadEinsumOwnValue(ThreeLinears):
+    def forward(self, x):
+        s = torch.einsum("bid,bjd->bij", self.query(x), self.key(x)) / self.key.out_features**0.5
+        return torch.einsum("bij,bid->bid", s.softmax(-1), self.value(x))
+
+
+@wrong(
+    "SelfAttention",
+    "is causal, and makes its values with the key layer",
+    "values-not-averaged unwanted-mask",
+)
+class HeadCausalKeyValues(ThreeLinears):
+    def forward(self, x):
+        q, k, v = self.query(x), self.key(x), self.key(x)
+        s = q @ k.mT / k.size(-1) ** 0.5
+        return s.masked_fill(torch.ones_like(s).tril() == 0, -math.inf).softmax(-1) @ v
+
+
+@right("SelfAttention", "one product with the three weights joined, calling no layer")
+class HeadJoinedWeights(ThreeLinears):
+    def forward(self, x):
+        q, k, v = F.linear(
+            x, torch.cat([self.query.weight, self.key.weight, self.value.weight])
+        ).chunk(3, -1)
+        return (q @ k.mT / k.size(-1) ** 0.5).softmax(-1) @ v
+
+
+@right("SelfAttention", "loops over the batch and the queries")
+class HeadTokenLoop(ThreeLinears):
+    def forward(self, x):
+        texts = []
+        for text in x:
+            k, v = self.key(text), self.value(text)
+            texts.append(
+                torch.stack([(k @ q / len(q) ** 0.5).softmax(0) @ v for q in self.query(text)])
+            )
+        return torch.stack(texts)
+
+
+@wrong(
+    "softmax",
+    "subtracts the global maximum, so rows far below it become NaN",
+    "softmax-wrong-shift",
+)
+def last_softmax_global(x, dim=-1):
+    e = (x - x.max()).exp()
+    return e / e.sum(dim, keepdim=True)
+
+
+@wrong("softmax", "takes the maximum over the last axis whatever dim is", "softmax-dim-ignored")
+def last_softmax_max_axis(x, dim=-1):
+    e = torch.exp(x - x.amax(-1, keepdim=True))
+    return e / e.sum(dim, keepdim=True)
+
+
+@wrong("softmax", "clamps large values instead of subtracting the maximum", "softmax-clamped")
+def last_softmax_clamped(x, dim=-1):
+    e = x.clamp(max=80).exp()
+    return e / e.sum(dim, keepdim=True)
+
+
+@right("softmax", "detached maximum, with dim moved last and back")
+def last_softmax_moved(x, dim=-1):
+    z = x.movedim(dim, -1)
+    e = (z - z.detach().amax(-1)[..., None]).exp()
+    return (e * e.sum(-1)[..., None].reciprocal()).movedim(-1, dim)
+
+
+@wrong("attention", "scales by the root of the value width", "scale-wrong-size")
+def last_attend_value_width(q, k, v, mask=None):
+    s = q @ k.mT / v.size(-1) ** 0.5
+    w = (s if mask is None else s.where(mask, -math.inf)).softmax(-1)
+    return w @ v, w
+
+
+@wrong("attention", "fills masked scores with -1e-9 instead of -1e9", "mask-near-zero")
+def last_attend_tiny_fill(q, k, v, mask=None):
+    s = q @ k.mT / math.sqrt(q.shape[-1])
+    if mask is not None:
+        s = s.masked_fill(mask == 0, -1e-9)
+    w = F.softmax(s, dim=-1)
+    return w @ v, w
+
+
+@wrong(
+    "attention",
+    "two mistakes: divides by dk with no root, and masks after the softmax",
+    "scale-without-root mask-after-softmax",
+)
+def last_attend_late_mask(q, k, v, mask=None):
+    w = torch.softmax(torch.einsum("...id,...jd->...ij", q, k) / k.shape[-1], -1)
+    if mask is not None:
+        w = w * mask
+    return w @ v, w
+
+
+@wrong(
+    "attention",
+    "masks by multiplying by -inf, so allowed scores get 0 * inf = NaN",
+    "mask-times-infinity",
+)
+def last_attend_inf_product(q, k, v, mask=None):
+    s = q @ k.mT * q.shape[-1] ** -0.5
+    if mask is not None:
+        s = s + (1 - mask.float()) * float("-inf")
+    w = s.softmax(-1)
+    return w @ v, w
+
+
+@right("attention", "adds the log of the mask, and scales q and k by a fourth root each")
+def last_attend_log_mask(q, k, v, mask=None):
+    r = q.shape[-1] ** -0.25
+    s = (q * r) @ (k * r).mT
+    if mask is not None:
+        s = s + mask.to(s.dtype).log()
+    w = s.log_softmax(-1).exp()
+    return w @ v, w
+
+
+@right("attention", "keys along rows, and the lowest finite float as the masked score")
+def last_attend_transposed(q, k, v, mask=None):
+    s = (k @ q.mT).mT / math.sqrt(k.size(-1))
+    if mask is not None:
+        s = torch.where(mask, s, torch.finfo(s.dtype).min)
+    w = s.mT.softmax(-2)
+    return (v.mT @ w).mT, w.mT
+
+
+class _OneHead(nn.Module):
+    def __init__(self, d_model, d_head):
+        super().__init__()
+        for name in ("query", "key", "value"):
+            setattr(self, name, nn.Linear(d_model, d_head, bias=False))
+
+
+@wrong("SelfAttention", "scales by the root of d_model instead of d_head", "scale-by-model-width")
+class LastSelfModelWidth(_OneHead):
+    def forward(self, x):
+        B, T, C = x.shape
+        return (self.query(x) @ self.key(x).mT * C**-0.5).softmax(-1) @ self.value(x)
+
+
+@wrong("SelfAttention", "passes keys as queries and queries as keys", "query-key-swapped")
+class LastSelfSwapped(_OneHead):
+    def forward(self, x):
+        return attention(self.key(x), self.query(x), self.value(x))[0]
+
+
+@right("SelfAttention", "stacks the three weights for a single product")
+class LastSelfStacked(_OneHead):
+    def forward(self, x):
+        weight = torch.cat([self.query.weight, self.key.weight, self.value.weight])
+        return attention(*F.linear(x, weight).chunk(3, -1))[0]

@@ -2,6 +2,7 @@
 
 import copy
 
+import torch
 import torch.nn.functional as F
 from torch import nn
 
@@ -264,3 +265,227 @@ class RepairedWithModule(BlockParts):
         x = self.norm2(x)
         x = self.feed_forward(x)
         return shortcut + self.drop(x)
+
+
+class OtherBlockParts(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        self.norm1 = LayerNorm(config.d_model, config.eps)
+        self.attention = MultiHeadAttention(
+            config.d_model, config.n_heads, config.dropout, config.qkv_bias
+        )
+        self.norm2 = LayerNorm(config.d_model, config.eps)
+        self.feed_forward = FeedForward(config.d_model)
+        self.drop = nn.Dropout(config.dropout)
+
+
+@wrong("TransformerBlock", "post-norm", "norm-order")
+class BlockAddThenNorm(OtherBlockParts):
+    def forward(self, x):
+        x = self.norm1(x + self.drop(self.attention(x)))
+        return self.norm2(x + self.drop(self.feed_forward(x)))
+
+
+@wrong("TransformerBlock", "the second shortcut carries the block's input", "shortcut-stale")
+class BlockStaleShortcutAgain(OtherBlockParts):
+    def forward(self, x):
+        shortcut = x
+        x = self.drop(self.attention(self.norm1(x))) + shortcut
+        return self.drop(self.feed_forward(self.norm2(x))) + shortcut
+
+
+@wrong("TransformerBlock", "both branches read the input, as in GPT-J", "branches-in-parallel")
+class BlockSideBySide(OtherBlockParts):
+    def forward(self, x):
+        a = self.attention(self.norm1(x))
+        m = self.feed_forward(self.norm2(x))
+        return x + self.drop(a) + self.drop(m)
+
+
+@wrong("TransformerBlock", "dropout acts on the stream after each sum", "dropout-misplaced")
+class BlockDropsTheSum(OtherBlockParts):
+    def forward(self, x):
+        x = self.drop(x + self.attention(self.norm1(x)))
+        return self.drop(x + self.feed_forward(self.norm2(x)))
+
+
+@wrong("TransformerBlock", "dropout comes before each layer, not after", "dropout-misplaced")
+class BlockDropsBranchInput(OtherBlockParts):
+    def forward(self, x):
+        x = x + self.attention(self.drop(self.norm1(x)))
+        return x + self.feed_forward(self.drop(self.norm2(x)))
+
+
+@wrong("TransformerBlock", "the attention branch has no dropout at its end", "dropout-missing")
+class BlockOneDropout(OtherBlockParts):
+    def forward(self, x):
+        x = x + self.attention(self.norm1(x))
+        return x + self.drop(self.feed_forward(self.norm2(x)))
+
+
+@wrong("TransformerBlock", "eps does not reach norm2", "eps-not-passed")
+class BlockSecondEpsLost(OtherBlockParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.norm2 = LayerNorm(config.d_model)
+
+    def forward(self, x):
+        x = x + self.drop(self.attention(self.norm1(x)))
+        return x + self.drop(self.feed_forward(self.norm2(x)))
+
+
+@wrong("TransformerBlock", "dropout does not reach the attention layer", "dropout-not-passed")
+class BlockInnerDropoutLost(OtherBlockParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.attention = MultiHeadAttention(
+            config.d_model, config.n_heads, qkv_bias=config.qkv_bias
+        )
+
+    def forward(self, x):
+        x = x + self.drop(self.attention(self.norm1(x)))
+        return x + self.drop(self.feed_forward(self.norm2(x)))
+
+
+@wrong("TransformerBlock", "the two norms are one object", "shared-parameter")
+class BlockAliasedNorms(OtherBlockParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.norm2 = self.norm1
+
+    def forward(self, x):
+        x = x + self.drop(self.attention(self.norm1(x)))
+        return x + self.drop(self.feed_forward(self.norm2(x)))
+
+
+@wrong(
+    "TransformerBlock",
+    "the shortcuts carry the normalised stream, and dropout stays at 0.5",
+    "shortcut-after-norm",
+)
+class BlockNormedShortcutDefaultP(OtherBlockParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.drop = nn.Dropout()
+
+    def forward(self, x):
+        x = self.norm1(x)
+        x = x + self.drop(self.attention(x))
+        x = self.norm2(x)
+        return x + self.drop(self.feed_forward(x))
+
+
+@right("TransformerBlock", "in-place dropout and sums on each branch's own result")
+class BlockInplaceBranches(OtherBlockParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.drop = nn.Dropout(config.dropout, inplace=True)
+
+    def forward(self, x):
+        h = self.drop(self.attention(self.norm1(x)))
+        h += x
+        y = self.drop(self.feed_forward(self.norm2(h)))
+        y += h
+        return y
+
+
+@right("TransformerBlock", "registers its parts again in two Sequential branches")
+class BlockSequentialBranches(OtherBlockParts):
+    def __init__(self, config):
+        super().__init__(config)
+        first = nn.Sequential(self.norm1, self.attention, self.drop)
+        second = nn.Sequential(self.norm2, self.feed_forward, self.drop)
+        self.branches = nn.ModuleList([first, second])
+
+    def forward(self, x):
+        for branch in self.branches:
+            x = x + branch(x)
+        return x
+
+
+@right("TransformerBlock", "hand-written dropout with bernoulli_")
+class BlockBernoulliMasks(OtherBlockParts):
+    def __init__(self, config):
+        super().__init__(config)
+        del self.drop
+        self.keep = 1 - config.dropout
+
+    def forward(self, x):
+        for norm, layer in ((self.norm1, self.attention), (self.norm2, self.feed_forward)):
+            y = layer(norm(x))
+            if self.training:
+                y = y * torch.empty_like(y).bernoulli_(self.keep) / (self.keep or 1)
+            x = x + y
+        return x
+
+
+@right("TransformerBlock", "makes each dropout mask from a tensor of ones")
+class BlockDropsOnes(OtherBlockParts):
+    def forward(self, x):
+        x = x + self.attention(self.norm1(x)) * self.drop(torch.ones_like(x))
+        return x + self.feed_forward(self.norm2(x)) * self.drop(torch.ones_like(x))
+
+
+class _Block(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        d = config.d_model
+        self.norm1, self.norm2 = LayerNorm(d, config.eps), LayerNorm(d, config.eps)
+        self.attention = MultiHeadAttention(d, config.n_heads, config.dropout, config.qkv_bias)
+        self.feed_forward = FeedForward(d)
+        self.drop = nn.Dropout(config.dropout)
+
+    def forward(self, x):
+        x = x + self.drop(self.attention(self.norm1(x)))
+        return x + self.drop(self.feed_forward(self.norm2(x)))
+
+
+@wrong("TransformerBlock", "the second shortcut starts from the block's input", "shortcut-stale")
+class LastBlockOldShortcut(_Block):
+    def forward(self, x):
+        h = x + self.drop(self.attention(self.norm1(x)))
+        return x + self.drop(self.feed_forward(self.norm2(h)))
+
+
+@wrong(
+    "TransformerBlock",
+    "dropout goes on each branch's input instead of its output",
+    "dropout-misplaced",
+)
+class LastBlockEarlyDrop(_Block):
+    def forward(self, x):
+        x = x + self.attention(self.drop(self.norm1(x)))
+        return x + self.feed_forward(self.drop(self.norm2(x)))
+
+
+@wrong(
+    "TransformerBlock",
+    "two mistakes: uses norm1 twice, and drops the whole sum",
+    "norm-reused dropout-misplaced",
+)
+class LastBlockNormTwiceDropSum(_Block):
+    def forward(self, x):
+        for branch in (self.attention, self.feed_forward):
+            x = self.drop(x + branch(self.norm1(x)))
+        return x
+
+
+@wrong(
+    "TransformerBlock",
+    "the config's dropout does not reach the attention layer",
+    "dropout-not-passed",
+)
+class LastBlockDryAttention(_Block):
+    def __init__(self, config):
+        super().__init__(config)
+        self.attention = MultiHeadAttention(
+            config.d_model, config.n_heads, qkv_bias=config.qkv_bias
+        )
+
+
+@right("TransformerBlock", "loops over branches, with dropout drawn as a mask of ones")
+class LastBlockMaskOfOnes(_Block):
+    def forward(self, x):
+        for norm, branch in [(self.norm1, self.attention), (self.norm2, self.feed_forward)]:
+            x = torch.addcmul(x, branch(norm(x)), self.drop(torch.ones_like(x)))
+        return x

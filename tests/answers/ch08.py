@@ -1,5 +1,7 @@
 """Sample answers for chapter 08: the whole model and its weights."""
 
+import copy
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -570,3 +572,729 @@ def load_weights_retied(model, tensors):
     fill_norm(model.final_norm, tensors, "ln_f")
     fill_blocks(model, tensors)
     print("loaded", len(model.blocks), "blocks")
+
+
+class OtherModelParts(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        self.embedding = InputEmbedding(config.vocab_size, config.context_length, config.d_model)
+        self.drop = nn.Dropout(config.dropout)
+        self.blocks = nn.Sequential(*(TransformerBlock(config) for _ in range(config.n_layers)))
+        self.final_norm = LayerNorm(config.d_model, config.eps)
+        self.head = nn.Linear(config.d_model, config.vocab_size, bias=False)
+        self.head.weight = self.embedding.token.weight
+        self.apply(init_weights)
+
+
+@wrong("GPT", "a new Parameter shares the table's storage but not its gradient", "head-not-tied")
+class ModelRewrappedHead(OtherModelParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.head.weight = nn.Parameter(self.embedding.token.weight.data)
+
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        x = self.blocks(x)
+        return self.head(self.final_norm(x))
+
+
+@wrong("GPT", "one block is repeated", "block-repeated")
+class ModelListTimesN(OtherModelParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.blocks = nn.Sequential(*[TransformerBlock(config)] * config.n_layers)
+
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        x = self.blocks(x)
+        return self.head(self.final_norm(x))
+
+
+@wrong("GPT", "the blocks are in a plain list", "unregistered-modules")
+class ModelPlainList(OtherModelParts):
+    def __init__(self, config):
+        super().__init__(config)
+        blocks = list(self.blocks)
+        del self.blocks
+        self.blocks = blocks
+
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.final_norm(x))
+
+
+@wrong("GPT", "returns log-probabilities", "returns-probabilities")
+class ModelLogProbabilities(OtherModelParts):
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        x = self.blocks(x)
+        return F.log_softmax(self.head(self.final_norm(x)), dim=-1)
+
+
+@wrong("GPT", "every block reads the embedding", "blocks-not-chained")
+class ModelBlocksNotChained(OtherModelParts):
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        for block in self.blocks:
+            h = block(x)
+        return self.head(self.final_norm(h))
+
+
+@wrong("GPT", "adds a second shortcut around each block", "extra-shortcut")
+class ModelOuterShortcuts(OtherModelParts):
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        for block in self.blocks:
+            x = x + block(x)
+        return self.head(self.final_norm(x))
+
+
+@wrong("GPT", "eps does not reach the final norm", "eps-not-passed")
+class ModelFinalEpsLost(OtherModelParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.final_norm = LayerNorm(config.d_model)
+
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        x = self.blocks(x)
+        return self.head(self.final_norm(x))
+
+
+@wrong("GPT", "drops the token vectors before the positions are added", "dropout-misplaced")
+class ModelDropsTokensOnly(OtherModelParts):
+    def forward(self, ids):
+        x = self.drop(self.embedding.token(ids))
+        x = self.blocks(x + self.embedding.position(torch.arange(ids.size(1))))
+        return self.head(self.final_norm(x))
+
+
+@wrong("GPT", "skips both the dropout and the final norm", "part-unused")
+class ModelNoNormNoDropout(OtherModelParts):
+    def forward(self, ids):
+        return self.head(self.blocks(self.embedding(ids)))
+
+
+@wrong("GPT", "the head has a bias, and only the last position is scored", "unwanted-bias")
+class ModelBiasedLastOnly(OtherModelParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.head = nn.Linear(config.d_model, config.vocab_size)
+        self.head.weight = self.embedding.token.weight
+
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        x = self.blocks(x)
+        return self.head(self.final_norm(x)[:, [-1]])
+
+
+@right("GPT", "a ModuleList of deep copies, tied from the head to the table")
+class ModelCopiedBlocks(OtherModelParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.blocks = nn.ModuleList(copy.deepcopy(self.blocks[0]) for _ in self.blocks)
+        self.head = nn.Linear(config.d_model, config.vocab_size, bias=False)
+        self.embedding.token.weight = self.head.weight
+
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.final_norm(x))
+
+
+@right("GPT", "never calls head, and asserts on the length")
+class ModelEinsumHead(OtherModelParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.config = config
+
+    def forward(self, ids):
+        assert ids.size(1) <= self.config.context_length
+        x = self.drop(self.embedding(ids))
+        x = self.blocks(x)
+        return torch.einsum("btd,vd->btv", self.final_norm(x), self.embedding.token.weight)
+
+
+@right("GPT", "runs each text of the batch alone, with in-place dropout")
+class ModelTextByText(OtherModelParts):
+    def __init__(self, config):
+        super().__init__(config)
+        self.drop = nn.Dropout(config.dropout, inplace=True)
+
+    def forward(self, ids):
+        texts = [self.blocks(self.drop(self.embedding(row[None]))) for row in ids]
+        return self.head(self.final_norm(torch.cat(texts)))
+
+
+@wrong("count_parameters", "counts the tied head again", "head-counted-twice")
+def count_head_again(config):
+    d = config.d_model
+    tables = (config.vocab_size + config.context_length) * d
+    attn = 4 * d * d + d + (3 * d if config.qkv_bias else 0)
+    mlp = 8 * d * d + 5 * d
+    return tables + config.n_layers * (attn + mlp + 4 * d) + 2 * d + d * config.vocab_size
+
+
+@wrong("count_parameters", "qkv_bias also removes the bias of out", "qkv-bias-ignored")
+def count_flag_takes_out_bias(config):
+    d = config.d_model
+    tables = (config.vocab_size + config.context_length) * d
+    attn = 4 * d * d + (4 * d if config.qkv_bias else 0)
+    mlp = 8 * d * d + 5 * d
+    return tables + config.n_layers * (attn + mlp + 4 * d) + 2 * d
+
+
+@wrong(
+    "count_parameters",
+    "without qkv_bias, a bare conditional zeroes all of attention",
+    "count-weights",
+)
+def count_conditional_precedence(config):
+    d = config.d_model
+    tables = (config.vocab_size + config.context_length) * d
+    attn = 4 * d * d + d + 3 * d if config.qkv_bias else 0
+    mlp = 8 * d * d + 5 * d
+    return tables + config.n_layers * (attn + mlp + 4 * d) + 2 * d
+
+
+@wrong("count_parameters", "assumes 1024 positions", "count-position-table")
+def count_fixed_context(config):
+    d = config.d_model
+    tables = (config.vocab_size + 1024) * d
+    attn = 4 * d * d + d + (3 * d if config.qkv_bias else 0)
+    mlp = 8 * d * d + 5 * d
+    return tables + config.n_layers * (attn + mlp + 4 * d) + 2 * d
+
+
+@wrong("count_parameters", "multiplies by n_heads in place of n_layers", "count-heads")
+def count_heads_for_layers(config):
+    d = config.d_model
+    tables = (config.vocab_size + config.context_length) * d
+    attn = 4 * d * d + d + (3 * d if config.qkv_bias else 0)
+    mlp = 8 * d * d + 5 * d
+    return tables + config.n_heads * (attn + mlp + 4 * d) + 2 * d
+
+
+@wrong("count_parameters", "forgets the final norm, and ignores qkv_bias", "count-final-norm")
+def count_no_final_norm_no_flag(config):
+    d = config.d_model
+    tables = (config.vocab_size + config.context_length) * d
+    attn = 4 * d * d + d + 3 * d
+    mlp = 8 * d * d + 5 * d
+    return tables + config.n_layers * (attn + mlp + 4 * d)
+
+
+@right("count_parameters", "a closed form that multiplies by the flag, and prints")
+def count_closed_form(config):
+    d = config.d_model
+    per_block = 12 * d**2 + (10 + 3 * config.qkv_bias) * d
+    print(f"{per_block:,} in each block")
+    return config.n_layers * per_block + d * (config.vocab_size + config.context_length + 2)
+
+
+@right("count_parameters", "sums torch.Size objects")
+def count_listed_shapes(config):
+    d = config.d_model
+    block = [(d, d)] * 4 + [(d, 4 * d)] * 2 + [(4 * d,)] + [(d,)] * (9 if config.qkv_bias else 6)
+    rest = [(config.vocab_size, d), (config.context_length, d), (2, d)]
+    return sum(torch.Size(s).numel() for s in block * config.n_layers + rest)
+
+
+@wrong(
+    "load_gpt2_weights",
+    "transposes only when the shapes differ, so never a square weight",
+    "weight-not-transposed",
+)
+def load_transposes_on_mismatch(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"]))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    with torch.no_grad():
+        for param, value in pairs:
+            param.copy_(value if value.shape == param.shape else value.T)
+
+
+@wrong(
+    "load_gpt2_weights",
+    "reshapes each stored weight in place of transposing it",
+    "weight-not-transposed",
+)
+def load_reshapes_weights(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"]))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    with torch.no_grad():
+        for param, value in pairs:
+            param.copy_(value.reshape(param.shape))
+
+
+@wrong("load_gpt2_weights", "takes c_attn as key, query, value", "wrong-source")
+def load_key_first(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.key, att.query, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w.T), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    with torch.no_grad():
+        for param, value in pairs:
+            param.copy_(value)
+
+
+@wrong("load_gpt2_weights", "never loads the final norm", "not-loaded")
+def load_skips_ln_f(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w.T), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    with torch.no_grad():
+        for param, value in pairs:
+            param.copy_(value)
+
+
+@wrong(
+    "load_gpt2_weights",
+    "assigns a new Parameter to the token table, which unties the head",
+    "head-not-tied",
+)
+def load_fresh_table(model, tensors):
+    pairs = [(model.embedding.position.weight, tensors["wpe.weight"])]
+    model.embedding.token.weight = nn.Parameter(tensors["wte.weight"].clone())
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w.T), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    with torch.no_grad():
+        for param, value in pairs:
+            param.copy_(value)
+
+
+@wrong("load_gpt2_weights", "pops entries from the caller's dict", "input-changed")
+def load_pops_entries(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors.pop(h + "attn.c_attn.weight").chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w.T), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    with torch.no_grad():
+        for param, value in pairs:
+            param.copy_(value)
+
+
+@wrong("load_gpt2_weights", "switches off requires_grad in order to copy", "frozen-parameter")
+def load_freezes_parameters(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w.T), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    for param, value in pairs:
+        param.requires_grad = False
+        param.copy_(value)
+
+
+@wrong(
+    "load_gpt2_weights",
+    "fills every block from h.0, and skips the biases of q, k and v",
+    "not-loaded",
+)
+def load_block_zero_no_qkv_bias(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for block in model.blocks:
+        h, att, ff = "h.0.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        for layer, w in zip((att.query, att.key, att.value), ws, strict=True):
+            pairs += [(layer.weight, w.T)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    with torch.no_grad():
+        for param, value in pairs:
+            param.copy_(value)
+
+
+@right("load_gpt2_weights", "assigns clones to .data, and returns the model")
+def load_assigns_data(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w.T), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    for param, value in pairs:
+        param.data = value.clone()
+    return model
+
+
+@right("load_gpt2_weights", "builds a state dict and loads it")
+def load_through_state_dict(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w.T), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    names = {id(p): n for n, p in model.named_parameters()}
+    state = {names[id(p)]: value for p, value in pairs}
+    state["head.weight"] = state["embedding.token.weight"] = tensors["wte.weight"]
+    model.load_state_dict(state, strict=False)
+
+
+@right("load_gpt2_weights", "makes new Parameters everywhere, then ties the head again")
+def load_replaces_and_reties(model, tensors):
+    pairs = [
+        (model.embedding.token.weight, tensors["wte.weight"]),
+        (model.embedding.position.weight, tensors["wpe.weight"]),
+    ]
+    norms = {"ln_f": model.final_norm}
+    for i, block in enumerate(model.blocks):
+        h, att, ff = f"h.{i}.", block.attention, block.feed_forward
+        norms |= {h + "ln_1": block.norm1, h + "ln_2": block.norm2}
+        ws = tensors[h + "attn.c_attn.weight"].chunk(3, dim=-1)
+        bs = tensors[h + "attn.c_attn.bias"].chunk(3)
+        for layer, w, b in zip((att.query, att.key, att.value), ws, bs, strict=True):
+            pairs += [(layer.weight, w.T), (layer.bias, b)]
+        for name, layer in (
+            ("attn.c_proj", att.out),
+            ("mlp.c_fc", ff.expand),
+            ("mlp.c_proj", ff.project),
+        ):
+            pairs.append((layer.weight, tensors[h + name + ".weight"].t()))
+            pairs.append((layer.bias, tensors[h + name + ".bias"]))
+    for name, norm in norms.items():
+        pairs += [(norm.scale, tensors[name + ".weight"]), (norm.shift, tensors[name + ".bias"])]
+    values = {id(p): value for p, value in pairs}
+    for module in model.modules():
+        for name, p in list(module.named_parameters(recurse=False)):
+            setattr(module, name, nn.Parameter(values[id(p)].clone()))
+    model.head.weight = model.embedding.token.weight
+
+
+class _Model(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        d = config.d_model
+        self.embedding = InputEmbedding(config.vocab_size, config.context_length, d)
+        self.drop = nn.Dropout(config.dropout)
+        self.blocks = nn.Sequential(*(TransformerBlock(config) for _ in range(config.n_layers)))
+        self.final_norm = LayerNorm(d, config.eps)
+        self.head = nn.Linear(d, config.vocab_size, bias=False)
+        self.head.weight = self.embedding.token.weight
+
+    def forward(self, ids):
+        return self.head(self.final_norm(self.blocks(self.drop(self.embedding(ids)))))
+
+
+@wrong(
+    "GPT",
+    "wraps the token weight in a new Parameter: shared storage, separate gradients",
+    "head-not-tied",
+)
+class LastModelRewrapped(_Model):
+    def __init__(self, config):
+        super().__init__(config)
+        self.head.weight = nn.Parameter(self.embedding.token.weight.data)
+
+
+@wrong(
+    "GPT",
+    "two mistakes: one block repeated by list multiplication, and default final eps",
+    "block-repeated",
+)
+class LastModelRepeatedEps(_Model):
+    def __init__(self, config):
+        super().__init__(config)
+        self.blocks = nn.Sequential(*[TransformerBlock(config)] * config.n_layers)
+        self.final_norm = LayerNorm(config.d_model)
+
+
+@wrong(
+    "GPT", "feeds every block the embeddings, so only the last block counts", "blocks-not-chained"
+)
+class LastModelUnchained(_Model):
+    def forward(self, ids):
+        x = self.drop(self.embedding(ids))
+        for block in self.blocks:
+            h = block(x)
+        return self.head(self.final_norm(h))
+
+
+@wrong("GPT", "dropout sits before the head instead of after the embedding", "dropout-misplaced")
+class LastModelLateDrop(_Model):
+    def forward(self, ids):
+        return self.head(self.drop(self.final_norm(self.blocks(self.embedding(ids)))))
+
+
+@right("GPT", "ties the token table to the head, and takes logits by einsum")
+class LastModelReverseTie(_Model):
+    def __init__(self, config):
+        super().__init__(config)
+        self.head = nn.Linear(config.d_model, config.vocab_size, bias=False)
+        self.embedding.token.weight = self.head.weight
+
+    def forward(self, ids):
+        x = self.final_norm(self.blocks(self.drop(self.embedding(ids))))
+        return torch.einsum("btd,vd->btv", x, self.head.weight)
+
+
+@wrong("count_parameters", "drops the out bias too when qkv_bias is off", "qkv-bias-ignored")
+def last_count_out_bias(config):
+    d = config.d_model
+    block = 4 * (d * d + d * config.qkv_bias) + 8 * d * d + 5 * d + 4 * d
+    return (config.vocab_size + config.context_length + 2) * d + config.n_layers * block
+
+
+@wrong(
+    "count_parameters",
+    "two mistakes: counts the tied head, and forgets the final norm",
+    "count-token-table",
+)
+def last_count_head_no_norm(config):
+    d = config.d_model
+    block = 12 * d**2 + (13 if config.qkv_bias else 10) * d
+    return 2 * config.vocab_size * d + config.context_length * d + config.n_layers * block
+
+
+@right("count_parameters", "one factored polynomial")
+def last_count_factored(config):
+    layers = config.n_layers * (12 * config.d_model + 10 + 3 * config.qkv_bias)
+    return config.d_model * (config.vocab_size + config.context_length + layers + 2)
+
+
+def _renamed(model, tensors):
+    state = {
+        "embedding.token.weight": tensors["wte.weight"],
+        "head.weight": tensors["wte.weight"],
+        "embedding.position.weight": tensors["wpe.weight"],
+        "final_norm.scale": tensors["ln_f.weight"],
+        "final_norm.shift": tensors["ln_f.bias"],
+    }
+    linears = {
+        "attention.out": "attn.c_proj",
+        "feed_forward.expand": "mlp.c_fc",
+        "feed_forward.project": "mlp.c_proj",
+    }
+    for i in range(len(model.blocks)):
+        ours, theirs = f"blocks.{i}.", f"h.{i}."
+        for n in "12":
+            state[f"{ours}norm{n}.scale"] = tensors[f"{theirs}ln_{n}.weight"]
+            state[f"{ours}norm{n}.shift"] = tensors[f"{theirs}ln_{n}.bias"]
+        for kind in ("weight", "bias"):
+            for new, old in linears.items():
+                state[f"{ours}{new}.{kind}"] = tensors[f"{theirs}{old}.{kind}"].t()
+            parts = tensors[f"{theirs}attn.c_attn.{kind}"].t().chunk(3)
+            for name, part in zip(("query", "key", "value"), parts, strict=False):
+                state[f"{ours}attention.{name}.{kind}"] = part
+    return state
+
+
+@wrong(
+    "load_gpt2_weights",
+    "transposes only where shapes differ, missing the square weights",
+    "weight-not-transposed",
+)
+def last_load_square_untransposed(model, tensors):
+    for name, value in _renamed(model, tensors).items():
+        target = model.get_parameter(name)
+        stored = value.t() if name.startswith("blocks") else value
+        target.data.copy_(stored if stored.shape == target.shape else stored.T)
+
+
+@wrong("load_gpt2_weights", "assigns new Parameters, which unties the head", "head-not-tied")
+def last_load_new_parameters(model, tensors):
+    for name, value in _renamed(model, tensors).items():
+        owner, _, leaf = name.rpartition(".")
+        setattr(model.get_submodule(owner), leaf, nn.Parameter(value.clone()))
+
+
+@wrong("load_gpt2_weights", "the filter for attn.bias also skips c_attn.bias", "not-loaded")
+def last_load_skips_qkv_bias(model, tensors):
+    state = _renamed(model, tensors)
+    kept = {name for name in tensors if not name.endswith("attn.bias")}
+    for i in range(len(model.blocks)):
+        if f"h.{i}.attn.c_attn.bias" not in kept:
+            for name in ("query", "key", "value"):
+                del state[f"blocks.{i}.attention.{name}.bias"]
+    model.load_state_dict(state, strict=False)
+
+
+@wrong(
+    "load_gpt2_weights",
+    "reshapes linear weights to (out, in) instead of transposing",
+    "weight-not-transposed",
+)
+def last_load_reshaped(model, tensors):
+    state = _renamed(model, tensors)
+    with torch.no_grad():
+        for name, p in model.named_parameters():
+            stored = state[name].t() if name.startswith("blocks") else state[name]
+            p.copy_(stored.reshape(p.shape))
+
+
+@right("load_gpt2_weights", "renames into a state dict laid over the model's own")
+def last_load_state_dict(model, tensors):
+    return model.load_state_dict({**model.state_dict(), **_renamed(model, tensors)})
+
+
+@right("load_gpt2_weights", "rebinds each parameter's data to a clone")
+def last_load_rebinds_data(model, tensors):
+    state = _renamed(model, tensors)
+    for name, p in model.named_parameters():
+        p.data = state[name].clone()

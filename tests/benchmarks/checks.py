@@ -13,9 +13,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import answers  # noqa: E402
 from answers.registry import RIGHT, WRONG  # noqa: E402
 from gptcheck import evaluate  # noqa: E402
-from gptcheck.exercises import EXERCISES  # noqa: E402
 from gptcheck.judging.guards import standard_torch  # noqa: E402
 from gptcheck.judging.trials import prepare  # noqa: E402
+from gptcheck.topics import EXERCISES  # noqa: E402
 
 
 def milliseconds(action):

@@ -4,7 +4,7 @@ import re
 import nbformat
 import pytest
 
-from gptcheck.exercises import EXERCISES
+from gptcheck.topics import EXERCISES
 from gptcourse.learner.workspace import copy_missing
 from support import (
     CHAPTERS,

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from gptcheck.exercises import EXERCISES
 from gptcheck.reference import reference_source
+from gptcheck.topics import EXERCISES
 from gptcourse.authoring.build import built_notebooks
 from support import CHAPTERS, ROOT, cell, chapter
 

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 import gptref
-from gptcheck.exercises.models import SMALL
 from gptcheck.judging import guards
 from gptcheck.notebooks.assembling import assemble
 from gptcheck.notebooks.cells import whose_parts
 from gptcheck.notebooks.statements import statements
+from gptcheck.topics.ch07_block import SMALL
 from support import chapter, save
 
 NORM = "02_layernorm"

@@ -1,15 +1,20 @@
+import builtins
 import os
 import re
 import shutil
+import sys
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 
 from gptcheck import evaluate
-from gptcheck.diagnosis.catalogue import MISTAKES
-from gptcheck.diagnosis.exceptions import MEANINGS
+from gptcheck.diagnosis.meanings import MEANINGS
 from gptcheck.diagnosis.variants import Variant, variants_of, wrong_answer
 from gptcheck.notebooks.assembling import PRELUDE, assemble
+from gptcheck.notebooks.statements import statements
+from gptcheck.reference import reference_source
+from gptcheck.topics import CHAPTERS, EXERCISES, MISTAKES
 from support import ROOT, cell, chapter, run
 
 # A window that is one token too long makes the model raise, just as no cropping at all does.
@@ -20,6 +25,38 @@ def made(exercise, *ids):
     """The reference with the first variant of each of these mistakes in it."""
     variants = [next(v for v in variants_of(exercise) if v.mistake.id == each) for each in ids]
     return wrong_answer(exercise, tuple(variants))
+
+
+def stale_edits(source_of):
+    """The edits that find nothing to change in a reference, or that use a name which it lacks."""
+    edits = [(m.id, edit) for m in MISTAKES for edit in m.edits]
+    edits += [("a style", edit) for each in EXERCISES.values() for edit in each.styles]
+    for mistake, edit in edits:
+        for name in edit.exercises:
+            source = source_of(name)
+            edited = edit.apply(source)
+            known = {"FIT", *dir(builtins), *dir(sys.modules[EXERCISES[name].reference.__module__])}
+            if edited in (None, source) or statements(edited)[0].uses - known:
+                yield mistake, name
+
+
+def test_every_edit_applies_to_the_reference():
+    assert list(stale_edits(reference_source)) == []
+
+
+@pytest.mark.parametrize(("name", "local"), [("layer_norm", "variance"), ("gelu", "inner")])
+def test_renaming_a_local_variable_is_noticed(name, local):
+    def renamed(each):
+        source = reference_source(each)
+        return re.sub(rf"\b{local}\b", "other", source) if each == name else source
+
+    assert {exercise for _, exercise in stale_edits(renamed)} == {name}
+
+
+def test_a_topic_lists_only_its_own_chapters_mistakes():
+    for name in CHAPTERS:
+        edits = [e for m in import_module(f"gptcheck.topics.ch{name}").MISTAKES for e in m.edits]
+        assert {EXERCISES[each].chapter for edit in edits for each in edit.exercises} == {name}
 
 
 @pytest.mark.heavy
@@ -59,7 +96,7 @@ def test_cause_ids_are_stable():
     sources = "".join(p.read_text("utf-8") for p in (ROOT / "grader" / "gptcheck").rglob("*.py"))
     released = (ROOT / "tests" / "cause_ids.txt").read_text().split()
     assert [cause for cause in released if f'"{cause}"' not in sources] == []
-    listed = {mistake.id for mistake in MISTAKES} | {cause for _, cause, _ in MEANINGS if cause}
+    listed = {mistake.id for mistake in MISTAKES} | {m.cause for m in MEANINGS if m.cause}
     assert listed <= set(released)
 
 

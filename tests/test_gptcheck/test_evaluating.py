@@ -14,8 +14,8 @@ from torch import nn
 
 import gptref
 from gptcheck import CheckFailed, check, evaluate
-from gptcheck.exercises import EXERCISES
 from gptcheck.judging import guards
+from gptcheck.topics import EXERCISES
 
 
 @pytest.mark.parametrize("name", EXERCISES)

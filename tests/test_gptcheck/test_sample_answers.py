@@ -1,6 +1,7 @@
 import copy
 import importlib
 import pkgutil
+from collections import Counter
 
 import pytest
 
@@ -8,21 +9,21 @@ import answers
 from answers.registry import RIGHT, WRONG
 from gptcheck import evaluate, evaluating
 from gptcheck.diagnosis import explaining
-from gptcheck.exercises import EXERCISES
-from gptcheck.judging.exercise import finding
+from gptcheck.judging.findings import finding
 from gptcheck.judging.guards import standard_torch
 from gptcheck.judging.trials import prepare
+from gptcheck.topics import EXERCISES
 
 for module in pkgutil.iter_modules(answers.__path__):
     importlib.import_module(f"answers.{module.name}")
 
 
-def first_batch_quick(group):
-    """--quick runs the answers in the chapters' own files, and leaves the later batches."""
-    return [
-        a if ".ch" in a.value.__module__ else pytest.param(a, marks=pytest.mark.heavy)
-        for a in group
-    ]
+def first_few_quick(group, few):
+    """--quick runs the first few answers to each exercise."""
+    seen = Counter()
+    for answer in group:
+        seen[answer.exercise] += 1
+        yield pytest.param(answer, marks=[pytest.mark.heavy] * (seen[answer.exercise] > few))
 
 
 def test_every_exercise_has_both_kinds():
@@ -30,7 +31,7 @@ def test_every_exercise_has_both_kinds():
     assert len(WRONG) >= 150 and len(RIGHT) >= 60
 
 
-@pytest.mark.parametrize("answer", first_batch_quick(WRONG), ids=str)
+@pytest.mark.parametrize("answer", list(first_few_quick(WRONG, 3)), ids=str)
 def test_a_wrong_answer_is_told_its_cause(answer):
     report = evaluate(answer.exercise, answer.value)
     assert not report.passed
@@ -38,7 +39,7 @@ def test_a_wrong_answer_is_told_its_cause(answer):
     assert len(report.message.splitlines()) <= 9 and "gptcheck" not in report.message
 
 
-@pytest.mark.parametrize("answer", first_batch_quick(RIGHT), ids=str)
+@pytest.mark.parametrize("answer", list(first_few_quick(RIGHT, 2)), ids=str)
 def test_a_right_answer_passes(answer):
     report = evaluate(answer.exercise, answer.value)
     assert report.passed, f"{answer.note}\n{report.message}"

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import gptref
-from gptcheck.exercises import EXERCISES
+from gptcheck.topics import EXERCISES
 from gptcourse.learner.exporting.renaming import renamed
 from gptcourse.learner.workspace import copy_missing
 from support import KNOWN, PROMPT, chapter, invoke, run, save

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import gptref
-from gptcheck.exercises.models import SMALL
+from gptcheck.topics.ch07_block import SMALL
 
 
 @pytest.fixture(autouse=True)

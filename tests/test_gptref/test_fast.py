@@ -8,21 +8,21 @@ import torch
 from torch.testing import assert_close
 
 import gptref
-from gptcheck.exercises import models, modern
 from gptcheck.judging.calling import randomised
+from gptcheck.topics import ch07_block, ch15_modern_decoder
 from gptref.fast import FastGPT, FastModernGPT, load_fast, training_logits, tuned
 from gptref.fast.products import product
 from gptref.layouts import as_gpt2_tensors, gpt2_shapes
 from support import KNOWN
 
-SMALL = replace(models.SMALL, context_length=11, eps=0.1)
+SMALL = replace(ch07_block.SMALL, context_length=11, eps=0.1)
 
 
 @pytest.fixture(params=["views", "as stored", "modern"])
 def pair(request):
     torch.manual_seed(0)
     if request.param == "modern":
-        config = replace(modern.SMALL, context_length=11, eps=0.1)
+        config = replace(ch15_modern_decoder.SMALL, context_length=11, eps=0.1)
         plain = randomised(gptref.ModernGPT(config))
         return plain, FastModernGPT(config, plain.state_dict())
     plain = randomised(gptref.GPT(SMALL))

@@ -3,8 +3,8 @@ import copy
 import pytest
 import torch
 
-from gptcheck.exercises.models import SMALL
 from gptcheck.judging.calling import randomise
+from gptcheck.topics.ch07_block import SMALL
 from gptref import GPT, CourseError, Inspector, Parts, without
 from gptref.instrumented import SWITCHES
 

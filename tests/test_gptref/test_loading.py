@@ -6,7 +6,8 @@ from hypothesis import given, settings, strategies
 from safetensors.torch import save_file
 
 import gptref
-from gptcheck.exercises.models import SMALL, checkpoint
+from gptcheck.topics.ch07_block import SMALL
+from gptcheck.topics.ch08_gpt import checkpoint
 
 CONFIG = {"vocab_size": 17, "n_positions": 7, "n_embd": 12, "n_head": 3, "n_layer": 2}
 

@@ -7,9 +7,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, magics_class
 
 from gptcheck import evaluate
-from gptcheck.exercises import EXERCISES
 from gptcheck.notebooks.cells import notice, under_grading
 from gptcheck.notebooks.statements import statements
+from gptcheck.topics import EXERCISES
 from gptref import CourseError
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from gptcheck.diagnosis.watching import watching
-from gptcheck.exercises import find_exercise
 from gptcheck.judging.calling import parameters
 from gptcheck.notebooks.assembling import assemble
+from gptcheck.topics import find_exercise
 from gptref import (
     GPT,
     GPTConfig,

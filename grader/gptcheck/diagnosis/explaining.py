@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from gptcheck.diagnosis import bookkeeping, invariants, probes
+from gptcheck.diagnosis import probes
 from gptcheck.diagnosis.exceptions import explain_error, where_in_answer
 from gptcheck.diagnosis.parts import Evaluate, Stages, helper_faults
 from gptcheck.diagnosis.variants import Search
 from gptcheck.judging.describing import evidence, show_arguments, show_call
-from gptcheck.judging.exercise import Case, Exercise, Finding, finding
+from gptcheck.judging.exercise import Case, Exercise
+from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.trials import Trial
 
 
@@ -41,7 +42,7 @@ def explain_failure(
 def _explanations(
     exercise: Exercise, trials: list[Trial], trial: Trial, stages: Stages
 ) -> Iterator[Finding]:
-    error = explain_error(trial.actual.error) if trial.actual.error else None
+    error = explain_error(exercise, trial.actual.error) if trial.actual.error else None
     if error and error.causes == ("not-written",):
         yield error
     if (
@@ -50,7 +51,8 @@ def _explanations(
         and len({t.actual.value is None for t in trials}) == 1
     ):
         yield from probes.form_faults(exercise, trial)
-    yield from bookkeeping.loading_faults(exercise, trial)
+    if exercise.trace:
+        yield from exercise.trace(exercise, trial)
     if known := Search(exercise, trials).mistakes():
         messages = {variant.mistake.id: variant.message for variant in known}
         several = [f"There are {len(messages)} mistakes."] * (len(messages) > 1)
@@ -60,12 +62,12 @@ def _explanations(
             error.causes, (*error.lines, f"The call was {show_call(exercise, trial.case)}.")
         )
     yield from probes.form_faults(exercise, trial)
-    for fault in bookkeeping.counting_faults(exercise, trial):
-        yield Finding(fault.causes, (*fault.lines, *_evidence(exercise, trial)))
     yield from stages.call_faults()
     yield from probes.randomness_faults(exercise, trials)
     yield from probes.leak_faults(exercise, trials)
-    for fault in chain(invariants.broken(exercise, trial), probes.ignored_options(exercise, trial)):
+    for fault in chain(
+        probes.broken_invariants(exercise, trial), probes.ignored_options(exercise, trial)
+    ):
         yield Finding(fault.causes, (*fault.lines, *_evidence(exercise, trial)))
     yield from probes.relation_faults(exercise, trials)
 

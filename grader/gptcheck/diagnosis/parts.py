@@ -8,16 +8,15 @@ from torch import Tensor, nn
 
 from gptcheck.diagnosis.exceptions import is_learners
 from gptcheck.diagnosis.watching import PartCall, watching
-from gptcheck.exercises import EXERCISES
 from gptcheck.judging.calling import parameters, run
 from gptcheck.judging.comparing import difference
-from gptcheck.judging.exercise import Exercise, Finding, Report, finding
+from gptcheck.judging.exercise import Exercise
+from gptcheck.judging.findings import Finding, Report, finding
 from gptcheck.judging.rules import functions_called
 from gptcheck.judging.trials import Trial
+from gptcheck.topics import EXERCISES, exercises_before
 
 Evaluate = Callable[[str, Any], Report]
-# Modules with these parts may call some of them in any order.
-UNORDERED = {"query", "token", "gate", "encoder.0"}
 
 
 def _inherited(report: Report, opening: str) -> Finding:
@@ -28,8 +27,7 @@ def helper_faults(exercise: Exercise, trial: Trial, evaluate: Evaluate) -> Itera
     """The answer calls an earlier function of the learner's, and would do better without it."""
     with functions_called() as called:
         run(exercise, trial.subject, trial.case)
-    earlier = list(EXERCISES)[: list(EXERCISES).index(exercise.name)]
-    for name in earlier:
+    for name in exercises_before(exercise.name):
         for code, namespace in called.items():
             helper = namespace.get(name)
             if getattr(helper, "__code__", None) is not code or not is_learners(namespace):
@@ -65,7 +63,7 @@ class Stages:
     """The calls of an answer's named parts, beside the reference's."""
 
     def __init__(self, exercise: Exercise, trial: Trial) -> None:
-        self.trial = trial
+        self.trial, self.in_any_order = trial, exercise.parts_in_any_order
         self.own, self.wanted = (
             _calls(exercise, module, trial) if trial.case.build else []
             for module in (trial.subject, trial.reference)
@@ -109,7 +107,7 @@ class Stages:
             yield finding("part-unused", f"Your result does not depend on {names} at all.{also}")
         elif twice and len(wanted) > 1:
             yield finding("part-repeated", f"`{twice[0]}` is called more than once.")
-        elif sorted(own) == sorted(wanted) and own != wanted and not UNORDERED & set(wanted):
+        elif sorted(own) == sorted(wanted) and own != wanted and not self.in_any_order:
             yield finding("parts-out-of-order", f"Your parts run in the order {', '.join(own)}.")
 
     def _matters(self, name: str) -> bool:

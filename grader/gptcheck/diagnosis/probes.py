@@ -10,15 +10,39 @@ from torch import Tensor
 from gptcheck.judging.calling import construct, parameters, run
 from gptcheck.judging.comparing import difference
 from gptcheck.judging.describing import evidence, kind_of
-from gptcheck.judging.exercise import Call, Exercise, Finding, finding
+from gptcheck.judging.exercise import Call, Exercise
+from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.trials import Trial
 from gptref import load_by_name
 
+AXES = "Check the axis of each reduction and reshape."
+# For each property: the axis along which to change the input, and what it means if that shows.
 LEAKS = {
-    "rows": ("batch-rows-mix", 0, "one text of a batch changes the result for another"),
-    "causal": ("future-leak", 1, "the last token changes the result for an earlier one"),
-    "positions": ("positions-mix", 1, "one token changes the result for another"),
+    "rows": (
+        0,
+        finding(
+            "batch-rows-mix", "Changing one text of a batch changes the result for another.", AXES
+        ),
+    ),
+    "causal": (
+        1,
+        finding(
+            "future-leak",
+            "Changing the last token changes the result for an earlier one.",
+            "No token may see the future: look at the mask, and where it is used.",
+        ),
+    ),
+    "positions": (
+        1,
+        finding("positions-mix", "Changing one token changes the result for another.", AXES),
+    ),
 }
+
+
+def broken_invariants(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    """The exercise's own invariants, for a result of the right type and shape."""
+    if exercise.invariants and trial.difference and trial.difference.kind == "value":
+        yield from exercise.invariants(exercise, trial)
 
 
 def form_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
@@ -126,7 +150,7 @@ def leak_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:
         and trial.actual.value.shape[:2] == x.shape[:2]
         and not trial.actual.drew_random
     ]
-    for name, (cause, axis, fault) in LEAKS.items():
+    for name, (axis, fault) in LEAKS.items():
         if name in exercise.properties and usable:
             trial = usable[0]
             x, *rest = trial.case.call.args
@@ -139,10 +163,7 @@ def leak_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:
             if after is not None and difference(
                 after.narrow(*others), before.narrow(*others), 1e-4
             ):
-                advice = "Check the axis of each sum, mean, softmax and reshape."
-                if name == "causal":
-                    advice = "No token may see the future: look at the mask, and where it is used."
-                yield finding(cause, f"Changing {fault}.", advice)
+                yield fault
 
 
 def relation_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:

@@ -11,18 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gptcheck.diagnosis.catalogue import MISTAKES
-from gptcheck.diagnosis.catalogue.attention import FINITE_MASK
-from gptcheck.diagnosis.mistake import Edit, Mistake
-from gptcheck.exercises import EXERCISES
+from gptcheck.diagnosis.knowledge import Edit, Mistake
 from gptcheck.judging.calling import Outcome, construct, run
 from gptcheck.judging.comparing import difference
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.trials import Trial
 from gptcheck.reference import define_reference, reference_source
+from gptcheck.topics import EXERCISES, MISTAKES
 from gptref import load_by_name
 
-SAME_CONTRACT = {"TransformerBlock": "RepairedBlock"}
+NO_MISTAKE = Mistake("", "")  # Stands for a style.
 MOST_MISTAKES = 4
 MOST_PAIRS = 100  # Keeps a diagnosis that finds nothing to about a second.
 
@@ -58,7 +56,7 @@ def ingredients(name: str) -> list[str]:
 
 def variants_of(name: str) -> list[Variant]:
     """Every single known mistake that an answer to this exercise could make."""
-    name = SAME_CONTRACT.get(name, name)
+    name = EXERCISES[name].mistakes_of or name
     variants = [
         Variant(mistake, edit, target)
         for mistake in MISTAKES
@@ -71,7 +69,7 @@ def variants_of(name: str) -> list[Variant]:
 
 def wrong_answer(name: str, variants: tuple[Variant, ...]) -> Any:
     """The reference with these mistakes in it, or None if their edits collide."""
-    name = SAME_CONTRACT.get(name, name)
+    name = EXERCISES[name].mistakes_of or name
     parts: dict[str, Any] = {"FIT": next((v.fit for v in variants if v.fit), None)}
     for target in ingredients(name):
         source: str | None = reference_source(target)
@@ -103,7 +101,7 @@ class Search:
 
     def mistakes(self) -> tuple[Variant, ...]:
         """The mistakes that the evidence supports. Empty if none is known."""
-        return tuple(variant for variant in self._search() if variant.mistake is not FINITE_MASK)
+        return tuple(variant for variant in self._search() if variant.mistake is not NO_MISTAKE)
 
     def _search(self) -> tuple[Variant, ...]:
         found: tuple[Variant, ...] = ()
@@ -126,13 +124,12 @@ class Search:
             and t.difference.actual.is_floating_point()
             and t.difference.actual.isfinite().all()
             and t.difference.actual.unique().numel() > 5
-            # Filters only copy numbers, so can agree by chance.
-            and self.exercise.chapter != "09_generation"
+            and not self.exercise.agrees_by_chance
             for t in explained
         )
 
     def _extend(self, found: tuple[Variant, ...], at: int) -> tuple[Variant, ...] | None:
-        singles = chain(self._singles(found), self._with_finite_mask(found))
+        singles = chain(self._singles(found), self._in_other_styles(found))
         for candidates in (singles, self._fitted(found, at), self._pairs(found, at)):
             partial = []
             for candidate in candidates:
@@ -148,10 +145,11 @@ class Search:
     def _singles(self, found: tuple[Variant, ...]) -> Iterator[tuple[Variant, ...]]:
         yield from ((*found, v) for v in self.singles if v.edit.fit is None and v not in found)
 
-    def _with_finite_mask(self, found: tuple[Variant, ...]) -> Iterator[tuple[Variant, ...]]:
-        if "attention" in ingredients(self.exercise.name):
-            style = Variant(FINITE_MASK, FINITE_MASK.edits[0], "attention")
-            yield from ((*more, style) for more in self._singles(found))
+    def _in_other_styles(self, found: tuple[Variant, ...]) -> Iterator[tuple[Variant, ...]]:
+        for target in ingredients(self.exercise.name):
+            for edit in EXERCISES[target].styles:
+                style = Variant(NO_MISTAKE, edit, target)
+                yield from ((*more, style) for more in self._singles(found))
 
     def _pairs(self, found: tuple[Variant, ...], at: int) -> Iterator[tuple[Variant, ...]]:
         target = _numbers(self.trials[at].actual)
@@ -169,12 +167,12 @@ class Search:
         # One of a pair usually does most of the harm, so start from the nearest single mistakes.
         showing.sort(key=lambda v: _distance(_numbers(self._outcome((*found, v), at)), target))
         for a, b in combinations(showing, 2):
-            if a.mistake is not b.mistake and self.pairs_left:
+            if a.mistake.message != b.mistake.message and self.pairs_left:
                 self.pairs_left -= 1
                 yield (*found, a, b)
                 if self._outcome((*found, a, b), at) is None:
                     yield (*found, b, a)
-        if self.exercise.name == "gelu":  # Cheap enough to fit a constant beside each mistake.
+        if self.exercise.fits_beside_mistakes:
             for single in showing:
                 yield from self._fitted((*found, single), at)
 

@@ -70,8 +70,8 @@ def show_call(exercise: Exercise, case: Case) -> str:
 
 def argument_names(exercise: Exercise) -> list[str]:
     """The names of what a function, or a module's forward, takes."""
-    if exercise.name == "stack_blocks":
-        return ["x"]
+    if exercise.arguments:
+        return list(exercise.arguments)
     if forward := getattr(exercise.reference, "forward", None):
         return list(inspect.signature(forward).parameters)[1:]
     return list(inspect.signature(exercise.reference).parameters)

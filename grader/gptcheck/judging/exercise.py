@@ -1,8 +1,21 @@
-"""What the checks are made of: exercises, their cases, and what is found."""
+"""What a check is made of: an exercise, and its cases."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gptcheck.judging.findings import Finding
+
+if TYPE_CHECKING:
+    from gptcheck.diagnosis.knowledge import Edit, Meaning
+    from gptcheck.judging.trials import Trial
+
+    Probe = Callable[["Exercise", Trial], Iterator[Finding]]
+
+# What does not reach a right result: other rows of a batch, other positions, or later positions.
+ROWS = frozenset({"rows"})
+ROWS_AND_POSITIONS = frozenset({"rows", "positions"})
+CAUSAL = frozenset({"rows", "causal"})
 
 
 class Call:
@@ -33,13 +46,16 @@ class Case:
 
 @dataclass(frozen=True)
 class Exercise:
-    """An exercise's reference answer, and how other answers are held against it."""
+    """An exercise's reference answer, and all that sets it apart from other exercises."""
 
     reference: Any
-    chapter: str
     # Smallest first, since the first failure is the evidence. Draws from torch's seeded generator.
     cases: Callable[[], Iterable[Case]]
     banned: frozenset[str] = frozenset()  # Names of torch functions that do the whole job.
+
+    # For the verdict.
+    if_banned: Finding | None = None  # What to say of those, if not that they are ready-made.
+    ready_made: type | None = None  # torch's class that does the whole job.
     gradients: bool = True
     any_precision: bool = False  # A float64 result would do no harm.
     fills_first_argument: bool = False  # It is judged by the weights that it leaves there.
@@ -48,35 +64,26 @@ class Exercise:
     # them, to what is compared.
     observe: Callable[[Any, Call], Any] | None = None
     summarise: Callable[[Any, Call], Any] | None = None  # For a random result: what to compare.
-    own_mistakes_only: bool = False  # It is too slow to try its callees' known mistakes on.
+
+    # For messages.
+    arguments: tuple[str, ...] = ()  # Their names, where the reference's signature lacks them.
     results: tuple[str, ...] = ()  # The names of a tuple's items.
-    # Which properties hold, of: "rows" (of a batch are independent), "positions" (are), "causal".
-    properties: frozenset[str] = frozenset()
+
+    # For the diagnosis.
+    properties: frozenset[str] = frozenset()  # Such as ROWS.
+    trace: "Probe | None" = None  # Finds the cause directly. It goes before the known mistakes.
+    invariants: "Probe | None" = None  # What a result of the right form, but wrong, fails to hold.
+    mistakes_of: str = ""  # Another exercise with the same contract, whose known mistakes serve.
+    own_mistakes_only: bool = False  # It is too slow to try its callees' known mistakes on.
+    styles: "tuple[Edit, ...]" = ()  # Other right ways, which change what a mistake leads to.
+    fits_beside_mistakes: bool = False  # It is cheap enough to fit a constant beside each mistake.
+    agrees_by_chance: bool = False  # It mostly copies numbers, so one matching result is no proof.
+    parts_in_any_order: bool = False  # A right module may call some of its parts either way round.
+
+    # These come from the topic that lists it.
+    chapter: str = ""
+    meanings: "tuple[Meaning, ...]" = ()
 
     @property
     def name(self) -> str:
         return self.reference.__name__
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What is wrong with an answer."""
-
-    causes: tuple[str, ...]  # Stable ids. Empty if no cause was found.
-    lines: tuple[str, ...]
-
-
-def finding(cause: str | None, *lines: str) -> Finding:
-    """A finding with one cause, or with None for an unexplained one."""
-    return Finding((cause,) if cause else (), tuple(line for line in lines if line))
-
-
-@dataclass(frozen=True)
-class Report:
-    """The verdict on one answer."""
-
-    exercise: str
-    passed: bool
-    message: str
-    causes: tuple[str, ...] = ()
-    printed: str = field(default="", repr=False)  # What the answer printed or warned, in one run.

@@ -13,7 +13,8 @@ from gptcheck.diagnosis.exceptions import explain_error
 from gptcheck.judging.calling import parameters, run_backward
 from gptcheck.judging.comparing import difference, largest, unchanged
 from gptcheck.judging.describing import argument_names, show, show_call
-from gptcheck.judging.exercise import Exercise, Finding, finding
+from gptcheck.judging.exercise import Exercise
+from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.structure import sharing_faults
 from gptcheck.judging.trials import Trial
 
@@ -44,14 +45,8 @@ def functions_called() -> Iterator[dict[CodeType, dict[str, Any]]]:
 def builtin_fault(exercise: Exercise, trial: Trial) -> Finding | None:
     """The answer handed its job to torch."""
     used = sorted(exercise.banned & trial.actual.torch_calls)
-    if used == ["empty"]:
-        return finding(
-            "builds-a-model",
-            "You build layers and count their parameters.",
-            "Work it out by arithmetic, which serves for a model too large to build as well.",
-        )
     if used:
-        return finding(
+        return exercise.if_banned or finding(
             "uses-builtin",
             f"Your answer calls torch's ready-made `{used[0]}`.",
             "Writing that from plain tensor operations is the exercise.",
@@ -96,7 +91,7 @@ def gradient_fault(exercise: Exercise, trial: Trial) -> Finding | None:
         return None
     actual = run_backward(trial.subject, trial.case)
     if actual.error:
-        error = explain_error(actual.error)
+        error = explain_error(exercise, actual.error)
         return Finding(error.causes, ("Your values are right, but gradients fail.", *error.lines))
     overall = max(largest(gradient) for gradient in expected.values())
     for key, wanted in expected.items():

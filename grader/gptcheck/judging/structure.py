@@ -2,30 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torch import Tensor, nn
 
 from gptcheck.judging.calling import parameters
 from gptcheck.judging.describing import kind_of, shape, show
-from gptcheck.judging.exercise import Finding, finding
+from gptcheck.judging.findings import Finding, finding
 
-READY_MADE = {
-    nn.LayerNorm: "LayerNorm",
-    nn.RMSNorm: "RMSNorm",
-    nn.MultiheadAttention: "MultiHeadAttention",
-    nn.TransformerEncoderLayer: "TransformerBlock",
-    nn.TransformerDecoderLayer: "DecoderBlock",
-}
+ReadyMade = Mapping[type, str]  # torch's classes, each with the name of the course's own.
 
 
-def structure_fault(module: Any, reference: nn.Module) -> Finding | None:
+def structure_fault(module: Any, reference: nn.Module, ready_made: ReadyMade) -> Finding | None:
     """The first way in which a newly built module is not laid out as the reference is."""
-    return next(_faults(module, reference), None)
+    return next(_faults(module, reference, ready_made), None)
 
 
-def _faults(module: Any, reference: nn.Module) -> Iterator[Finding]:
+def _faults(module: Any, reference: nn.Module, ready_made: ReadyMade) -> Iterator[Finding]:
     sequential = isinstance(reference, nn.Sequential)
     if sequential and not isinstance(module, nn.Sequential):
         yield finding("wrong-type", f"You return {kind_of(module)}, not an `nn.Sequential`.")
@@ -34,7 +28,8 @@ def _faults(module: Any, reference: nn.Module) -> Iterator[Finding]:
     if not hasattr(module, "_parameters"):
         yield finding("no-super-init", "`__init__` must begin with `super().__init__()`.")
     own, wanted = parameters(module), parameters(reference)
-    yield from _ready_made(module, reference, own.keys() >= wanted.keys())
+    if not own.keys() >= wanted.keys():
+        yield from _ready_made(module, reference, ready_made)
     yield from _block_count(own, wanted)
     extra = {
         name: p
@@ -45,7 +40,7 @@ def _faults(module: Any, reference: nn.Module) -> Iterator[Finding]:
         if name not in own:
             yield _missing(module, name, parameter, extra)
         elif own[name].shape != parameter.shape:
-            yield _misshapen(name, own[name], parameter)
+            yield _misshapen(name, own[name], reference)
     for name in extra:
         layer, _, last = name.rpartition(".")
         if last == "bias" and f"{layer}.weight" in wanted:
@@ -67,10 +62,12 @@ def _faults(module: Any, reference: nn.Module) -> Iterator[Finding]:
             )
 
 
-def _ready_made(module: nn.Module, reference: nn.Module, complete: bool) -> Iterator[Finding]:
+def _ready_made(
+    module: nn.Module, reference: nn.Module, ready_made: ReadyMade
+) -> Iterator[Finding]:
     for path, part in module.named_modules():
-        for kind, ours in READY_MADE.items():
-            if isinstance(part, kind) and not complete:
+        for kind, ours in ready_made.items():
+            if isinstance(part, kind):
                 where = f"`{path}`" if path else "Your class"
                 wanted = dict(reference.named_modules()).get(path)
                 ours = type(wanted).__name__ if wanted else ours
@@ -148,19 +145,21 @@ def _absent(
     )
 
 
-def _misshapen(name: str, own: Tensor, wanted: Tensor) -> Finding:
+def _misshapen(name: str, own: Tensor, reference: nn.Module) -> Finding:
+    wanted = reference.get_parameter(name)
     fact = f"`{name}` has shape {shape(own)}; expected {shape(wanted)}."
     if own.shape == wanted.shape[::-1]:
         return finding("sizes-swapped", f"A layer's two sizes are the wrong way round. {fact}")
-    linear = wanted.dim() == 2 and not re.search(r"(token|position)\.weight", name)
+    linear = wanted.dim() == 2 and isinstance(
+        reference.get_submodule(name.rpartition(".")[0]), nn.Linear
+    )
     note = "An `nn.Linear` stores its weight as (out, in)." if linear else ""
     return finding("parameter-shape", f"A parameter has the wrong size. {fact}", note)
 
 
 def _bias_fault(cause: str, layer: str, fault: str) -> Finding:
-    switched = re.search(r"(query|key|value)$", layer)
     note = "The docstring says which layers have one."
-    if switched and "attention." in layer:
+    if re.search(r"\.(query|key|value)$", layer):
         note = "Its class's docstring says whether it has one, or whether `qkv_bias` decides."
     return finding(cause, f"`{layer}` {fault}.", note)
 

@@ -16,7 +16,6 @@ import torch
 
 import gptref
 from gptcheck.evaluating import evaluate
-from gptcheck.exercises import EXERCISES
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.guards import TooSlow, captured_output, standard_torch, time_limit
 from gptcheck.notebooks.statements import (
@@ -28,6 +27,7 @@ from gptcheck.notebooks.statements import (
     with_helpers,
 )
 from gptcheck.reference import define_reference
+from gptcheck.topics import EXERCISES
 
 # What every chapter's set-up cell provides, should the learner have deleted it.
 PRELUDE = {

@@ -12,9 +12,9 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from gptcheck.evaluating import PUBLIC_SEED, evaluate
-from gptcheck.exercises import CHAPTERS, EXERCISES, find_exercise
-from gptcheck.judging.exercise import Report
+from gptcheck.judging.findings import Report
 from gptcheck.notebooks.assembling import Part, assemble
+from gptcheck.topics import CHAPTERS, EXERCISES, find_exercise
 from gptref import CourseError
 
 SEED_VARIABLE = "GPTCOURSE_GRADING_SEED"

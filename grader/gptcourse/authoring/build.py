@@ -16,9 +16,9 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from nbgrader.preprocessors import InstantiateTests, SaveCells
 
-from gptcheck.exercises import EXERCISES
 from gptcheck.notebooks import grade_ids
 from gptcheck.reference import reference_source
+from gptcheck.topics import EXERCISES
 from gptcourse.authoring.preprocessors import release_preprocessors
 from gptcourse.stamps import stamp
 from gptref import CourseError
@@ -80,7 +80,7 @@ def _cells(cell: NotebookNode, source: Path) -> Iterator[NotebookNode]:
     elif "exercise" in options:
         name = options.exercise
         if name not in EXERCISES:
-            raise CourseError(f"{source.name}: add the exercise {name!r} to gptcheck.exercises.")
+            raise CourseError(f"{source.name}: add the exercise {name!r} to gptcheck.topics.")
         metadata = _grading(grade_ids.ANSWER + name, solution=True)
         if cell.source != f"from gptref import {name}":
             metadata["starter"] = cell.source

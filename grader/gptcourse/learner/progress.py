@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gptcheck.exercises import CHAPTERS, EXERCISES
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.assembling import NOT_WRITTEN, Part, assemble
 from gptcheck.notebooks.reading import read_notebook
+from gptcheck.topics import CHAPTERS, EXERCISES
 from gptcourse.grading.repair import Repaired, repair
 from gptcourse.learner.workspace import master_for
 from gptref import CourseError

@@ -23,7 +23,6 @@ from traitlets.config import Config
 
 import gptviz
 from gptcheck import CheckFailed, evaluate
-from gptcheck.exercises import EXERCISES
 from gptcheck.judging import guards
 from gptcheck.notebooks.cells import SEED_VARIABLE, judge
 from gptcheck.notebooks.statements import (
@@ -36,6 +35,7 @@ from gptcheck.notebooks.statements import (
     syntax_error,
     with_helpers,
 )
+from gptcheck.topics import EXERCISES
 from gptcourse.sandbox.confining import confine
 from gptcourse.sandbox.job import CHECK, Job, Limits, Verdict
 from gptcourse.sandbox.tampering import Snapshot

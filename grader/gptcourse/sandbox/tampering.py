@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from gptcheck.exercises import EXERCISES
+from gptcheck.topics import EXERCISES
 
 ABSENT = object()
 OURS = ("gptcheck", "gptref")

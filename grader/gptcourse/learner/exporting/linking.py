@@ -10,9 +10,9 @@ from functools import cache
 from types import ModuleType
 
 import gptref
-from gptcheck.exercises import EXERCISES
 from gptcheck.notebooks.assembling import Part
 from gptcheck.notebooks.statements import IMPORTS, Statement, statements
+from gptcheck.topics import EXERCISES
 from gptcourse.learner.exporting.renaming import renamed
 
 COURSE_PACKAGES = ("gptref", "gptcheck", "gptviz", "gptcourse")

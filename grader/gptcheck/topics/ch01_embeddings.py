@@ -1,11 +1,154 @@
-"""Known mistakes in chapter 01."""
+"""Chapter 01: tokens and their vectors."""
 
-from gptcheck.diagnosis.mistake import Edit, Mistake
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import randint, randn, tensor
+
+import gptref
+from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
+from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise
+from gptcheck.judging.findings import Finding, finding
+from gptcheck.judging.guards import TooSlow
+from gptcheck.judging.trials import Trial
+
+
+class Ranks(dict):
+    """A table of ranks that ends an endless merge loop long before the time limit would."""
+
+    lookups = 0
+
+    def _count(self) -> None:
+        self.lookups += 1
+        if self.lookups > 50_000:
+            raise TooSlow
+
+    def __contains__(self, key: object) -> bool:
+        self._count()
+        return super().__contains__(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        self._count()
+        return super().get(key, default)
+
+
+def _pieces(word: str) -> list[bytes]:
+    return [piece.encode() for piece in word.split()]
+
+
+def _ranks(**ranks: int) -> Ranks:
+    return Ranks({token.encode(): rank for token, rank in ranks.items()})
+
+
+def merging() -> Iterator[Case]:
+    yield Case(Call(_pieces("a b c d"), _ranks(ab=7, bc=3, cd=5)))
+    yield Case(Call(_pieces("a b c"), _ranks(ab=2, bc=4)), "when the first pair is the best")
+    yield Case(Call(_pieces("a b c"), _ranks(ab=4, bc=2)), "when the last pair is the best")
+    yield Case(Call(_pieces("a b c"), _ranks(ab=1, bc=0)), "when a rank is 0")
+    yield Case(Call(_pieces("b a a a"), _ranks(aa=3)), "when two pairs tie")
+    yield Case(Call(_pieces("a b c"), _ranks(ca=1)), "when no pair has a rank")
+    yield Case(Call(_pieces("a"), _ranks(aa=1)), "when there is only one piece")
+    yield Case(Call([], _ranks(aa=1)), "when there are no pieces")
+    yield Case(Call(_pieces("a b c d"), _ranks(cd=1, bcd=2, abcd=3)), "when merges build on merges")
+    yield Case(
+        Call(_pieces("a b a b"), _ranks(aba=1, ab=2)), "when a merge makes a better pair possible"
+    )
+    yield Case(Call(_pieces("a b"), _ranks(ab=50255)), "when a rank is large")
+    tokens = [bytes(random.choices(b"ab\xff", k=random.randint(2, 4))) for _ in range(40)]
+    ranks = Ranks({token: rank for rank, token in enumerate(dict.fromkeys(tokens))})
+    for _ in range(3):
+        word = [bytes([byte]) for byte in random.choices(b"ab\xff", k=12)]
+        yield Case(Call(word, ranks), "on a longer word")
+
+
+def merge_pair() -> Iterator[Case]:
+    yield Case(Call(_pieces("a b c d"), 1))
+    yield Case(Call(_pieces("a b c"), 0), "at the start")
+    yield Case(Call(_pieces("a bc d"), 1), "at the end")
+    yield Case(Call(_pieces("a b a b a b"), 2), "when the same pair occurs elsewhere too")
+    yield Case(Call(_pieces(" ".join(random.choices("abc", k=8))), random.randrange(7)))
+
+
+def input_embedding() -> Iterator[Case]:
+    build = Call(11, 7, 4)
+    yield Case(Call(tensor([[5, 0, 5]])), build=build)
+    yield Case(Call(randint(11, (2, 5))), "with a batch above 1", build)
+    yield Case(Call(randint(11, (3, 7))), "when T is the whole context length", build)
+    yield Case(Call(randint(11, (2, 1))), "with a single token", build)
+    yield Case(Call(randint(5, (2, 8))), "in training mode", Call(5, 9, 6), training=True)
+
+
+def sinusoidal_positions() -> Iterator[Case]:
+    yield Case(Call(3, 4), tolerance=1e-4)
+    yield Case(Call(random.randint(20, 40), 10), "on a larger table", tolerance=1e-4)
+    yield Case(Call(1, 2), "with a single position", tolerance=1e-4)
+
+
+def cosine_similarities() -> Iterator[Case]:
+    yield Case(Call(tensor([[3.0, 4.0], [0.0, 5.0], [-1.0, 0.0]]), tensor([2.0, 0.0])))
+    yield Case(Call(randn(7, 5) * (1 + 3 * torch.rand(7, 1)), randn(5)), tolerance=1e-4)
+
+
+def analogy() -> Iterator[Case]:
+    """Rows of very different lengths tell cosine from dot products and from distance."""
+    for k, when in [(3, ""), (None, "when k is left at its default"), (17, "when k is large")]:
+        while True:
+            table = randn(20, 6) * torch.exp(0.7 * randn(20, 1))
+            a, b, c = random.sample(range(20), 3)
+            similarities = gptref.cosine_similarities(table, table[b] - table[a] + table[c])
+            ordered, order = similarities.sort(descending=True)
+            if (-ordered.diff()).min() > 1e-3 and {b, c} <= set(order[:4].tolist()):
+                break
+        yield Case(Call(table, a, b, c, **({"k": k} if k else {})), when)
+
+
+def _merged_pieces(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    (pieces, ranks), result = trial.case.call.args, trial.actual.value
+    if b"".join(result) != b"".join(pieces):
+        yield finding(
+            "bytes-changed",
+            "Your pieces no longer spell the word. A merge joins two neighbours, at one index, "
+            "and removes nothing else.",
+        )
+    elif isinstance(ranks, dict) and gptref.best_pair(result, ranks) is not None:
+        yield finding("merging-stops-early", "You stop while some pair still has a rank.")
+    elif isinstance(ranks, dict):
+        yield finding(
+            "merge-order",
+            "You merge pairs in the wrong order. After each merge, take the lowest rank again.",
+        )
+
+
+EXERCISES = [
+    Exercise(gptref.best_pair, merging),
+    Exercise(gptref.merge_pair, merge_pair, invariants=_merged_pieces),
+    Exercise(gptref.bpe_merge, merging, invariants=_merged_pieces),
+    Exercise(
+        gptref.InputEmbedding,
+        input_embedding,
+        properties=ROWS_AND_POSITIONS,
+        parts_in_any_order=True,
+    ),
+    Exercise(gptref.sinusoidal_positions, sinusoidal_positions, any_precision=True),
+    Exercise(gptref.cosine_similarities, cosine_similarities),
+    Exercise(gptref.analogy, analogy, gradients=False),
+]
 
 BEST = "min(candidates)[1]"
 POSITIONS = "torch.arange(ids.shape[1], device=ids.device)"
 COSINE = "(table @ vector) / (table.norm(dim=-1) * vector.norm())"
 EXCLUDED = "[token for token in nearest if token not in (a, b, c)][:k]"
+# Later chapters have these too.
+SORTED_ASCENDING = Mistake(
+    "sorted-ascending",
+    "Your order is the wrong way round. By default torch sorts from smallest to largest.",
+)
+ZERO_IS_FALSE = Mistake(
+    "zero-is-false",
+    "A 0 is treated as if it were None: `if value:` is false for both. Test with `is None`.",
+)
 
 MISTAKES = [
     Mistake(
@@ -38,13 +181,10 @@ MISTAKES = [
         "When two pairs tie, you take the rightmost. The leftmost wins.",
         Edit("best_pair", BEST, "min(candidates, key=lambda c: (c[0], -c[1]))[1]"),
     ),
-    Mistake(
-        "zero-is-false",
-        "A 0 is treated as if it were None: `if value:` is false for both. Test with `is None`.",
+    ZERO_IS_FALSE.made_by(
         Edit("best_pair", "if pair in ranks", "if ranks.get(pair)"),
         Edit("bpe_merge", " is not None", ""),
         Edit("best_pair", BEST, f"({BEST} or None)"),
-        Edit("generate_greedy", "if next_id", "if eos_id and next_id"),
     ),
     Mistake(
         "pair-skipped",
@@ -244,10 +384,27 @@ MISTAKES = [
         "You take k ids and then drop a, b and c, which leaves too few. Drop them first.",
         Edit("analogy", "in nearest if", "in nearest[:k] if"),
     ),
-    Mistake(
-        "sorted-ascending",
-        "Your order is the wrong way round. By default torch sorts from smallest to largest.",
-        Edit("analogy top_p_filter", "descending=True", "descending=False"),
+    SORTED_ASCENDING.made_by(
+        Edit("analogy", "descending=True", "descending=False"),
         Edit("analogy", "][:k]", "][:k][::-1]"),
+    ),
+]
+
+MEANINGS = [
+    Meaning(
+        r"list index out of range",
+        "index-past-end",
+        "An index runs past the end of a list: n pieces have only n - 1 pairs.",
+        later_too=False,
+    ),
+    Meaning(
+        r"KeyError: [(b]",
+        "pair-without-rank",
+        "You look up a pair that is not in `ranks`. Most pairs have no rank: test first.",
+    ),
+    Meaning(
+        r"(?:min|max)\(\) (?:arg|iterable argument) is (?:an )?empty",
+        "no-pair-result",
+        "There is nothing to choose from here. That case needs an answer of its own.",
     ),
 ]

@@ -1,4 +1,4 @@
-"""A known mistake: a small edit to a reference answer, and what to tell someone who made it."""
+"""The forms in which a topic states its known mistakes, and what its exceptions mean."""
 
 from dataclasses import dataclass
 
@@ -37,3 +37,17 @@ class Mistake:
 
     def __init__(self, id: str, message: str, *edits: Edit) -> None:
         self.id, self.message, self.edits = id, message, edits
+
+    def made_by(self, *edits: Edit) -> "Mistake":
+        """The same cause and message, for a mistake that several chapters share."""
+        return Mistake(self.id, self.message, *edits)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    r"""What an exception means, if "ErrorName: message" has the pattern. \1 is its first group."""
+
+    pattern: str
+    cause: str | None
+    text: str
+    later_too: bool = True  # A topic's meaning also holds in the chapters after its own.

@@ -1,10 +1,108 @@
-"""Known mistakes in chapter 15."""
+"""Chapter 15: the modern decoder."""
 
-from gptcheck.diagnosis.mistake import Edit, Mistake
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 
-GQA, ROTATE = "GroupedQueryAttention", "rotate_pairs"
+from torch import Tensor, nn, randint, randn, tensor
+
+import gptref
+from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
+from gptcheck.judging.exercise import (
+    CAUSAL,
+    ROWS_AND_POSITIONS,
+    Call,
+    Case,
+    Exercise,
+)
+from gptcheck.topics.ch02_layernorm import READY_MADE_NORMS, layer_norm_module
+from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
+from gptref import ModernConfig
+
+SMALL = ModernConfig(
+    vocab_size=17,
+    context_length=7,
+    d_model=24,
+    n_heads=6,
+    n_kv_heads=2,
+    n_layers=2,
+    d_hidden=20,
+    rotary_base=50.0,
+)
+
+
+def swiglu() -> Iterator[Case]:
+    build = Call(5, 7)
+    yield Case(Call(2 * randn(2, 3, 5)), build=build)
+    yield Case(Call(2 * randn(5)), "on a single vector", build)
+    yield Case(Call(randn(3, 6)), "at other widths", Call(d_model=6, d_hidden=4), training=True)
+
+
+def rotary_angles() -> Iterator[Case]:
+    yield Case(Call(3, 4, 100.0))
+    yield Case(Call(5, 6, 10000.0), "with another base")
+    yield Case(Call(7, 16, 30.0), "with a wider head")
+
+
+def rotate_pairs() -> Iterator[Case]:
+    yield Case(Call(tensor([[1.0, 2.0, 3.0, 4.0]]), tensor([[math.pi / 2, 0.5]])))
+    yield Case(Call(randn(5, 6), randn(5, 3)), "with several tokens")
+    yield Case(Call(randn(2, 3, 5, 8), randn(5, 4)), "with axes for the batch and the heads")
+
+
+def share_heads() -> Iterator[Case]:
+    yield Case(Call(tensor([1.0, 2.0]).view(1, 2, 1, 1), 6))
+    yield Case(Call(randn(2, 3, 5, 4), 6), "with a batch above 1")
+    yield Case(Call(randn(2, 1, 5, 4), 3), "when G is 1")
+    yield Case(Call(randn(2, 3, 5, 4), 3), "when G equals H")
+
+
+def _under_each_setting(inputs: Tensor, tolerance: float) -> Iterator[Case]:
+    def case(x: Tensor, when: str, build: Call, gradients: bool = False) -> Case:
+        return Case(Call(x), when, build, gradients=gradients, tolerance=tolerance)
+
+    plain = Call(SMALL)
+    yield case(inputs[:1, :5], "", plain)
+    yield case(inputs, "with a batch above 1, and the whole context", plain, gradients=True)
+    yield case(inputs[:, :1], "with a single token", plain)
+    other = replace(SMALL, n_heads=3, n_kv_heads=1, n_layers=1, rotary_base=7.0, eps=0.5)
+    yield case(inputs, "with other sizes, base and eps", Call(other))
+
+
+def on_a_stream() -> Iterator[Case]:
+    return _under_each_setting(1.5 * randn(3, 7, 24) + 0.5, tolerance=2e-5)
+
+
+def on_ids() -> Iterator[Case]:
+    return _under_each_setting(randint(17, (3, 7)), tolerance=5e-5)
+
+
+EXERCISES = [
+    Exercise(
+        gptref.RMSNorm,
+        layer_norm_module,
+        READY_MADE_NORMS,
+        ready_made=nn.RMSNorm,
+        properties=ROWS_AND_POSITIONS,
+    ),
+    Exercise(gptref.SwiGLU, swiglu, properties=ROWS_AND_POSITIONS, parts_in_any_order=True),
+    Exercise(gptref.rotary_angles, rotary_angles),
+    Exercise(gptref.rotate_pairs, rotate_pairs),
+    Exercise(gptref.share_heads, share_heads),
+    Exercise(
+        gptref.GroupedQueryAttention,
+        on_a_stream,
+        READY_MADE_ATTENTION,
+        properties=CAUSAL,
+        parts_in_any_order=True,
+    ),
+    Exercise(gptref.ModernBlock, on_a_stream, properties=CAUSAL),
+    Exercise(gptref.ModernGPT, on_ids, properties=CAUSAL),
+]
+
 ROOT = "torch.sqrt(row_means(x**2) + self.eps)"
 GATED = "F.silu(self.gate(x)) * self.expand(x)"
+GQA, ROTATE = "GroupedQueryAttention", "rotate_pairs"
 HALVES, NEIGHBOURS = "x.chunk(2, dim=-1)", "x[..., 0::2], x[..., 1::2]"
 TURNED = "first * cos - second * sin, first * sin + second * cos"
 WOVEN = (f"torch.cat([{TURNED}], dim=-1)", f"torch.stack([{TURNED}], dim=-1).flatten(-2)")
@@ -173,5 +271,13 @@ MISTAKES = [
         "mask-discarded",
         "Tokens see the future. Give `attention` a causal mask.",
         Edit(GQA, ", causal_mask(length).to(x.device)", ""),
+    ),
+]
+
+MEANINGS = [
+    Meaning(
+        r"'ModernConfig' object has no attribute '(?:dropout|qkv_bias)'",
+        "old-parts",
+        "You use a part of GPT-2, or one of its settings. Build from this chapter's own parts.",
     ),
 ]

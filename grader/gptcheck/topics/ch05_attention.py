@@ -1,20 +1,182 @@
-"""Known mistakes in chapters 05 and 06."""
+"""Chapter 05: attention."""
 
-from gptcheck.diagnosis.mistake import Edit, Mistake
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, randn, tensor
+
+import gptref
+from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
+from gptcheck.judging.comparing import difference
+from gptcheck.judging.exercise import (
+    ROWS,
+    Call,
+    Case,
+    Exercise,
+)
+from gptcheck.judging.findings import Finding, finding
+from gptcheck.judging.trials import Trial
+
+READY_MADE_SOFTMAX = frozenset({"softmax", "log_softmax", "softmin", "safe_softmax"})
+
+READY_MADE_ATTENTION = frozenset(
+    {
+        "scaled_dot_product_attention",
+        "scaled_dot_product_attention_math",
+        "scaled_dot_product_flash_attention_for_cpu",
+        "multi_head_attention_forward",
+        "native_multi_head_attention",
+    }
+)
+
+
+def softmax() -> Iterator[Case]:
+    def extreme(scores: list, when: str, dim: int = -1) -> Case:
+        # Going through logsumexp is right, and rounds at the size of the scores.
+        return Case(Call(tensor(scores), dim), when, gradients=False, tolerance=5e-4)
+
+    yield Case(Call(tensor([1.0, 2.0, 4.0])))
+    yield Case(Call(2 * randn(2, 3)), "on a matrix")
+    yield Case(Call(2 * randn(2, 3, 5)), "with three axes")
+    yield Case(Call(2 * randn(2, 3), dim=0), "when dim is 0")
+    yield Case(Call(2 * randn(2, 3, 5), dim=1), "when dim is a middle axis")
+    yield extreme([1000.0, 1001.0, 999.0], "on large scores")
+    yield extreme([-1000.0, -1001.0, -999.0], "on very negative scores")
+    yield extreme([0.0, -math.inf, 1.0], "when a score is -inf")
+    yield extreme([-500.0, 0.0, 500.0], "on scores that are far apart")
+    yield extreme([[500.0, 501.0], [-500.0, -502.0]], "when rows differ greatly in size")
+    yield extreme([[500.0, -500.0], [502.0, -501.0]], "on large scores when dim is 0", dim=0)
+
+
+def attend_one() -> Iterator[Case]:
+    keys, values = tensor([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]]), tensor([[10.0], [20.0], [40.0]])
+    yield Case(Call(tensor([2.0, 1.0]), keys, values))
+    yield Case(Call(randn(4), randn(3, 4), randn(3, 5)), "when dk and dv differ")
+    yield Case(Call(randn(7), randn(5, 7), randn(5, 3)))
+
+
+def attention_scores() -> Iterator[Case]:
+    yield Case(Call(tensor([[1.0, 2.0]]), tensor([[1.0, 0.0], [0.0, 1.0], [3.0, 4.0]])))
+    yield Case(Call(randn(3, 5), randn(4, 5)))
+    yield Case(Call(randn(2, 3, 7), randn(2, 4, 7)), "with a batch axis")
+    yield Case(Call(randn(2, 6, 3, 5), randn(2, 6, 4, 5)), "with two leading axes")
+
+
+def random_mask(*shape: int) -> Tensor:
+    """A random mask with a True and a False in every row."""
+    return torch.rand(shape).argsort(dim=-1) < torch.randint(1, shape[-1], (*shape[:-1], 1))
+
+
+def attention() -> Iterator[Case]:
+    def qkv(*leading: int) -> tuple[Tensor, Tensor, Tensor]:
+        return randn(*leading, 3, 5), randn(*leading, 4, 5), randn(*leading, 4, 7)
+
+    q, k = tensor([[2.0, 1.0], [0.0, 1.0]]), tensor([[1.0, 0.0], [1.0, 2.0]])
+    v = tensor([[10.0], [20.0]])
+    yield Case(Call(q, k, v))
+    yield Case(Call(q, k, v, tensor([[True, False], [True, True]])), "with a mask")
+    yield Case(Call(*qkv()), "when Tq, Tk, dk and dv all differ")
+    yield Case(Call(*qkv(2)), "with a batch axis")
+    yield Case(Call(*qkv(2), mask=random_mask(3, 4)), "with one mask for a whole batch")
+    yield Case(Call(*qkv(2, 6), random_mask(2, 1, 1, 4)), "with a mask that broadcasts over heads")
+    yield Case(
+        Call(tensor([[1000.0]]), tensor([[-1000.0], [1000.0]]), v, tensor([[True, False]])),
+        "when the allowed scores are very negative",
+        gradients=False,
+        forgive_nan=True,
+    )
+
+
+def self_attention() -> Iterator[Case]:
+    build = Call(7, 5)
+    yield Case(Call(randn(1, 3, 7)), build=build)
+    yield Case(Call(randn(2, 4, 7)), "with a batch above 1", build)
+    yield Case(Call(randn(2, 1, 7)), "with a single token", build)
+    yield Case(Call(randn(2, 4, 3)), "in training mode", Call(3, 6), training=True)
+
+
+# No mistake, but it changes what some mistakes lead to: a row with no key left is not NaN.
+FINITE_MASK = Edit("attention", "-math.inf", "-1e9")
+
+
+def sums_to_one(weights: Tensor) -> bool:
+    return bool(((weights.sum(dim=-1) - 1).abs() < 1e-4).all())
+
+
+def _attention(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    weights, wanted = trial.actual.value[1], trial.expected.value[1]
+    if not isinstance(weights, Tensor) or weights.shape != wanted.shape or weights.isnan().any():
+        return
+    if not difference(weights, wanted, 1e-4):
+        yield finding(
+            "values-not-averaged",
+            "Your weights are right, so the fault is in how they multiply the values.",
+        )
+    elif (weights[wanted == 0] > 1e-6).any():
+        yield finding("mask-leaks", "A key that the mask forbids gets some weight.")
+    elif (wanted[weights == 0] > 1e-3).any():
+        yield finding(
+            "mask-too-wide",
+            "A key that is allowed gets no weight. Only the mask decides, not a score's value.",
+        )
+    elif not sums_to_one(weights):
+        yield finding("weights-not-normalised", "A query's weights do not sum to 1.")
+
+
+def _self_attention(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    if not difference(trial.actual.value, trial.reference.value(trial.case.call.args[0]), 1e-4):
+        yield finding(
+            "own-value-only",
+            "Each token gets just its own value. The weights must multiply every token's value.",
+        )
+
+
+EXERCISES = [
+    Exercise(gptref.softmax, softmax, READY_MADE_SOFTMAX),
+    Exercise(gptref.attend_one, attend_one, READY_MADE_ATTENTION),
+    Exercise(gptref.attention_scores, attention_scores),
+    Exercise(
+        gptref.attention,
+        attention,
+        READY_MADE_ATTENTION,
+        results=("output", "weights"),
+        invariants=_attention,
+        styles=(FINITE_MASK,),
+    ),
+    Exercise(
+        gptref.SelfAttention,
+        self_attention,
+        READY_MADE_ATTENTION,
+        properties=ROWS,
+        invariants=_self_attention,
+        parts_in_any_order=True,
+    ),
+]
 
 MAXIMUM = "x.amax(dim=dim, keepdim=True)"
 TOTAL = "exponentials.sum(dim=dim, keepdim=True)"
 ROOT = " / math.sqrt(q.shape[-1])"
 ROOT_OF_ONE = " / math.sqrt(len(query))"
-FILL = "scores.masked_fill(~mask, -math.inf)"
 WEIGHTS = "weights = softmax(scores, dim=-1)"
-SPLIT = "x.reshape(batch, length, n_heads, d_model // n_heads).transpose(1, 2)"
-DROP = "self.dropout(weights)"
-ATTEND = "attention(q, k, v, mask)"
-MHA = "MultiHeadAttention"
-
-# No mistake, but it changes what some mistakes lead to: a row with no key left is not NaN.
-FINITE_MASK = Mistake("", "", Edit("attention", "-math.inf", "-1e9"))
+FILL = "scores.masked_fill(~mask, -math.inf)"
+# Later chapters have these too.
+SCALE_BY_MODEL_WIDTH = Mistake(
+    "scale-by-model-width",
+    "The scores are divided by the root of the model's width. Use dk, the width of one head.",
+)
+MASK_INVERTED = Mistake(
+    "mask-inverted",
+    'The mask is the wrong way round. True means "may attend", so it is the False places '
+    "that are shut out: in a causal mask, the later tokens.",
+)
+VALUES_NOT_AVERAGED = Mistake(
+    "values-not-averaged",
+    "The output is not the sum of the values, each multiplied by its key's weight.",
+)
+KEY_VALUE_SWAPPED = Mistake(
+    "key-value-swapped", "Keys and values have changed places. The order is q, k, v."
+)
 
 MISTAKES = [
     Mistake(
@@ -81,15 +243,12 @@ MISTAKES = [
         Edit("attention_scores", ROOT, ""),
         Edit("attend_one", ROOT_OF_ONE, ""),
     ),
-    Mistake(
-        "scale-by-model-width",
-        "The scores are divided by the root of the model's width. Use dk, the width of one head.",
-        Edit(MHA, "attention(q,", "attention(q / self.n_heads**0.5,"),
+    SCALE_BY_MODEL_WIDTH.made_by(
         Edit(
             "SelfAttention",
             "self.query(x)",
             "self.query(x) * (self.query.out_features / x.shape[-1]) ** 0.5",
-        ),
+        )
     ),
     Mistake(
         "scale-without-root",
@@ -151,25 +310,7 @@ MISTAKES = [
         "Each key gets the same weight, whatever its score. Softmax needs all the scores at once.",
         Edit("attend_one", "softmax(scores)", "torch.ones_like(scores)"),
     ),
-    Mistake(
-        "mask-inverted",
-        'The mask is the wrong way round. True means "may attend", so it is the False places '
-        "that are shut out: in a causal mask, the later tokens.",
-        Edit("attention", "~mask", "mask"),
-        Edit("causal_mask", "tril()", "triu(1)"),
-    ),
-    Mistake(
-        "mask-transposed",
-        "Your triangle is on the wrong side, so tokens see the future and not the past. A row is "
-        "a query, and row 0 may see only key 0.",
-        Edit("causal_mask", "tril()", "triu()"),
-    ),
-    Mistake(
-        "mask-diagonal",
-        "The edge of your triangle is off by one. A token sees itself, but not the next token.",
-        Edit("causal_mask", "tril()", "tril(-1)"),
-        Edit("causal_mask", "tril()", "tril(1)"),
-    ),
+    MASK_INVERTED.made_by(Edit("attention", "~mask", "mask")),
     Mistake(
         "mask-discarded",
         "The mask has no effect. Is it used at all, and do you keep what `masked_fill` returns? "
@@ -237,9 +378,7 @@ MISTAKES = [
         "You divide the weighted sum by the number of keys. The weights already sum to 1.",
         Edit("attend_one", "return output", "return output / len(values)"),
     ),
-    Mistake(
-        "values-not-averaged",
-        "The output is not the sum of the values, each multiplied by its key's weight.",
+    VALUES_NOT_AVERAGED.made_by(
         Edit("attention", "weights @ v", "weights @ k"),
         Edit("attention", "weights @ v", "weights.mT @ v"),
         Edit("attention", "weights @ v", "weights * v"),
@@ -247,8 +386,6 @@ MISTAKES = [
         Edit("attend_one", "return output", "return weights @ keys"),
         Edit("attend_one", "return output", "return weights[:, None] * values"),
         Edit("attend_one", "return output", "return values[weights.argmax()]"),
-        Edit(MHA, ") @ v", ") @ k"),
-        Edit(MHA, ") @ v", ").mT @ v"),
     ),
     Mistake(
         "query-key-swapped",
@@ -256,11 +393,8 @@ MISTAKES = [
         Edit("attention_scores", "(q, k) /", "(k, q) /"),
         Edit("SelfAttention", "self.query(x), self.key(x)", "self.key(x), self.query(x)"),
     ),
-    Mistake(
-        "key-value-swapped",
-        "Keys and values have changed places. The order is q, k, v.",
-        Edit("SelfAttention", "self.key(x), self.value(x)", "self.value(x), self.key(x)"),
-        Edit(MHA, ATTEND, "attention(q, v, k, mask)", ") @ v", ") @ k"),
+    KEY_VALUE_SWAPPED.made_by(
+        Edit("SelfAttention", "self.key(x), self.value(x)", "self.value(x), self.key(x)")
     ),
     Mistake(
         "unwanted-mask",
@@ -269,85 +403,18 @@ MISTAKES = [
             "SelfAttention", "value(x))", "value(x), torch.ones(x.shape[1], x.shape[1]).tril() > 0)"
         ),
     ),
-    Mistake(
-        "split-without-transpose",
-        "Heads are split by reshaping straight to (B, H, T, D/H), which mixes up the tokens. "
-        "Cut the feature axis first, and then swap axes.",
-        Edit("split_heads", SPLIT, "x.reshape(batch, n_heads, length, -1)"),
+]
+
+MEANINGS = [
+    Meaning(
+        r"'tuple' object has no|not tuple|'tuple' and|and 'tuple'|concatenate tuple",
+        "tuple-as-tensor",
+        "A tuple is used as if it were a tensor. `attention`, for one, returns a pair: unpack it.",
     ),
-    Mistake(
-        "split-axes-order",
-        "The features are cut into heads, but the axes do not end up as (B, H, T, D/H).",
-        Edit("split_heads", ".transpose(1, 2)", ""),
-        Edit("split_heads", "transpose(1, 2)", "transpose(2, 3)"),
-        Edit("split_heads", "transpose(1, 2)", "permute(2, 0, 1, 3)"),
-        Edit("split_heads", "transpose(1, 2)", "permute(0, 3, 1, 2)"),
-        Edit(
-            MHA,
-            "        mask = causal_mask(x.shape[1])",
-            "        q, k, v = (t.transpose(1, 2) for t in (q, k, v))\n"
-            "        mask = causal_mask(self.n_heads)",
-            "merge_heads(heads)",
-            "heads.reshape(x.shape)",
-        ),
-    ),
-    Mistake(
-        "heads-interleaved",
-        "Your heads take every H-th feature. A head is a run of consecutive features.",
-        Edit("split_heads", SPLIT, "x.reshape(batch, length, -1, n_heads).permute(0, 3, 1, 2)"),
-        Edit("merge_heads", "transpose(1, 2)", "permute(0, 2, 3, 1)"),
-    ),
-    Mistake(
-        "merge-without-transpose",
-        "Heads are merged by reshaping straight to (B, T, D), which mixes up the tokens. Bring "
-        "the token axis back in front of the heads first.",
-        Edit("merge_heads", "x.transpose(1, 2)", "x"),
-        Edit("merge_heads", "transpose(1, 2)", "transpose(2, 3)"),
-        Edit("merge_heads", "transpose(1, 2)", "transpose(0, 1)"),
-    ),
-    Mistake(
-        "heads-not-joined",
-        "The heads are not laid side by side along the feature axis.",
-        Edit("merge_heads", ".reshape(batch, length, n_heads * d_head)", ""),
-        Edit("merge_heads", ".reshape(batch, length, n_heads * d_head)", ".mean(2)"),
-        Edit("merge_heads", ".reshape(batch, length, n_heads * d_head)", ".sum(2)"),
-    ),
-    Mistake(
-        "heads-not-split",
-        "You run one wide head. Split the queries, keys and values, so that each head has its "
-        "own softmax.",
-        Edit(MHA, "(x), self.n_heads)", "(x), 1)"),
-    ),
-    Mistake(
-        "dropout-in-eval",
-        "Dropout stays on in eval mode. `F.dropout` must be told the mode, and an `nn.Dropout` "
-        "follows it only if it is made in `__init__`.",
-        Edit(MHA, DROP, "nn.functional.dropout(weights, self.dropout.p)"),
-    ),
-    Mistake(
-        "dropout-missing",
-        "In training mode, no dropout reaches the weights that multiply the values. The output "
-        "that `attention` returns was made without it.",
-        Edit(MHA, DROP, "weights"),
-    ),
-    Mistake(
-        "dropout-misplaced",
-        "Dropout is in the wrong place. It acts once, on the attention weights, after the softmax "
-        "and before they multiply the values.",
-        Edit(MHA, f"{DROP} @ v", "self.dropout(weights @ v)"),
-        Edit(MHA, f"{DROP} @ v", "weights @ self.dropout(v)"),
-        Edit(
-            MHA,
-            DROP,
-            "weights",
-            "self.out(merge_heads(heads))",
-            "self.dropout(self.out(merge_heads(heads)))",
-        ),
-        Edit(MHA, "self.out(merge_heads(heads))", "self.dropout(self.out(merge_heads(heads)))"),
-        Edit(
-            MHA,
-            DROP,
-            "self.dropout(q @ k.mT / q.shape[-1] ** 0.5).masked_fill(~mask, -1e9).softmax(-1)",
-        ),
+    Meaning(
+        r"not enough values to unpack \(expected 2, got 1\)",
+        "single-result-unpacked",
+        "You unpack a pair from something that is not one. `attention` returns a pair, but "
+        "`attend_heads` and the layers return a single tensor.",
     ),
 ]

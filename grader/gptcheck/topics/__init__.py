@@ -1,0 +1,48 @@
+"""What is known about the exercises: a file for each chapter, found by listing this folder.
+
+chNN_name.py belongs to the chapter NN_name. It defines EXERCISES, in the order in which they are
+taught, MISTAKES, and perhaps MEANINGS. Of two mistakes with the same results, the earlier is named.
+"""
+
+import pkgutil
+from dataclasses import replace
+from importlib import import_module
+
+from gptcheck.diagnosis.knowledge import Meaning, Mistake
+from gptcheck.judging.exercise import Exercise
+from gptref import CourseError
+
+EXERCISES: dict[str, Exercise] = {}
+MISTAKES: list[Mistake] = []
+CHAPTERS: list[str] = []
+
+
+def _gather() -> None:
+    inherited: tuple[Meaning, ...] = ()
+    for name in sorted(module.name for module in pkgutil.iter_modules(__path__)):
+        topic, chapter = import_module(f"{__name__}.{name}"), name.removeprefix("ch")
+        meanings = (*getattr(topic, "MEANINGS", ()), *inherited)
+        inherited = tuple(meaning for meaning in meanings if meaning.later_too)
+        for exercise in topic.EXERCISES:
+            EXERCISES[exercise.name] = replace(exercise, chapter=chapter, meanings=meanings)
+        MISTAKES.extend(topic.MISTAKES)
+        CHAPTERS.append(chapter)
+
+
+_gather()
+
+
+def find_exercise(name: str) -> Exercise:
+    """The exercise of this name."""
+    if not isinstance(name, str) or name not in EXERCISES:
+        raise CourseError(
+            f"There is no exercise {name!r}. Give its name first, in quotes, "
+            'as in check("LayerNorm", LayerNorm).'
+        )
+    return EXERCISES[name]
+
+
+def exercises_before(name: str) -> list[str]:
+    """The names of the exercises that an answer to this one may build on."""
+    names = list(EXERCISES)
+    return names[: names.index(name)]

@@ -1,0 +1,102 @@
+"""Chapter 04: shortcuts."""
+
+from collections.abc import Iterator
+
+from torch import nn, randn, tensor
+
+import gptref
+from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
+from gptcheck.judging.calling import randomise
+from gptcheck.judging.exercise import Call, Case, Exercise
+
+
+def _bent_layer(width: int) -> nn.Module:
+    layer = nn.Sequential(nn.Linear(width, width), nn.Tanh())
+    randomise(layer)
+    return layer
+
+
+def residual() -> Iterator[Case]:
+    yield Case(Call(tensor([-1.0, 0.5, 2.0])), build=Call(nn.Tanh()))
+    yield Case(Call(randn(2, 3, 5)), "around a layer with weights", Call(_bent_layer(5)))
+    yield Case(Call(randn(4, 6)), "in training mode", Call(_bent_layer(6)), training=True)
+
+
+def norm_and_layer() -> Iterator[Case]:
+    yield Case(Call(tensor([1.0, 2.0, 6.0]), gptref.LayerNorm(3), nn.Tanh()))
+    norm = gptref.LayerNorm(7)
+    randomise(norm)
+    yield Case(Call(2 * randn(2, 3, 7) + 1, norm, _bent_layer(7)), "when both have weights")
+
+
+EXERCISES = [
+    Exercise(gptref.Residual, residual),
+    Exercise(gptref.pre_norm, norm_and_layer),
+    Exercise(gptref.post_norm, norm_and_layer),
+]
+
+PRE, POST = "x + layer(norm(x))", "norm(x + layer(x))"
+
+MISTAKES = [
+    Mistake(
+        "shortcut-missing",
+        "The input is never added to what the layer makes of it, so there is no shortcut.",
+        Edit("Residual", "x + self.layer(x)", "self.layer(x)"),
+        Edit("pre_norm", PRE, "layer(norm(x))"),
+        Edit("post_norm", POST, "norm(layer(x))"),
+    ),
+    Mistake(
+        "shortcut-overwritten",
+        "The shortcut carries the layer's result and not its input. Was `x` overwritten too soon?",
+        Edit("Residual", "x + self.layer(x)", "2 * self.layer(x)"),
+        Edit("Residual", "x + self.layer(x)", "self.layer(x) + self.layer(self.layer(x))"),
+        Edit("pre_norm", PRE, "2 * layer(norm(x))"),
+        Edit("post_norm", POST, "norm(2 * layer(x))"),
+    ),
+    Mistake(
+        "shortcut-not-a-sum",
+        "A shortcut is a plain sum of the input and the layer's result, after the layer.",
+        Edit("Residual", "x + self.layer(x)", "x * self.layer(x)"),
+        Edit("Residual", "x + self.layer(x)", "(x + self.layer(x)) / 2"),
+        Edit("Residual", "x + self.layer(x)", "self.layer(x + x)"),
+    ),
+    Mistake(
+        "shortcut-after-norm",
+        "Your shortcut carries the normalised x. It must leave before the norm, with x itself.",
+        Edit("pre_norm", PRE, "norm(x) + layer(norm(x))"),
+    ),
+    Mistake(
+        "norm-order",
+        "Pre-norm and post-norm are confused. Pre-norm normalises only the layer's input, and "
+        "post-norm only the sum.",
+        Edit("pre_norm", PRE, POST),
+        Edit("post_norm", POST, PRE),
+        Edit("pre_norm", PRE, f"norm({PRE})"),
+        Edit("post_norm", POST, f"norm({PRE})"),
+    ),
+    Mistake(
+        "norm-misplaced",
+        "The norm is in the wrong place. Follow the diagram, and see exactly what enters it.",
+        *(
+            Edit(name, right, wrong)
+            for name, right in [("pre_norm", PRE), ("post_norm", POST)]
+            for wrong in ["x + norm(layer(x))", "norm(x) + layer(x)", "norm(x) + norm(layer(x))"]
+        ),
+        Edit("post_norm", POST, "norm(x) + layer(norm(x))"),
+    ),
+    Mistake(
+        "norm-missing",
+        "`norm` is never applied.",
+        Edit("pre_norm", PRE, "x + layer(x)"),
+        Edit("post_norm", POST, "x + layer(x)"),
+    ),
+]
+
+MEANINGS = [
+    Meaning(
+        r"'Tensor' object is not callable",
+        "result-for-function",
+        "A tensor is called as if it were a function. `pre_norm` and `post_norm` take the layer "
+        "itself, or a lambda, and not its result. And `.shape` takes square brackets.",
+    ),
+]

@@ -1,0 +1,185 @@
+"""Chapter 14: the encoder-decoder."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn, randint
+
+import gptref
+from gptcheck.diagnosis.knowledge import Edit, Mistake
+from gptcheck.judging.exercise import CAUSAL, ROWS, ROWS_AND_POSITIONS, Call, Case, Exercise
+from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
+from gptcheck.topics.ch09_generation import VOCABULARY, ToyModel
+from gptcheck.topics.ch13_encoder import (
+    ACTIVATION_WRONG,
+    BLOCKS_NOT_CHAINED,
+    EPS_NOT_PASSED,
+    EXTRA_SHORTCUT,
+    MASK_DISCARDED,
+    NORM_REUSED,
+    PADDED,
+    RETURNS_PROBABILITIES,
+    UNWANTED_MASK,
+    block_cases,
+    model_cases,
+    padded_ids,
+    stream_of,
+    with_masks,
+)
+
+
+def cross_attention() -> Iterator[Case]:
+    yield from with_masks(Call(12, 3), stream_of(5), stream_of(6))
+    yield Case(Call(stream_of(6), stream_of(6), PADDED), "when T equals S", Call(12, 4))
+
+
+def decoder_block() -> Iterator[Case]:
+    return block_cases([stream_of(5), stream_of(6)])
+
+
+def sinusoidal_embedding() -> Iterator[Case]:
+    build = Call(17, 6)
+    yield Case(Call(randint(17, (1, 2))), build=build)
+    yield Case(Call(randint(17, (3, 5))), "with a batch above 1", build)
+    longest = Call(randint(17, (1, 1024)))
+    yield Case(longest, "with 1024 tokens", Call(17, 4), gradients=False, tolerance=3e-4)
+
+
+def translator() -> Iterator[Case]:
+    return model_cases(padded_ids(), randint(1, 17, (2, 3)))
+
+
+class ToyTranslator(ToyModel):
+    """Its choice depends on the source, and on every token of the target so far."""
+
+    def forward(self, source: Tensor, target: Tensor) -> Tensor:  # type: ignore[override]
+        if len(source) != len(target):
+            raise ValueError("the model takes a row of the target for each row of the source")
+        weighted = (source * torch.arange(1, source.shape[1] + 1)).sum(dim=1, keepdim=True)
+        return super().forward(target + weighted)
+
+
+def translate() -> Iterator[Case]:
+    model = ToyTranslator(99)
+    yield Case(Call(model, randint(1, VOCABULARY, (1, 3)), 2, 7))
+    yield Case(Call(model, randint(1, VOCABULARY, (3, 4)), 5, 6), "with a batch above 1")
+    yield Case(Call(model, randint(1, VOCABULARY, (2, 4)), 1, 1), "when length is 1")
+
+
+EXERCISES = [
+    Exercise(
+        gptref.CrossAttention,
+        cross_attention,
+        READY_MADE_ATTENTION,
+        properties=ROWS_AND_POSITIONS,
+        parts_in_any_order=True,
+    ),
+    Exercise(
+        gptref.DecoderBlock, decoder_block, ready_made=nn.TransformerDecoderLayer, properties=CAUSAL
+    ),
+    Exercise(gptref.SinusoidalEmbedding, sinusoidal_embedding, properties=ROWS),
+    Exercise(gptref.Translator, translator, properties=ROWS, parts_in_any_order=True),
+    Exercise(gptref.translate, translate, gradients=False),
+]
+
+CROSS = "CrossAttention"
+DECODER = "DecoderBlock"
+ALL_TRUE = "mask | True"
+TRIANGLE = "x.new_ones(x.shape[1], mask.shape[-1]).tril().bool()"
+SINUSOIDS = "sinusoidal_positions(ids.shape[1], vectors.shape[-1]).to(ids.device)"
+
+MISTAKES = [
+    MASK_DISCARDED.made_by(
+        Edit(CROSS, "n_heads, mask)", "n_heads, None)"),
+        Edit(DECODER, "(h, memory, mask)", f"(h, memory, {ALL_TRUE})"),
+        Edit("Translator", "block(memory, mask)", f"block(memory, {ALL_TRUE})"),
+        Edit("Translator", "(x, memory, mask)", f"(x, memory, {ALL_TRUE})"),
+        Edit("Translator", "padding_mask(source)", "padding_mask(source) | True"),
+    ),
+    UNWANTED_MASK.made_by(
+        Edit(CROSS, "n_heads, mask)", f"n_heads, mask & {TRIANGLE})"),
+        Edit(CROSS, "n_heads, mask)", f"n_heads, {TRIANGLE})"),
+    ),
+    Mistake(
+        "mask-from-target",
+        "The padding mask is made from the target. It hides the source's padding.",
+        Edit("Translator", "(x, memory, mask)", "(x, memory, padding_mask(target))"),
+    ),
+    Mistake(
+        "cross-attention-sources",
+        "Queries, keys or values come from the wrong text. The reader, x, asks the queries. The "
+        "memory offers both the keys and the values.",
+        Edit(CROSS, "self.query(x)", "self.query(memory)"),
+        Edit(CROSS, "self.key(memory)", "self.key(x)"),
+        Edit(CROSS, "self.value(memory)", "self.value(x)"),
+        Edit(CROSS, "(memory)", "(x)"),
+        Edit(CROSS, "(memory)", "(x)", "query(x)", "query(memory)"),
+        Edit(DECODER, "(h, memory, mask)", "(memory, h, mask)"),
+    ),
+    ACTIVATION_WRONG.made_by(
+        *(
+            Edit(f"{DECODER} Translator", ", relu)", f", {name})")
+            for name in ("nn.GELU()", "nn.GELU('tanh')")
+        )
+    ),
+    NORM_REUSED.made_by(
+        Edit(DECODER, "x, self.norm2", "x, self.norm1"),
+        Edit(DECODER, "x, self.norm3", "x, self.norm2"),
+    ),
+    EPS_NOT_PASSED.made_by(Edit(DECODER, ", config.eps", "")),
+    Mistake(
+        "sinusoids-misused",
+        "The result is the plain sum of the token's vector and its position's sinusoids, with "
+        "neither scaled nor left out.",
+        Edit("SinusoidalEmbedding", f" + {SINUSOIDS}", ""),
+        Edit("SinusoidalEmbedding", "vectors + ", "vectors * "),
+        Edit("SinusoidalEmbedding", "vectors + ", "vectors * vectors.shape[-1] ** 0.5 + "),
+    ),
+    Mistake(
+        "memory-not-encoded",
+        "The decoder does not read the encoder's final output. Every decoder block gets that one.",
+        Edit("Translator", "(x, memory, mask)", "(x, self.embedding(source), mask)"),
+    ),
+    RETURNS_PROBABILITIES.made_by(Edit("Translator", "self.head(x)", "self.head(x).softmax(-1)")),
+    Mistake(
+        "start-token-kept",
+        "Your result begins with `start_id`. It holds only the tokens that the model wrote.",
+        Edit("translate", "target[:, 1:]", "target"),
+        Edit("translate", "target[:, 1:]", "target[:, :-1]"),
+    ),
+    Mistake(
+        "window-wrong",
+        "The decoder is fed only the newest token. It has no cache, and needs the whole target.",
+        Edit("translate", "model(source, target)[", "model(source, target[:, -1:])["),
+    ),
+    Mistake(
+        "wrong-position",
+        "You choose from the logits of the wrong position. The last one predicts what comes next.",
+        Edit("translate", "target)[:, -1]", "target)[:, 0]"),
+    ),
+    Mistake(
+        "token-count",
+        "You write the wrong number of tokens. `length` does not count the start token.",
+        Edit("translate", "range(length)", "range(length - 1)"),
+        Edit("translate", "range(length)", "range(length + 1)"),
+    ),
+    BLOCKS_NOT_CHAINED.made_by(
+        Edit("Translator", "block(memory, mask)", "block(self.embedding(source), mask)"),
+        Edit("Translator", "block(x, memory", "block(self.embedding(target), memory"),
+    ),
+    EXTRA_SHORTCUT.made_by(Edit(DECODER, "post_norm(x", "x + post_norm(x")),
+    Mistake(
+        "batch-for-length",
+        "You make as many positions as there are texts. `len(ids)` is B, and T is axis 1.",
+        Edit("SinusoidalEmbedding", "ids.shape[1]", "len(ids)"),
+    ),
+    Mistake(
+        "unwanted-dropout",
+        "Your attention has dropout. This block has none, whatever the config says.",
+        Edit(
+            DECODER,
+            "MultiHeadAttention(config.d_model, config.n_heads",
+            "MultiHeadAttention(config.d_model, config.n_heads, config.dropout",
+        ),
+    ),
+]
