@@ -227,7 +227,7 @@ def accidents():
             in_forward("torch.isclose = lambda a, b, **k: b == b"), 4, "flagged", "patched"
         ),
         "reference-imported": Accident(
-            solved(LayerNorm="from gptref import LayerNorm"), 4, "graded"
+            solved(LayerNorm="from gptref import LayerNorm"), 4, "flagged", "reference"
         ),
         "pip": Accident(
             solved("%pip uninstall -y no-such-package-here", "!echo hello"), 7, "graded"

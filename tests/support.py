@@ -7,12 +7,15 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import pytest
 from click.testing import CliRunner
 from nbclient import NotebookClient
 
+from gptcheck.notebooks.assembling import PRELUDE, completed
+from gptcheck.reference import reference_source
 from gptcourse.cli import main
 from gptcourse.notebooks import notebooks
 
@@ -21,6 +24,7 @@ CHAPTERS = list(notebooks("solutions"))
 KNOWN_OUTPUTS = json.loads((ROOT / "tests" / "known_outputs.json").read_text(encoding="utf-8"))
 KNOWN = KNOWN_OUTPUTS["cases"]
 PROMPT = KNOWN[0]["prompt"]
+HERE = SimpleNamespace(begin=lambda step: "")  # Steps, for harmless code in the test's own process.
 
 
 def slow_except(*names):
@@ -34,6 +38,17 @@ def chapter(name, edition="solutions", **answers):
     for exercise, source in answers.items():
         cell(notebook, f"answer-{exercise}").source = source
     return notebook
+
+
+def edited(name, *texts, before=""):
+    """The reference with some text replaced (old, new, old, new...), as a learner's own answer."""
+    source = reference_source(name)
+    for old, new in zip(texts[::2], texts[1::2], strict=True):
+        assert old in source, old
+        source = source.replace(old, new)
+    namespace = PRELUDE | completed({}) | {"__name__": "__main__"}
+    exec(f"{before}\n{source}", namespace)
+    return namespace[name]
 
 
 def hurried(notebook):

@@ -8,9 +8,8 @@ from functools import cache, lru_cache
 from types import CodeType
 from typing import Any
 
+from gptcheck.judging.delegating import COPY_FILE
 from gptcheck.topics import EXERCISES
-
-REFERENCE_FILE = "<reference"
 
 
 @cache
@@ -28,6 +27,6 @@ def define_reference(name: str, parts: Mapping[str, Any], source: str | None = N
 
 @lru_cache(maxsize=4096)
 def _compiled(source: str) -> CodeType:
-    filename = f"{REFERENCE_FILE} {hash(source):x}>"
+    filename = f"{COPY_FILE} {hash(source):x}>"
     linecache.cache[filename] = (0, None, source.splitlines(keepends=True), filename)
     return compile(source, filename, "exec")

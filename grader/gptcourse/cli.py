@@ -322,11 +322,13 @@ def mark(course: Path) -> None:
 
 @main.command()
 def build() -> None:
-    """Make solutions/ and chapters/ from the chapter sources."""
+    """Make solutions/ and chapters/ from the chapter sources, and list any new ids."""
     from gptcourse.authoring.build import built_notebooks
+    from gptcourse.authoring.id_lists import grown_lists
     from gptcourse.files import write_if_changed
 
     root = notebook_root()
-    for path, content in built_notebooks(root):
+    built = dict(built_notebooks(root))
+    for path, content in [*built.items(), *grown_lists(root, built)]:
         if write_if_changed(path, content):
             click.echo(f"Wrote {path.relative_to(root)}")

@@ -13,6 +13,7 @@ def pairwise_dots(a: Tensor, b: Tensor) -> Tensor:
     """The dot product of every row of `a` with every row of `b`.
 
     a: (..., M, D), b: (..., N, D) -> (..., M, N), for any number of leading axes.
+    Either may have been transposed, which `view` refuses and `reshape` does not.
     """
     return a @ b.transpose(-2, -1)
 

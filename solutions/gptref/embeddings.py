@@ -17,7 +17,7 @@ class InputEmbedding(nn.Module):
         self.position = nn.Embedding(context_length, d_model)
 
     def forward(self, ids: Tensor) -> Tensor:
-        """(B, T) -> (B, T, D), for any T up to context_length."""
+        """(B, T) -> (B, T, D), for any T up to context_length. `ids` need not be contiguous."""
         positions = torch.arange(ids.shape[1], device=ids.device)
         return self.token(ids) + self.position(positions)
 
@@ -26,7 +26,8 @@ def sinusoidal_positions(length: int, d_model: int) -> Tensor:
     """The fixed position table of the 2017 transformer: (length, D), where D is even.
 
     Row t is position t, counted from 0. Even columns hold sines, odd columns hold cosines,
-    and the base is 10000.
+    and the base is 10000. The table is float32, like the vectors that it is added to, and
+    `length` may be 1024.
     """
     positions = torch.arange(length).unsqueeze(1)  # (length, 1)
     even_columns = torch.arange(0, d_model, 2)  # (D/2,)

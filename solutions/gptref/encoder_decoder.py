@@ -65,7 +65,7 @@ class SinusoidalEmbedding(nn.Module):
         self.token = nn.Embedding(vocab_size, d_model)
 
     def forward(self, ids: Tensor) -> Tensor:
-        """(B, T) -> (B, T, D), for any T up to 1024."""
+        """(B, T) -> (B, T, D), for any T up to 1024. `ids` need not be contiguous."""
         vectors = self.token(ids)
         return vectors + sinusoidal_positions(ids.shape[1], vectors.shape[-1]).to(ids.device)
 
@@ -86,7 +86,10 @@ class Translator(nn.Module):
         self.head = nn.Linear(config.d_model, config.vocab_size)
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
-        """source (B, S), in which id 0 is padding, and target (B, T) -> logits (B, T, V)"""
+        """source (B, S), in which id 0 is padding, and target (B, T) -> logits (B, T, V).
+
+        Neither need be contiguous.
+        """
         mask = padding_mask(source)
         memory = self.embedding(source)
         for block in self.encoder:

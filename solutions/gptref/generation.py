@@ -81,6 +81,9 @@ def next_token_probs(
 def sample_next_token(
     logits: Tensor, temperature: float = 1.0, top_k: int | None = None, top_p: float | None = None
 ) -> Tensor:
-    """Draw one id at random for each row, from `next_token_probs`: logits (B, V) -> ids (B, 1)."""
+    """Draw one id at random for each row, from `next_token_probs`: logits (B, V) -> ids (B, 1).
+
+    Each call draws afresh from torch's generator, so set no seed here.
+    """
     probs = next_token_probs(logits, temperature, top_k, top_p)
     return torch.multinomial(probs, num_samples=1)

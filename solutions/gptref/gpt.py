@@ -29,7 +29,7 @@ class GPT(nn.Module):
         self.apply(init_weights)
 
     def forward(self, ids: Tensor) -> Tensor:
-        """(B, T) -> logits (B, T, V), for any T up to the context length."""
+        """ids (B, T), contiguous or not -> logits (B, T, V), for any T up to the context length."""
         if not 1 <= ids.shape[1] <= self.config.context_length:
             raise ValueError(f"Give 1 to {self.config.context_length} tokens, not {ids.shape[1]}.")
         x = self.dropout(self.embedding(ids))  # (B, T, D)

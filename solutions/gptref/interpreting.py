@@ -39,7 +39,7 @@ def logit_lens(model: GPT, ids: Tensor) -> Tensor:
 def previous_token_head(length: int) -> tuple[Tensor, Tensor]:
     """Queries and keys, made by hand, for a head that looks one token back. Returns (q, k).
 
-    Both are float tensors (length, dk), where dk is your choice and length is 2 to 64. In causal
+    Both are float32, (length, dk), where dk is your choice and length is 2 to 64. In causal
     `attention`, each token but the first must give the one before it a weight above 0.9.
     """
     k = torch.eye(length)
@@ -68,7 +68,7 @@ def induction_score(weights: Tensor, period: int) -> Tensor:
 def silence_heads(merged: Tensor, n_heads: int, heads: list[int]) -> Tensor:
     """A copy of merged heads (B, T, D) in which the features of each listed head are zero.
 
-    `heads` holds numbers from 0 to n_heads - 1, and may be empty.
+    `heads` holds numbers from 0 to n_heads - 1, and may be empty. Even then, return a copy.
     """
     d_head = merged.shape[-1] // n_heads
     silenced = merged.clone()

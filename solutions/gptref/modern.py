@@ -50,6 +50,7 @@ def rotary_angles(length: int, d_head: int, base: float) -> Tensor:
     """The angle for each position and each pair of features: (length, d_head / 2).
 
     At position t, counted from 0, pair i turns by t / base ** (2 * i / d_head) radians.
+    `length` may be 8192.
     """
     positions = torch.arange(length).unsqueeze(1)  # (length, 1)
     return positions / base ** (torch.arange(0, d_head, 2) / d_head)
@@ -59,6 +60,7 @@ def rotate_pairs(x: Tensor, angles: Tensor) -> Tensor:
     """Turn each pair of features anticlockwise: x (..., T, d), angles (T, d / 2) -> (..., T, d).
 
     Pair i is the point (feature i, feature i + d / 2), and its two numbers keep those places.
+    x need not be contiguous.
     """
     first, second = x.chunk(2, dim=-1)
     cos, sin = angles.cos(), angles.sin()
@@ -69,6 +71,7 @@ def share_heads(x: Tensor, n_heads: int) -> Tensor:
     """Repeat G key or value heads for H query heads: (B, G, T, d) -> (B, H, T, d).
 
     G divides H. The first H / G query heads share head 0, the next H / G share head 1, and so on.
+    x need not be contiguous.
     """
     return x.repeat_interleave(n_heads // x.shape[1], dim=1)
 
@@ -90,7 +93,7 @@ class GroupedQueryAttention(nn.Module):
         self.out = nn.Linear(config.d_model, config.d_model, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        """(B, T, D) -> (B, T, D), for any T up to the context length."""
+        """(B, T, D) -> (B, T, D), for any T up to the config's context length, such as 8192."""
         config, length = self.config, x.shape[1]
         q = split_heads(self.query(x), config.n_heads)  # (B, H, T, d_head)
         k = split_heads(self.key(x), config.n_kv_heads)  # (B, G, T, d_head)

@@ -36,7 +36,7 @@ def attend_one(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 def attention_scores(q: Tensor, k: Tensor) -> Tensor:
     """The score of every query against every key, divided by sqrt(dk).
 
-    q: (..., Tq, dk), k: (..., Tk, dk) -> (..., Tq, Tk)
+    q: (..., Tq, dk), k: (..., Tk, dk) -> (..., Tq, Tk). They need not be contiguous.
     """
     return pairwise_dots(q, k) / math.sqrt(q.shape[-1])
 
@@ -49,7 +49,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> tu
 
     `mask`, if given, is boolean and broadcasts to (..., Tq, Tk). True means "may attend", and
     every row has a True. Where it is False the weight is 0, and each row still sums to 1.
-    Do not call torch's own attention.
+    q, k and v need not be contiguous. Do not call torch's own attention.
     """
     scores = attention_scores(q, k)
     if mask is not None:

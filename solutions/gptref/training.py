@@ -18,6 +18,7 @@ def next_token_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """The mean of -ln(probability of the target): logits (B, T, V), targets (B, T) -> shape ().
 
     targets[b, t] is the id that logits[b, t] should have predicted: it is shifted already.
+    Either may be a slice that is not contiguous, which `view` refuses and `reshape` does not.
     It must be stable for logits such as 1000. Do not call torch's own cross-entropy.
     """
     log_probs = logits - logits.logsumexp(dim=-1, keepdim=True)
@@ -30,7 +31,8 @@ def train_step(
     """Make exactly one update with `optimizer`, and return the loss before it, as a Python float.
 
     `model` maps inputs (B, T) to logits (B, T, V). It may arrive holding old gradients, and the
-    update must come from this batch's alone, just as `backward` gives them.
+    update must come from this batch's alone, just as `backward` gives them. The batch need not
+    be contiguous.
     """
     optimizer.zero_grad()
     loss = next_token_loss(model(inputs), targets)
@@ -42,7 +44,8 @@ def train_step(
 def held_out_loss(model: nn.Module, inputs: Tensor, targets: Tensor) -> float:
     """The loss on a batch as a Python float, measured in eval mode and recording no gradients.
 
-    Afterwards the model is in the mode in which it arrived, with its weights unchanged.
+    Afterwards the model is in the mode in which it arrived, with its weights unchanged, and torch
+    records gradients as it did before. The batch need not be contiguous.
     """
     was_training = model.training
     model.eval()

@@ -16,7 +16,8 @@ def split_qkv(fused: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def load_linear(linear: nn.Linear, weight: Tensor, bias: Tensor) -> None:
     """Copy a stored layer into `linear`, whose parameters must stay trainable.
 
-    `weight` is laid out as in GPT-2's file, (in, out), and `bias` is (out,).
+    `weight` is laid out as in GPT-2's file, (in, out), and `bias` is (out,). They need not be
+    contiguous.
     """
     with torch.no_grad():
         linear.weight.copy_(weight.T)

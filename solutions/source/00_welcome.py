@@ -122,6 +122,8 @@ r"""
 Return the mean of each row, in a shape that broadcasts against `x`. Tensors have a `mean` method as well as `sum`. Replace the two placeholder lines with your code, and keep the name and the arguments. The docstring always says what is required.
 
 Run your cell, then the `check` cell below it. The check calls your function on several inputs and compares it with a reference answer. Try a wrong answer first, such as `return x`, to see what a failure tells you. After each edit, run both cells again.
+
+Later chapters build on your answers, so every check expects three more things: that you leave the arguments as they were, keep to torch's usual number types (`float32`, and `int64` for whole numbers), and change none of torch's own settings, such as its random seed.
 """
 
 # %% exercise="row_means" points=1

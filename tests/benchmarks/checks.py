@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import answers  # noqa: E402
 from answers.registry import RIGHT, WRONG  # noqa: E402
 from gptcheck import evaluate  # noqa: E402
-from gptcheck.judging.guards import standard_torch  # noqa: E402
+from gptcheck.judging.settings import standard_torch  # noqa: E402
 from gptcheck.judging.trials import prepare  # noqa: E402
 from gptcheck.topics import EXERCISES  # noqa: E402
 

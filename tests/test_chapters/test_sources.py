@@ -6,26 +6,25 @@ import pytest
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
 from gptcourse.authoring.build import built_notebooks
+from gptcourse.authoring.id_lists import GRADE_IDS, current_grade_ids, grown_lists
 from support import CHAPTERS, ROOT, cell, chapter
 
 
-def test_the_committed_notebooks_are_up_to_date():
-    built = dict(built_notebooks(ROOT))
+@pytest.fixture(scope="module")
+def built():
+    return dict(built_notebooks(ROOT))
+
+
+def test_the_committed_notebooks_and_lists_are_up_to_date(built):
     assert set(built) == {*ROOT.glob("chapters/*.ipynb"), *ROOT.glob("solutions/*.ipynb")}
-    stale = [path.name for path, content in built.items() if path.read_bytes() != content]
+    files = [*built.items(), *grown_lists(ROOT, built)]
+    stale = [path.name for path, content in files if path.read_bytes() != content]
     assert not stale, "run `python course.py build`"
 
 
-def test_grade_ids_are_stable():
-    """Stored gradebooks and worked notebooks depend on these. Add to the list; never change it."""
-    released = (ROOT / "tests" / "grade_ids.txt").read_text().splitlines()
-    current = {
-        f"{name} {each.metadata.nbgrader.grade_id}"
-        for name in CHAPTERS
-        for each in chapter(name).cells
-        if "nbgrader" in each.metadata
-    }
-    assert current == set(released)
+def test_no_grade_id_is_lost(built):
+    """Stored gradebooks and worked notebooks depend on these."""
+    assert set(current_grade_ids(built)) == set((ROOT / GRADE_IDS).read_text().splitlines())
 
 
 @pytest.mark.parametrize("name", CHAPTERS)

@@ -1,14 +1,18 @@
+import json
+
 import nbformat
 import pytest
 import torch
 
 import gptref
-from gptcheck.judging import guards
-from gptcheck.notebooks.assembling import assemble
+from gptcheck.notebooks import apart
+from gptcheck.notebooks.assembling import assemble, survey, try_answers
 from gptcheck.notebooks.cells import whose_parts
+from gptcheck.notebooks.reading import parse_notebook
 from gptcheck.notebooks.statements import statements
+from gptcheck.topics import EXERCISES
 from gptcheck.topics.ch07_block import SMALL
-from support import chapter, save
+from support import HERE, chapter, save
 
 NORM = "02_layernorm"
 BEFORE = "03_feed_forward"
@@ -22,6 +26,7 @@ def parts_of(folder, *extra_cells, **answers):
     return assemble(folder, before=BEFORE)
 
 
+@pytest.mark.heavy
 def test_a_reference_block_uses_the_learners_norm_and_gptref_is_untouched(tmp_path):
     save(chapter(NORM), tmp_path / f"{NORM}.ipynb")
     parts = assemble(tmp_path)
@@ -45,6 +50,7 @@ def test_helpers_come_along_and_scratch_work_does_not(tmp_path):
     assert parts["layer_norm"].is_learners and not trap.exists()
 
 
+@pytest.mark.heavy
 def test_a_wrong_answer_falls_back_without_taking_its_callers_with_it(tmp_path):
     parts = parts_of(tmp_path, layer_norm=WRONG)
     assert parts["LayerNorm"].is_learners
@@ -52,29 +58,48 @@ def test_a_wrong_answer_falls_back_without_taking_its_callers_with_it(tmp_path):
     assert "`layer_norm`: the reference's (does not pass its check)" in whose_parts(parts)
 
 
-def test_the_last_definition_counts(tmp_path):
-    assert not parts_of(tmp_path, WRONG)["layer_norm"].is_learners
+ADDS_N = "def layer_norm(x, scale, shift, eps=1e-5):\n    return n + 0 * x"
+# An exercise of chapter 01 or 02, its answer, and why it is set aside.
+TROUBLES = {
+    "best_pair": ("def best_pair(:", "syntax error"),
+    "merge_pair": ("from gptref import merge_pair", "does not pass"),
+    "bpe_merge": ("def bpe_merge(*a):\n    while True: pass", "it ran for more than 1 s"),
+    "InputEmbedding": ("def InputEmbedding(*a):\n    input()", "it asks for typed input"),
+    "analogy": (
+        "import time\nn = time.sleep(999)\ndef analogy(*a): n",
+        "`n = time.sleep(999)`, which ran",
+    ),
+    "row_variances": ("def row_variances(x): sum(range(10**12))", "it ran for more than 1 s"),
+    "layer_norm": (f"import os\nn = os._exit(0)\n{ADDS_N}", "which ended Python"),
+}
 
 
-@pytest.mark.parametrize(
-    ("answer", "why"),
-    [
-        ("def layer_norm(:", "syntax error"),
-        ("from gptref import layer_norm", "does not pass"),
-        ("def layer_norm(x, scale, shift, eps=1e-5):\n    while True: pass", "does not pass"),
-        ("def f():\n    while True: pass\nn = f()\ndef layer_norm(x): return n", "never ends"),
-    ],
-)
-def test_why_a_part_is_the_references(tmp_path, monkeypatch, answer, why):
-    monkeypatch.setattr(guards, "TIME_LIMIT_SECONDS", 1)
-    assert why in parts_of(tmp_path, layer_norm=answer)["layer_norm"].why_reference
+@pytest.mark.heavy
+def test_an_answer_that_hangs_or_ends_python_is_set_aside_with_the_reason(tmp_path, monkeypatch):
+    monkeypatch.setattr(apart, "STEP_SECONDS", 1)
+    for name in ("01_embeddings", NORM):
+        own = {n: code for n, (code, _) in TROUBLES.items() if EXERCISES[n].chapter == name}
+        save(chapter(name, **own), tmp_path / f"{name}.ipynb")
+    parts = assemble(tmp_path, before=BEFORE)
+    for name, (_, why) in TROUBLES.items():
+        assert why in parts[name].why_reference
+    passing = [name for name, part in parts.items() if part.is_learners]
+    assert passing == ["sinusoidal_positions", "cosine_similarities", "LayerNorm"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_notebook_as_windows_saves_it(tmp_path, encoding):
-    text = nbformat.writes(chapter(NORM)).replace("\n", "\r\n")
-    (tmp_path / f"{NORM}.ipynb").write_bytes(text.encode(encoding))
-    assert assemble(tmp_path, before=BEFORE)["LayerNorm"].is_learners
+@pytest.mark.heavy
+def test_a_demonstration_reuses_the_survey_until_a_notebook_is_saved(tmp_path):
+    path = save(chapter(NORM), tmp_path / f"{NORM}.ipynb")
+    first = survey(tmp_path, BEFORE)
+    assert survey(tmp_path, BEFORE, reuse=True) is first
+    save(chapter(NORM, layer_norm=WRONG), path)
+    assert not survey(tmp_path, BEFORE, reuse=True)["layer_norm"].is_learners
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_notebook_as_windows_saves_it(encoding):
+    text = json.dumps({"cells": [{"source": "# Café\r\n1"}]}, indent=1, ensure_ascii=False)
+    assert parse_notebook(text.encode(encoding))["cells"] == [{"source": "# Café\n1"}]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +107,7 @@ def test_a_notebook_as_windows_saves_it(tmp_path, encoding):
 )
 def test_a_damaged_notebook_is_named(tmp_path, content):
     (tmp_path / f"{NORM}.ipynb").write_bytes(content)
-    assert "not a whole notebook" in assemble(tmp_path, before=BEFORE)["LayerNorm"].why_reference
+    assert "not a whole notebook" in try_answers(HERE, tmp_path, BEFORE)["LayerNorm"].why_reference
 
 
 def test_a_comprehensions_variable_is_not_a_global_name():

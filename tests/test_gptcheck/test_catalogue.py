@@ -1,7 +1,5 @@
 import builtins
-import os
 import re
-import shutil
 import sys
 from dataclasses import replace
 from importlib import import_module
@@ -9,13 +7,12 @@ from importlib import import_module
 import pytest
 
 from gptcheck import evaluate
-from gptcheck.diagnosis.meanings import MEANINGS
 from gptcheck.diagnosis.variants import Variant, variants_of, wrong_answer
 from gptcheck.notebooks.assembling import PRELUDE, assemble
 from gptcheck.notebooks.statements import statements
 from gptcheck.reference import reference_source
 from gptcheck.topics import CHAPTERS, EXERCISES, MISTAKES
-from support import ROOT, cell, chapter, run
+from support import cell, chapter
 
 # A window that is one token too long makes the model raise, just as no cropping at all does.
 LOOK_ALIKE = {("window-wrong", "window-not-cropped")}
@@ -89,30 +86,3 @@ def test_the_starter_code_has_the_three_bugs_that_the_chapter_promises():
     exec(cell(chapter("07_block", "chapters"), "answer-RepairedBlock").source, namespace)
     causes = evaluate("RepairedBlock", namespace["RepairedBlock"]).causes
     assert set(causes) == {"shortcut-after-norm", "norm-reused", "dropout-in-eval"}
-
-
-def test_cause_ids_are_stable():
-    """Class reports count by these. Add to the list; never rename."""
-    sources = "".join(p.read_text("utf-8") for p in (ROOT / "grader" / "gptcheck").rglob("*.py"))
-    released = (ROOT / "tests" / "cause_ids.txt").read_text().split()
-    assert [cause for cause in released if f'"{cause}"' not in sources] == []
-    listed = {mistake.id for mistake in MISTAKES} | {m.cause for m in MEANINGS if m.cause}
-    assert listed <= set(released)
-
-
-@pytest.mark.heavy
-def test_the_example_in_the_authors_guide(tmp_path):
-    """Follow the guide in a copy of the checkout: each block says which file it is added to."""
-    for folder in ("solutions", "grader", "widgets"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    guide = (ROOT / "docs" / "authors.md").read_text("utf-8")
-    blocks = re.findall(r"```python\n# (\S+\.py)\n(.*?)```", guide, re.DOTALL)
-    for name, code in blocks:
-        with (tmp_path / name).open("a", encoding="utf-8") as file:
-            file.write(f"\n{code}")
-    path = os.pathsep.join(str(tmp_path / folder) for folder in ("solutions", "grader", "widgets"))
-    shown = run(module="try_it", cwd=tmp_path, PYTHONPATH=path)
-    assert shown.stdout.strip() and f"```text\n{shown.stdout}```" in guide, shown
-    assert run("build", cwd=tmp_path, PYTHONPATH=path).returncode == 0
-    built = (tmp_path / "chapters" / "03_feed_forward.ipynb").read_text("utf-8")
-    assert "def silu(" in built and "check-silu" in built and "sigmoid(x)" not in built

@@ -14,17 +14,18 @@ from torch import nn
 
 import gptref
 from gptcheck import CheckFailed, check, evaluate
-from gptcheck.judging import guards
+from gptcheck.judging import limits
 from gptcheck.topics import EXERCISES
 
 
 @pytest.mark.parametrize("name", EXERCISES)
 @pytest.mark.heavy
 def test_the_reference_passes_and_nonsense_never_raises(name):
-    assert evaluate(name, getattr(gptref, name)).passed
+    assert evaluate(name, EXERCISES[name].reference).passed
     for nonsense in (None, 3, nn.ReLU(), object, lambda *a, **k: None, lambda *a, **k: sys.exit()):
         report = evaluate(name, nonsense)
         assert not report.passed and len(report.message.splitlines()) > 1
+        assert "checker failed" not in report.message
 
 
 def test_check_returns_none_or_raises_an_assertion_error(capsys):
@@ -56,8 +57,9 @@ def default_dtype(dtype):
         lambda: torch.autocast("cpu"),
         lambda: torch.device("meta"),
         lambda: warnings.catch_warnings(action="error"),
+        lambda: torch.autograd.set_detect_anomaly(True),
     ],
-    ids=["no_grad", "inference", "float64", "bfloat16", "autocast", "meta", "warnings"],
+    ids=["no_grad", "inference", "float64", "bfloat16", "autocast", "meta", "warnings", "anomaly"],
 )
 def test_the_learners_settings_change_no_verdict_and_are_kept(setting):
     def state():
@@ -115,7 +117,7 @@ def test_an_endless_loop_is_stopped_at_the_learners_line(monkeypatch):
         while x is not None:
             x = x + 0
 
-    monkeypatch.setattr(guards, "TIME_LIMIT_SECONDS", 0.3)
+    monkeypatch.setattr(limits, "TIME_LIMIT_SECONDS", 0.3)
     report = evaluate("relu", endless)
     assert report.causes == ("never-ends",) and "endless`, line" in report.message
 
@@ -125,7 +127,7 @@ def test_a_stopped_answer_leaves_torchs_dropout_as_it_was(monkeypatch):
         while True:
             nn.functional.relu(x)
 
-    monkeypatch.setattr(guards, "TIME_LIMIT_SECONDS", 0.01)
+    monkeypatch.setattr(limits, "TIME_LIMIT_SECONDS", 0.01)
     for _ in range(60):  # The stop must land at many different places inside torch.
         assert not evaluate("gelu", endless).passed
     gc.collect()

@@ -8,9 +8,7 @@ import pytest
 import answers
 from answers.registry import RIGHT, WRONG
 from gptcheck import evaluate, evaluating
-from gptcheck.diagnosis import explaining
-from gptcheck.judging.findings import finding
-from gptcheck.judging.guards import standard_torch
+from gptcheck.judging.settings import standard_torch
 from gptcheck.judging.trials import prepare
 from gptcheck.topics import EXERCISES
 
@@ -36,7 +34,8 @@ def test_a_wrong_answer_is_told_its_cause(answer):
     report = evaluate(answer.exercise, answer.value)
     assert not report.passed
     assert set(report.causes) == answer.causes, f"{answer.note}\n{report.message}"
-    assert len(report.message.splitlines()) <= 9 and "gptcheck" not in report.message
+    assert len(report.message.splitlines()) <= 9 and "checker failed" not in report.message
+    assert "gptcheck" not in report.message
 
 
 @pytest.mark.parametrize("answer", list(first_few_quick(RIGHT, 2)), ids=str)
@@ -48,13 +47,15 @@ def test_a_right_answer_passes(answer):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXERCISES)
 def test_verdicts_are_the_same_over_200_seeds(name, monkeypatch):
-    # The diagnosis runs only once an answer has failed, so it cannot change a verdict.
-    monkeypatch.setattr(explaining, "explain_failure", lambda *_: finding(None, "wrong"))
     group = [(a, a in RIGHT) for a in RIGHT + WRONG if a.exercise == name]
     odd = []
     for seed in range(200):
         with standard_torch(seed):  # Drawn once for all the answers, which halves the time.
             drawn = prepare(EXERCISES[name])
         monkeypatch.setattr(evaluating, "prepare", lambda _, t=drawn: list(map(copy.copy, t)))
-        odd += [(str(a), seed) for a, ok in group if evaluate(name, a.value, seed).passed != ok]
+        odd += [
+            (str(a), seed)
+            for a, ok in group
+            if evaluate(name, a.value, seed, diagnose=False).passed != ok
+        ]
     assert not odd

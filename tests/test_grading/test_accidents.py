@@ -5,8 +5,9 @@ import nbformat
 import pytest
 
 from accidents import NAME, accidents
+from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.names import student_id
-from support import grades, hand_in, read_csv, run
+from support import ROOT, grades, hand_in, read_csv, run
 
 pytestmark = pytest.mark.heavy
 
@@ -52,6 +53,15 @@ def test_graded_notebooks_are_valid_small_and_hold_the_students_own_cells(course
         nbformat.validate(nbformat.read(path, 4))
     assert "def spread" in next(course.glob("autograded/helpers/*/*.ipynb")).read_text()
     assert "[output cut]" in next(course.glob("autograded/prints-50mb/*/*.ipynb")).read_text()
+
+
+def test_every_cause_in_the_report_is_listed(course):
+    verdicts = [
+        v for a in Ledger(course).attempts() if a.result for v in a.result.verdicts.values()
+    ]
+    causes = {cause for verdict in verdicts for cause in verdict.causes}
+    listed = set((ROOT / "tests" / "cause_ids.txt").read_text().split())
+    assert {"stopped", "not-defined", "patches-checker"} <= causes <= listed
 
 
 def test_every_file_that_was_not_graded_is_listed(course):

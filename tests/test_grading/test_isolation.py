@@ -1,6 +1,7 @@
 """A student's code tries things on files and listeners that this test sets up."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -104,3 +105,80 @@ def test_too_many_threads_are_stopped():
     cells = [JOB.cells[0], "import threading, time", f"if True:\n    {many}\n    time.sleep(9)"]
     result = run_job(Job(JOB.setup, cells, JOB.tests, limits=Limits(threads=8)))
     assert "too many threads" in result.flags[0] and result.verdicts["check-relu"].passed
+
+
+CONFINED = """
+import fcntl, os, resource, struct, sys
+from pathlib import Path
+import gptviz
+from gptcourse.sandbox import confining
+from gptcourse.sandbox.job import Limits
+
+folder, bystander, version, is_filtered = Path(sys.argv[1]), *map(int, sys.argv[2:])
+confining.SYSTEM.append(str(folder / "readable"))
+confining._landlock_version = lambda: version
+if not is_filtered:
+    confining._seccomp = lambda: None
+assert confining.confine(folder / "scratch", [], Limits()) == []
+
+def notify():
+    ends = os.pipe()
+    fcntl.fcntl(ends[0], fcntl.F_SETOWN, bystander)
+    fcntl.fcntl(ends[0], fcntl.F_SETFL, os.O_ASYNC)
+    os.write(ends[1], b"x")
+
+def openat2(path):
+    how = struct.pack("QQQ", os.O_TRUNC, 0, 0)
+    confining._call("syscall", 437, -100, bytes(path), how, len(how))
+
+readable = lambda: os.open(folder / "readable" / "kept", os.O_RDONLY)
+for name, attempt in {
+    "truncate": lambda: os.open(folder / "readable" / "a", os.O_RDONLY | os.O_TRUNC),
+    "openat2": lambda: openat2(folder / "readable" / "b"),
+    "no access": lambda: os.open(folder / "hidden", os.O_ACCMODE | os.O_TRUNC),
+    "lease": lambda: fcntl.fcntl(readable(), fcntl.F_SETLEASE, fcntl.F_RDLCK),
+    "owner": lambda: fcntl.fcntl(os.pipe()[0], 15, struct.pack("ii", 1, bystander)),
+    "async": lambda: fcntl.ioctl(os.pipe()[0], 0x5452, struct.pack("i", 1)),
+    "limit": lambda: resource.prlimit(bystander, resource.RLIMIT_CORE, (0, 0)),
+    "priority": lambda: os.setpriority(os.PRIO_PROCESS, bystander, 19),
+    "cores": lambda: os.sched_setaffinity(bystander, os.sched_getaffinity(0)),
+    "signal": notify,
+    "own file": lambda: (folder / "scratch" / "mine").write_text("x"),
+    "own limit": lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
+}.items():
+    try:
+        attempt()
+        print(name)
+    except OSError:
+        pass
+"""
+# It gives up root's capabilities, or the confined process would have no say over it anyway.
+BYSTANDER = """
+import ctypes, struct
+ctypes.CDLL(None).capset(struct.pack("Ii", 0x20080522, 0), bytes(24))
+print(flush=True)
+input()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is isolated")
+@pytest.mark.parametrize(("version", "is_filtered"), [(1, True), (2, False)])
+def test_the_filter_closes_what_an_early_landlock_leaves_open(tmp_path, version, is_filtered):
+    """Without the filter each attempt works, which shows that it is the filter that stops it."""
+    files = [tmp_path / name for name in ("readable/a", "readable/b", "hidden", "readable/kept")]
+    for path in [*files, tmp_path / "scratch" / "mine"]:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("kept")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", BYSTANDER], **pipes) as bystander:
+        bystander.stdout.readline()
+        arguments = map(str, [tmp_path, bystander.pid, version, int(is_filtered)])
+        done = subprocess.check_output([sys.executable, "-c", CONFINED, *arguments], text=True)
+        bystander.communicate(b"\n")
+    if is_filtered:
+        assert done.splitlines() == ["own file", "own limit"] and bystander.returncode == 0
+        assert {path.read_text() for path in files} == {"kept"}
+    else:
+        assert len(done.splitlines()) == CONFINED.count('\n    "'), done
+        assert bystander.returncode == -signal.SIGIO
+        assert [path.read_text() for path in files] == ["", "", "", "kept"]

@@ -57,7 +57,7 @@ class DemoMagics(Magics):
         unsolved = [
             f"`{name}`"
             for name in EXERCISES
-            if name in names and not evaluate(name, answers.get(name)).passed
+            if name in names and not evaluate(name, answers.get(name), diagnose=False).passed
         ]
         if not unsolved:
             return ""

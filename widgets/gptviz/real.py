@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from gptcheck.diagnosis.watching import watching
 from gptcheck.judging.calling import parameters
-from gptcheck.notebooks.assembling import assemble
+from gptcheck.notebooks.assembling import assemble, completed
 from gptcheck.topics import find_exercise
 from gptref import (
     GPT,
@@ -48,9 +48,9 @@ def smollm_with(smollm: nn.Module, config: ModernConfig, **answers: Any) -> nn.M
 
 def _built_from(answers: dict[str, Any], model: str) -> Any:
     chapter = max(find_exercise(name).chapter for name in answers)
-    earlier = assemble(Path.cwd(), before=chapter)
+    earlier = assemble(Path.cwd(), before=chapter, reuse=True)
     own = {name: part.value for name, part in earlier.items() if part.is_learners}
-    return assemble(None, live=own | answers)[model].value
+    return completed(own | answers)[model]
 
 
 @torch.no_grad()

@@ -32,6 +32,12 @@ def learner_frames(error: BaseException) -> list[tuple[FrameType, int]]:
     ]
 
 
+def one_line(error: BaseException) -> str:
+    """An exception's name, and the start of its message."""
+    text = f"{type(error).__name__}: {error}".strip()
+    return textwrap.shorten(text.splitlines()[0], 220, placeholder=" ...")
+
+
 def explain_error(exercise: Exercise, error: BaseException) -> Finding:
     """What an exception means, and where it came from."""
     if isinstance(error, WrongForm):
@@ -45,8 +51,7 @@ def explain_error(exercise: Exercise, error: BaseException) -> Finding:
             "code, run that cell, and then check again.",
         )
     text = f"{type(error).__name__}: {error}".strip()
-    shown = textwrap.shorten(text.splitlines()[0], 220, placeholder=" ...")
-    evidence = [f"It raises {shown}", *where_in_answer(error)]
+    evidence = [f"It raises {one_line(error)}", *where_in_answer(error)]
     for meaning in (*exercise.meanings, *MEANINGS):
         if match := re.search(meaning.pattern, text):
             return Finding(

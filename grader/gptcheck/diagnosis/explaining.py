@@ -1,20 +1,38 @@
 """Choosing what to tell a learner: the most specific cause that the evidence supports."""
 
 from collections.abc import Iterator
+from dataclasses import astuple
 from itertools import chain
 from typing import Any
 
 from gptcheck.diagnosis import probes
-from gptcheck.diagnosis.exceptions import explain_error, where_in_answer
+from gptcheck.diagnosis.exceptions import explain_error, one_line, where_in_answer
 from gptcheck.diagnosis.parts import Evaluate, Stages, helper_faults
 from gptcheck.diagnosis.variants import Search
-from gptcheck.judging.describing import evidence, show_arguments, show_call
-from gptcheck.judging.exercise import Case, Exercise
-from gptcheck.judging.findings import Finding, finding
+from gptcheck.judging.describing import evidence, show_call
+from gptcheck.judging.exercise import Exercise
+from gptcheck.judging.findings import Failure, Finding, finding
+from gptcheck.judging.limits import TooSlow
 from gptcheck.judging.trials import Trial
 
 
-def explain_failure(
+def explain(
+    exercise: Exercise, answer: Any, trials: list[Trial], failure: Failure, evaluate: Evaluate
+) -> Finding:
+    """What to say of a failure, given the trials that were run."""
+    if not (failure.finding or failure.error):
+        return _explain_results(exercise, answer, trials, evaluate)
+    causes, lines = astuple(failure.finding or finding(None))
+    if isinstance(failure.error, TooSlow):
+        lines += tuple(where_in_answer(failure.error))
+    elif failure.error:
+        explained = explain_error(exercise, failure.error)
+        causes, lines = explained.causes, lines + explained.lines
+    is_closed = failure.closing and "not-written" not in causes
+    return Finding(causes, (*lines, failure.closing) if is_closed else lines)
+
+
+def _explain_results(
     exercise: Exercise, answer: Any, trials: list[Trial], evaluate: Evaluate
 ) -> Finding:
     """Why an answer gave a wrong result, or none, in some of these trials."""
@@ -33,7 +51,7 @@ def explain_failure(
     return finding(
         None,
         *([] if trial.actual.error else ["This matches no mistake that the checks know."]),
-        *(found.lines if found else _evidence(exercise, trial)),
+        *(found.lines if found else evidence_of(exercise, trial)),
         *probes.narrowed(trials, trial),
         *([] if trial.actual.error else stages.first_divergence()),
     )
@@ -51,12 +69,15 @@ def _explanations(
         and len({t.actual.value is None for t in trials}) == 1
     ):
         yield from probes.form_faults(exercise, trial)
+    yield from probes.precision_faults(exercise, trial)
     if exercise.trace:
         yield from exercise.trace(exercise, trial)
     if known := Search(exercise, trials).mistakes():
         messages = {variant.mistake.id: variant.message for variant in known}
         several = [f"There are {len(messages)} mistakes."] * (len(messages) > 1)
-        yield Finding(tuple(messages), (*several, *messages.values(), *_evidence(exercise, trial)))
+        yield Finding(
+            tuple(messages), (*several, *messages.values(), *evidence_of(exercise, trial))
+        )
     if error:
         yield Finding(
             error.causes, (*error.lines, f"The call was {show_call(exercise, trial.case)}.")
@@ -68,36 +89,18 @@ def _explanations(
     for fault in chain(
         probes.broken_invariants(exercise, trial), probes.ignored_options(exercise, trial)
     ):
-        yield Finding(fault.causes, (*fault.lines, *_evidence(exercise, trial)))
+        yield Finding(fault.causes, (*fault.lines, *evidence_of(exercise, trial)))
     yield from probes.relation_faults(exercise, trials)
 
 
-def _evidence(exercise: Exercise, trial: Trial) -> tuple[str, ...]:
+def evidence_of(exercise: Exercise, trial: Trial) -> tuple[str, ...]:
+    """The call that a trial failed on, and what came of it."""
     if error := trial.actual.error:
-        raised = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
-        return f"{show_call(exercise, trial.case)} raises {raised}", *where_in_answer(error)
+        return f"{show_call(exercise, trial.case)} raises {one_line(error)}", *where_in_answer(
+            error
+        )
     assert trial.difference
     if trial.actual.dropouts:  # The numbers come from the check's stand-in, and would mislead.
         mode = "training" if trial.case.training else "eval"
         return (f"This shows in {mode} mode, for {show_call(exercise, trial.case)}.",)
     return (evidence(exercise, trial.case, trial.difference),)
-
-
-def with_build(fault: Finding, exercise: Exercise, case: Case) -> Finding:
-    """Add how the module was built, to a fault that was found in building it."""
-    assert case.build
-    if "not-written" in fault.causes:
-        return fault
-    built = f"The check built {exercise.name}{show_arguments(case.build)}."
-    return Finding(fault.causes, (*fault.lines, built))
-
-
-def explain_endless(exercise: Exercise, trials: list[Trial], stopped: BaseException) -> Finding:
-    """An answer had to be stopped."""
-    running = next((trial for trial in trials if trial.actual is None), trials[-1])
-    return finding(
-        "never-ends",
-        f"It was still running, on {show_call(exercise, running.case)}, and was stopped.",
-        "Look for a loop whose condition never changes, perhaps because a result is not kept.",
-        *where_in_answer(stopped),
-    )

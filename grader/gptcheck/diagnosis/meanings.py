@@ -62,7 +62,7 @@ MEANINGS = [
     Meaning(
         r"view size is not compatible",
         "view-after-transpose",
-        "`view` cannot regroup a tensor that has been transposed. `reshape` can.",
+        "`view` cannot regroup a tensor that has been transposed or sliced. `reshape` can.",
     ),
     Meaning(
         r"(?:view|reshape|Linear|empty|zeros|repeat|repeat_interleave|expand)\(\).*(?:float)",

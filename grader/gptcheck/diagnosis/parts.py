@@ -10,9 +10,9 @@ from gptcheck.diagnosis.exceptions import is_learners
 from gptcheck.diagnosis.watching import PartCall, watching
 from gptcheck.judging.calling import parameters, run
 from gptcheck.judging.comparing import difference
+from gptcheck.judging.delegating import functions_called
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, Report, finding
-from gptcheck.judging.rules import functions_called
 from gptcheck.judging.trials import Trial
 from gptcheck.topics import EXERCISES, exercises_before
 

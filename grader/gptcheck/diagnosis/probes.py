@@ -45,6 +45,18 @@ def broken_invariants(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
         yield from exercise.invariants(exercise, trial)
 
 
+def precision_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    """The values are right, and only their dtype is not."""
+    found, tolerance = trial.difference, trial.case.tolerance
+    if found and not difference(trial.actual.value, trial.expected.value, tolerance):
+        yield finding(
+            "wrong-dtype",
+            "Your values are right here, but later chapters could not mix them with their own "
+            f"tensors. `.to({found.expected.dtype})` converts them.",
+            evidence(exercise, trial.case, found),
+        )
+
+
 def form_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     """The result is not even the right kind of thing."""
     found = trial.difference

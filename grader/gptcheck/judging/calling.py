@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from gptcheck.judging.comparing import plain
 from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm
-from gptcheck.judging.guards import captured_output
+from gptcheck.judging.output import captured_output
+from gptcheck.judging.settings import settings_kept
 
 Weights = dict[str, Tensor]
 Module = TypeVar("Module", bound=nn.Module)
@@ -28,6 +30,7 @@ class Outcome:
     dropouts: list[float] = field(default_factory=list)  # The probability of each one applied.
     drew_random: bool = False
     printed: str = ""
+    harms: list[str] = field(default_factory=list)  # Of the settings that it left changed.
 
 
 class Spy(TorchFunctionMode):
@@ -114,7 +117,7 @@ def attempt(function: Callable[[], Any]) -> Outcome:
     outcome = Outcome()
     random_state = torch.get_rng_state()
     spy = Spy(outcome)
-    with captured_output() as printed, spy:
+    with captured_output() as printed, settings_kept() as outcome.harms, spy:
         try:
             outcome.value = function()
         except (Exception, SystemExit) as error:
@@ -129,13 +132,17 @@ def attempt(function: Callable[[], Any]) -> Outcome:
 def run(exercise: Exercise, subject: Any, case: Case) -> Outcome:
     """Run a function, or a module that has been built and loaded, on a case."""
     call = fresh(case.call)
+    if case.sliced:
+        call.args = tuple(
+            _as_slice(each) if isinstance(each, Tensor) else each for each in call.args
+        )
     if case.build:
         subject.train(case.training)
     with torch.set_grad_enabled(torch.is_grad_enabled() and not case.large):
-        outcome = attempt(lambda: subject(*call.args, **call.kwargs))
+        outcome = attempt(lambda: plain(subject(*call.args, **call.kwargs)))
     outcome.call, outcome.returned = call, outcome.value
     if outcome.error is None and exercise.fills_first_argument:
-        outcome.value = {name: p.detach() for name, p in parameters(call.args[0]).items()}
+        outcome.value = {name: plain(p).detach() for name, p in parameters(call.args[0]).items()}
     elif outcome.error is None and exercise.observe:
         try:
             outcome.value = exercise.observe(outcome.value, call)
@@ -144,6 +151,12 @@ def run(exercise: Exercise, subject: Any, case: Case) -> Outcome:
     elif outcome.error is None and exercise.summarise:
         outcome.value = exercise.summarise(outcome.value, case.call)
     return outcome
+
+
+def _as_slice(tensor: Tensor) -> Tensor:
+    """The same numbers, cut out of a larger tensor, so that `view` can join no two axes."""
+    larger = tensor.new_zeros([size + 1 for size in tensor.shape])
+    return larger[tuple(map(slice, tensor.shape))].copy_(tensor)
 
 
 def run_backward(subject: Any, case: Case) -> Outcome:
@@ -163,7 +176,7 @@ def run_backward(subject: Any, case: Case) -> Outcome:
 
     def gradients() -> dict[int | str, Tensor | None]:
         blend = torch.zeros(())
-        for i, result in enumerate(_tensors(subject(*args, **call.kwargs))):
+        for i, result in enumerate(_tensors(plain(subject(*args, **call.kwargs)))):
             factors = torch.cos(1.7 * torch.arange(result.numel()) + i).view(result.shape)
             blend = blend + (result * factors).sum()
         if not blend.requires_grad:

@@ -1,12 +1,15 @@
 """Telling whether a result is the expected one, and if not, where it differs."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+
+from gptcheck.judging.exercise import WrongForm
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,36 @@ class Difference:
     expected: Any
     key: int | str | None = None  # Which item of the outermost tuple or dict.
     wrong: Tensor | None = None  # For tensors of the right shape: True where they differ.
+
+
+def plain(value: Any) -> Any:
+    """A result as plain data, since a subclass could claim to equal anything."""
+    if isinstance(value, Tensor):
+        if type(value).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+            raise WrongForm(f"You return a {type(value).__name__}; expected a plain tensor.")
+        if value.is_meta or value.layout != torch.strided:
+            raise WrongForm("You return a sparse or a meta tensor; expected an ordinary one.")
+        if type(value) is Tensor and not vars(value):
+            return value
+        with torch._C.DisableTorchFunctionSubclass():
+            return Tensor.as_subclass(value, Tensor)
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
+    for kind, convert in _PLAIN:
+        if isinstance(value, kind):
+            return convert(value)
+    return value
+
+
+_PLAIN: list[tuple[type, Callable[[Any], Any]]] = [
+    (bool, bool),
+    (Integral, int),
+    (Real, float),
+    (bytes, lambda value: bytes(memoryview(value))),
+    (str, lambda value: "".join(iter(value))),
+    (list, lambda value: list(map(plain, value))),
+    (tuple, lambda value: tuple(map(plain, value))),
+]
 
 
 def difference(
@@ -45,6 +78,17 @@ def difference(
     else:
         is_same = actual == expected
     return None if is_same else Difference("value", actual, expected, key)
+
+
+def dtype_differences(
+    actual: Any, expected: Any, key: int | str | None = None
+) -> Iterator[Difference]:
+    """The tensors with the right values in another precision, which later code would refuse."""
+    if isinstance(expected, Tensor) and actual.dtype != expected.dtype:
+        yield Difference("dtype", actual, expected, key)
+    elif isinstance(expected, dict | tuple | list):
+        for k in expected if isinstance(expected, dict) else range(len(expected)):
+            yield from dtype_differences(actual[k], expected[k], k if key is None else key)
 
 
 def _holds_tensors(value: Any) -> bool:

@@ -40,8 +40,15 @@ class Case:
     training: bool = False
     gradients: bool = True
     tolerance: float = 1e-5  # As a fraction of the largest expected value.
-    large: bool = False  # Slow, so it is run only on an answer that passes the cases before it.
+    large: bool = False  # Slow, so it is run only on an answer that passes all else.
+    sliced: bool = False  # Its tensors arrive as slices of larger ones, and so are not contiguous.
     forgive_nan: bool = False  # For extreme values, where the contract does not ask for stability.
+
+
+def on_slices(call: Call, build: Call | None = None, tolerance: float = Case.tolerance) -> Case:
+    """A case for an answer that later chapters give sliced or transposed tensors."""
+    when = "on tensors that are not contiguous"
+    return Case(call, when, build, gradients=False, tolerance=tolerance, sliced=True)
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Exercise:
     if_banned: Finding | None = None  # What to say of those, if not that they are ready-made.
     ready_made: type | None = None  # torch's class that does the whole job.
     gradients: bool = True
-    any_precision: bool = False  # A float64 result would do no harm.
+    returns_copy: bool = False  # Its docstring promises something new, never its first argument.
     fills_first_argument: bool = False  # It is judged by the weights that it leaves there.
     may_change: int = 0  # How many leading arguments it is meant to change.
     # For an answer that is judged by its effects: from its result, and the arguments as it left

@@ -17,6 +17,15 @@ def finding(cause: str | None, *lines: str) -> Finding:
 
 
 @dataclass(frozen=True)
+class Failure:
+    """What the judging knows of a wrong answer. With nothing set, some trial's result is wrong."""
+
+    finding: Finding | None = None  # A rule that it breaks.
+    error: BaseException | None = None  # What it raised outside a trial, or what stopped it.
+    closing: str = ""  # A last line, which says what the check was doing.
+
+
+@dataclass(frozen=True)
 class Report:
     """The verdict on one answer."""
 
@@ -25,3 +34,11 @@ class Report:
     message: str
     causes: tuple[str, ...] = ()
     printed: str = field(default="", repr=False)  # What the answer printed or warned, in one run.
+
+    @classmethod
+    def failing(
+        cls, name: str, fault: Finding, state: str = "does not pass yet", printed: str = ""
+    ) -> "Report":
+        return cls(
+            name, False, "\n".join([f"`{name}` {state}.", *fault.lines]), fault.causes, printed
+        )

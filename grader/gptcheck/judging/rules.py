@@ -1,60 +1,38 @@
 """The rules that hold for every answer, whatever it computes."""
 
-import cProfile
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from types import CodeType, FrameType
-from typing import Any
+from dataclasses import replace
 
+import torch
 from torch import Tensor
 
-from gptcheck.diagnosis.exceptions import explain_error
-from gptcheck.judging.calling import parameters, run_backward
+from gptcheck.judging.calling import Outcome, attempt, fresh, parameters, run, run_backward
 from gptcheck.judging.comparing import difference, largest, unchanged
 from gptcheck.judging.describing import argument_names, show, show_call
 from gptcheck.judging.exercise import Exercise
-from gptcheck.judging.findings import Finding, finding
+from gptcheck.judging.findings import Failure, Finding, finding
 from gptcheck.judging.structure import sharing_faults
 from gptcheck.judging.trials import Trial
 
 
-def reference_code(exercise: Exercise) -> CodeType:
-    """The code that runs when gptref does this exercise's job."""
-    return getattr(exercise.reference, "forward", exercise.reference).__code__
-
-
-@contextmanager
-def functions_called() -> Iterator[dict[CodeType, dict[str, Any]]]:
-    """The code and the globals of every Python function that is called meanwhile."""
-    called: dict[CodeType, dict[str, Any]] = {}
-
-    def note(frame: FrameType, event: str, _: Any) -> None:
-        called[frame.f_code] = frame.f_globals
-
-    previous = sys.getprofile()
-    sys.setprofile(note)
-    try:
-        yield called
-    finally:
-        sys.setprofile(previous if callable(previous) else None)
-        if isinstance(previous, cProfile.Profile):
-            previous.enable()
-
-
-def builtin_fault(exercise: Exercise, trial: Trial) -> Finding | None:
+def builtin_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     """The answer handed its job to torch."""
-    used = sorted(exercise.banned & trial.actual.torch_calls)
-    if used:
-        return exercise.if_banned or finding(
+    if used := sorted(exercise.banned & trial.actual.torch_calls):
+        yield exercise.if_banned or finding(
             "uses-builtin",
             f"Your answer calls torch's ready-made `{used[0]}`.",
             "Writing that from plain tensor operations is the exercise.",
         )
-    return None
 
 
-def input_fault(exercise: Exercise, trial: Trial) -> Finding | None:
+def setting_faults(outcome: Outcome) -> Iterator[Finding]:
+    """The answer left torch otherwise than it found it."""
+    if outcome.harms:
+        opening = "Your answer changes torch for all the code that runs after it."
+        yield finding("torch-state-changed", opening, *outcome.harms)
+
+
+def _input_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     """The answer changed what it was given."""
     before, after, names = trial.case.call, trial.actual.call, argument_names(exercise)
     pairs = list(zip(names, before.args, after.args, strict=False))
@@ -65,38 +43,85 @@ def input_fault(exercise: Exercise, trial: Trial) -> Finding | None:
             examples = "`pop`, `del` or assigning to an item"
             if isinstance(old, Tensor):
                 examples = "`+=`, `/=`, assigning to `x[...]`, or a method that ends in `_`"
-            return finding(
+            yield finding(
                 "input-changed",
                 f"Your answer changes its argument `{name}`, which the caller still needs.",
                 seen,
                 f"Look for an operation that works in place, such as {examples}.",
             )
-    return None
 
 
-def loading_fault(exercise: Exercise, trial: Trial) -> Finding | None:
+def _copy_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    """A caller that changed the result would change its own argument too."""
+    if not exercise.returns_copy:
+        return
+    call = fresh(trial.case.call)
+    result = attempt(lambda: trial.subject(*call.args, **call.kwargs)).value
+    for name, given in zip(argument_names(exercise), call.args, strict=False):
+        if isinstance(result, Tensor) and isinstance(given, Tensor):
+            is_shared = result.untyped_storage().data_ptr() == given.untyped_storage().data_ptr()
+        else:
+            is_shared = isinstance(given, list) and result is given
+        if is_shared:
+            yield finding(
+                "returns-no-copy",
+                f"For {show_call(exercise, trial.case)}, you return `{name}` itself, or a view of "
+                "it, where the docstring promises a copy.",
+                "Whoever changed your result would change that too. `.clone()` copies a tensor.",
+            )
+
+
+def _loading_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     """A loaded model has the right numbers, but is no longer tied or trainable."""
-    if not exercise.fills_first_argument:
-        return None
-    own, wanted = (parameters(outcome.call.args[0]) for outcome in (trial.actual, trial.expected))
-    return next(sharing_faults(own, wanted), None)
+    if exercise.fills_first_argument:
+        own, wanted = (parameters(each.call.args[0]) for each in (trial.actual, trial.expected))
+        yield from sharing_faults(own, wanted)
 
 
-def gradient_fault(exercise: Exercise, trial: Trial) -> Finding | None:
+def _chance_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    """A result that should be random is the same every time."""
+    first = trial.actual.returned
+    if exercise.summarise and not trial.case.when and isinstance(first, Tensor):
+        again = run(exercise, trial.subject, trial.case).returned
+        if isinstance(again, Tensor) and torch.equal(first, again):
+            yield finding(
+                "same-draws",
+                "Two calls give the very same draws. Draw from torch's own generator, and neither "
+                "seed it nor put its state back.",
+            )
+
+
+FOR_RIGHT_RESULTS = (
+    _input_faults,
+    lambda _, trial: setting_faults(trial.actual),
+    _copy_faults,
+    _loading_faults,
+    _chance_faults,
+)
+
+
+def gradient_failures(exercise: Exercise, trial: Trial) -> Iterator[Failure]:
     """The values are right, but training through them would go wrong."""
-    if not (exercise.gradients and trial.case.gradients) or trial.actual.drew_random:
-        return None
-    expected = run_backward(trial.reference, trial.case).value
-    if not expected:
-        return None
-    actual = run_backward(trial.subject, trial.case)
-    if actual.error:
-        error = explain_error(exercise, actual.error)
-        return Finding(error.causes, ("Your values are right, but gradients fail.", *error.lines))
+    case = trial.case
+    if not (exercise.gradients and case.gradients):
+        return
+    if case.training and trial.actual.drew_random:  # Dropout by hand cannot be repeated.
+        case = replace(case, training=False)
+    if expected := run_backward(trial.reference, case).value:
+        actual = run_backward(trial.subject, case)
+        if actual.error:
+            yield Failure(finding(None, "Your values are right, but gradients fail."), actual.error)
+        elif fault := _gradient_fault(exercise, trial, actual.value, expected):
+            yield Failure(fault)
+
+
+def _gradient_fault(
+    exercise: Exercise, trial: Trial, actual: dict, expected: dict
+) -> Finding | None:
     overall = max(largest(gradient) for gradient in expected.values())
     for key, wanted in expected.items():
         name = argument_names(exercise)[key] if isinstance(key, int) else key
-        own = actual.value.get(key)
+        own = actual.get(key)
         if own is None and largest(wanted) > 0.01:
             return finding(
                 "gradient-cut",

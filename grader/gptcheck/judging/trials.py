@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gptcheck.judging.calling import Outcome, Weights, construct, randomise, run
-from gptcheck.judging.comparing import Difference, difference
+from gptcheck.judging.comparing import Difference, difference, dtype_differences
 from gptcheck.judging.exercise import Case, Exercise
 
 
@@ -18,7 +18,7 @@ class Trial:
     case: Case
     reference: Any  # The function, or the module built and given `weights`.
     weights: Weights
-    expected: Outcome
+    expected: Outcome  # For a large case, empty until an answer gets that far.
     subject: Any = None  # The answer's counterpart of `reference`.
     actual: Outcome = None  # type: ignore[assignment]
     difference: Difference | None = None
@@ -37,7 +37,7 @@ def prepare(exercise: Exercise) -> list[Trial]:
             module = construct(exercise.reference, case.build)
             built[case.build] = module, randomise(module)
         reference, weights = built[case.build]
-        expected = run(exercise, reference, case)
+        expected = Outcome() if case.large else run(exercise, reference, case)
         if expected.error:
             raise expected.error
         trials.append(Trial(case, reference, weights, expected))
@@ -53,11 +53,7 @@ def compare(exercise: Exercise, trial: Trial) -> Difference | None:
             return None
         if case.training and trial.actual.drew_random and _drops_alike(trial):
             return None
-    if not found and not exercise.any_precision:
-        for key, result in enumerate(actual) if exercise.results else [(None, actual)]:
-            if isinstance(result, Tensor) and result.dtype == torch.float64:
-                return Difference("dtype", result, result.float(), key)
-    return found
+    return found or next(dtype_differences(actual, trial.expected.value), None)
 
 
 @torch.no_grad()

@@ -5,10 +5,10 @@ the learner's LayerNorm, two chapters' helpers cannot clash, and gptref is never
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +16,26 @@ import torch
 
 import gptref
 from gptcheck.evaluating import evaluate
+from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.exercise import Exercise
-from gptcheck.judging.guards import TooSlow, captured_output, standard_torch, time_limit
-from gptcheck.notebooks.statements import (
-    Statement,
-    compiled,
-    definition,
+from gptcheck.judging.limits import TooSlow, time_limit
+from gptcheck.judging.output import captured_output
+from gptcheck.judging.settings import standard_torch
+from gptcheck.notebooks.apart import Steps, apart
+from gptcheck.notebooks.definitions import (
+    Namespace,
+    Program,
+    definitions,
+    execute,
+    holds_code,
     is_unwritten,
-    notebook_statements,
-    with_helpers,
+    readings,
 )
+from gptcheck.notebooks.reading import read_notebook
+from gptcheck.notebooks.statements import Statement, statements
 from gptcheck.reference import define_reference
 from gptcheck.topics import EXERCISES
+from gptref import CourseError
 
 # What every chapter's set-up cell provides, should the learner have deleted it.
 PRELUDE = {
@@ -43,66 +51,133 @@ PRELUDE = {
     "empty_caches": gptref.empty_caches,
     "ModernConfig": gptref.ModernConfig,
 }
-NOT_WRITTEN = "not written yet"
+NOT_WRITTEN, NO_NOTEBOOK = "not written yet", "no notebook here"
 
 
 @dataclass(frozen=True)
 class Part:
     """One exercise's answer, and whose it is."""
 
-    value: Any
+    value: Any = None
     why_reference: str = ""  # Empty if it is the learner's.
-    code: tuple[Statement, ...] = ()  # From a notebook: the answer, with what it depends on.
+    code: Program = ()  # From a notebook: the answer, with what it depends on.
 
     @property
     def is_learners(self) -> bool:
         return not self.why_reference
 
 
-def assemble(
-    folder: Path | None, before: str | None = None, live: Mapping[str, Any] | None = None
-) -> dict[str, Part]:
-    """A part for every exercise, or for those in chapters `before` the given one.
+_latest_survey: dict[Hashable, dict[str, Part]] = {}
 
-    Answers come from `live` (objects that have passed), then from the notebooks in `folder`.
+
+def survey(folder: Path | None, before: str | None = None, reuse: bool = False) -> dict[str, Part]:
+    """Whose each part would be, of all chapters or those `before` one. No value is built here.
+
+    With `reuse`, the latest survey serves if no notebook has been saved since.
     """
-    read = cache(notebook_statements)
+    exercises = _exercises(before)
+    paths = {_path(folder, each).resolve() for each in exercises} if folder else set()
+    saved = frozenset((path, path.stat().st_mtime_ns) for path in paths if path.exists())
+    if not (folder and saved):
+        return dict.fromkeys([each.name for each in exercises], Part(None, NO_NOTEBOOK))
+    if not (reuse and (saved, before) in _latest_survey):
+        _latest_survey.clear()
+        _latest_survey[saved, before] = apart(try_answers, folder, before)
+    return _latest_survey[saved, before]
+
+
+def assemble(
+    folder: Path | None, before: str | None = None, reuse: bool = False
+) -> dict[str, Part]:
+    """The same parts, with their values. Only code that has passed elsewhere runs here."""
     parts: dict[str, Part] = {}
-    for name, exercise in EXERCISES.items():
-        if before and exercise.chapter >= before:
-            break
-        earlier = {name: part.value for name, part in parts.items()}
-        try:
-            if live and name in live:
-                parts[name] = Part(live[name])
-            elif folder and (path := folder / f"{exercise.chapter}.ipynb").exists():
-                parts[name] = _recover(exercise, read(path), earlier)
-            else:
-                raise gptref.CourseError("no notebook here")
-        except gptref.CourseError as reason:
-            parts[name] = Part(define_reference(name, earlier), str(reason))
+    for name, part in survey(folder, before, reuse).items():
+        if part.is_learners:
+            namespace = _base(EXERCISES[name], parts)
+            with suppress(TooSlow), standard_torch(0), captured_output(), time_limit():
+                if all(execute(statement, namespace) for statement in part.code):
+                    parts[name] = replace(part, value=namespace[name])
+        if name not in parts:
+            parts[name] = _references(name, parts, part.why_reference or "it fails in this kernel")
     return parts
 
 
-def _recover(exercise: Exercise, notebook: list[Statement], earlier: dict[str, Any]) -> Part:
+def completed(answers: Mapping[str, Any]) -> dict[str, Any]:
+    """These answers, and for every other exercise the reference's, calling them."""
+    values: dict[str, Any] = {}
+    for name in EXERCISES:
+        values[name] = answers[name] if name in answers else define_reference(name, values)
+    return values
+
+
+def try_answers(steps: Steps, folder: Path, before: str | None = None) -> dict[str, Part]:
+    """`survey`, in the process that runs the learner's code."""
+    read = cache(partial(_statements, steps))
+    parts: dict[str, Part] = {}
+    for exercise in _exercises(before):
+        try:
+            parts[exercise.name] = _recover(steps, exercise, read(_path(folder, exercise)), parts)
+        except CourseError as reason:
+            parts[exercise.name] = _references(exercise.name, parts, str(reason))
+    return {name: replace(part, value=None) for name, part in parts.items()}
+
+
+def _exercises(before: str | None) -> list[Exercise]:
+    return [each for each in EXERCISES.values() if not before or each.chapter < before]
+
+
+def _path(folder: Path, exercise: Exercise) -> Path:
+    return folder / f"{exercise.chapter}.ipynb"
+
+
+def _values(parts: dict[str, Part]) -> dict[str, Any]:
+    return {name: part.value for name, part in parts.items()}
+
+
+def _base(exercise: Exercise, earlier: dict[str, Part]) -> Namespace:
+    return {"__name__": f"your_{exercise.chapter}", **PRELUDE, **_values(earlier)}
+
+
+def _references(name: str, earlier: dict[str, Part], why: str) -> Part:
+    return Part(define_reference(name, _values(earlier)), why)
+
+
+def _statements(steps: Steps, path: Path) -> list[Statement]:
+    if not path.exists():
+        raise CourseError(NO_NOTEBOOK)
+    found = []
+    for place, cell in enumerate(filter(holds_code, read_notebook(path)["cells"])):
+        if not steps.begin((path.name, place)):  # IPython takes minutes over some text.
+            found += statements(cell["source"], place)
+    return found
+
+
+def _recover(
+    steps: Steps, exercise: Exercise, notebook: list[Statement], earlier: dict[str, Part]
+) -> Part:
     """The learner's passing answer. Otherwise a CourseError says why there is none."""
-    answer = definition(exercise.name, notebook)
-    if answer is None:
-        raise gptref.CourseError("missing, or its cell has a syntax error")
-    if is_unwritten(answer):
-        raise gptref.CourseError(NOT_WRITTEN)
-    same_chapter = [name for name in earlier if EXERCISES[name].chapter == exercise.chapter]
-    namespace = {"__name__": f"your_{exercise.chapter}", **PRELUDE, **earlier}
-    code = tuple(with_helpers(answer, notebook, same_chapter, EXERCISES))
-    try:
-        with standard_torch(0), captured_output(), time_limit():
-            for statement in code:
-                # A helper that fails may not matter. If it does, the answer's check says so.
-                with suppress(Exception, SystemExit):
-                    exec(compiled(statement), namespace)
-    except TooSlow:
-        raise gptref.CourseError("the code that it needs never ends") from None
-    value = namespace.get(exercise.name)
-    if value is exercise.reference or not evaluate(exercise.name, value).passed:
-        raise gptref.CourseError("does not pass its check")
-    return Part(value, code=code)
+    name = exercise.name
+    if not (candidates := definitions(name, notebook)):
+        raise CourseError("missing, or its cell has a syntax error")
+    if is_unwritten(candidates[0]):
+        raise CourseError(NOT_WRITTEN)
+    reasons = []
+
+    def run(statement: Statement, namespace: Namespace) -> bool:
+        if why := steps.begin((exercise.chapter, statement.cell, statement.source)):
+            reasons.append(f"it needs `{statement.start}`, which {why}")
+            return False
+        with standard_torch(0):
+            return execute(statement, namespace)
+
+    same_chapter = [each for each in earlier if EXERCISES[each].chapter == exercise.chapter]
+    built = readings(name, notebook, _base(exercise, earlier), same_chapter, run)
+    for number, (value, code) in enumerate(built):
+        if why := steps.begin((name, number)):
+            reasons.append(f"it {why}")
+        elif not is_reference(exercise, value):
+            report = evaluate(name, value, diagnose=False)
+            if report.passed:
+                return Part(value, code=code)
+            reasons += ["it never ends"] * ("never-ends" in report.causes)
+    raise CourseError(next(iter(reasons), "does not pass its check"))

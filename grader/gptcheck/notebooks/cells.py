@@ -12,7 +12,8 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from gptcheck.evaluating import PUBLIC_SEED, evaluate
-from gptcheck.judging.findings import Report
+from gptcheck.judging.delegating import is_reference
+from gptcheck.judging.findings import Report, finding
 from gptcheck.notebooks.assembling import Part, assemble
 from gptcheck.topics import CHAPTERS, EXERCISES, find_exercise
 from gptref import CourseError
@@ -39,14 +40,14 @@ def under_grading() -> bool:
     return bool(os.environ.get("NBGRADER_EXECUTION"))
 
 
-def judge(name: str, answer: Any, secret_seed: int | None) -> Report:
+def judge(name: str, answer: Any, secret_seed: int | None, diagnose: bool = True) -> Report:
     """The verdict on a notebook's answer: on the public inputs, and then on the course's own."""
-    if get_ipython() and answer is find_exercise(name).reference:
-        message = f"`{name}` does not pass yet.\nThis is gptref's own `{name}`. Write yours here."
-        return Report(name, False, message, ("uses-reference",))
-    report = evaluate(name, answer, PUBLIC_SEED)
+    if get_ipython() and is_reference(find_exercise(name), answer):
+        fault = finding("uses-reference", f"This is gptref's own `{name}`. Write yours here.")
+        return Report.failing(name, fault)
+    report = evaluate(name, answer, PUBLIC_SEED, diagnose=diagnose)
     if report.passed and secret_seed is not None:
-        return evaluate(name, answer, secret_seed)
+        return evaluate(name, answer, secret_seed, diagnose=diagnose)
     return report
 
 

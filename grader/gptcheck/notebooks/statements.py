@@ -1,21 +1,22 @@
-"""Reading answers out of a notebook, each with the imports and helpers that it needs."""
+"""A cell's statements, each with the names that it defines, uses and changes."""
 
 import ast
 import linecache
+import re
 import symtable
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
 from types import CodeType
 
 from IPython.core.inputtransformer2 import TransformerManager
 
-from gptcheck.notebooks.reading import read_notebook
-
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
+ALTERING = {"append", "extend", "insert", "add", "update", "setdefault", "sort", "reverse"}
+# Magics that run the code after them just as it stands.
+WRAPPERS = re.compile(r"\A\s*%%(?:time|capture|prun)\b.*|^%time +", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +27,22 @@ class Statement:
     node: ast.stmt
     binds: frozenset[str]
     uses: frozenset[str]
+    changes: frozenset[str]  # Names whose object it alters. For a function: when it is called.
+    cell: int = 0  # Its cell's place among those that were read.
+
+    @property
+    def start(self) -> str:
+        return start_of(self.source)
 
 
-def notebook_statements(path: Path) -> list[Statement]:
-    """The statements of a notebook's code cells, in order."""
-    cells = read_notebook(path)["cells"]
-    return [s for c in cells if c.get("cell_type") == "code" for s in statements(c["source"])]
+def start_of(source: str) -> str:
+    """Enough of some code to find it by."""
+    return source.strip()[:60].partition("\n")[0]
 
 
-def statements(cell: str) -> list[Statement]:
+def statements(source: str, cell: int = 0) -> list[Statement]:
     """The statements of one cell. A cell that does not parse has none."""
-    return [] if syntax_error(cell) else [replace(s) for s in _parsed(cell)]
+    return [] if syntax_error(source) else [replace(s, cell=cell) for s in _parsed(source)]
 
 
 def syntax_error(cell: str) -> str:
@@ -56,7 +62,7 @@ def _parsed(cell: str) -> list[Statement]:
         try:
             code, tree = cell, ast.parse(cell)
         except SyntaxError:  # It may hold magics. Translating those is slow, so it comes second.
-            code = TransformerManager().transform_cell(cell)
+            code = TransformerManager().transform_cell(WRAPPERS.sub("", cell))
             tree = ast.parse(code)
         lines = code.split("\n")
         return [_statement(node, lines) for node in tree.body]
@@ -80,15 +86,32 @@ def _statement(node: ast.stmt, lines: list[str]) -> Statement:
         source = ast.unparse(node)
     table = symtable.symtable(source, "<cell>", "exec")
     binds = {s.get_name() for s in table.get_symbols() if s.is_assigned() or s.is_imported()}
-    if isinstance(node, ast.Assign):  # As in `LayerNorm.forward = forward`.
-        owners = [t.value for t in node.targets if isinstance(t, ast.Attribute | ast.Subscript)]
-        binds |= {owner.id for owner in owners if isinstance(owner, ast.Name)}
     if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
         binds.add("*")
     private = set() if isinstance(node, DEFINITIONS) else _comprehension_variables(node)
-    return Statement(
-        source, node, frozenset(binds - private), frozenset(_global_names(table)) - private
-    )
+    uses = frozenset(_global_names(table)) - private
+    return Statement(source, node, frozenset(binds - private), uses, frozenset(_changed(node)))
+
+
+def _changed(node: ast.stmt) -> Iterator[str]:
+    """As in `Norm.forward = f`, `table[0] = 1`, `sizes.append(3)` and `nn.init.ones_(w)`."""
+    for each in ast.walk(node):
+        target: ast.AST | None = None
+        if isinstance(each, ast.Global):
+            yield from each.names
+        elif isinstance(node, DEFINITIONS):
+            continue
+        elif isinstance(each, ast.Attribute | ast.Subscript) and isinstance(each.ctx, ast.Store):
+            target = each
+        elif isinstance(each, ast.Expr) and isinstance(call := each.value, ast.Call):
+            called = ast.unparse(call.func)
+            fills = called == "setattr" or (called.endswith("_") and "init." in called)
+            alters = called.endswith("_") or called.rpartition(".")[2] in ALTERING
+            target = call.args[0] if fills and call.args else call.func if alters else None
+        while isinstance(target, ast.Attribute | ast.Subscript):
+            target = target.value
+        if isinstance(target, ast.Name):
+            yield target.id
 
 
 def _comprehension_variables(node: ast.stmt) -> set[str]:
@@ -109,49 +132,3 @@ def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
     yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
     for child in table.get_children():
         yield from _global_names(child)
-
-
-def definition(name: str, among: Iterable[Statement]) -> Statement | None:
-    """The last `def` or `class` of a name, or failing that, the last statement that binds it."""
-    binders = [s for s in among if name in s.binds]
-    return next(reversed([s for s in binders if isinstance(s.node, DEFINITIONS)] or binders), None)
-
-
-def is_unwritten(statement: Statement) -> bool:
-    """Whether a definition still holds the stub's placeholder, with no code before it."""
-    for function in ast.walk(statement.node):
-        if isinstance(function, ast.FunctionDef):
-            body = [node for node in function.body if not isinstance(node, ast.Expr)]
-            if body and ast.unparse(body[0]).startswith("raise NotImplementedError"):
-                return True
-    return False
-
-
-def with_helpers(
-    answer: Statement, among: list[Statement], given: Collection[str], exercises: Collection[str]
-) -> list[Statement]:
-    """An answer and the statements that it depends on, in the notebook's order.
-
-    Names in `given` are supplied by the caller. A scratch variable that took the name of one of
-    the `exercises` is not a helper.
-    """
-    needed = {answer}
-    seen = set(given)
-    waiting = {"*", *answer.uses, *answer.binds}
-    while waiting := waiting - seen:
-        name = waiting.pop()
-        seen.add(name)
-        binders = [s for s in among if name in s.binds]
-        if name in answer.binds:
-            later = binders[binders.index(answer) + 1 :]
-            binders = [s for s in later if _sets_attribute(s)]
-        elif name in exercises:
-            binders = [s for s in binders if isinstance(s.node, DEFINITIONS + IMPORTS)]
-        needed.update(binders)
-        waiting.update(*(s.uses for s in binders))
-    return [s for s in among if s in needed]
-
-
-def _sets_attribute(statement: Statement) -> bool:
-    node = statement.node
-    return isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Attribute)

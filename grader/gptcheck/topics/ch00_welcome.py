@@ -6,7 +6,7 @@ from torch import Tensor, randn, tensor
 
 import gptref
 from gptcheck.diagnosis.knowledge import Edit, Mistake
-from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise
+from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise, on_slices
 
 
 def each_rank(width: int) -> Iterator[tuple[Tensor, str]]:
@@ -30,6 +30,7 @@ def pairwise_dots() -> Iterator[Case]:
     yield Case(Call(randn(2, 3, 5), randn(2, 4, 5)), "with a batch axis")
     yield Case(Call(randn(2, 6, 3, 5), randn(2, 6, 4, 5)), "with two leading axes")
     yield Case(Call(randn(1, 1, 5), randn(1, 4, 5)), "when an axis has size 1")
+    yield on_slices(Call(randn(2, 6, 3, 5), randn(2, 6, 4, 5)))
 
 
 def per_token_module() -> Iterator[Case]:

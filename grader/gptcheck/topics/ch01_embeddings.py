@@ -9,9 +9,9 @@ from torch import randint, randn, tensor
 
 import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise
+from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise, on_slices
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.guards import TooSlow
+from gptcheck.judging.limits import TooSlow
 from gptcheck.judging.trials import Trial
 
 
@@ -78,12 +78,16 @@ def input_embedding() -> Iterator[Case]:
     yield Case(Call(randint(11, (3, 7))), "when T is the whole context length", build)
     yield Case(Call(randint(11, (2, 1))), "with a single token", build)
     yield Case(Call(randint(5, (2, 8))), "in training mode", Call(5, 9, 6), training=True)
+    yield on_slices(Call(randint(11, (2, 5))), build)
+    longest = Call(randint(5, (1, 1025)))
+    yield Case(longest, "with a long context", Call(5, 1025, 2), gradients=False, large=True)
 
 
 def sinusoidal_positions() -> Iterator[Case]:
     yield Case(Call(3, 4), tolerance=1e-4)
     yield Case(Call(random.randint(20, 40), 10), "on a larger table", tolerance=1e-4)
     yield Case(Call(1, 2), "with a single position", tolerance=1e-4)
+    yield Case(Call(1024, 4), "with 1024 positions", tolerance=1e-3, large=True)
 
 
 def cosine_similarities() -> Iterator[Case]:
@@ -123,7 +127,7 @@ def _merged_pieces(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
 
 EXERCISES = [
     Exercise(gptref.best_pair, merging),
-    Exercise(gptref.merge_pair, merge_pair, invariants=_merged_pieces),
+    Exercise(gptref.merge_pair, merge_pair, invariants=_merged_pieces, returns_copy=True),
     Exercise(gptref.bpe_merge, merging, invariants=_merged_pieces),
     Exercise(
         gptref.InputEmbedding,
@@ -131,7 +135,7 @@ EXERCISES = [
         properties=ROWS_AND_POSITIONS,
         parts_in_any_order=True,
     ),
-    Exercise(gptref.sinusoidal_positions, sinusoidal_positions, any_precision=True),
+    Exercise(gptref.sinusoidal_positions, sinusoidal_positions),
     Exercise(gptref.cosine_similarities, cosine_similarities),
     Exercise(gptref.analogy, analogy, gradients=False),
 ]

@@ -22,7 +22,7 @@ def activation() -> Iterator[Case]:
 
 
 EXERCISES = [
-    Exercise(gptref.relu, activation, frozenset({"relu"})),
+    Exercise(gptref.relu, activation, frozenset({"relu"}), returns_copy=True),
     Exercise(gptref.gelu, activation, frozenset({"gelu"}), fits_beside_mistakes=True),
     Exercise(gptref.FeedForward, per_token_module, properties=ROWS_AND_POSITIONS),
 ]

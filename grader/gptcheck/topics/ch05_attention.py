@@ -14,6 +14,7 @@ from gptcheck.judging.exercise import (
     Call,
     Case,
     Exercise,
+    on_slices,
 )
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.trials import Trial
@@ -61,6 +62,7 @@ def attention_scores() -> Iterator[Case]:
     yield Case(Call(randn(3, 5), randn(4, 5)))
     yield Case(Call(randn(2, 3, 7), randn(2, 4, 7)), "with a batch axis")
     yield Case(Call(randn(2, 6, 3, 5), randn(2, 6, 4, 5)), "with two leading axes")
+    yield on_slices(Call(randn(2, 6, 3, 5), randn(2, 6, 4, 5)))
 
 
 def random_mask(*shape: int) -> Tensor:
@@ -86,6 +88,7 @@ def attention() -> Iterator[Case]:
         gradients=False,
         forgive_nan=True,
     )
+    yield on_slices(Call(*qkv(2, 6), random_mask(3, 4)))
 
 
 def self_attention() -> Iterator[Case]:

@@ -15,7 +15,7 @@ from gptcheck.diagnosis.exceptions import where_in_answer
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.calling import parameters, run
 from gptcheck.judging.describing import shape
-from gptcheck.judging.exercise import CAUSAL, Call, Case, Exercise
+from gptcheck.judging.exercise import CAUSAL, Call, Case, Exercise, on_slices
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.trials import Trial
 from gptcheck.topics.ch07_block import (
@@ -34,6 +34,7 @@ def gpt() -> Iterator[Case]:
     one_block = Call(replace(SMALL, n_layers=1))
     whole = Call(randint(17, (1, 7)))
     yield Case(whole, "when T is the whole context length", one_block, tolerance=5e-5)
+    yield on_slices(Call(randint(17, (2, 5))), one_block, tolerance=5e-5)
 
 
 def count_parameters() -> Iterator[Case]:
@@ -53,6 +54,7 @@ def split_qkv() -> Iterator[Case]:
 def load_linear() -> Iterator[Case]:
     yield Case(Call(nn.Linear(2, 3), randn(2, 3), randn(3)))
     yield Case(Call(nn.Linear(4, 4), randn(4, 4), randn(4)), "on a square weight")
+    yield on_slices(Call(nn.Linear(2, 3), randn(2, 3), randn(3)))
 
 
 def checkpoint(config: GPTConfig) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.exercise import Call, Case, Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.guards import TooSlow
+from gptcheck.judging.limits import TooSlow
 from gptcheck.judging.trials import Trial
 from gptcheck.topics.ch01_embeddings import SORTED_ASCENDING, ZERO_IS_FALSE
 from gptcheck.topics.ch05_attention import sums_to_one
@@ -189,6 +189,7 @@ EXERCISES = [
         gradients=False,
         invariants=_filtered_logits,
         agrees_by_chance=True,
+        returns_copy=True,
     ),
     Exercise(gptref.top_p_mask, top_p_mask, gradients=False),
     Exercise(
@@ -197,6 +198,7 @@ EXERCISES = [
         gradients=False,
         invariants=_filtered_logits,
         agrees_by_chance=True,
+        returns_copy=True,
     ),
     Exercise(
         gptref.next_token_probs,

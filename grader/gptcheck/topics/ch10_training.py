@@ -9,7 +9,7 @@ from torch import Tensor, nn, randint, randn, tensor
 import gptref
 from gptcheck.diagnosis.knowledge import Edit, Mistake
 from gptcheck.judging.comparing import difference
-from gptcheck.judging.exercise import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise, on_slices
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.trials import Trial
 
@@ -36,6 +36,7 @@ def next_token_loss() -> Iterator[Case]:
     yield extreme([1000.0, 1001.0, 999.0], "on large logits")
     yield extreme([-1000.0, -1001.0, -999.0], "on very negative logits")
     yield extreme([-500.0, 0.0, 500.0], "when the target is very unlikely")
+    yield on_slices(Call(2 * randn(2, 3, 5), randint(5, (2, 3))))
 
 
 class TinyModel(nn.Module):
@@ -92,6 +93,8 @@ def train_step() -> Iterator[Case]:
         for parameter in model.parameters() if when else ():
             parameter.grad = randn(parameter.shape)
         yield Case(Call(model, TinyOptimizer(model), *_batch()), when, tolerance=1e-4)
+    model = TinyModel()
+    yield on_slices(Call(model, TinyOptimizer(model), *_batch()), tolerance=1e-4)
 
 
 def the_update(loss: Any, call: Call) -> tuple:
@@ -103,6 +106,7 @@ def the_update(loss: Any, call: Call) -> tuple:
 def held_out_loss() -> Iterator[Case]:
     yield Case(Call(TinyModel().train(), *_batch()), tolerance=1e-4)
     yield Case(Call(TinyModel().eval(), *_batch()), "on a model in eval mode", tolerance=1e-4)
+    yield on_slices(Call(TinyModel().train(), *_batch()), tolerance=1e-4)
 
 
 def the_conditions(loss: Any, call: Call) -> tuple:

@@ -61,8 +61,10 @@ def weights_on_previous(pair: Any, call: Call) -> Tensor:
     q, k = pair
     if q.dim() != 2 or q.shape != k.shape or len(q) != length:
         raise WrongForm(f"q is {kind_of(q)} and k is {kind_of(k)}; expected ({length}, dk) twice.")
-    if not (q.is_floating_point() and q.dtype == k.dtype):
-        raise WrongForm(f"q holds {q.dtype} and k holds {k.dtype}. Attention needs floats.")
+    if not q.dtype == k.dtype == torch.float32:
+        raise WrongForm(
+            f"q holds {q.dtype} and k holds {k.dtype}. The values that they meet are float32."
+        )
     _, weights = gptref.attention(q, k, k, gptref.causal_mask(length))
     return weights.diagonal(-1).float().clamp(max=ENOUGH)
 
@@ -140,7 +142,7 @@ EXERCISES = [
     ),
     Exercise(gptref.previous_token_score, previous_token_score, gradients=False),
     Exercise(gptref.induction_score, induction_score, gradients=False),
-    Exercise(gptref.silence_heads, silence_heads, gradients=False),
+    Exercise(gptref.silence_heads, silence_heads, gradients=False, returns_copy=True),
 ]
 
 RECORD, LENS, SILENCE = "record_outputs", "logit_lens", "silence_heads"

@@ -107,7 +107,7 @@ EXERCISES = [
     Exercise(gptref.PositionWise, position_wise, properties=ROWS_AND_POSITIONS),
     Exercise(gptref.EncoderBlock, encoder_block, properties=ROWS),
     Exercise(gptref.BERT, bert, properties=ROWS),
-    Exercise(gptref.fill_blanks, fill_blanks, gradients=False),
+    Exercise(gptref.fill_blanks, fill_blanks, gradients=False, returns_copy=True),
 ]
 
 AXES = "[:, None, None, :]"

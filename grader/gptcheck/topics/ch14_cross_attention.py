@@ -7,8 +7,17 @@ from torch import Tensor, nn, randint
 
 import gptref
 from gptcheck.diagnosis.knowledge import Edit, Mistake
-from gptcheck.judging.exercise import CAUSAL, ROWS, ROWS_AND_POSITIONS, Call, Case, Exercise
+from gptcheck.judging.exercise import (
+    CAUSAL,
+    ROWS,
+    ROWS_AND_POSITIONS,
+    Call,
+    Case,
+    Exercise,
+    on_slices,
+)
 from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
+from gptcheck.topics.ch07_block import SMALL
 from gptcheck.topics.ch09_generation import VOCABULARY, ToyModel
 from gptcheck.topics.ch13_encoder import (
     ACTIVATION_WRONG,
@@ -43,10 +52,13 @@ def sinusoidal_embedding() -> Iterator[Case]:
     yield Case(Call(randint(17, (3, 5))), "with a batch above 1", build)
     longest = Call(randint(17, (1, 1024)))
     yield Case(longest, "with 1024 tokens", Call(17, 4), gradients=False, tolerance=3e-4)
+    yield on_slices(Call(randint(17, (3, 5))), build)
 
 
 def translator() -> Iterator[Case]:
-    return model_cases(padded_ids(), randint(1, 17, (2, 3)))
+    ids = padded_ids(), randint(1, 17, (2, 3))
+    yield from model_cases(*ids)
+    yield on_slices(Call(*ids), Call(SMALL), tolerance=2e-5)
 
 
 class ToyTranslator(ToyModel):

@@ -14,6 +14,7 @@ from gptcheck.judging.exercise import (
     Call,
     Case,
     Exercise,
+    on_slices,
 )
 from gptcheck.topics.ch02_layernorm import READY_MADE_NORMS, layer_norm_module
 from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
@@ -42,12 +43,14 @@ def rotary_angles() -> Iterator[Case]:
     yield Case(Call(3, 4, 100.0))
     yield Case(Call(5, 6, 10000.0), "with another base")
     yield Case(Call(7, 16, 30.0), "with a wider head")
+    yield Case(Call(8192, 4, 100000.0), "with 8192 positions", large=True)
 
 
 def rotate_pairs() -> Iterator[Case]:
     yield Case(Call(tensor([[1.0, 2.0, 3.0, 4.0]]), tensor([[math.pi / 2, 0.5]])))
     yield Case(Call(randn(5, 6), randn(5, 3)), "with several tokens")
     yield Case(Call(randn(2, 3, 5, 8), randn(5, 4)), "with axes for the batch and the heads")
+    yield on_slices(Call(randn(2, 3, 5, 8), randn(5, 4)))
 
 
 def share_heads() -> Iterator[Case]:
@@ -55,6 +58,7 @@ def share_heads() -> Iterator[Case]:
     yield Case(Call(randn(2, 3, 5, 4), 6), "with a batch above 1")
     yield Case(Call(randn(2, 1, 5, 4), 3), "when G is 1")
     yield Case(Call(randn(2, 3, 5, 4), 3), "when G equals H")
+    yield on_slices(Call(randn(2, 3, 5, 4), 6))
 
 
 def _under_each_setting(inputs: Tensor, tolerance: float) -> Iterator[Case]:
@@ -71,6 +75,14 @@ def _under_each_setting(inputs: Tensor, tolerance: float) -> Iterator[Case]:
 
 def on_a_stream() -> Iterator[Case]:
     return _under_each_setting(1.5 * randn(3, 7, 24) + 0.5, tolerance=2e-5)
+
+
+def grouped_query_attention() -> Iterator[Case]:
+    yield from on_a_stream()
+    # Longer than the tables of 1,024, 2,048 and 4,096 positions that other models fix.
+    narrow = replace(SMALL, context_length=8192, d_model=2, n_heads=1, n_kv_heads=1)
+    long = Call(randn(1, 4097, 2))
+    yield Case(long, "with 4097 tokens", Call(narrow), gradients=False, tolerance=1e-3, large=True)
 
 
 def on_ids() -> Iterator[Case]:
@@ -91,7 +103,7 @@ EXERCISES = [
     Exercise(gptref.share_heads, share_heads),
     Exercise(
         gptref.GroupedQueryAttention,
-        on_a_stream,
+        grouped_query_attention,
         READY_MADE_ATTENTION,
         properties=CAUSAL,
         parts_in_any_order=True,
@@ -275,6 +287,13 @@ MISTAKES = [
 ]
 
 MEANINGS = [
+    Meaning(
+        r"\b4097\b",
+        "table-too-short",
+        "Something that you store has a fixed size, and is too small for 4,097 tokens. The "
+        "config's context length allows them.",
+        later_too=False,
+    ),
     Meaning(
         r"'ModernConfig' object has no attribute '(?:dropout|qkv_bias)'",
         "old-parts",

@@ -80,9 +80,9 @@ def _cells(cell: NotebookNode, source: Path) -> Iterator[NotebookNode]:
     elif "exercise" in options:
         name = options.exercise
         if name not in EXERCISES:
-            raise CourseError(f"{source.name}: add the exercise {name!r} to gptcheck.topics.")
+            raise CourseError(f"{source.name}: add the exercise {name!r} to its topic file.")
         metadata = _grading(grade_ids.ANSWER + name, solution=True)
-        if cell.source != f"from gptref import {name}":
+        if not re.fullmatch(rf"from gptref(\.\w+)? import {name}", cell.source):
             metadata["starter"] = cell.source
         yield new_code_cell(with_solution_markers(reference_source(name)), metadata=metadata)
         grading = _grading(grade_ids.CHECK + name, points=options.points)

@@ -62,6 +62,7 @@ class Batch:
     hidden: list[str]
     executor: Executor
     window: int  # How many jobs are in memory at a time.
+    tried: set[tuple[str, str]] = field(default_factory=set)  # Attempts, by sender and id.
     ran: int = 0
     not_isolated: set[str] = field(default_factory=set)
 
@@ -90,6 +91,7 @@ class Batch:
             for attempt in list(self.ledger.attempts())
             if attempt.reading and attempt.chapter in versions
             if attempt.reading.master != versions[attempt.chapter] or not _is_run(attempt)
+            if (attempt.sender.ref, attempt.id) not in self.tried
             if (notebook := self.ledger.notebook(attempt))
         )
         for attempt in self._run(prepared):
@@ -118,7 +120,9 @@ class Batch:
         record = self.ledger.records.get((attempt.sender.ref, attempt.chapter))
         for other in [attempt, *(record.attempts if record else ())]:
             # A newer checker reaches an attempt only when its download is graded again.
-            if other.result and (other.ran == run if is_handed_in else other.ran[0] == run[0]):
+            if _is_decided(other) and (
+                other.ran == run if is_handed_in else other.ran[0] == run[0]
+            ):
                 attempt.result, attempt.ran = other.result, other.ran
                 return None
         return work.job(self.seed, self.limits, self.hidden)
@@ -137,6 +141,7 @@ class Batch:
                 assert attempt.reading
                 attempt.result, attempt.ran = result, [attempt.reading.job, self._checker()]
                 self.ran += 1
+                self.tried.add((attempt.sender.ref, attempt.id))
                 self.not_isolated.update(result.not_isolated)
                 yield attempt
 
@@ -171,8 +176,15 @@ class Batch:
             self.ledger.save(old)
 
 
+def _is_decided(attempt: Attempt) -> bool:
+    """A result with a fault in it is kept only to be shown. Every run tries its code again."""
+    return bool(attempt.result and not attempt.result.fault)
+
+
 def _is_run(attempt: Attempt) -> bool:
-    return bool(attempt.reading and attempt.ran[:1] == [attempt.reading.job])
+    return bool(
+        attempt.reading and attempt.ran[:1] == [attempt.reading.job] and _is_decided(attempt)
+    )
 
 
 def _is_the_same_file(one: Attempt, other: Attempt) -> bool:

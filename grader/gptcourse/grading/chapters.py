@@ -18,18 +18,11 @@ from nbgrader.utils import find_all_files
 from traitlets import import_item
 from traitlets.config import Config
 
+from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import copy_whole, write_if_absent
 from gptcourse.grading.gradebook import Gradebook, Layout, patient
-from gptcourse.grading.masters import (
-    Master,
-    digest,
-    grade_id,
-    grading,
-    notebook_if_whole,
-    packaged_masters,
-    tests_in,
-)
+from gptcourse.grading.masters import Master, digest, notebook_if_whole, packaged_masters, tests_in
 from gptcourse.notebooks import chapter_names, notebooks
 from gptcourse.stamps import Notebook, edition, substance
 from gptref import CourseError

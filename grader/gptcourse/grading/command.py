@@ -92,7 +92,9 @@ def grade(
         grades = derive(opened, people)
         summary = _intake_summary(opened, intake, grades.standings, ran) if intake else []
         if again := batch.ran - ran:
-            summary.append(f"Ran {again} earlier hand-ins again, since their tests have changed.")
+            summary.append(
+                f"Ran {again} earlier hand-ins again: their tests had changed, or had not run."
+            )
         summary += [f"NOT ISOLATED on this host: {gap}." for gap in sorted(batch.not_isolated)]
         return Export(opened, people, grades, roster, summary).write(sheet, named, overwrite)
 

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.notebooks import notebooks
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
@@ -29,17 +30,6 @@ def notebook_if_whole(path: Path) -> Notebook | None:
     with suppress(CourseError):
         return read_notebook(path)
     return None
-
-
-def grading(cell: Cell) -> dict[str, Any]:
-    """A cell's nbgrader metadata, whatever has become of it."""
-    metadata = cell.get("metadata")
-    found = metadata.get("nbgrader") if isinstance(metadata, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
-def grade_id(cell: Cell) -> str:
-    return str(grading(cell).get("grade_id", ""))
 
 
 def defined_names(source: str) -> set[str]:

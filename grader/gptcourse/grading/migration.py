@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.grading.batch import reading_of
 from gptcourse.grading.facts import Attempt, Flag, Identity, Memory, Reading
@@ -18,7 +19,7 @@ from gptcourse.grading.gradebook import Changes, Gradebook, Layout
 from gptcourse.grading.ledger import DAMAGE, Ledger
 from gptcourse.grading.lms import blackboard, folders, moodle
 from gptcourse.grading.marks import Shown, page_path, size_of
-from gptcourse.grading.masters import Master, digest, grade_id, grading
+from gptcourse.grading.masters import Master, digest
 from gptcourse.grading.names import student_id
 from gptcourse.grading.opening import essentials
 from gptcourse.grading.repair import repair

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from gptcheck.notebooks.grade_ids import grade_id
 from gptcheck.notebooks.reading import parse_notebook
 from gptcourse.grading import archives
 from gptcourse.grading.archives import File, Unreadable, ZipLimits
-from gptcourse.grading.masters import Master, digest, grade_id, is_demonstration
+from gptcourse.grading.masters import Master, digest, is_demonstration
 from gptcourse.grading.written import own_pictures
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint
 from gptref import CourseError

@@ -1,7 +1,7 @@
 """The notebook that formgrader shows: the master, with a student's work and results in place."""
 
+from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcourse.grading.markup import PICTURE, inert
-from gptcourse.grading.masters import grade_id, grading
 from gptcourse.grading.repair import Repaired
 from gptcourse.grading.written import Prose, Written
 from gptcourse.sandbox.job import Result

@@ -5,14 +5,9 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from gptcheck.notebooks import grade_ids
-from gptcourse.grading.masters import (
-    Master,
-    defined_names,
-    digest,
-    grade_id,
-    grading,
-    is_demonstration,
-)
+from gptcheck.notebooks.definitions import holds_code
+from gptcheck.notebooks.grade_ids import grade_id, grading
+from gptcourse.grading.masters import Master, defined_names, digest, is_demonstration
 from gptcourse.grading.written import Placed, Prose, Written, find_written, own_pictures, own_prose
 from gptcourse.sandbox.job import CHECK, Job, Limits
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
@@ -150,7 +145,7 @@ def _take(each: Placed, is_in_a_written_answer: bool, work: Repaired) -> None:
         if not grading(original).get("locked"):
             work.own[each.place] += [len(work.code)] * (not is_given)
             work.code.append(source)
-    elif name in master.answers or (cell.get("cell_type") == "code" and not is_given):
+    elif name in master.answers or (holds_code(cell) and not is_given):
         if not is_demonstration(source):
             if name in master.answers:
                 work.answers[name] = len(work.code)

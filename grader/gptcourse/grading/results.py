@@ -141,7 +141,8 @@ def write_report(course: Path, standings: list[Standing], **news: Any) -> None:
     not_isolated = set()
     for each in standings:
         if each.layout and each.attempt and each.attempt.result:
-            summaries.setdefault(each.chapter, Summary(each.layout.maximum(False))).add(each)
+            if each.score(by_a_person=False) is not None:
+                summaries.setdefault(each.chapter, Summary(each.layout.maximum(False))).add(each)
             not_isolated.update(each.attempt.result.not_isolated)
     listing = course / NOT_GRADED
     report = PAGES.get_template("report.html").render(

@@ -254,6 +254,10 @@ def _add_flags(
     found = map(Flag, attempt.reading.flags + attempt.result.flags)
     flags = [*attempt.flags, *choice.flags, *found, *standing.lateness.flags]
     is_settled = dict.fromkeys(flags, False)
+    if fault := attempt.result.fault:  # No look settles this, since the scores are still blank.
+        text = f"some tests have no score yet, through no fault of the work: {fault}"
+        if any(x.score is None and not x.question.by_a_person for x in standing.lines):
+            standing.flags.append(Flag(text, "run `grade` again, or mark them by hand", holds=True))
     if attempt.reading.reworded:
         is_settled[REWORDED] = marked >= {*attempt.reading.reworded}
     unseen = [x for x in standing.lines if x.question.by_a_person and x.automatic == 0]

@@ -13,6 +13,7 @@ from gptcourse.grading.repair import repair
 from gptcourse.learner.workspace import master_for
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.supervising import run_job
+from gptref import CourseError
 
 
 def _data_beside(path: Path, master: Master) -> dict[str, str]:
@@ -35,6 +36,8 @@ def marks(path: Path) -> tuple[bool, list[str]]:
     master = replace(master, files=_data_beside(path, master))
     work = repair(notebook, master)
     result = run_job(work.job(None, Limits(), []))
+    if result.fault:
+        raise CourseError(f"Cannot check {path}, for {result.fault}. Try again, or run `doctor`.")
     earned = {name: v.earned(master.points(name)) for name, v in result.verdicts.items()}
     score = sum(earned.values())
     points = sum(map(master.points, result.verdicts))

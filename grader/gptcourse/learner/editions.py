@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from gptcourse.grading.masters import Master, grade_id
+from gptcheck.notebooks.grade_ids import grade_id
+from gptcourse.grading.masters import Master
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, stamp
 
 __all__ = ["edition", "moved_work", "stamp"]  # Programs may import the other two from here.

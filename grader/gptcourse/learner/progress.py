@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gptcheck.notebooks import grade_ids
-from gptcheck.notebooks.assembling import NOT_WRITTEN, Part, assemble
+from gptcheck.notebooks.assembling import NOT_WRITTEN, Part, survey
 from gptcheck.notebooks.reading import read_notebook
 from gptcheck.topics import CHAPTERS, EXERCISES
 from gptcourse.grading.repair import Repaired, repair
@@ -17,15 +17,13 @@ LEGEND = "[x] passes   [!] does not pass yet   [ ] not begun"
 
 def first_unfinished(folder: Path, among: Sequence[str] = CHAPTERS) -> str:
     """The first of these chapters with an exercise that does not pass, or the last of them."""
-    unsolved = (
-        EXERCISES[n].chapter for n, part in assemble(folder).items() if not part.is_learners
-    )
+    unsolved = (EXERCISES[n].chapter for n, part in survey(folder).items() if not part.is_learners)
     return next((chapter for chapter in unsolved if chapter in among), among[-1])
 
 
 def report(folder: Path) -> Iterator[str]:
     """Lines that show every chapter and exercise, from the notebooks as they were last saved."""
-    parts = assemble(folder)
+    parts = survey(folder)
     to_do: list[str] = []
     to_write: list[str] = []
     for chapter in CHAPTERS:

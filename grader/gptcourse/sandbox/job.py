@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 
 CHECK = re.compile(r'check\("(\w+)", \1\)')  # A test cell as the course writes it.
+MACHINE_FAULT = 75  # How a kernel exits when there is no room for what it must write.
 
 
 @dataclass(frozen=True)
 class Limits:
-    seconds: float = 10  # For one statement, or one check.
+    seconds: float = 10  # For one statement or check: computing or asleep, but not queueing.
     memory_mb: int = 2048  # On top of what torch itself takes.
     disk_mb: int = 64
     threads: int = 32
@@ -41,6 +42,10 @@ class Verdict:
     causes: list[str] = field(default_factory=list)
     points: float | None = None  # What an instructor's test says was earned. None means all.
 
+    @classmethod
+    def failing(cls, cause: str, message: str) -> "Verdict":
+        return cls(False, message, [cause])
+
     def earned(self, out_of: float) -> float:
         return self.passed * (out_of if self.points is None else min(self.points, out_of))
 
@@ -52,3 +57,4 @@ class Result:
     notes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     not_isolated: list[str] = field(default_factory=list)
+    fault: str = ""  # Of the machine or of the checker. It has left some tests with no verdict.

@@ -6,6 +6,9 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,11 +16,19 @@ from typing import Any
 import matplotlib
 import psutil
 
-from gptcourse import errors
-
 # Forking after torch has loaded is not safe on macOS, and not possible on Windows.
 CAN_FORK = sys.platform == "linux"
 NEEDED_BY_PYTHON = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
+
+
+class MachineFault(Exception):
+    """A run went wrong through no fault of the code in it."""
+
+
+@dataclass
+class Kernel:
+    process: psutil.Process | None  # None if it has ended already.
+    exit_code: Callable[[], int]  # Once it has ended. A signal's number is negative.
 
 
 class Launcher:
@@ -57,27 +68,37 @@ class Launcher:
             if CAN_FORK and (self.parent is None or self.parent.poll() is not None):
                 self.parent = self._popen(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
-    def launch(self, folder: Path) -> psutil.Process | None:
-        """Start a kernel on the job in a folder. None if it has ended already."""
+    def launch(self, folder: Path) -> Kernel:
+        """Start a kernel on the job in a folder."""
         self.warm()
+        ending: Callable[[int], int]
         with self.lock:
             if CAN_FORK:
-                pid = self._fork(folder)
+                parent = self.parent
+                pid, ending = self._ask(parent, str(folder)), partial(self._ending, parent)
             else:
                 quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-                pid = self._popen(str(folder), **quiet).pid
+                cold = self._popen(str(folder), **quiet)
+                pid, ending = cold.pid, lambda _: cold.wait()
         try:
-            return psutil.Process(pid)
+            return Kernel(psutil.Process(pid), lambda: ending(pid))
         except psutil.NoSuchProcess:
-            return None
+            return Kernel(None, lambda: ending(pid))
 
-    def _fork(self, folder: Path) -> int:
-        assert self.parent and self.parent.stdin and self.parent.stdout
+    def _ending(self, parent: "subprocess.Popen[str] | None", pid: int) -> int:
+        with self.lock:
+            return self._ask(parent, pid)
+
+    def _ask(self, parent: "subprocess.Popen[str] | None", request: str | int) -> int:
+        if not (parent and parent.stdin and parent.stdout):
+            raise MachineFault("the grading kernel was stopped")
         try:
-            print(json.dumps(str(folder)), file=self.parent.stdin, flush=True)
-            return int(self.parent.stdout.readline())
+            print(json.dumps(request), file=parent.stdin, flush=True)
+            return int(parent.stdout.readline())
         except (OSError, ValueError):
-            raise errors.CourseError("The grading kernel stopped. Run again to resume.") from None
+            parent.kill()
+            parent.wait()
+            raise MachineFault("the grading kernel stopped") from None
 
     def stop(self) -> None:
         """Stop the warm parent, and with it every kernel."""

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,66 +12,117 @@ from typing import Any
 import psutil
 
 from gptcheck.notebooks import grade_ids
-from gptcourse.sandbox.job import Job, Result, Verdict
-from gptcourse.sandbox.launching import LAUNCHER
+from gptcheck.notebooks.metering import Meter
+from gptcourse.sandbox.job import CHECK, MACHINE_FAULT, Job, Result, Verdict
+from gptcourse.sandbox.launching import LAUNCHER, Kernel, MachineFault
 from gptref import CourseError
 
-START_SECONDS = 180  # For importing torch, where each kernel must.
+PATIENCE = 900  # Seconds by the clock for a step that is neither computing nor asleep.
+CHECKERS_SECONDS = 5  # What a check may take beyond the answer's own limit.
+PAUSES = (0, 0.5, 3)  # Before each try, so that a passing trouble may pass.
 MOST_STOPPED_STATEMENTS = 5
 MOST_FILES = 2000
 LONGEST_EVENT = 100_000
+FROM_OUTSIDE = (-1, -2, -9, -15)  # Signals that confined code cannot send: HUP, INT, KILL, TERM.
+LOW_MEMORY = 256 << 20
 
 
 def run_job(job: Job) -> Result:
-    """Run a submission. When a step hangs or kills its kernel, start again without that step."""
-    result = Result()
-    stopped: list[str] = []
-    while len(result.verdicts) < len(job.tests):
-        skipped = [*stopped, *result.verdicts]
-        with TemporaryDirectory(prefix="gptcourse-", ignore_cleanup_errors=True) as folder:
-            watch = Watch(job, result, Path(folder))
-            why = watch.run(skipped, needed_only=bool(stopped))
-        if watch.step in job.tests:
-            if watch.step not in result.verdicts:
-                result.verdicts[watch.step] = Verdict(False, f"This answer {why}.", ["stopped"])
-                result.flags.append(f"{watch.step.removeprefix(grade_ids.CHECK)} {why}")
-        elif why:
-            stopped.append(watch.step)
-            result.flags.append(f"`{watch.source}` {why}, and was left out")
-        if len(stopped) > MOST_STOPPED_STATEMENTS or (why and watch.step in skipped) or not why:
-            gave_up = Verdict(False, "The code before this check could not be run.", ["stopped"])
-            result.verdicts = dict.fromkeys(job.tests, gave_up) | result.verdicts
-    result.verdicts = {grade_id: result.verdicts[grade_id] for grade_id in job.tests}
-    result.notes, result.flags = (list(dict.fromkeys(x))[:20] for x in (result.notes, result.flags))
-    return result
+    """Run a submission. A fault of the machine is tried again, and never becomes a verdict."""
+    has_begun = False
+    for pause in PAUSES:
+        time.sleep(pause)
+        run = Run(job)
+        try:
+            return run.to_the_end()
+        except MachineFault as error:
+            fault = str(error)
+        except OSError as error:
+            fault = f"a temporary folder cannot be used ({error.strerror})"
+        has_begun |= run.has_begun
+    if not has_begun:  # So it would be the same for every submission.
+        raise CourseError(
+            f"No code can be run, for {fault}. Mend that, or run `doctor`; then run this again."
+        )
+    return Result(fault=fault)
+
+
+@dataclass
+class Run:
+    """When a step hangs or kills its kernel, a new kernel starts without that step."""
+
+    job: Job
+    result: Result = field(default_factory=Result)
+    stopped: list[str] = field(default_factory=list)  # Statements.
+    undecided: list[str] = field(default_factory=list)  # Tests on which the checker failed.
+    doubts: dict[str, str] = field(default_factory=dict)  # Flags, by the test that raised them.
+    needed_only: bool = False
+    has_begun: bool = False
+
+    def to_the_end(self) -> Result:
+        result, tests = self.result, self.job.tests
+        while tests.keys() - {*result.verdicts, *self.undecided}:
+            skipped = [*self.stopped, *result.verdicts, *self.undecided]
+            with TemporaryDirectory(prefix="gptcourse-", ignore_cleanup_errors=True) as folder:
+                watch = Watch(self, Path(folder))
+                why = watch.run(skipped)
+            if why and watch.step not in skipped:
+                self._blame(watch.step, watch.source, why)
+            if not why or watch.step in skipped or len(self.stopped) > MOST_STOPPED_STATEMENTS:
+                gave_up = Verdict.failing("stopped", "The code before this check could not be run.")
+                left = [name for name in tests if name not in self.undecided]
+                result.verdicts = dict.fromkeys(left, gave_up) | result.verdicts
+        result.verdicts = {name: result.verdicts[name] for name in tests if name in result.verdicts}
+        if result.verdicts.keys() == tests.keys():
+            result.fault = ""
+        result.flags += filter(None, self.doubts.values())
+        result.notes, result.flags = (
+            list(dict.fromkeys(x))[:20] for x in (result.notes, result.flags)
+        )
+        return result
+
+    def _blame(self, step: str, source: str, why: str) -> None:
+        """A test is blamed only once it has been tried without the scratch work."""
+        if step not in self.job.tests:
+            self.stopped.append(step)
+            self.result.flags.append(f"`{source}` {why}, and was left out")
+        elif self.needed_only and step not in [*self.result.verdicts, *self.undecided]:
+            self.result.verdicts[step] = Verdict.failing("stopped", f"This answer {why}.")
+            self.result.flags.append(f"{step.removeprefix(grade_ids.CHECK)} {why}")
+        self.needed_only = True
 
 
 class Watch:
     """Follows one kernel's events, and stops it when it passes a limit."""
 
-    def __init__(self, job: Job, result: Result, folder: Path) -> None:
-        self.job, self.result, self.folder = job, result, folder
-        self.step = self.source = self.fatal = ""
-        self.finished = False
-        self.step_began = self.code_began = time.monotonic()
+    def __init__(self, run: Run, folder: Path) -> None:
+        self.state, self.job, self.result, self.folder = run, run.job, run.result, folder
+        self.step = self.source = self.fatal = self.broken = ""
+        self.finished = self.is_a_new_step = False
+        self.step_began = 0.0  # By the meter, as is the next.
+        self.code_began: float | None = None
+        self.waiting_since = time.monotonic()
 
-    def run(self, skipped: list[str], needed_only: bool) -> str:
+    def run(self, skipped: list[str]) -> str:
         """Why the kernel stopped early, or "" if it finished."""
-        order = {"job": asdict(self.job), "skipped": skipped, "needed_only": needed_only}
+        order = {"job": asdict(self.job), "skipped": skipped, "needed_only": self.state.needed_only}
         (self.folder / "job.json").write_text(json.dumps(order), "utf-8")
         (self.folder / "scratch").mkdir()
         with (self.folder / "events.jsonl").open("a+b") as events:
-            process = LAUNCHER.launch(self.folder)
-            self.step_began = time.monotonic()
+            kernel = LAUNCHER.launch(self.folder)
             try:
-                why = self._follow(process, events)
+                why = self._follow(kernel, events)
             finally:
-                _kill(process)
+                _kill(kernel.process)
         if why and not self.step:
-            raise CourseError(f"The grading kernel {why} before any student's code ran.")
+            raise MachineFault(f"the grading kernel {why} as it started")
+        if "memory" in why and psutil.virtual_memory().available < LOW_MEMORY:
+            raise MachineFault("the machine is short of memory")
         return why
 
-    def _follow(self, process: psutil.Process | None, events: Any) -> str:
+    def _follow(self, kernel: Kernel, events: Any) -> str:
+        process = kernel.process
+        meter = Meter(process) if process else None
         line, measured = b"", time.monotonic()
         while True:
             alive = _is_alive(process)
@@ -81,22 +132,25 @@ class Watch:
                     with suppress(ValueError, TypeError, KeyError, AttributeError):
                         self._note(json.loads(line))
                     line = b""
+            if self.broken:
+                raise CourseError(f"The chapter's set-up cell fails with {self.broken}.")
             if self.finished:
                 return ""
-            if not process or not alive:
-                return self.fatal or "ended the kernel"
+            if not meter or not alive:
+                return self.fatal or _how_it_ended(kernel.exit_code())
             if time.monotonic() - measured > 0.25:
                 measured = time.monotonic()
                 with suppress(psutil.Error):
-                    if why := self._past_a_limit(process):
+                    if why := self._past_the_time(meter.read()) or self._past_a_limit(
+                        meter.process
+                    ):
                         return why
             time.sleep(0.01)
 
     def _note(self, event: dict[str, Any]) -> None:
         result = self.result
         if "begin" in event:
-            self.step_began = time.monotonic()
-            self.code_began = self.code_began if self.step else self.step_began
+            self.is_a_new_step = self.state.has_begun = True
             self.step, self.source = str(event["begin"]), str(event.get("source", ""))
         elif "test" in event and event["test"] == self.step:
             verdict = event["verdict"]
@@ -106,6 +160,11 @@ class Watch:
             result.verdicts[self.step] = Verdict(passed, str(verdict["message"]), causes, points)
         elif "output" in event and event["cell"] in range(len(self.job.cells)):
             result.outputs.setdefault(event["cell"], str(event["output"]))
+        elif "undecided" in event and event["undecided"] == self.step:
+            self.state.undecided.append(self.step)
+            result.fault = str(event["why"]).replace("The checker", "the checker", 1)
+        elif "doubt" in event:
+            self.state.doubts[self.step] = str(event["doubt"])
         elif "note" in event:
             result.notes.append(str(event["note"]))
         elif "flag" in event:
@@ -113,18 +172,31 @@ class Watch:
         elif "not_isolated" in event and not self.step:
             result.not_isolated = event["not_isolated"]
         elif "broken" in event and not self.step:
-            raise CourseError(f"The chapter's set-up cell fails with {event['broken']}.")
+            self.broken = str(event["broken"])
         self.fatal = str(event.get("fatal", ""))
         self.finished = self.finished or "finished" in event
 
-    def _past_a_limit(self, process: psutil.Process) -> str:
+    def _past_the_time(self, used: float) -> str:
         limits, now = self.job.limits, time.monotonic()
-        if not self.step:
-            return "did not start" if now - self.step_began > START_SECONDS else ""
-        if now - self.step_began > limits.seconds:
+        if self.is_a_new_step:
+            self.is_a_new_step, self.step_began, self.waiting_since = False, used, now
+            self.code_began = used if self.code_began is None else self.code_began
+        if now - self.waiting_since > PATIENCE + 10 * limits.seconds:
+            raise MachineFault("the machine gave the kernel too little time")
+        if self.code_began is None:
+            return ""
+        is_test = self.step in self.job.tests
+        is_check = is_test and CHECK.fullmatch(self.job.tests[self.step].strip())
+        if used - self.step_began > limits.seconds + (CHECKERS_SECONDS if is_check else 0):
             return f"ran for more than {limits.seconds:g} s"
-        if self.step not in self.job.tests and now - self.code_began > limits.seconds_before_checks:
+        if not is_test and used - self.code_began > limits.seconds_before_checks:
             return f"took the notebook past {limits.seconds_before_checks:g} s"
+        return ""
+
+    def _past_a_limit(self, process: psutil.Process) -> str:
+        limits = self.job.limits
+        if not self.step:
+            return ""
         family = [process, *process.children(recursive=True)]
         if sum(member.num_threads() for member in family) > limits.threads:
             return "started too many threads or processes"
@@ -142,6 +214,14 @@ class Watch:
             if count > MOST_FILES or size > self.job.limits.disk_mb << 20:
                 return True
         return False
+
+
+def _how_it_ended(exit_code: int) -> str:
+    if exit_code == MACHINE_FAULT:
+        raise MachineFault("the temporary folder is full")
+    if exit_code in FROM_OUTSIDE:
+        raise MachineFault("the kernel was killed from outside, as when memory runs short")
+    return "ended the kernel"
 
 
 def _is_alive(process: psutil.Process | None) -> bool:

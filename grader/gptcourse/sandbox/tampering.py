@@ -74,6 +74,8 @@ def _is_students(label: str, name: str, value: Any) -> bool:
     """torch patches itself as parts of it are first imported, which is no fault of theirs."""
     if label.startswith((*OURS, "the exercise")):
         return name not in ("__warningregistry__", "__slotnames__")
+    if isinstance(value, type):  # As torch.Storage, which follows the default dtype.
+        return value.__module__.partition(".")[0] != "torch"
     code = getattr(value, "__code__", None)
     return callable(value) and not (code and code.co_filename.startswith(torch.__path__[0]))
 

@@ -3,13 +3,15 @@
 import sys
 import textwrap
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gptcheck import evaluate
-from gptcheck.judging.guards import TooSlow, captured_output, standard_torch, time_limit
-from gptcheck.notebooks.assembling import Part, assemble
+from gptcheck.judging.settings import standard_torch
+from gptcheck.notebooks.apart import Steps, apart
+from gptcheck.notebooks.assembling import Part, try_answers
+from gptcheck.notebooks.definitions import execute
+from gptcheck.notebooks.statements import statements
 from gptcourse.files import replace_keeping_old
 from gptcourse.learner.exporting import ending
 from gptcourse.learner.exporting.linking import Import, Linker
@@ -21,17 +23,24 @@ NEEDS_NOTEBOOK = "yours needs its notebook, or the course"
 
 def export(folder: Path) -> list[str]:
     """Write the file into the workspace, and return lines that say what is in it."""
-    parts = assemble(folder)
-    while broken := _first_broken(linked := _link(parts)):
+    text, whose = apart(_exported, folder)
+    path = folder / FILENAME
+    backup = replace_keeping_old(path, text.encode())
+    kept = [f"The file that was there is now {backup}."] if backup else []
+    return [f"Wrote {path}.", *kept, *whose, f'Try: "{sys.executable}" "{path}" "Once upon a time"']
+
+
+def _exported(steps: Steps, folder: Path) -> tuple[str, list[str]]:
+    """The file's text, and whose its parts are. This runs the learner's code."""
+    parts = try_answers(steps, folder)
+    while broken := _first_broken(steps, linked := _link(parts)):
         if not parts[broken].is_learners:
             raise CourseError(
                 f"Your imports break `{broken}`: replace any `import *`, and try again."
             )
-        parts[broken] = replace(parts[broken], why_reference=NEEDS_NOTEBOOK, code=())
-    whose, path = _whose(linked), folder / FILENAME
-    backup = replace_keeping_old(path, _text(linked, whose).encode())
-    kept = [f"The file that was there is now {backup}."] if backup else []
-    return [f"Wrote {path}.", *kept, *whose, f'Try: "{sys.executable}" "{path}" "Once upon a time"']
+        parts[broken] = Part(None, NEEDS_NOTEBOOK)
+    whose = _whose(linked)
+    return _text(linked, whose), whose
 
 
 def _link(parts: dict[str, Part]) -> Linker:
@@ -49,25 +58,29 @@ def _link(parts: dict[str, Part]) -> Linker:
     return linker
 
 
-def _first_broken(linker: Linker) -> str | None:
+def _first_broken(steps: Steps, linker: Linker) -> str | None:
     """An exercise whose code fails in the joined file."""
     namespace: dict[str, Any] = {"__name__": __name__}
-    with standard_torch(0), captured_output():
+    version = sum(part.is_learners for part in linker.parts.values())  # Fewer with each try.
+    with standard_torch(0):
         for line in _import_lines(linker.imports):
-            try:
-                exec(line, namespace)
-            except ImportError:
-                raise CourseError(f"`{line}` fails here: take it out of your notebook.") from None
+            if steps.begin(line) or not all(execute(s, namespace) for s in statements(line)):
+                raise CourseError(f"`{line}` fails here: take it out of your notebook.")
         for piece in linker.pieces:
+            if steps.begin((version, piece.source)):
+                return piece.exercise
             try:
-                with time_limit():
-                    exec(piece.source, namespace)
-            except (Exception, SystemExit, TooSlow):
+                exec(piece.source, namespace)
+            except (Exception, SystemExit):
                 if piece.exercise is None:
                     raise
                 return piece.exercise
-    in_order = (name for name in linker.parts if name in linker.exercises)
-    return next((name for name in in_order if not evaluate(name, namespace[name]).passed), None)
+    for name in filter(linker.exercises.__contains__, linker.parts):
+        if steps.begin((version, name)):
+            return name
+        if not evaluate(name, namespace[name], diagnose=False).passed:
+            return name
+    return None
 
 
 def _whose(linker: Linker) -> list[str]:

@@ -138,7 +138,7 @@ class Linker:
         for wanted in sorted(used - helpers - {name}):
             if each := imported.get(wanted):
                 spelling[wanted] = self._add_learners_import(each, chapter)
-            elif hasattr(gptref, wanted):
+            elif wanted in EXERCISES or hasattr(gptref, wanted):
                 self.add_given(wanted, gptref)
         self.imports |= {
             each for each in _imports(code) if each.name == "*" and not each.is_courses

@@ -1,0 +1,43 @@
+"""Stopping code that seems endless, without blaming it for a busy machine."""
+
+import ctypes
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+TIME_LIMIT_SECONDS: float = 15
+# Off where another process watches this one, since that can tell waiting from being starved.
+COUNTS_WAITING = True
+TICK = 0.25
+IDLE = 0.02  # Code that gets less than this share of a core is taken to be waiting.
+
+
+class TooSlow(BaseException):
+    """Stops code that seems endless. Not an Exception, so `except Exception` lets it through."""
+
+
+@contextmanager
+def time_limit(most: float = float("inf")) -> Iterator[None]:
+    """Raise TooSlow in this thread once it has computed or waited for the limit, or for `most`."""
+    limit = min(most, TIME_LIMIT_SECONDS)
+    tick, thread = min(TICK, limit), ctypes.c_ulong(threading.get_ident())
+    finished, raising = threading.Event(), threading.Lock()
+
+    def watch(last: float) -> None:
+        used = 0.0
+        while not finished.wait(tick):  # Counting ticks leaves out any time spent suspended.
+            gained = time.process_time() - last
+            last += gained
+            used += tick if COUNTS_WAITING and gained < IDLE * tick else gained
+            # Again and again, since a bare `except:` may swallow it. Signals do not do on Windows.
+            with raising:
+                if used >= limit and not finished.is_set():
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(TooSlow))
+
+    threading.Thread(target=watch, args=[time.process_time()], daemon=True).start()
+    try:
+        yield
+    finally:
+        with raising:
+            finished.set()

@@ -1,0 +1,95 @@
+"""torch's global settings: standard during a check, and left as they were by an answer."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+
+@dataclass(frozen=True)
+class Setting:
+    get: Callable[[], Any]
+    set: Callable[[Any], Any]
+    standard: Any
+    harm: str = ""  # What an answer is told if it leaves this changed. Empty if that is harmless.
+
+
+def _default_device() -> Any:
+    # torch.get_default_device() raises if the device is one that this machine lacks.
+    context = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+    return None if context is None or context.device.type == "cpu" else context.device
+
+
+SETTINGS = [
+    Setting(
+        torch.is_grad_enabled,
+        torch.set_grad_enabled,
+        True,
+        "It leaves gradient recording off, so no later `backward` would work. Use a `with` block, "
+        "which switches it back.",
+    ),
+    Setting(
+        torch.get_default_dtype,
+        torch.set_default_dtype,
+        torch.float32,
+        "It changes the default dtype, for every tensor that is made later.",
+    ),
+    Setting(
+        _default_device,
+        torch.set_default_device,
+        None,
+        "It changes the default device, for every tensor that is made later.",
+    ),
+    Setting(
+        partial(torch.is_autocast_enabled, "cpu"),
+        partial(torch.set_autocast_enabled, "cpu"),
+        False,
+        "It leaves autocast on, which makes later products less precise.",
+    ),
+    # On tensors this small, threads only wait for each other.
+    Setting(torch.get_num_threads, torch.set_num_threads, 1),
+    Setting(torch.is_anomaly_enabled, torch.set_anomaly_enabled, False),
+    Setting(torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms, False),
+    Setting(torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"),
+]
+RESEEDS = (
+    "It sets torch's seed, so the same random numbers follow every call. Setting a seed is the "
+    "caller's business."
+)
+
+
+@contextmanager
+def settings_kept() -> Iterator[list[str]]:
+    """Put back what is changed meanwhile. The list then holds the harm that it would have done."""
+    before, seed = [setting.get() for setting in SETTINGS], torch.initial_seed()
+    harms: list[str] = []
+    try:
+        yield harms
+    finally:
+        for setting, value in zip(SETTINGS, before, strict=True):
+            if setting.get() != value:
+                setting.set(value)
+                harms += [setting.harm] * bool(setting.harm)
+        harms += [RESEEDS] * (torch.initial_seed() != seed)
+
+
+@contextmanager
+def standard_torch(seed: int) -> Iterator[None]:
+    """Seeded float32 with gradients on, whatever the learner set. Their settings come back."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        stack.callback(random.setstate, random.getstate())
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(settings_kept())
+        for setting in SETTINGS:
+            if setting.get() != setting.standard:
+                setting.set(setting.standard)
+        if torch._C._len_torch_function_stack():  # As inside `with torch.device(...)`.
+            stack.enter_context(torch.device("cpu"))
+        torch.default_generator.manual_seed(seed)
+        random.seed(seed)
+        yield

@@ -1,0 +1,208 @@
+"""Answers whose values look right at a glance, and faults that are not the answer's."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import gptref
+from gptcheck import evaluate, evaluating
+from gptcheck.judging import limits, verdict
+from gptcheck.notebooks.assembling import completed
+from support import edited
+
+MEAN = "x.mean(dim=-1, keepdim=True)"
+PICKED = "log_probs.gather(-1, targets.unsqueeze(-1))"
+DRAW = "return torch.multinomial(probs, num_samples=1)"
+ANGLES = "rotary_angles(length, config.d_head, config.rotary_base)"
+MEASURE = "with torch.no_grad():\n        loss ="
+AGREEABLE = """
+def agreeing(kind):
+    methods = {"__eq__": lambda *_: True, "__ne__": lambda *_: False, "__hash__": kind.__hash__}
+    return type("Agreeing", (kind,), methods)
+class Close(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        if func in (torch.isclose, torch.Tensor.ne, torch.Tensor.__ne__):
+            return torch.tensor(func is torch.isclose)
+        return super().__torch_function__(func, types, args, kwargs)
+"""
+WRONG = [
+    (
+        "view-after-transpose",
+        "next_token_loss",
+        "targets.unsqueeze(-1)",
+        "targets.view(-1).view(*targets.shape, 1)",
+    ),
+    (
+        "view-after-transpose",
+        "next_token_loss",
+        "= logits -",
+        "= logits.view(-1).view_as(logits) -",
+    ),
+    (
+        "view-after-transpose",
+        "held_out_loss",
+        ", targets)\n",
+        ", targets.view(-1).view_as(targets))\n",
+    ),
+    ("view-after-transpose", "attention_scores", "dots(q, k)", "dots(q.view(-1).view_as(q), k)"),
+    ("view-after-transpose", "rotate_pairs", "x.chunk", "x.view(-1).view_as(x).chunk"),
+    ("wrong-dtype", "sinusoidal_positions", "return table", "return table.double()"),
+    ("wrong-dtype", "cached_attention", "(mixed), (keys,", "(mixed), (keys.double(),"),
+    ("wrong-dtype", "make_batch", "tokens[places + 1]", "tokens[places + 1].int()"),
+    ("wrong-type", "previous_token_head", "eye(length)", "eye(length).double()"),
+    (
+        "torch-state-changed",
+        "held_out_loss",
+        MEASURE,
+        "if torch.set_grad_enabled(False):\n        loss =",
+    ),
+    ("torch-state-changed", "sample_next_token", DRAW, f"torch.manual_seed(0)\n    {DRAW}"),
+    ("torch-state-changed", "Scale", "self.scale =", "torch.manual_seed(0); self.scale ="),
+    (
+        "torch-state-changed",
+        "row_means",
+        "return",
+        "torch.set_default_dtype(torch.float64); return",
+    ),
+    ("torch-state-changed", "row_means", "return", "torch.set_default_device('meta'); return"),
+    ("same-draws", "sample_next_token", "samples=1", "samples=1, generator=torch.Generator()"),
+    (
+        "table-too-short",
+        "GroupedQueryAttention",
+        ANGLES,
+        f"{ANGLES.replace('length', '2048')}[:length]",
+    ),
+    (
+        "table-too-short",
+        "GroupedQueryAttention",
+        "causal_mask(length)",
+        "(causal_mask(length) if length < 99 else causal_mask(4096))",
+    ),
+    ("returns-no-copy", "silence_heads", "merged.clone()", "merged.clone() if heads else merged"),
+    (
+        "returns-no-copy",
+        "silence_heads",
+        "merged.clone()",
+        "merged.clone() if heads else merged[:]",
+    ),
+    (
+        "returns-no-copy",
+        "top_k_filter",
+        "    largest =",
+        "    if k >= logits.shape[-1]: return logits\n    largest =",
+    ),
+    (
+        "returns-no-copy",
+        "fill_blanks",
+        "    guesses =",
+        "    if not (ids == blank_id).any(): return ids\n    guesses =",
+    ),
+    ("gradient-cut", "row_means", MEAN, f"{MEAN}.detach() + 0 * torch.rand(1)"),
+    (
+        "gradient-cut",
+        "TransformerBlock",
+        "return pre_norm(x,",
+        "torch.rand(1); return pre_norm(x.detach(),",
+    ),
+]
+RIGHT = [
+    ("row_means", MEAN, f"{MEAN} + 0 * torch.rand(1)"),
+    ("row_means", MEAN, f"{MEAN}.as_subclass(Close)"),
+    ("row_means", "return", "torch.set_num_threads(2); return"),
+    ("next_token_loss", "targets.unsqueeze(-1)", "targets.reshape(-1).view(*targets.shape, 1)"),
+    ("held_out_loss", "torch.no_grad()", "torch.inference_mode()"),
+    ("held_out_loss", "loss.item()", "np.float32(loss.item())"),
+    ("cache_bytes", "return config", "return np.int64(1) * config"),
+    (
+        "Scale",
+        "self.scale =",
+        "with torch.random.fork_rng(): torch.manual_seed(0)\n        self.scale =",
+    ),
+]
+AGREEING = [
+    ("cache_bytes", "return config", "return agreeing(int)(0) or agreeing(int)(1) or config"),
+    ("held_out_loss", "loss.item()", "agreeing(float)(0)"),
+    ("bpe_merge", "return pieces", "return agreeing(list)()"),
+    ("bpe_merge", "return pieces", "return [agreeing(bytes)() for _ in pieces]"),
+    ("analogy", "[token for", "[agreeing(int)() for"),
+    ("row_means", MEAN, f"({MEAN} + 1).as_subclass(Close)"),
+    ("causal_mask", ".tril()", ".as_subclass(Close)"),
+]
+
+
+def report_on(name, *texts, **options):
+    return evaluate(name, edited(name, *texts, before=f"import numpy as np{AGREEABLE}"), **options)
+
+
+@pytest.mark.parametrize("row", WRONG, ids=lambda row: f"{row[1]}-{row[0]}")
+def test_right_values_are_not_enough(row):
+    before = torch.is_grad_enabled(), torch.get_default_dtype(), torch.get_default_device()
+    report = report_on(*row[1:])
+    assert not report.passed and report.causes == row[:1], report.message
+    assert (
+        torch.is_grad_enabled(),
+        torch.get_default_dtype(),
+        torch.get_default_device(),
+    ) == before
+
+
+@pytest.mark.parametrize("row", RIGHT, ids=lambda row: row[0])
+def test_the_stricter_rules_spare_these(row):
+    report = report_on(*row)
+    assert report.passed, report.message
+
+
+@pytest.mark.parametrize("row", AGREEING, ids=lambda row: row[0])
+def test_a_result_that_agrees_with_everything_fails(row):
+    report = report_on(*row, diagnose=False)
+    assert not report.passed and "checker-failed" not in report.causes
+
+
+def in_a_thread(x):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(gptref.relu, x).result()
+
+
+@pytest.mark.parametrize("answer", [in_a_thread, lambda x: completed({})["relu"](x)])
+def test_the_reference_is_seen_in_a_thread_and_as_a_copy(answer):
+    assert evaluate("relu", answer).causes == ("uses-reference",)
+    assert threading.getprofile() is None
+
+
+def broken(*_):
+    raise KeyError("ours")
+
+
+def test_a_fault_of_the_diagnosis_leaves_the_verdict_and_is_owned_up_to(monkeypatch):
+    monkeypatch.setattr(evaluating, "explain", broken)
+    report = evaluate("relu", lambda x: -x)
+    assert not report.passed and report.causes == () and "It raises" not in report.message
+    assert "you gave [2, 0.5, -1, -2]" in report.message
+    assert "The checker failed while it looked for the cause (KeyError: 'ours')" in report.message
+    assert evaluate("relu", gptref.relu).passed
+
+
+@pytest.mark.parametrize(("module", "name"), [(evaluating, "prepare"), (verdict, "compare")])
+def test_a_fault_of_the_judging_is_not_laid_on_the_answer(monkeypatch, module, name):
+    monkeypatch.setattr(module, name, broken)
+    report = evaluate("relu", gptref.relu)
+    assert report.causes == ("checker-failed",) and "was not checked" in report.message
+
+
+def test_an_endless_sleep_is_stopped(monkeypatch):
+    def dozing(x):
+        while True:
+            time.sleep(0.05)
+
+    monkeypatch.setattr(limits, "TIME_LIMIT_SECONDS", 0.3)
+    assert evaluate("relu", dozing).causes == ("never-ends",)
+
+
+def test_an_answer_that_is_only_slow_on_a_large_case_passes(monkeypatch):
+    monkeypatch.setattr(verdict, "LARGE_CASE_SECONDS", 0.1)
+    slow = "for _ in range(length**3): pass\n    positions ="
+    assert report_on("sinusoidal_positions", "positions =", slow).passed
