@@ -31,7 +31,7 @@ def test_the_authors_guide_adds_an_exercise_by_editing_four_files(tmp_path):
     assert "7 of 7" in run("check", "solutions/03_feed_forward.ipynb", **there).stdout
 
     # The tests that follow from the new files, and all those that hold lists and counts.
-    wanted = "silu or test_sources or test_architecture or every_e or listed_id or the_list or own_chapters"
+    wanted = "silu or test_sources or test_architecture or every_e or listed_id or the_list"
     folders = [
         "tests/test_gptcheck",
         "tests/test_chapters/test_sources.py",

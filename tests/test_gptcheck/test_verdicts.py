@@ -69,6 +69,7 @@ WRONG = [
         "torch.set_default_dtype(torch.float64); return",
     ),
     ("torch-state-changed", "row_means", "return", "torch.set_default_device('meta'); return"),
+    ("torch-state-changed", "cache_mask", "return", "torch.manual_seed(0); return"),
     ("same-draws", "sample_next_token", "samples=1", "samples=1, generator=torch.Generator()"),
     (
         "table-too-short",

@@ -69,7 +69,7 @@ def _explanations(
         and len({t.actual.value is None for t in trials}) == 1
     ):
         yield from probes.form_faults(exercise, trial)
-    yield from probes.precision_faults(exercise, trial)
+    yield from probes.precision_faults(exercise, trials)
     if exercise.trace:
         yield from exercise.trace(exercise, trial)
     if known := Search(exercise, trials).mistakes():

@@ -45,15 +45,16 @@ def broken_invariants(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
         yield from exercise.invariants(exercise, trial)
 
 
-def precision_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+def precision_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:
     """The values are right, and only their dtype is not."""
-    found, tolerance = trial.difference, trial.case.tolerance
-    if found and not difference(trial.actual.value, trial.expected.value, tolerance):
+    failed = [trial for trial in trials if trial.failed]
+    is_off = any(difference(t.actual.value, t.expected.value, t.case.tolerance) for t in failed)
+    if (found := failed[0].difference) and not is_off:
         yield finding(
             "wrong-dtype",
-            "Your values are right here, but later chapters could not mix them with their own "
-            f"tensors. `.to({found.expected.dtype})` converts them.",
-            evidence(exercise, trial.case, found),
+            "Your values are right, but later chapters could not mix them with their own tensors. "
+            f"`.to({found.expected.dtype})` converts them.",
+            evidence(exercise, failed[0].case, found),
         )
 
 

@@ -11,6 +11,7 @@ from gptcheck.judging.comparing import difference, largest, unchanged
 from gptcheck.judging.describing import argument_names, show, show_call
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Failure, Finding, finding
+from gptcheck.judging.settings import unlikely_seed
 from gptcheck.judging.structure import sharing_faults
 from gptcheck.judging.trials import Trial
 
@@ -30,6 +31,14 @@ def setting_faults(outcome: Outcome) -> Iterator[Finding]:
     if outcome.harms:
         opening = "Your answer changes torch for all the code that runs after it."
         yield finding("torch-state-changed", opening, *outcome.harms)
+
+
+def seed_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:
+    """The answer set the very seed that the check had, which leaves little trace."""
+    with unlikely_seed():
+        trial = next((trial for trial in trials if trial.actual.drew_random), trials[0])
+        outcome = run(exercise, trial.subject, trial.case)
+    return setting_faults(outcome)
 
 
 def _input_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:

@@ -93,3 +93,14 @@ def standard_torch(seed: int) -> Iterator[None]:
         torch.default_generator.manual_seed(seed)
         random.seed(seed)
         yield
+
+
+@contextmanager
+def unlikely_seed() -> Iterator[None]:
+    """A seed that no answer would choose, so that one which sets the check's own seed shows too."""
+    before = torch.get_rng_state()
+    torch.default_generator.manual_seed(0x5EED_0F_7E57)
+    try:
+        yield
+    finally:
+        torch.set_rng_state(before)

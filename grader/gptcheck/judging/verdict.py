@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from gptcheck.judging import rules
@@ -17,12 +16,12 @@ from gptcheck.judging.describing import show_arguments, show_call
 from gptcheck.judging.exercise import Call, Exercise
 from gptcheck.judging.findings import Failure, Finding, finding
 from gptcheck.judging.limits import TooSlow, time_limit
+from gptcheck.judging.settings import unlikely_seed
 from gptcheck.judging.structure import ReadyMade, structure_fault
 from gptcheck.judging.trials import Trial, compare
 from gptref import load_by_name
 
 LARGE_CASE_SECONDS = 3
-UNLIKELY_SEED = 0x5EED_0F_7E57  # No answer would choose it, so one that sets a seed shows.
 
 
 @dataclass
@@ -37,7 +36,6 @@ class Judging:
 
     def failure(self) -> Failure | None:
         """The first thing that is wrong, or None if the answer passes."""
-        torch.default_generator.manual_seed(torch.initial_seed() ^ UNLIKELY_SEED)
         small = [trial for trial in self.trials if not trial.case.large]
         try:
             with time_limit():
@@ -59,6 +57,7 @@ class Judging:
             yield from map(Failure, rules.builtin_faults(self.exercise, trial))
         if any(trial.failed for trial in trials):
             yield Failure()
+        yield from map(Failure, rules.seed_faults(self.exercise, trials))
         for rule in rules.FOR_RIGHT_RESULTS:
             for trial in trials:
                 yield from map(Failure, rule(self.exercise, trial))
@@ -99,7 +98,8 @@ class Judging:
         for trial in trials:
             build = trial.case.build
             if build and build not in built:
-                outcome = attempt(partial(construct, self.answer, build))
+                with unlikely_seed():
+                    outcome = attempt(partial(construct, self.answer, build))
                 how = f"The check built {self.exercise.name}{show_arguments(build)}."
                 if outcome.error:
                     yield Failure(error=outcome.error, closing=how)
