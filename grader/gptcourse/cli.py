@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that --help answers at once."""
 
+import errno
 import io
 import math
 import os
@@ -34,6 +35,10 @@ class Commands(click.Group):
         except ImportError as error:
             sys.exit(f"Error: A package is broken ({error}): run `doctor`.")
         except OSError as error:
+            if error.errno == errno.ENOSPC and not error.filename:
+                raise errors.CourseError(
+                    "The disk, or the temporary folder, is full. Make room, and run this again."
+                ) from None
             raise errors.CourseError(
                 f"Cannot use {error.filename or 'a file'}: {error.strerror or error}."
             ) from None

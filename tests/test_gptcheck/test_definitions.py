@@ -65,6 +65,11 @@ PASSING = {
     "a method attached": notebook(
         WRONG, end=["LayerNorm.forward = lambda s, x: layer_norm(x, s.scale, s.shift, s.eps)"]
     ),
+    "a method spoiled below": notebook(end=["LayerNorm.forward = None"]),
+    "a method left for later": notebook(
+        f"{CLASS}\n    def invert(self): raise NotImplementedError"
+    ),
+    "a library spoiled": notebook(using("math.fabs(eps)"), end=["math.fabs = 3"]),
     "%reset on top": notebook(top=["%reset -f"]),
     "everything cleared": notebook(end=["globals().clear()"]),
     "float64": notebook(top=["import torch\ntorch.set_default_dtype(torch.float64)"]),

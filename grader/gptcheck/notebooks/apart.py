@@ -26,6 +26,7 @@ from gptref import CourseError
 STEP_SECONDS: float = 10  # As grading allows by default.
 ORPHAN_SECONDS = 3600  # After this, a process whose watcher was killed ends itself.
 MOST_MEMORY = 4 << 30
+ENDED = ("stopped", "ended Python")
 Result = TypeVar("Result")
 
 
@@ -85,17 +86,18 @@ def _follow(process: subprocess.Popen) -> tuple[str, Hashable, Any]:
         with suppress(Exception), channel:
             while True:
                 messages.put(pickle.load(channel))
-        messages.put(("stopped", "ended Python"))
+        messages.put(ENDED)
 
     assert process.stdout
     channel = os.fdopen(os.dup(process.stdout.fileno()), "rb")
     threading.Thread(target=listen, args=[channel], daemon=True).start()
     meter, step, began = None, None, 0.0
     while True:
+        has_ended = process.poll() is not None  # A child of its own may hold the channel open.
         try:
-            kind, value = messages.get(timeout=0.1)
+            kind, value = messages.get(timeout=5 if has_ended else 0.1)
         except queue.Empty:
-            kind = ""
+            kind, value = ENDED if has_ended else ("", "")
         if kind == "pid":  # On Windows, a virtual environment's Python starts the real one.
             with suppress(psutil.Error):
                 meter = Meter(psutil.Process(value))

@@ -28,7 +28,7 @@ from gptcheck.notebooks.definitions import (
     definitions,
     execute,
     holds_code,
-    is_unwritten,
+    placeholders,
     readings,
 )
 from gptcheck.notebooks.reading import read_notebook
@@ -90,8 +90,12 @@ def assemble(
     folder: Path | None, before: str | None = None, reuse: bool = False
 ) -> dict[str, Part]:
     """The same parts, with their values. Only code that has passed elsewhere runs here."""
+    try:
+        surveyed = survey(folder, before, reuse)
+    except (CourseError, OSError) as error:  # The chapter can still be worked.
+        surveyed = dict.fromkeys(survey(None, before), Part(None, str(error)))
     parts: dict[str, Part] = {}
-    for name, part in survey(folder, before, reuse).items():
+    for name, part in surveyed.items():
         if part.is_learners:
             namespace = _base(EXERCISES[name], parts)
             with suppress(TooSlow), standard_torch(0), captured_output(), time_limit():
@@ -159,9 +163,10 @@ def _recover(
     name = exercise.name
     if not (candidates := definitions(name, notebook)):
         raise CourseError("missing, or its cell has a syntax error")
-    if is_unwritten(candidates[0]):
+    unwritten = placeholders(candidates[0])
+    if unwritten and all(unwritten):
         raise CourseError(NOT_WRITTEN)
-    reasons = []
+    reasons = [NOT_WRITTEN] * any(unwritten)
 
     def run(statement: Statement, namespace: Namespace) -> bool:
         if why := steps.begin((exercise.chapter, statement.cell, statement.source)):

@@ -34,14 +34,11 @@ def definitions(name: str, among: list[Statement]) -> list[Statement]:
     return ([s for s in binders if isinstance(s.node, DEFINITIONS)] or binders)[::-1]
 
 
-def is_unwritten(statement: Statement) -> bool:
-    """Whether a definition still holds the stub's placeholder, with no code before it."""
-    for function in ast.walk(statement.node):
-        if isinstance(function, ast.FunctionDef):
-            body = [node for node in function.body if not isinstance(node, ast.Expr)]
-            if body and ast.unparse(body[0]).startswith("raise NotImplementedError"):
-                return True
-    return False
+def placeholders(statement: Statement) -> list[bool]:
+    """For each function in a definition: whether it begins with the stub's placeholder still."""
+    functions = (node for node in ast.walk(statement.node) if isinstance(node, ast.FunctionDef))
+    bodies = ([node for node in f.body if not isinstance(node, ast.Expr)] for f in functions)
+    return [ast.unparse(body[0]).startswith("raise NotImplementedError") for body in bodies if body]
 
 
 def programs(
@@ -74,7 +71,7 @@ def programs(
     def at_its_cell(used: str) -> list[Statement]:
         found = at_the_end(used)
         if used in EXERCISES or not found:
-            return found
+            return [s for s in found if used in s.binds or s.cell <= answer.cell]
         last = answer.cell if used in provided else max(answer.cell, found[0].cell)
         return [s for s in found if s.cell <= last]
 

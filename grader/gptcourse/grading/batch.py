@@ -18,11 +18,13 @@ from gptcourse.sandbox.job import Job, Limits, Result
 from gptcourse.sandbox.supervising import run_job
 from gptcourse.stamps import Notebook, squeezed
 
+JUDGES = ("gptcheck", "gptref", "gptcourse.sandbox")
+
 
 @cache
 def checker_version() -> str:
     """Changes with the checks or the reference, so that a corrected check is applied to all."""
-    paths = [p for name in ("gptcheck", "gptref") for p in Path(str(files(name))).rglob("*.py")]
+    paths = [p for name in JUDGES for p in Path(str(files(name))).rglob("*.py")]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
 
 

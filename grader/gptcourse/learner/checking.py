@@ -37,7 +37,7 @@ def marks(path: Path) -> tuple[bool, list[str]]:
     work = repair(notebook, master)
     result = run_job(work.job(None, Limits(), []))
     if result.fault:
-        raise CourseError(f"Cannot check {path}, for {result.fault}. Try again, or run `doctor`.")
+        raise CourseError(f"Cannot check {path}: {result.fault}. Try again, or run `doctor`.")
     earned = {name: v.earned(master.points(name)) for name, v in result.verdicts.items()}
     score = sum(earned.values())
     points = sum(map(master.points, result.verdicts))

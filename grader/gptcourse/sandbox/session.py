@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, suppress
 from dataclasses import asdict
+from types import ModuleType
 from typing import Any, NoReturn
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -190,7 +191,7 @@ class Session:
         exercise = grade_id.removeprefix(grade_ids.CHECK)
         if self._undo_tampering():
             verdict = Verdict.failing("patches-checker", "This answer changes the checker.")
-        elif {"never-ends", "checker-failed"} & {*verdict.causes} and not self.needed_only:
+        elif not (verdict.passed or self.needed_only) and self._may_be_scratch_works(verdict):
             self._end("is to be tried without the scratch work")
         elif "checker-failed" in verdict.causes:
             self.send(undecided=grade_id, why=verdict.message.splitlines()[1])
@@ -202,6 +203,12 @@ class Session:
         self.send(test=grade_id, verdict=asdict(verdict))
         return verdict
 
+    def _may_be_scratch_works(self, failure: Verdict) -> bool:
+        """Whether a failure may come from what other code has done to the whole process."""
+        changed = (self.namespace.get(name) for s in self.steps for name in s.changes)
+        is_a_library_changed = any(isinstance(value, ModuleType) for value in changed)
+        return is_a_library_changed or bool({"never-ends", "checker-failed"} & {*failure.causes})
+
     def _check(self, grade_id: str, name: str) -> None:
         answers = self._answers()
         if name in answers:
@@ -210,17 +217,23 @@ class Session:
             why = self.errors.get(name, "Its cell is missing, or could not be run.")
             verdict = Verdict.failing("not-defined", f"`{name}` is not defined.\n{why}")
         verdict = self._give(grade_id, verdict)
-        has_scratch = not all(
-            isinstance(s.node, DEFINITIONS) and s.binds <= EXERCISES.keys() for s in self.steps
-        )
-        is_final = {"never-ends", "patches-checker", "uses-reference"} & {*verdict.causes}
-        if not verdict.passed and has_scratch and not is_final:
+        if not verdict.passed and self._may_pass_apart(name, verdict):
             for report, _ in self._passing_readings(grade_id, name):
                 if (verdict := self._give(grade_id, _verdict(report))).passed:
                     self.send(note=f"other code breaks `{name}`, which was graded without it")
                 break
         if verdict.passed:
             self._flag_side_roads(grade_id, name)
+
+    def _may_pass_apart(self, name: str, failure: Verdict) -> bool:
+        everything = list(self.steps)
+        if "never-ends" in failure.causes:  # Trying is slow, so there must be another reading.
+            answer = definitions(name, everything)[0]
+            return len(programs(name, answer, everything, self.base)) > 1
+        has_scratch = not all(
+            isinstance(s.node, DEFINITIONS) and s.binds <= EXERCISES.keys() for s in everything
+        )
+        return has_scratch and "patches-checker" not in failure.causes
 
     def _judge(self, grade_id: str, name: str, answer: Any, diagnose: bool = True) -> Report:
         """On the public inputs and then on the course's own, with the time limit for each."""

@@ -42,7 +42,7 @@ def run_job(job: Job) -> Result:
         has_begun |= run.has_begun
     if not has_begun:  # So it would be the same for every submission.
         raise CourseError(
-            f"No code can be run, for {fault}. Mend that, or run `doctor`; then run this again."
+            f"No code can be run: {fault}. Mend that, or run `doctor`; then run this again."
         )
     return Result(fault=fault)
 
