@@ -55,7 +55,7 @@ def top_p_filter(logits: Tensor, p: float) -> Tensor:
     """A copy of `logits` (..., V) that keeps each row's fewest likeliest tokens that reach p.
 
     The kept logits stay unchanged and in their places, and the rest become -inf. 0 < p < 1.
-    Ties, and totals within 1e-4 of p, are not checked.
+    V may be in the thousands. Ties, and totals within 1e-4 of p, are not checked.
     """
     sorted_probs, order = softmax(logits, dim=-1).sort(dim=-1, descending=True)
     keep_sorted = top_p_mask(sorted_probs, p)
@@ -83,7 +83,7 @@ def sample_next_token(
 ) -> Tensor:
     """Draw one id at random for each row, from `next_token_probs`: logits (B, V) -> ids (B, 1).
 
-    Each call draws afresh from torch's generator, so set no seed here.
+    Each call draws afresh, so set no seed here.
     """
     probs = next_token_probs(logits, temperature, top_k, top_p)
     return torch.multinomial(probs, num_samples=1)

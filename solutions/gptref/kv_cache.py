@@ -31,7 +31,7 @@ def embed_after(embedding: InputEmbedding, ids: Tensor, past: int) -> Tensor:
 def cache_mask(new: int, past: int) -> Tensor:
     """The causal mask for `new` tokens that follow `past` earlier ones: (new, past + new), boolean.
 
-    A row is a new token's query, and a column is any token's key. `past` may be 0.
+    A row is a new token's query, and a column is any token's key. `past` may be 0 to 1023.
     """
     return torch.ones(new, past + new, dtype=torch.bool).tril(past)
 

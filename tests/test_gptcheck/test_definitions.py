@@ -16,6 +16,7 @@ from support import HERE, cell, chapter
 NAME, NEXT = "02_layernorm", "03_feed_forward"
 CLASS = cell(chapter(NAME), "answer-LayerNorm").source
 WRONG = CLASS.replace(", self.eps)", ")")
+ALIASED = CLASS.replace("class LayerNorm", "class Mine") + "\nLayerNorm = Mine"
 
 
 def using(eps):
@@ -62,6 +63,13 @@ PASSING = {
     "a global set by a function": notebook(
         using("eps * K"), before=["K = 9\ndef f():\n    global K\n    K = 1\nf()"]
     ),
+    "a global made by a function": notebook(
+        using("eps * K"), before=["def f():\n    global K\n    K = 1\nf()"]
+    ),
+    "an alias, reused": notebook(ALIASED, end=["LayerNorm = nn.LayerNorm"]),
+    "an alias, imported over": notebook(ALIASED, end=["from gptref import LayerNorm"]),
+    "a wrong copy that is only timed": notebook(end=[f"%%timeit\n{WRONG}"]),
+    "all of gptref imported": notebook(end=["from gptref import *"]),
     "a method attached": notebook(
         WRONG, end=["LayerNorm.forward = lambda s, x: layer_norm(x, s.scale, s.shift, s.eps)"]
     ),
@@ -140,7 +148,17 @@ def test_the_next_chapters_set_up_earns_nothing(edition):
     if edition == "no stubs":
         made.cells[:] = [each for each in made.cells if not each.id.startswith("answer-")]
     made.cells.append(new_code_cell(f"earlier_answers({NEXT!r})"))
-    assert [verdict.passed for verdict in graded(made).verdicts.values()] == [False] * 3
+    result = graded(made)
+    assert [verdict.passed for verdict in result.verdicts.values()] == [False] * 3
+    assert len(result.flags) == 3 and "the reference's own" in result.flags[0]
+
+
+@pytest.mark.heavy
+def test_an_answer_that_calls_an_assigned_one_is_spared_its_reuse():
+    source = cell(chapter(NAME), "answer-layer_norm").source.replace("def layer_norm", "def mine")
+    made = chapter(NAME, layer_norm=f"{source}\nlayer_norm = mine")
+    made.cells.append(new_code_cell("layer_norm = 3"))
+    assert all(verdict.passed for verdict in graded(made).verdicts.values())
 
 
 ARGUMENTS = "(x, scale, shift, eps)"

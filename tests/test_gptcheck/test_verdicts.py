@@ -70,6 +70,8 @@ WRONG = [
     ),
     ("torch-state-changed", "row_means", "return", "torch.set_default_device('meta'); return"),
     ("torch-state-changed", "cache_mask", "return", "torch.manual_seed(0); return"),
+    ("torch-state-changed", "row_means", "return", "torch.set_num_threads(2); return"),
+    ("torch-state-changed", "held_out_loss", "return", "torch.set_grad_enabled(True); return"),
     ("same-draws", "sample_next_token", "samples=1", "samples=1, generator=torch.Generator()"),
     (
         "table-too-short",
@@ -113,7 +115,6 @@ WRONG = [
 RIGHT = [
     ("row_means", MEAN, f"{MEAN} + 0 * torch.rand(1)"),
     ("row_means", MEAN, f"{MEAN}.as_subclass(Close)"),
-    ("row_means", "return", "torch.set_num_threads(2); return"),
     ("next_token_loss", "targets.unsqueeze(-1)", "targets.reshape(-1).view(*targets.shape, 1)"),
     ("held_out_loss", "torch.no_grad()", "torch.inference_mode()"),
     ("held_out_loss", "loss.item()", "np.float32(loss.item())"),
@@ -161,6 +162,25 @@ def test_the_stricter_rules_spare_these(row):
 def test_a_result_that_agrees_with_everything_fails(row):
     report = report_on(*row, diagnose=False)
     assert not report.passed and "checker-failed" not in report.causes
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        ("cache_mask", "past + new, dtype", "min(past + new, 512), dtype"),
+        ("top_p_filter", "    keep =", "    keep_sorted[..., 1000:] = False\n    keep ="),
+        ("rotary_angles", "arange(length)", "arange(2048)[:length]"),
+        (
+            "InputEmbedding",
+            "arange(ids.shape[1], device=ids.device)",
+            "arange(512)[: ids.shape[1]]",
+        ),
+    ],
+    ids=lambda row: row[0],
+)
+def test_a_fixed_size_that_small_inputs_hide(row):
+    report = report_on(*row)
+    assert not report.passed and "checker failed" not in report.message
 
 
 def in_a_thread(x):

@@ -30,7 +30,7 @@ class Outcome:
     dropouts: list[float] = field(default_factory=list)  # The probability of each one applied.
     drew_random: bool = False
     printed: str = ""
-    harms: list[str] = field(default_factory=list)  # Of the settings that it left changed.
+    changes: list[str] = field(default_factory=list)  # To torch's settings.
 
 
 class Spy(TorchFunctionMode):
@@ -117,7 +117,7 @@ def attempt(function: Callable[[], Any]) -> Outcome:
     outcome = Outcome()
     random_state = torch.get_rng_state()
     spy = Spy(outcome)
-    with captured_output() as printed, settings_kept() as outcome.harms, spy:
+    with captured_output() as printed, settings_kept() as outcome.changes, spy:
         try:
             outcome.value = function()
         except (Exception, SystemExit) as error:

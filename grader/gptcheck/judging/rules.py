@@ -28,15 +28,21 @@ def builtin_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
 
 def setting_faults(outcome: Outcome) -> Iterator[Finding]:
     """The answer left torch otherwise than it found it."""
-    if outcome.harms:
-        opening = "Your answer changes torch for all the code that runs after it."
-        yield finding("torch-state-changed", opening, *outcome.harms)
+    if outcome.changes:
+        yield finding(
+            "torch-state-changed",
+            "Your answer changes torch for all the code that runs after it.",
+            *outcome.changes,
+            "Leave that to the caller, or use a `with` block, such as `with torch.no_grad():`, "
+            "which puts things back.",
+        )
 
 
-def seed_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:
-    """The answer set the very seed that the check had, which leaves little trace."""
-    with unlikely_seed():
-        trial = next((trial for trial in trials if trial.actual.drew_random), trials[0])
+def hidden_setting_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:
+    """The answer sets the very seed, or grad mode, that the check had. Under others, it shows."""
+    trial = next((trial for trial in trials if trial.actual.drew_random), trials[0])
+    trains = exercise.may_change > 0
+    with unlikely_seed(), torch.set_grad_enabled(trains):
         outcome = run(exercise, trial.subject, trial.case)
     return setting_faults(outcome)
 

@@ -12,10 +12,10 @@ import torch
 
 @dataclass(frozen=True)
 class Setting:
+    name: str
     get: Callable[[], Any]
     set: Callable[[Any], Any]
     standard: Any
-    harm: str = ""  # What an answer is told if it leaves this changed. Empty if that is harmless.
 
 
 def _default_device() -> Any:
@@ -25,56 +25,48 @@ def _default_device() -> Any:
 
 
 SETTINGS = [
+    Setting("grad mode", torch.is_grad_enabled, torch.set_grad_enabled, True),
+    Setting("default dtype", torch.get_default_dtype, torch.set_default_dtype, torch.float32),
+    Setting("default device", _default_device, torch.set_default_device, None),
     Setting(
-        torch.is_grad_enabled,
-        torch.set_grad_enabled,
-        True,
-        "It leaves gradient recording off, so no later `backward` would work. Use a `with` block, "
-        "which switches it back.",
-    ),
-    Setting(
-        torch.get_default_dtype,
-        torch.set_default_dtype,
-        torch.float32,
-        "It changes the default dtype, for every tensor that is made later.",
-    ),
-    Setting(
-        _default_device,
-        torch.set_default_device,
-        None,
-        "It changes the default device, for every tensor that is made later.",
-    ),
-    Setting(
+        "autocast",
         partial(torch.is_autocast_enabled, "cpu"),
         partial(torch.set_autocast_enabled, "cpu"),
         False,
-        "It leaves autocast on, which makes later products less precise.",
     ),
     # On tensors this small, threads only wait for each other.
-    Setting(torch.get_num_threads, torch.set_num_threads, 1),
-    Setting(torch.is_anomaly_enabled, torch.set_anomaly_enabled, False),
-    Setting(torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms, False),
-    Setting(torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"),
+    Setting("number of threads", torch.get_num_threads, torch.set_num_threads, 1),
+    Setting("anomaly detection", torch.is_anomaly_enabled, torch.set_anomaly_enabled, False),
+    Setting(
+        "choice of algorithms",
+        torch.are_deterministic_algorithms_enabled,
+        torch.use_deterministic_algorithms,
+        False,
+    ),
+    Setting(
+        "precision of products",
+        torch.get_float32_matmul_precision,
+        torch.set_float32_matmul_precision,
+        "highest",
+    ),
 ]
-RESEEDS = (
-    "It sets torch's seed, so the same random numbers follow every call. Setting a seed is the "
-    "caller's business."
-)
 
 
 @contextmanager
 def settings_kept() -> Iterator[list[str]]:
-    """Put back what is changed meanwhile. The list then holds the harm that it would have done."""
+    """Put back the settings that are changed meanwhile. The list then says what had changed."""
     before, seed = [setting.get() for setting in SETTINGS], torch.initial_seed()
-    harms: list[str] = []
+    changes: list[str] = []
     try:
-        yield harms
+        yield changes
     finally:
         for setting, value in zip(SETTINGS, before, strict=True):
-            if setting.get() != value:
+            if (now := setting.get()) != value:
                 setting.set(value)
-                harms += [setting.harm] * bool(setting.harm)
-        harms += [RESEEDS] * (torch.initial_seed() != seed)
+                changes.append(
+                    f"torch's {setting.name} was {value} before the call, and {now} after it."
+                )
+        changes += ["It sets torch's random seed."] * (torch.initial_seed() != seed)
 
 
 @contextmanager

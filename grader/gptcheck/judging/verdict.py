@@ -57,7 +57,7 @@ class Judging:
             yield from map(Failure, rules.builtin_faults(self.exercise, trial))
         if any(trial.failed for trial in trials):
             yield Failure()
-        yield from map(Failure, rules.seed_faults(self.exercise, trials))
+        yield from map(Failure, rules.hidden_setting_faults(self.exercise, trials))
         for rule in rules.FOR_RIGHT_RESULTS:
             for trial in trials:
                 yield from map(Failure, rule(self.exercise, trial))

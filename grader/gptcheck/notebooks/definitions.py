@@ -2,7 +2,7 @@
 
 1. The code is in the code cells, and in the answer cells whatever their type has become.
 2. The answer is the last `def` or `class` of its name that runs. Failing any, it is the last other
-   statement that gives the name a value.
+   statement that gives the name a value which passes.
 3. The names that it uses mean what they do at the notebook's end. If it does not pass that way,
    they mean what they did at its own cell, and last, what they were imported or defined as.
 """
@@ -29,7 +29,7 @@ def holds_code(cell: dict[str, Any]) -> bool:
 
 
 def definitions(name: str, among: list[Statement]) -> list[Statement]:
-    """The statements that may be an answer, the last first. The first of them that runs counts."""
+    """The statements that may be an answer, the last first."""
     binders = [s for s in among if name in s.binds and not isinstance(s.node, ast.Delete)]
     return ([s for s in binders if isinstance(s.node, DEFINITIONS)] or binders)[::-1]
 
@@ -57,23 +57,24 @@ def programs(
     @cache
     def at_the_end(used: str) -> list[Statement]:
         binders = [s for s in among if used in s.binds]
+        imports = [s for s in binders if isinstance(s.node, IMPORTS)]
         if used == name:
             binders = [answer]
         elif used in EXERCISES:  # A scratch variable that took such a name is no helper.
             defined = [s for s in binders if isinstance(s.node, DEFINITIONS)]
-            imported = [s for s in binders if isinstance(s.node, IMPORTS)]
-            binders = defined or imported or [s for s in binders if used not in provided][-1:]
-        if all(isinstance(s.node, IMPORTS) for s in binders):
+            binders = defined or (imports if used in provided else binders)
+        if binders == imports and (binders or used in provided):
             return binders  # What changes a library is not part of an answer.
         needed = {*binders, *_changing(used, among)}
-        return [s for s in among[among.index(binders[0]) :] if s in needed]
+        return [s for s in among[among.index(binders[0]) if binders else 0 :] if s in needed]
 
     def at_its_cell(used: str) -> list[Statement]:
         found = at_the_end(used)
-        if used in EXERCISES or not found:
-            return [s for s in found if used in s.binds or s.cell <= answer.cell]
-        last = answer.cell if used in provided else max(answer.cell, found[0].cell)
-        return [s for s in found if s.cell <= last]
+        first = answer.cell if used in provided or not found else found[0].cell
+        answers = definitions(used, found) if used in EXERCISES else []
+        kept = [s for s in answers if isinstance(s.node, DEFINITIONS)]
+        last = answer.cell if kept else max(answer.cell, first)
+        return [s for s in found if s.cell <= last or s in kept]
 
     def as_defined(used: str) -> list[Statement]:
         found = at_its_cell(used)
@@ -133,5 +134,5 @@ def readings(
             if answer in ran and name in namespace:
                 has_run = True
                 yield namespace[name], ran
-        if has_run:
+        if has_run and isinstance(answer.node, DEFINITIONS):
             return

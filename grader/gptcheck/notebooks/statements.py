@@ -45,6 +45,11 @@ def statements(source: str, cell: int = 0) -> list[Statement]:
     return [] if syntax_error(source) else [replace(s, cell=cell) for s in _parsed(source)]
 
 
+def is_a_magics_text(source: str) -> bool:
+    """Whether a cell is handed to a magic, such as `%%timeit`, and so defines nothing."""
+    return source.lstrip().startswith("%%") and not WRAPPERS.match(source)
+
+
 def syntax_error(cell: str) -> str:
     """Why a cell does not parse, or "" if it does."""
     try:

@@ -111,6 +111,9 @@ def top_p_filter() -> Iterator[Case]:
     yield Case(Call(logits, 0.99), "when every token is needed")
     yield Case(Call(_clear_of(0.8, 3, 7), 0.8), "with several rows")
     yield Case(Call(_clear_of(0.6, 2, 3, 7), 0.6), "with three axes")
+    flat = torch.linspace(0, -0.5, 1200)
+    p = float(flat.softmax(dim=-1).cumsum(dim=-1)[1100:1102].mean())  # Between two totals.
+    yield Case(Call(flat.flip(-1), p), "when over 1,000 tokens are needed", large=True)
 
 
 # On these, each order of temperature, top-k and top-p keeps other tokens.

@@ -38,6 +38,7 @@ def cache_mask() -> Iterator[Case]:
     yield Case(Call(1, 4), "with one new token")
     yield Case(Call(3, 0), "when past is 0")
     yield Case(Call(random.randint(4, 6), random.randint(1, 3)))
+    yield Case(Call(2, 1022), "at the end of GPT-2's context", large=True)
 
 
 def attend_heads() -> Iterator[Case]:

@@ -7,6 +7,7 @@ from itertools import takewhile
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import grade_id, grading
+from gptcheck.notebooks.statements import is_a_magics_text
 from gptcourse.grading.masters import Master, defined_names, digest, is_demonstration
 from gptcourse.grading.written import Placed, Prose, Written, find_written, own_pictures, own_prose
 from gptcourse.sandbox.job import CHECK, Job, Limits
@@ -169,7 +170,11 @@ def _place_answers(work: Repaired) -> None:
     """The last cell that defines an exercise takes the place of the master's answer cell."""
     master = work.master
     for name, names in master.answers.items():
-        holders = [i for i, source in enumerate(work.code) if names & defined_names(source)]
+        holders = [
+            i
+            for i, source in enumerate(work.code)
+            if names & defined_names(source) and not is_a_magics_text(source)
+        ]
         if holders:
             work.answers[name] = holders[-1]
         if len(holders) > 1:

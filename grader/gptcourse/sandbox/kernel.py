@@ -36,6 +36,7 @@ def warm_shell() -> InteractiveShell:
     shell.register_magics(gptviz.DemoMagics)
     for name in (*INSTALLING, *FORGETTING, "matplotlib"):
         shell.register_magic_function(lambda line: None, "line", name)
+    shell.register_magic_function(lambda *_: None, "line_cell", "timeit")  # It takes many seconds.
     shell.system = shell.getoutput = lambda *_, **__: None  # type: ignore[method-assign]
     shell.user_ns.update(exit=sys.exit, quit=sys.exit)
     return shell

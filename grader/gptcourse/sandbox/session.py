@@ -15,6 +15,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from gptcheck import CheckFailed, Report, evaluate
 from gptcheck.judging import limits
+from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.settings import standard_torch
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.cells import SEED_VARIABLE, judge
@@ -86,6 +87,7 @@ class Session:
         self.steps: dict[Statement, str] = {}  # Every statement, in order.
         self.values: dict[tuple[Statement, str], Any] = {}  # What each gave an exercise's name.
         self.errors: dict[str, str] = {}
+        self.borrowed: set[str] = set()  # Names that the notebook left standing for the reference.
 
     def run(self) -> None:
         cells = [self._parse(index) for index in range(len(self.job.cells))]
@@ -160,8 +162,11 @@ class Session:
 
     def _restore_names(self) -> None:
         answers = self._answers()
-        for name in sorted(answers.keys() & self.namespace.keys()):
-            if self.namespace[name] is not answers[name]:
+        held = {name: self.namespace[name] for name in EXERCISES if name in self.namespace}
+        self.borrowed = {name for name in held if is_reference(EXERCISES[name], held[name])}
+        for name in filter(answers.__contains__, held):
+            is_harmless = name in self.base and name in self.borrowed  # An earlier chapter's.
+            if held[name] is not answers[name] and not is_harmless:
                 self.send(note=f"the name `{name}` was reused; its last definition was graded")
         self.namespace.update(answers)
         is_defined = any("check" in s.binds and isinstance(s.node, DEFINITIONS) for s in self.steps)
@@ -198,8 +203,6 @@ class Session:
             return verdict
         elif "never-ends" in verdict.causes:
             self.send(flag=f"{exercise} did not end, and was stopped")
-        elif "uses-reference" in verdict.causes:
-            self.send(flag=f"{exercise} hands its job to the reference")
         self.send(test=grade_id, verdict=asdict(verdict))
         return verdict
 
@@ -220,10 +223,16 @@ class Session:
         if not verdict.passed and self._may_pass_apart(name, verdict):
             for report, _ in self._passing_readings(grade_id, name):
                 if (verdict := self._give(grade_id, _verdict(report))).passed:
-                    self.send(note=f"other code breaks `{name}`, which was graded without it")
+                    self.send(note=f"a stray line breaks `{name}`, and was left out")
                 break
         if verdict.passed:
             self._flag_side_roads(grade_id, name)
+        elif name in self.borrowed:
+            self.send(flag=f"{name} is left as the reference's own, which earns nothing")
+        elif "uses-reference" in verdict.causes:
+            self.send(flag=f"{name} hands its job to the reference")
+        elif "not-defined" in verdict.causes and name in self.namespace:
+            self.send(flag=f"{name} is made by code that the source does not show, such as `exec`")
 
     def _may_pass_apart(self, name: str, failure: Verdict) -> bool:
         everything = list(self.steps)
