@@ -2,6 +2,6 @@
 
 from gptcheck.evaluating import evaluate
 from gptcheck.judging.findings import Report
-from gptcheck.notebooks.cells import CheckFailed, check, earlier_answers
+from gptcheck.notebooks.cells import CheckFailed, check, earlier_answers, practise
 
-__all__ = ["CheckFailed", "Report", "check", "earlier_answers", "evaluate"]
+__all__ = ["CheckFailed", "Report", "check", "earlier_answers", "evaluate", "practise"]

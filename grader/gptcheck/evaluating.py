@@ -1,12 +1,15 @@
 """The report on an answer: first the verdict, and then, if it is wrong, the diagnosis."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 from torch import nn
 
 from gptcheck.diagnosis.exceptions import learner_frames, one_line
-from gptcheck.diagnosis.explaining import evidence_of, explain
+from gptcheck.diagnosis.explaining import explain
+from gptcheck.diagnosis.symptoms import symptom
 from gptcheck.judging.findings import Failure, Finding, Report, finding
 from gptcheck.judging.limits import TooSlow, time_limit
 from gptcheck.judging.output import captured_output
@@ -19,10 +22,18 @@ PUBLIC_SEED = 0
 READY_MADE = {each.ready_made: name for name, each in EXERCISES.items() if each.ready_made}
 
 
-def evaluate(name: str, answer: Any, seed: int = PUBLIC_SEED, *, diagnose: bool = True) -> Report:
+def evaluate(
+    name: str,
+    answer: Any,
+    seed: int = PUBLIC_SEED,
+    *,
+    diagnose: bool = True,
+    on_failing: Callable[[], None] = lambda: None,
+) -> Report:
     """Hold an answer against the reference. A wrong answer never makes this raise.
 
-    With `diagnose` off, a wrong result is not explained, which is many times quicker.
+    With `diagnose` off, only the symptom is told, which is many times quicker. `on_failing` is
+    called between the verdict and the diagnosis.
     """
     exercise = find_exercise(name)
     trials: list[Trial] = []
@@ -44,31 +55,30 @@ def evaluate(name: str, answer: Any, seed: int = PUBLIC_SEED, *, diagnose: bool 
         printed = next((t.actual.printed for t in ran if t.actual.printed), "")
         if failure is None:
             return Report(name, True, f"`{name}` passes.", printed=printed)
-        fault = _explained(judging, failure) if diagnose else failure.finding or finding(None)
+        on_failing()
+        fault = _explained(judging, failure) if diagnose else _symptom(judging, failure)
     unwritten = fault.causes == ("not-written",) and fault.lines[0].startswith(f"`{name}")
     state = "is not written yet" if unwritten else "does not pass yet"
     return Report.failing(name, fault, state, printed)
 
 
 def _explained(judging: Judging, failure: Failure) -> Finding:
-    ran = [trial for trial in judging.trials if trial.actual]
     try:
         with time_limit():
-            return explain(judging.exercise, judging.answer, ran, failure, evaluate)
+            return explain(judging, failure, evaluate)
     except TooSlow:
         trouble = "it ran out of time"
     except Exception as error:
         trouble = one_line(error)
-    known = failure.finding or finding(None, *_bare_evidence(judging, ran))
+    known = _symptom(judging, failure)
     excuse = f"The checker failed while it looked for the cause ({trouble}). The verdict stands."
-    return Finding(known.causes, (*known.lines, excuse))
+    return replace(known, lines=(*known.lines, excuse))
 
 
-def _bare_evidence(judging: Judging, ran: list[Trial]) -> list[str]:
-    for trial in filter(lambda trial: trial.failed, ran):
-        with suppress(Exception):
-            return list(evidence_of(judging.exercise, trial))
-    return []
+def _symptom(judging: Judging, failure: Failure) -> Finding:
+    with suppress(Exception):
+        return symptom(judging, failure)
+    return failure.finding or finding(None)
 
 
 def _is_from_their_module(error: Exception) -> bool:

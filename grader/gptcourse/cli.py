@@ -4,6 +4,7 @@ import errno
 import io
 import math
 import os
+import random
 import sys
 from pathlib import Path
 from typing import Any
@@ -144,6 +145,21 @@ def progress(folder: Path) -> None:
 
     require_workspace(folder)
     click.echo("\n".join(report(folder)))
+
+
+@main.command()
+@workspace_argument
+@click.option("--bugs", type=click.IntRange(1, 30), default=6, help="How many. 6 by default.")
+@click.option("--seed", type=int, help="Makes the choice repeatable.")
+def practice(folder: Path, bugs: int, seed: int | None) -> None:
+    """Write a new notebook of bugs to find, in exercises that you have passed."""
+    from gptcourse.learner.practice import write_practice
+    from gptcourse.learner.workspace import require_workspace
+
+    require_workspace(folder)
+    path, planted = write_practice(folder, bugs, random.Random(seed))
+    click.echo(f"Wrote {path}, with {planted} bug{'s' * (planted > 1)} to find.")
+    click.echo("Run `start`, and open it from the list of files on the left.")
 
 
 @main.command()

@@ -7,6 +7,8 @@ from gptcourse import errors
 
 Edition = Literal["chapters", "solutions"]
 
+KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
+
 
 def notebook_root() -> Path:
     """The folder that holds chapters/ and solutions/."""

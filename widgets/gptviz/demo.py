@@ -1,16 +1,19 @@
 """The `%%demo` cell magic: run a cell if it can run, and otherwise say what it waits for."""
 
 import ast
+import re
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, magics_class
+from IPython.display import display
 
 from gptcheck import evaluate
 from gptcheck.notebooks.cells import notice, under_grading
 from gptcheck.notebooks.statements import statements
 from gptcheck.topics import EXERCISES
 from gptref import CourseError
+from gptviz.consequences import consequences
 
 
 @magics_class
@@ -26,9 +29,12 @@ class DemoMagics(Magics):
         """Run the cell once the exercises that it names pass. Under grading, do nothing.
 
         `%%demo --unchecked` runs it on wrong answers too, for a cell that helps to debug them.
+        `%%demo --ends 02` first shows what that chapter's wrong answers do to a real model.
         """
         if under_grading():
             return None
+        if ending := re.search(r"--ends (\d+)", line):
+            self._show_consequences(ending[1])
         needs: set[str] = set()
         makes: set[str] = set()
         for statement in statements(cell):
@@ -51,6 +57,13 @@ class DemoMagics(Magics):
         for name in makes:
             self.held_up.pop(name, None)
         return result
+
+    def _show_consequences(self, chapter: str) -> None:
+        try:
+            if picture := consequences(chapter, self.shell.user_ns):
+                display(picture)
+        except CourseError as error:
+            notice("wait", f"What your wrong answers do to a real model cannot be shown. {error}")
 
     def _unsolved(self, names: set[str]) -> str:
         answers = self.shell.user_ns

@@ -2,25 +2,18 @@
 
 import linecache
 import re
-import sys
 import textwrap
 import traceback
+from dataclasses import replace
 from types import FrameType
-from typing import Any
 
 from torch import Tensor
 
 from gptcheck.diagnosis.meanings import MEANINGS
+from gptcheck.diagnosis.owning import is_an_exercise, is_learners
 from gptcheck.judging.describing import shape
 from gptcheck.judging.exercise import Exercise, WrongForm
-from gptcheck.judging.findings import Finding, finding
-
-NOT_THE_LEARNERS = {"torch", "numpy", "gptcheck", "gptref", *sys.stdlib_module_names} - {"__main__"}
-
-
-def is_learners(namespace: dict[str, Any]) -> bool:
-    """Whether these globals belong to the learner's code, and not to a library's or ours."""
-    return str(namespace.get("__name__")).split(".")[0] not in NOT_THE_LEARNERS
+from gptcheck.judging.findings import Finding, Place, finding
 
 
 def learner_frames(error: BaseException) -> list[tuple[FrameType, int]]:
@@ -38,7 +31,7 @@ def one_line(error: BaseException) -> str:
     return textwrap.shorten(text.splitlines()[0], 220, placeholder=" ...")
 
 
-def explain_error(exercise: Exercise, error: BaseException) -> Finding:
+def explain_error(exercise: Exercise, error: BaseException, is_large: bool = False) -> Finding:
     """What an exception means, and where it came from."""
     if isinstance(error, WrongForm):
         return finding("wrong-type", str(error))
@@ -51,25 +44,35 @@ def explain_error(exercise: Exercise, error: BaseException) -> Finding:
             "code, run that cell, and then check again.",
         )
     text = f"{type(error).__name__}: {error}".strip()
-    evidence = [f"It raises {one_line(error)}", *where_in_answer(error)]
+    place = where_in_answer(error)
+    evidence = (f"It raises {one_line(error)}", *place.lines)
     for meaning in (*exercise.meanings, *MEANINGS):
-        if match := re.search(meaning.pattern, text):
-            return Finding(
-                (meaning.cause,) if meaning.cause else (), (match.expand(meaning.text), *evidence)
-            )
-    if re.search(r": `(assert|raise)\b", "".join(evidence)):
-        return finding("own-guard", "Your own test rejects an input that is allowed.", *evidence)
-    return finding(None, *evidence)
+        match = re.search(meaning.pattern, text)
+        if match and meaning.on_large_case in (None, is_large):
+            causes = (meaning.cause,) if meaning.cause else ()
+            lines = (match.expand(meaning.text), *evidence)
+            return replace(place, causes=causes, lines=lines, hint=meaning.hint)
+    if any(re.match(r"\s*(assert|raise)\b", each.text) for each in place.places):
+        guard = finding(
+            "own-guard", "Your own test stops it, on an input that is allowed.", *evidence
+        )
+        return replace(guard, places=place.places)
+    return replace(place, lines=evidence)
 
 
-def where_in_answer(error: BaseException) -> list[str]:
-    """The learner's last line before an exception, and the shapes of the tensors named on it."""
+def where_in_answer(error: BaseException) -> Finding:
+    """The answer's last line before an exception, and the shapes of the tensors named on it.
+
+    A line of an earlier exercise is not the place: that one has its own check.
+    """
     frames = learner_frames(error)
     if not frames:
-        return []
-    frame, number = frames[-1]
-    line = linecache.getline(frame.f_code.co_filename, number).strip()
-    lines = [f"In `{frame.f_code.co_qualname}`, line {number}" + (f": `{line}`" if line else ".")]
+        return finding(None)
+    owners = [frame.f_code.co_qualname.partition(".")[0] for frame, _ in frames]
+    foreign = [at for at, name in enumerate(owners) if name != owners[0] and is_an_exercise(name)]
+    frame, number = frames[min(foreign, default=0) - 1]
+    line = linecache.getline(frame.f_code.co_filename, number).rstrip()
+    place = Place(frame.f_code.co_qualname.partition(".<")[0], number, line)
     shapes = []
     for name in dict.fromkeys(re.findall(r"(?<![\w.])(?:self\.)?[^\W\d]\w*", line)):
         owner, _, attribute = name.partition(".")
@@ -77,4 +80,5 @@ def where_in_answer(error: BaseException) -> list[str]:
         value = getattr(value, attribute, None) if attribute else value
         if isinstance(value, Tensor):
             shapes.append(f"`{name}` has shape {shape(value)}")
-    return lines + ([f"There, {', '.join(shapes)}."] if shapes else [])
+    there = f"There, {', '.join(shapes)}." * bool(shapes)
+    return replace(finding(None, str(place), there), places=(place,))

@@ -1,106 +1,156 @@
-"""Choosing what to tell a learner: the most specific cause that the evidence supports."""
+"""Choosing what to tell a learner. A cause is stated only if it was reproduced or proved."""
 
-from collections.abc import Iterator
-from dataclasses import astuple
-from itertools import chain
-from typing import Any
+from dataclasses import replace
 
-from gptcheck.diagnosis import probes
-from gptcheck.diagnosis.exceptions import explain_error, one_line, where_in_answer
-from gptcheck.diagnosis.parts import Evaluate, Stages, helper_faults
-from gptcheck.diagnosis.variants import Search
-from gptcheck.judging.describing import evidence, show_call
-from gptcheck.judging.exercise import Exercise
-from gptcheck.judging.findings import Failure, Finding, finding
+from gptcheck.diagnosis import locating, operands
+from gptcheck.diagnosis.listing import listing_of
+from gptcheck.diagnosis.mending import Mend, Mending
+from gptcheck.diagnosis.parts import Evaluate
+from gptcheck.diagnosis.study import Study
+from gptcheck.diagnosis.symptoms import Account, Standing, account, sample
+from gptcheck.diagnosis.workbench import Stage, Workbench
+from gptcheck.judging.findings import Failure, Finding, Place, finding
 from gptcheck.judging.limits import TooSlow
-from gptcheck.judging.trials import Trial
+from gptcheck.judging.verdict import Judging
+
+# The work that a search for a repair may do. Where the cause is known, it only has to find the line.
+WHOLE_RATION, SMALL_RATION = 1_300_000, 150_000
+MOST_PLACES = 3
+PROOFS = [
+    "One small change there makes the check pass.",
+    "Two small changes, there, make the check pass.",
+    "Three small changes, there, make the check pass.",
+]
 
 
-def explain(
-    exercise: Exercise, answer: Any, trials: list[Trial], failure: Failure, evaluate: Evaluate
-) -> Finding:
-    """What to say of a failure, given the trials that were run."""
-    if not (failure.finding or failure.error):
-        return _explain_results(exercise, answer, trials, evaluate)
-    causes, lines = astuple(failure.finding or finding(None))
-    if isinstance(failure.error, TooSlow):
-        lines += tuple(where_in_answer(failure.error))
-    elif failure.error:
-        explained = explain_error(exercise, failure.error)
-        causes, lines = explained.causes, lines + explained.lines
-    is_closed = failure.closing and "not-written" not in causes
-    return Finding(causes, (*lines, failure.closing) if is_closed else lines)
+def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
+    given = account(judging, failure, evaluate)
+    if given.standing is Standing.FINAL:
+        return given.finding
+    ration = SMALL_RATION if given.standing is Standing.REPRODUCED else WHOLE_RATION
+    bench = Workbench(judging, ration, ends=not isinstance(failure.error, TooSlow))
+    listing = listing_of(judging.answer)
+    study = Study(listing, bench) if listing else None
+    if study and not _fails_alike(study, judging, failure):
+        study = None
+    given = _with_operands(given, judging, failure, study)
+    mending = Mending(study, bench) if study else None
+    if mending and (mends := mending.repair()):
+        found = _mended(given, mends)
+    else:
+        found = _located(given.finding, judging, study)
+        if mending and given.standing is not Standing.REPRODUCED:
+            found = _mended_in_part(given, mending, evaluate) or found
+    return replace(found, lines=tuple(dict.fromkeys(found.lines)), sample=sample(judging))
 
 
-def _explain_results(
-    exercise: Exercise, answer: Any, trials: list[Trial], evaluate: Evaluate
-) -> Finding:
-    """Why an answer gave a wrong result, or none, in some of these trials."""
-    trial = next(trial for trial in trials if trial.failed)
-    stages = Stages(exercise, trial)
-    elsewhere = chain(
-        probes.state_faults(exercise, answer, trial),
-        helper_faults(exercise, trial, evaluate),
-        stages.faulty_parts(evaluate),
-    )
-    if found := next(elsewhere, None):
-        return found
-    found = next(_explanations(exercise, trials, trial, stages), None)
-    if found and found.causes:
-        return found
-    return finding(
-        None,
-        *([] if trial.actual.error else ["This matches no mistake that the checks know."]),
-        *(found.lines if found else evidence_of(exercise, trial)),
-        *probes.narrowed(trials, trial),
-        *([] if trial.actual.error else stages.first_divergence()),
-    )
+def _fails_alike(study: Study, judging: Judging, failure: Failure) -> bool:
+    """The source that was found may not be what ran, as when a cell was edited and not run."""
+    failed = next((trial for trial in judging.trials if trial.actual and trial.failed), None)
+    if failure.finding or failure.error or not failed:
+        return study.trying.stage > Stage.STOPPED or isinstance(failure.error, TooSlow)
+    is_alike = type(study.trying.outcome.error) is type(failed.actual.error)
+    return is_alike and study.trying.stage < Stage.RIGHT_VALUES
 
 
-def _explanations(
-    exercise: Exercise, trials: list[Trial], trial: Trial, stages: Stages
-) -> Iterator[Finding]:
-    error = explain_error(exercise, trial.actual.error) if trial.actual.error else None
-    if error and error.causes == ("not-written",):
-        yield error
-    if (
-        trial.actual.value is None
-        and not error
-        and len({t.actual.value is None for t in trials}) == 1
+def _with_operands(
+    given: Account, judging: Judging, failure: Failure, study: Study | None
+) -> Account:
+    """What the operands show takes the place of what an exception means in general."""
+    failed = next((trial for trial in judging.trials if trial.actual and trial.failed), None)
+    error = failure.error or (failed.actual.error if failed else None)
+    if not error or given.standing is not Standing.SYMPTOM:
+        return given
+    if study and study.trying.outcome.error:
+        readings = operands.read(study.trying.outcome.error, operands.operands_of(study))
+    else:
+        readings = operands.read(error, {})
+    for reading in readings:
+        evidence = given.finding.lines[bool(given.finding.causes) :]
+        found = replace(reading, lines=reading.lines + evidence, places=given.finding.places)
+        return replace(given, finding=found)
+    return given
+
+
+def _places(mend: Mend) -> list[Place]:
+    """One for each line, with the first mark on it."""
+    places = (mend.study.place(node) for node in reversed(mend.change.nodes))
+    return sorted({(p.function, p.line): p for p in places}.values(), key=lambda p: p.line)[
+        :MOST_PLACES
+    ]
+
+
+def _told(mends: tuple[Mend, ...]) -> Finding:
+    lines = [line for m in mends for line in (m.change.sentence, *map(str, _places(m)))]
+    causes = dict.fromkeys(mend.change.slip.id for mend in mends)
+    return Finding(tuple(causes), tuple(lines), places=tuple(p for m in mends for p in _places(m)))
+
+
+def _mended(given: Account, mends: tuple[Mend, ...]) -> Finding:
+    """A repair, told together with what the results had shown."""
+    known, told, proof = given.finding, _told(mends), PROOFS[len(mends) - 1]
+    # The place of an exception is not that of its cause.
+    lines = tuple(line for line in known.lines if line not in map(str, known.places))
+    if {(p.function, p.line) for p in known.places} - {(p.function, p.line) for p in told.places}:
+        lines = tuple(line for line in lines if not line.startswith("There, "))
+    is_mechanical = mends[0].change.slip.is_mechanical
+    if given.standing is Standing.SYMPTOM or is_mechanical:
+        if is_mechanical or not known.causes:
+            kept = (
+                lines[-1:]
+                if given.standing is not Standing.SYMPTOM
+                else lines[bool(known.causes) :]
+            )
+            return replace(told, lines=(*told.lines, proof, *kept))
+        causes = tuple(dict.fromkeys([*known.causes, *told.causes[1:]]))
+        return replace(told, causes=causes, lines=(*told.lines, proof, *lines))
+    further = told.causes[len(known.causes) :] if given.standing is Standing.TOLD else ()
+    causes = tuple(dict.fromkeys([*known.causes, *further]))
+    return replace(told, causes=causes, lines=(*lines, *told.lines, proof))
+
+
+def _mended_in_part(given: Account, mending: Mending, evaluate: Evaluate) -> Finding | None:
+    """One change clears the first failure, and a known mistake reproduces all that is left."""
+    drafts = [d for d in mending.drafts if len(d.mends) == 1 and d.doubt <= 1.5]
+    if not drafts or Stage.WRONG_VALUES == mending.start.study.trying.stage:
+        return None
+    draft = max(drafts, key=lambda draft: draft.progress)
+    judging, failure = mending.bench.verdict(draft.listing)
+    if failure is None or draft.study.trying.stage < Stage.WRONG_FORM:
+        return None
+    rest = account(judging, failure, evaluate)
+    first = draft.study.trail.first
+    there = [draft.listing.origins[first.line - 1]] if first else []
+    told = _told(draft.mends)
+    is_apart = not {place.line for place in there} & {place.line for place in told.places}
+    if rest.standing is not Standing.REPRODUCED or not (
+        is_apart or draft.mends[0].change.slip.is_mechanical
     ):
-        yield from probes.form_faults(exercise, trial)
-    yield from probes.precision_faults(exercise, trials)
-    if exercise.trace:
-        yield from exercise.trace(exercise, trial)
-    if known := Search(exercise, trials).mistakes():
-        messages = {variant.mistake.id: variant.message for variant in known}
-        several = [f"There are {len(messages)} mistakes."] * (len(messages) > 1)
-        yield Finding(
-            tuple(messages), (*several, *messages.values(), *evidence_of(exercise, trial))
-        )
-    if error:
-        yield Finding(
-            error.causes, (*error.lines, f"The call was {show_call(exercise, trial.case)}.")
-        )
-    yield from probes.form_faults(exercise, trial)
-    yield from stages.call_faults()
-    yield from probes.randomness_faults(exercise, trials)
-    yield from probes.leak_faults(exercise, trials)
-    for fault in chain(
-        probes.broken_invariants(exercise, trial), probes.ignored_options(exercise, trial)
-    ):
-        yield Finding(fault.causes, (*fault.lines, *evidence_of(exercise, trial)))
-    yield from probes.relation_faults(exercise, trials)
+        return None
+    opening = _mended(given, draft.mends)
+    second = [
+        line
+        for line in rest.finding.lines[: len(rest.finding.causes) + (len(rest.finding.causes) > 1)]
+        if not line.startswith("There are")
+    ]
+    lines = [line for line in opening.lines if line not in PROOFS]
+    return Finding(
+        tuple(dict.fromkeys([*opening.causes, *rest.finding.causes])),
+        (*lines, f"With that mended, there is more. {' '.join(second)}", *map(str, there)),
+        places=(*told.places, *there),
+    )
 
 
-def evidence_of(exercise: Exercise, trial: Trial) -> tuple[str, ...]:
-    """The call that a trial failed on, and what came of it."""
-    if error := trial.actual.error:
-        return f"{show_call(exercise, trial.case)} raises {one_line(error)}", *where_in_answer(
-            error
+def _located(found: Finding, judging: Judging, study: Study | None) -> Finding:
+    if not found.causes and not found.places:
+        found = replace(
+            found, lines=("No cause could be proved. This is what shows.", *found.lines)
         )
-    assert trial.difference
-    if trial.actual.dropouts:  # The numbers come from the check's stand-in, and would mislead.
-        mode = "training" if trial.case.training else "eval"
-        return (f"This shows in {mode} mode, for {show_call(exercise, trial.case)}.",)
-    return (evidence(exercise, trial.case, trial.difference),)
+    if found.places:
+        return found
+    place = locating.by_name(study, found, judging.exercise.banned) if study else finding(None)
+    if study and not place.places:
+        place = locating.only_line(study)
+    if not place.places:
+        place = locating.by_values(judging)
+    return replace(found, lines=found.lines + place.lines, places=place.places)

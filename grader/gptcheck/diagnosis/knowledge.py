@@ -50,4 +50,6 @@ class Meaning:
     pattern: str
     cause: str | None
     text: str
+    hint: str = ""  # Where to look. It is left out once the place is known.
     later_too: bool = True  # A topic's meaning also holds in the chapters after its own.
+    on_large_case: bool | None = None  # If it holds only there, or only elsewhere.

@@ -10,16 +10,22 @@ MEANINGS = [
         "`__init__` must begin with `super().__init__()`.",
     ),
     Meaning(
-        r'missing the required "forward"',
+        r'\[ModuleList\] is missing the required "forward"',
         "no-forward",
-        "Your class has no `forward` method. Check its spelling and its indentation. (An "
-        "`nn.ModuleList` has none either: loop over it.)",
+        "An `nn.ModuleList` only holds layers, and cannot be called. Loop over it.",
+    ),
+    Meaning(
+        r'\[(\w+)\] is missing the required "forward"',
+        "no-forward",
+        r"`\1` is called, but has no `forward` method.",
+        hint="For a class of yours, check that method's spelling and indentation.",
     ),
     Meaning(
         r"NameError: name '(\w+)' is not defined",
         "undefined-name",
-        r"`\1` is not defined here. Check its spelling, whether it needs `self.` or `torch.` "
-        "before it, and that the cell which defines it has run.",
+        r"`\1` is not defined here.",
+        hint="Check its spelling, whether it needs `self.` or `torch.` before it, and that the "
+        "cell which defines it has run.",
     ),
     Meaning(
         r"UnboundLocalError.*variable '(\w+)'",
@@ -137,13 +143,12 @@ MEANINGS = [
     Meaning(
         r"'NoneType'|NoneType",
         "none-used",
-        "Something here is None: an argument that was left out, or the result of a function that "
-        "returns nothing. Test for it first.",
+        "Something here is None, and is used as if it were not.",
     ),
     Meaning(
         r"AttributeError: '(\w+)' object has no attribute '(\w+)'",
         "no-such-attribute",
-        r"This `\1` has no `\2`. Check its spelling, and that `__init__` sets it.",
+        r"This `\1` has no `\2`.",
     ),
     Meaning(
         r"list index out of range",
@@ -169,26 +174,36 @@ MEANINGS = [
     Meaning(
         r"index out of range in self",
         "lookup-past-end",
-        "A table is asked for a row that it does not have. Look at the ids or positions you pass.",
+        "A table is asked for a row that it does not have.",
+        hint="Look at the ids or positions that you pass.",
     ),
     Meaning(
         r"Dimension out of range|too many indices for tensor|values to unpack \(expected|"
         r"must be a 3D tensor|must be a matrix|expects a tensor with <= 2|1D tensors expected|"
         r"number of subscripts|number of dimensions in the tensor input",
         "assumes-rank",
-        "This line assumes a certain number of axes (or items), and here there is another. "
-        "Negative axes and `...` work for any number.",
+        "This line needs another number of axes, or of items, than it is given.",
+        hint="Negative axes and `...` work for any number.",
     ),
     Meaning(
         r"Tensors must have same number of dimensions",
         "axes-differ",
-        "`torch.cat` joins tensors that have the same number of axes. One has lost an axis: "
-        "look at `keepdim`.",
+        "`torch.cat` joins tensors that have the same number of axes, and these do not.",
     ),
     Meaning(
-        r"missing \d+ required|takes \d+ positional|takes from \d+|unexpected keyword|takes no arg",
+        r"unexpected keyword argument '(\w+)'",
+        "wrong-keyword",
+        r"What is called here has no argument named `\1`.",
+    ),
+    Meaning(
+        r"missing \d+ required",
         "wrong-arguments",
-        "A call has more or fewer arguments than the function or layer takes. Compare the two.",
+        "A call has fewer arguments than the function or layer needs.",
+    ),
+    Meaning(
+        r"takes \d+ positional|takes from \d+|takes no arg",
+        "wrong-arguments",
+        "A call has more arguments than the function or layer takes.",
     ),
     Meaning(
         r"must match the size of tensor",

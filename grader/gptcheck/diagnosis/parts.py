@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gptcheck.diagnosis.exceptions import is_learners
+from gptcheck.diagnosis.owning import is_learners
 from gptcheck.diagnosis.watching import PartCall, watching
 from gptcheck.judging.calling import parameters, run
 from gptcheck.judging.comparing import difference
@@ -20,7 +20,8 @@ Evaluate = Callable[[str, Any], Report]
 
 
 def _inherited(report: Report, opening: str) -> Finding:
-    return Finding(report.causes, (opening, *report.message.splitlines()[1:]))
+    lines = (opening, *report.message.splitlines()[1:])
+    return Finding(report.causes, lines, places=report.places, sample=report.sample)
 
 
 def helper_faults(exercise: Exercise, trial: Trial, evaluate: Evaluate) -> Iterator[Finding]:
@@ -118,17 +119,3 @@ class Stages:
             return True
         found = torch.autograd.grad(result.sum(), weights, retain_graph=True, allow_unused=True)
         return any(gradient is not None for gradient in found)
-
-    def first_divergence(self) -> list[str]:
-        """Where the answer first departs from the reference."""
-        last_right = None
-        for own, wanted in self._pairs():
-            if self._differs(own.input, wanted.input):
-                since = f", although `{last_right}` gave the right result" if last_right else ""
-                return [f"The first thing to differ is what goes into `{own.name}`{since}."]
-            if self._differs(own.output, wanted.output):
-                return [
-                    f"`{own.name}` gets the right input and is the first to give a wrong result."
-                ]
-            last_right = own.name
-        return [f"All is right up to the result of `{last_right}`."] if last_right else []

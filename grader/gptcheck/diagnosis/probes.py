@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from gptcheck.judging.calling import construct, parameters, run
 from gptcheck.judging.comparing import difference
-from gptcheck.judging.describing import evidence, kind_of
+from gptcheck.judging.describing import evidence, kind_of, show_call
 from gptcheck.judging.exercise import Call, Exercise
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.trials import Trial
@@ -21,7 +22,9 @@ LEAKS = {
     "rows": (
         0,
         finding(
-            "batch-rows-mix", "Changing one text of a batch changes the result for another.", AXES
+            "batch-rows-mix",
+            "Changing one text of a batch changes the result for another.",
+            hint=AXES,
         ),
     ),
     "causal": (
@@ -29,12 +32,12 @@ LEAKS = {
         finding(
             "future-leak",
             "Changing the last token changes the result for an earlier one.",
-            "No token may see the future: look at the mask, and where it is used.",
+            hint="No token may see the future: look at the mask, and where it is used.",
         ),
     ),
     "positions": (
         1,
-        finding("positions-mix", "Changing one token changes the result for another.", AXES),
+        finding("positions-mix", "Changing one token changes the result for another.", hint=AXES),
     ),
 }
 
@@ -63,26 +66,34 @@ def form_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     found = trial.difference
     if found is None or found.kind not in ("type", "dtype"):
         return
-    if found.actual is None:
-        yield finding(
-            "returns-none",
-            f"Your answer returns None, where {kind_of(found.expected)} is expected. Is a "
-            "`return` missing?",
-        )
+    seen = evidence(exercise, trial.case, found)
+    if trial.actual.returned is None:
+        text = f"Your answer returns None, where {kind_of(found.expected)} is expected."
+        yield finding("returns-none", text, hint="Is a `return` missing?")
     elif found.kind == "dtype":
         yield finding(
             "wrong-dtype",
-            "Your result holds the wrong kind of number.",
-            evidence(exercise, trial.case, found),
+            f"Your result holds {_numbers_in(found.actual)}, and must hold "
+            f"{_numbers_in(found.expected)}.",
+            seen,
+            hint=f"Make it with `dtype={found.expected.dtype}`, or convert it with `.to`.",
         )
     else:
-        lists = isinstance(found.expected, list) and "ensor" in kind_of(found.actual)
+        is_plain = isinstance(found.expected, list | Real) and "ensor" in kind_of(found.actual)
+        cure = "`.item()` and `.tolist()` turn a tensor into plain numbers."
         yield finding(
             "wrong-type",
-            "You return the wrong kind of thing. The docstring says what is wanted."
-            + " `.tolist()` turns a tensor into plain numbers." * lists,
-            evidence(exercise, trial.case, found),
+            f"You give {kind_of(found.actual)}, where the docstring asks for "
+            f"{kind_of(found.expected)}.",
+            f"The call was {show_call(exercise, trial.case)}.",
+            hint=cure * is_plain,
         )
+
+
+def _numbers_in(tensor: Tensor) -> str:
+    if tensor.dtype == torch.bool:
+        return "booleans"
+    return "floats" if tensor.is_floating_point() else "whole numbers"
 
 
 def randomness_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:
@@ -102,7 +113,7 @@ def randomness_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Findi
             yield finding(
                 "random-result",
                 "Your answer draws random numbers, so the same input gives different results.",
-                "A layer that is made inside `forward` gets new random weights on every call."
+                hint="A layer that is made inside `forward` gets new random weights on every call."
                 if trial.case.build
                 else "Nothing here is left to chance.",
             )
@@ -135,7 +146,7 @@ def state_faults(exercise: Exercise, answer: Any, trial: Trial) -> Iterator[Find
             yield finding(
                 "state-between-calls",
                 "A new module gets this input right, but one that was called before does not.",
-                "Something that depends on the input, such as its length, is kept on `self`.",
+                hint="Something that depends on the input, such as its length, is kept on `self`.",
             )
 
 
@@ -214,14 +225,14 @@ def _relations(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if actual.numel() != expected.numel() or not found.expected.is_floating_point():
         return
     if expected.isfinite().all() and not actual.isfinite().all():
-        text = "Your result holds NaN or inf. Look for 0/0, inf - inf, 0 × inf, or an overflow."
-        yield finding(None, text, seen)
+        hint = "Look for 0/0, inf - inf, 0 × inf, or an overflow."
+        yield finding(None, "Your result holds NaN or inf.", seen, hint=hint)
     if expected.unique().numel() < 3 or not expected.isfinite().all():
         return
     actual = actual.reshape(expected.shape)
     if close(actual.flatten().sort().values, expected.flatten().sort().values):
-        text = "You have the right numbers in the wrong places. Check each reshape and transpose."
-        yield finding("numbers-rearranged", text, seen)
+        text, hint = "You have the right numbers in the wrong places.", AXES
+        yield finding("numbers-rearranged", text, seen, hint=hint)
     factor = float((actual * expected).sum() / expected.square().sum())
     if abs(factor) > 1e-6 and close(actual / factor, expected):
         yield finding("constant-factor", f"Every value is {factor:.4g} times the right one.", seen)

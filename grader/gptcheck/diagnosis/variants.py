@@ -98,6 +98,7 @@ class Search:
         self.trials.sort(key=lambda t: (not t.failed, t.actual.error is not None))
         self.outcomes: dict[tuple[tuple[Variant, ...], int], Outcome | None] = {}
         self.pairs_left = MOST_PAIRS
+        self.explains_all = False
 
     def mistakes(self) -> tuple[Variant, ...]:
         """The mistakes that the evidence supports. Empty if none is known."""
@@ -110,6 +111,7 @@ class Search:
             if better is None:
                 return found if self._is_convincing(found, at) else ()
             found = better
+        self.explains_all = True
         return found
 
     def _is_convincing(self, found: tuple[Variant, ...], agreed: int) -> bool:

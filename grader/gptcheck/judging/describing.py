@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from gptcheck.judging.comparing import Difference
 from gptcheck.judging.exercise import Call, Case, Exercise
+from gptcheck.judging.findings import Sample
 
-SHOWN_IN_FULL = 14
+SHOWN_IN_FULL = 8
+WINDOW = (4, 6)  # Rows and columns.
 
 
 def shape(tensor: Tensor) -> str:
@@ -89,12 +91,41 @@ def show_difference(exercise: Exercise, found: Difference) -> str:
     if found.kind == "dtype":
         return f"{gave} {actual.dtype}; expected {expected.dtype}"
     if found.wrong is not None and expected.numel() > SHOWN_IN_FULL:
-        gaps = (actual.double() - expected.double()).abs().nan_to_num(nan=torch.inf)
-        worst = torch.where(found.wrong, gaps, -1).argmax()
-        index = tuple(int(i) for i in torch.unravel_index(worst, expected.shape))
+        index = _worst(found)
         actual, expected, gave = actual[index], expected[index], f"at {list(index)}, {gave}"
     digits = next((n for n in range(4, 9) if show(actual, n) != show(expected, n)), 9)
     return f"{gave} {show(actual, digits)}; expected {show(expected, digits)}"
+
+
+def _worst(found: Difference) -> tuple[int, ...]:
+    assert found.wrong is not None
+    gaps = (found.actual.double() - found.expected.double()).abs().nan_to_num(nan=torch.inf)
+    worst = torch.where(found.wrong, gaps, -1).argmax()
+    return tuple(int(i) for i in torch.unravel_index(worst, gaps.shape))
+
+
+def sample_of(exercise: Exercise, found: Difference) -> Sample | None:
+    """The entries around the worst one, if the result is a tensor of the right shape."""
+    if found.wrong is None or found.wrong.numel() < 2:
+        return None
+    worst = _worst(found)
+    window: list[Any] = list(worst)
+    for axis, most in zip(range(len(worst))[::-1], WINDOW[::-1], strict=False):
+        start = max(0, worst[axis] - most + 1)
+        window[axis] = slice(start, min(start + most, found.wrong.shape[axis]))
+    got, expected, wrong = (
+        torch.atleast_2d(each[tuple(window)]).tolist()
+        for each in (found.actual, found.expected, found.wrong)
+    )
+    one, other = found.actual[worst].item(), found.expected[worst].item()
+    digits = next((n for n in range(3, 9) if number(one, n) != number(other, n)), 9)
+    got, expected = ([[number(x, digits) for x in row] for row in each] for each in (got, expected))
+    label = exercise.results[found.key] if isinstance(found.key, int) else found.key
+    caption = f"{int(found.wrong.sum())} of {found.wrong.numel()} entries of {label or 'the result'} are wrong."
+    if len(got) * len(got[0]) < found.wrong.numel():
+        index = ", ".join(f"{w.start}:{w.stop}" if isinstance(w, slice) else str(w) for w in window)
+        caption += f" These are those at [{index}]."
+    return Sample(caption, got, expected, wrong)
 
 
 def evidence(exercise: Exercise, case: Case, found: Difference) -> str:

@@ -4,16 +4,45 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class Place:
+    """A line of the learner's code, perhaps with a stretch of it marked."""
+
+    function: str
+    line: int
+    text: str = ""
+    start: int = 0
+    end: int = 0
+
+    def __str__(self) -> str:
+        code = self.text.strip()
+        return f"In `{self.function}`, line {self.line}" + (f": `{code}`" if code else ".")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A small window on a wrong result, beside the same window on the right one."""
+
+    caption: str
+    got: list[list[str]]
+    expected: list[list[str]]
+    wrong: list[list[bool]]
+
+
+@dataclass(frozen=True)
 class Finding:
     """What is wrong with an answer."""
 
     causes: tuple[str, ...]  # Stable ids. Empty if no cause was found.
     lines: tuple[str, ...]
+    hint: str = ""  # Where to look. It is left out once the place is known.
+    part: str = ""  # The parameter that it is about.
+    places: tuple[Place, ...] = ()  # Where the fault is. Each is among the lines too.
+    sample: Sample | None = None
 
 
-def finding(cause: str | None, *lines: str) -> Finding:
+def finding(cause: str | None, *lines: str, hint: str = "") -> Finding:
     """A finding with one cause, or with None for an unexplained one."""
-    return Finding((cause,) if cause else (), tuple(line for line in lines if line))
+    return Finding((cause,) if cause else (), tuple(line for line in lines if line), hint)
 
 
 @dataclass(frozen=True)
@@ -34,11 +63,12 @@ class Report:
     message: str
     causes: tuple[str, ...] = ()
     printed: str = field(default="", repr=False)  # What the answer printed or warned, in one run.
+    places: tuple[Place, ...] = field(default=(), repr=False)
+    sample: Sample | None = field(default=None, repr=False)
 
     @classmethod
     def failing(
         cls, name: str, fault: Finding, state: str = "does not pass yet", printed: str = ""
     ) -> "Report":
-        return cls(
-            name, False, "\n".join([f"`{name}` {state}.", *fault.lines]), fault.causes, printed
-        )
+        message = "\n".join(filter(None, [f"`{name}` {state}.", *fault.lines, fault.hint]))
+        return cls(name, False, message, fault.causes, printed, fault.places, fault.sample)

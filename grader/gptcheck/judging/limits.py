@@ -1,8 +1,10 @@
 """Stopping code that seems endless, without blaming it for a busy machine."""
 
 import ctypes
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,10 +19,19 @@ class TooSlow(BaseException):
     """Stops code that seems endless. Not an Exception, so `except Exception` lets it through."""
 
 
+def _is_loading_torch(thread: int) -> bool:
+    """Parts of torch, such as what its optimizers need, load on first use and take seconds."""
+    top = sys._current_frames().get(thread)
+    return top is not None and any(
+        frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__", "")[:6] == "torch."
+        for frame, _ in traceback.walk_stack(top)
+    )
+
+
 @contextmanager
-def time_limit(most: float = float("inf")) -> Iterator[None]:
+def time_limit(most: float = float("inf"), times: float = 1) -> Iterator[None]:
     """Raise TooSlow in this thread once it has computed or waited for the limit, or for `most`."""
-    limit = min(most, TIME_LIMIT_SECONDS)
+    limit = min(most, times * TIME_LIMIT_SECONDS)
     tick, thread = min(TICK, limit), ctypes.c_ulong(threading.get_ident())
     finished, raising = threading.Event(), threading.Lock()
 
@@ -29,7 +40,8 @@ def time_limit(most: float = float("inf")) -> Iterator[None]:
         while not finished.wait(tick):  # Counting ticks leaves out any time spent suspended.
             gained = time.process_time() - last
             last += gained
-            used += tick if COUNTS_WAITING and gained < IDLE * tick else gained
+            if not _is_loading_torch(thread.value):
+                used += tick if COUNTS_WAITING and gained < IDLE * tick else gained
             # Again and again, since a bare `except:` may swallow it. Signals do not do on Windows.
             with raising:
                 if used >= limit and not finished.is_set():

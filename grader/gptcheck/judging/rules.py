@@ -62,7 +62,7 @@ def _input_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
                 "input-changed",
                 f"Your answer changes its argument `{name}`, which the caller still needs.",
                 seen,
-                f"Look for an operation that works in place, such as {examples}.",
+                hint=f"Look for an operation that works in place, such as {examples}.",
             )
 
 
@@ -142,7 +142,7 @@ def _gradient_fault(
                 "gradient-cut",
                 f"Your values are right, but no gradient reaches `{name}`, so nothing could "
                 "learn through it.",
-                _CUTS,
+                hint=_CUTS,
             )
         # Against the largest gradient of all: some are zero but for rounding.
         found = own is not None and difference(own, wanted, 1e-3 * overall / largest(wanted))
@@ -151,20 +151,19 @@ def _gradient_fault(
                 "gradient-nan",
                 f"Your values are right, but the gradient of `{name}` holds NaN or inf, for "
                 f"{show_call(exercise, trial.case)}.",
-                "An infinity or a division by zero on the way spoils it, even in a branch that "
+                hint="An infinity or a division by zero on the way spoils it, even in a branch that "
                 "`torch.where` discards.",
             )
         if found:
             return finding(
                 "gradient-cut",
-                f"Your values are right, but the gradient of `{name}` is not: one step of the "
-                "computation is hidden from autograd.",
-                _CUTS,
+                f"Your values are right, but the gradient of `{name}` is not.",
+                hint=_CUTS,
             )
     return None
 
 
 _CUTS = (
     "`.detach()`, `.data`, `.item()`, `torch.no_grad()`, `torch.tensor(...)`, `math` and NumPy "
-    "each cut the record that autograd keeps."
+    "each cut the record that autograd keeps, and a `padding_idx` keeps one row from learning."
 )

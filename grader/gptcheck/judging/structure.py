@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -38,28 +39,31 @@ def _faults(module: Any, reference: nn.Module, ready_made: ReadyMade) -> Iterato
     }
     for name, parameter in wanted.items():
         if name not in own:
-            yield _missing(module, name, parameter, extra)
+            yield replace(_missing(module, name, parameter, extra), part=name)
         elif own[name].shape != parameter.shape:
-            yield _misshapen(name, own[name], reference)
+            yield replace(_misshapen(name, own[name], reference), part=name)
     for name in extra:
         layer, _, last = name.rpartition(".")
         if last == "bias" and f"{layer}.weight" in wanted:
-            yield _bias_fault("unwanted-bias", layer, "has a bias, and here it should have none")
-        yield finding(
-            "extra-parameter",
-            f"Your module has a parameter that the contract does not: `{name}`.",
-            "No stored weight would ever fill it. Keep to the layers that the docstring names.",
-        )
+            fault = _bias_fault("unwanted-bias", layer, "has a bias, and here it should have none")
+        else:
+            fault = finding(
+                "extra-parameter",
+                f"Your module has a parameter that the contract does not: `{name}`.",
+                "No stored weight would ever fill it. Keep to the layers that the docstring names.",
+            )
+        yield replace(fault, part=name)
     yield from sharing_faults(own, wanted)
     for name in wanted:
         last = name.rpartition(".")[2]
         if last in ("scale", "shift") and (own[name] != (1 if last == "scale" else 0)).any():
-            yield finding(
+            fault = finding(
                 "scale-initial-value" if last == "scale" else "shift-initial-value",
                 f"`{name}` starts as {show(own[name].flatten()[:3])[:-1]}, ...], and should "
                 f"start as all {'ones' if last == 'scale' else 'zeros'}.",
                 f"A new `{last}` should change nothing until training moves it.",
             )
+            yield replace(fault, part=name)
 
 
 def _ready_made(
@@ -74,7 +78,8 @@ def _ready_made(
                 advice = f"Use the course's `{ours}`, so that weights load by name."
                 if type(reference).__name__ == ours:
                     advice = "Writing that yourself is the exercise."
-                yield finding("uses-builtin", f"{where} is torch's `nn.{kind.__name__}`.", advice)
+                fault = finding("uses-builtin", f"{where} is torch's `nn.{kind.__name__}`.", advice)
+                yield replace(fault, part=path)
 
 
 def _block_count(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[Finding]:
@@ -85,13 +90,15 @@ def _block_count(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[Findin
     for stack, want in blocks_by_stack(wanted).items():
         if built[stack] not in (0, want):
             text = f"You build {built[stack]} block(s) when `config.n_layers` is {want}."
-            yield finding("block-count", text)
+            yield replace(finding("block-count", text), part=stack)
 
 
 def _missing(module: nn.Module, name: str, wanted: Tensor, extra: dict[str, Any]) -> Finding:
     holder: Any = module
     path = ""
     for step in name.split("."):
+        if isinstance(holder, tuple) and len(holder) == 1:
+            return finding("stray-comma", f"`{path}` is a tuple of one, as a stray comma makes.")
         if isinstance(holder, list | tuple | dict):
             return finding(
                 "unregistered-modules",
@@ -166,33 +173,50 @@ def _bias_fault(cause: str, layer: str, fault: str) -> Finding:
 
 def sharing_faults(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[Finding]:
     """Parameters that are shared, separate or frozen where the reference's are not."""
+    return (replace(fault, part=name) for name, fault in _sharing_faults(own, wanted))
+
+
+def _sharing_faults(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[tuple[str, Finding]]:
     first_own: dict[int, str] = {}
     first_wanted: dict[int, str] = {}
     for name in wanted:
         twin = first_own.setdefault(own[name].data_ptr(), name)
         wanted_twin = first_wanted.setdefault(id(wanted[name]), name)
         if own[name] is not own[wanted_twin]:
-            yield finding(
-                "head-not-tied",
-                f"`{name}` and `{wanted_twin}` are two parameters, and should be one.",
-                "Equal numbers are not enough: training would pull them apart.",
+            yield (
+                name,
+                finding(
+                    "head-not-tied",
+                    f"`{name}` and `{wanted_twin}` are two parameters, and should be one.",
+                    "Equal numbers are not enough: training would pull them apart.",
+                ),
             )
         elif twin != wanted_twin and _without_index(twin) == _without_index(name):
-            yield finding(
-                "block-repeated",
-                f"One block is repeated: `{twin}` and `{name}` are the very same tensor.",
-                "Each place in the stack needs a newly built block.",
+            yield (
+                name,
+                finding(
+                    "block-repeated",
+                    f"One block is repeated: `{twin}` and `{name}` are the very same tensor.",
+                    "Each place in the stack needs a newly built block.",
+                ),
             )
         elif twin != wanted_twin:
-            yield finding(
-                "shared-parameter",
-                f"`{twin}` and `{name}` are the very same tensor, so they cannot learn different "
-                "things.",
-                "Build each of them separately.",
+            yield (
+                name,
+                finding(
+                    "shared-parameter",
+                    f"`{twin}` and `{name}` are the very same tensor, so they cannot learn different "
+                    "things.",
+                    "Build each of them separately.",
+                ),
             )
         if not own[name].requires_grad:
-            yield finding(
-                "frozen-parameter", f"`{name}` has `requires_grad` off, so it cannot be trained."
+            yield (
+                name,
+                finding(
+                    "frozen-parameter",
+                    f"`{name}` has `requires_grad` off, so it cannot be trained.",
+                ),
             )
 
 

@@ -139,7 +139,7 @@ class Judging:
         return finding(
             "never-ends",
             f"It was still running, on {show_call(self.exercise, running.case)}, and was stopped.",
-            "Look for a loop whose condition never changes, perhaps because a result is not kept.",
+            hint="If it has a loop, see whether the condition ever changes.",
         )
 
 

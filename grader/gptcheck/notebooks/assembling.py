@@ -32,7 +32,7 @@ from gptcheck.notebooks.definitions import (
     readings,
 )
 from gptcheck.notebooks.reading import read_notebook
-from gptcheck.notebooks.statements import Statement, statements
+from gptcheck.notebooks.statements import Statement, compiled, statements
 from gptcheck.reference import define_reference
 from gptcheck.topics import EXERCISES
 from gptref import CourseError
@@ -112,6 +112,14 @@ def completed(answers: Mapping[str, Any]) -> dict[str, Any]:
     for name in EXERCISES:
         values[name] = answers[name] if name in answers else define_reference(name, values)
     return values
+
+
+def defined(name: str, source: str) -> Any:
+    """What a cell with this source would define, where every other exercise is solved."""
+    namespace = PRELUDE | completed({}) | {"__name__": "__main__"}
+    for statement in statements(source):
+        exec(compiled(statement), namespace)
+    return namespace[name]
 
 
 def try_answers(steps: Steps, folder: Path, before: str | None = None) -> dict[str, Part]:

@@ -1,9 +1,8 @@
-"""What a chapter's cells call: `check`, and `earlier_answers`."""
+"""What a notebook's cells call: `check`, `practise` and `earlier_answers`."""
 
-import html
 import os
-import re
 import sys
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,19 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
+from gptcheck import picturing
 from gptcheck.evaluating import PUBLIC_SEED, evaluate
 from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.findings import Report, finding
 from gptcheck.notebooks.assembling import Part, assemble
+from gptcheck.notebooks.history import remember
 from gptcheck.topics import CHAPTERS, EXERCISES, find_exercise
 from gptref import CourseError
 
 SEED_VARIABLE = "GPTCOURSE_GRADING_SEED"
-COLOURS = {"pass": "#009e73", "fail": "#d55e00", "note": "#0072b2", "wait": "#e69f00"}
+PICTURED = "gptcourse-failure"
+# Where the picture shows, JupyterLab hides the same words in the traceback that follows it.
+HIDING = f"<style>.jp-OutputArea-child:has(.{PICTURED}) + .jp-OutputArea-child {{ display: none }}</style>"
 
 
 class CheckFailed(AssertionError):
@@ -31,8 +34,15 @@ class CheckFailed(AssertionError):
 
     def _render_traceback_(self) -> list[str]:
         # In place of a traceback. nbgrader's Validate shows these lines and nothing else.
+        if hasattr(get_ipython(), "kernel") and not under_grading():
+            display({"text/html": HIDING + _pictured(self.report, PICTURED)}, raw=True)
         title, *lines = self.report.message.splitlines()
         return [f"\x1b[1m{title}\x1b[0m", *lines]
+
+
+def _pictured(report: Report, classes: str = "") -> str:
+    body = picturing.failure(report.message, picturing.exhibits_of(report))
+    return picturing.edged("fail", body, classes)
 
 
 def under_grading() -> bool:
@@ -40,14 +50,20 @@ def under_grading() -> bool:
     return bool(os.environ.get("NBGRADER_EXECUTION"))
 
 
-def judge(name: str, answer: Any, secret_seed: int | None, diagnose: bool = True) -> Report:
+def judge(
+    name: str,
+    answer: Any,
+    secret_seed: int | None,
+    diagnose: bool = True,
+    on_failing: Callable[[], None] = lambda: None,
+) -> Report:
     """The verdict on a notebook's answer: on the public inputs, and then on the course's own."""
     if get_ipython() and is_reference(find_exercise(name), answer):
         fault = finding("uses-reference", f"This is gptref's own `{name}`. Write yours here.")
         return Report.failing(name, fault)
-    report = evaluate(name, answer, PUBLIC_SEED, diagnose=diagnose)
+    report = evaluate(name, answer, PUBLIC_SEED, diagnose=diagnose, on_failing=on_failing)
     if report.passed and secret_seed is not None:
-        return evaluate(name, answer, secret_seed, diagnose=diagnose)
+        return evaluate(name, answer, secret_seed, diagnose=diagnose, on_failing=on_failing)
     return report
 
 
@@ -55,11 +71,29 @@ def check(name: str, answer: Any) -> None:
     """Show whether an answer passes. If not, raise CheckFailed, which says why."""
     secret = os.environ.get("NBGRADER_EXECUTION") == "autograde" and os.environ.get(SEED_VARIABLE)
     report = judge(name, answer, int(secret) if secret else None)
-    if report.printed:
-        print(f"In one of the check's calls, your code printed:\n{report.printed.rstrip()}")
+    _show_printed(report)
     if not report.passed:
+        if get_ipython() and not under_grading():
+            remember(Path(), name, report.causes)
         raise CheckFailed(report)
     notice("pass", report.message)
+
+
+def practise(name: str, answer: Any, explain: bool = False) -> None:
+    """Show whether a practice answer passes. If not, show the symptom, or on request the cause."""
+    report = judge(name, answer, None, diagnose=explain)
+    _show_printed(report)
+    if report.passed:
+        notice("pass", f"`{name}` passes. You found it.")
+    elif get_ipython():
+        display({"text/plain": report.message, "text/html": _pictured(report)}, raw=True)
+    else:
+        print(report.message)
+
+
+def _show_printed(report: Report) -> None:
+    if report.printed:
+        print(f"In one of the check's calls, your code printed:\n{report.printed.rstrip()}")
 
 
 def notice(kind: str, text: str) -> None:
@@ -67,9 +101,8 @@ def notice(kind: str, text: str) -> None:
     if not get_ipython():
         print(text)
         return
-    body = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", html.escape(text)).replace("\n", "<br>")
-    style = f"border-left: 4px solid {COLOURS[kind]}; padding: 4px 12px; margin: 2px 0"
-    display({"text/plain": text, "text/html": f'<div style="{style}">{body}</div>'}, raw=True)
+    html = picturing.edged(kind, picturing.prose(text).replace("\n", "<br>"))
+    display({"text/plain": text, "text/html": html}, raw=True)
 
 
 def earlier_answers(chapter: str) -> None:

@@ -75,9 +75,13 @@ def _parsed(cell: str) -> list[Statement]:
 
 def compiled(statement: Statement) -> CodeType:
     """A statement ready to run, whose lines a traceback can show."""
-    filename = f"<your code {hash(statement.source):x}>"
-    linecache.cache[filename] = (0, None, statement.source.splitlines(keepends=True), filename)
-    return compile(statement.source, filename, "exec")
+    first = min(
+        part.lineno for part in [statement.node, *getattr(statement.node, "decorator_list", [])]
+    )
+    source = "\n" * (first - 1) + statement.source  # So that lines are numbered as in the cell.
+    filename = f"<your code {hash(source):x}>"
+    linecache.cache[filename] = (0, None, source.splitlines(keepends=True), filename)
+    return compile(source, filename, "exec")
 
 
 def _statement(node: ast.stmt, lines: list[str]) -> Statement:

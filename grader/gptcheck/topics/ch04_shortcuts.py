@@ -96,7 +96,7 @@ MEANINGS = [
     Meaning(
         r"'Tensor' object is not callable",
         "result-for-function",
-        "A tensor is called as if it were a function. `pre_norm` and `post_norm` take the layer "
-        "itself, or a lambda, and not its result. And `.shape` takes square brackets.",
+        "A tensor is called as if it were a function. Whatever takes a layer needs the layer "
+        "itself, or a lambda, and not its result.",
     ),
 ]

@@ -412,7 +412,7 @@ MEANINGS = [
     Meaning(
         r"'tuple' object has no|not tuple|'tuple' and|and 'tuple'|concatenate tuple",
         "tuple-as-tensor",
-        "A tuple is used as if it were a tensor. `attention`, for one, returns a pair: unpack it.",
+        "A tuple is used as if it were a tensor.",
     ),
     Meaning(
         r"not enough values to unpack \(expected 2, got 1\)",

@@ -177,13 +177,15 @@ MISTAKES = [
 
 MEANINGS = [
     Meaning(
-        r"tensor a \(\d{1,2}\) must match the size of tensor b \(1024\)",
+        r"tensor [ab] \(1024\)",
         "table-not-cut",
         "Something that you store for 1,024 tokens is used whole. Cut it to this input's length.",
+        on_large_case=False,
     ),
     Meaning(
         r"tensor [ab] \(1024\)",
         "mask-too-short",
         "Something that you store is too small for 1,024 tokens, which the contract allows.",
+        on_large_case=True,
     ),
 ]

@@ -164,7 +164,7 @@ def _misfit(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
             "weight-not-transposed",
             f"You copy a tensor of shape {source} into a parameter of shape {target}. The file "
             "stores a linear weight as (in, out), so that needs one transpose. A table needs none.",
-            *where_in_answer(trial.actual.error),
+            *where_in_answer(trial.actual.error).lines,
         )
 
 

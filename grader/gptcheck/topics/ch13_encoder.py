@@ -120,8 +120,7 @@ TOP = "self.final_norm(F.gelu(self.transform(x)))"
 # Later chapters have these too.
 MASK_DISCARDED = Mistake(
     "mask-discarded",
-    "The padding mask never reaches the attention, so real tokens attend to padding. Pass it "
-    "on at each step.",
+    "Real tokens attend to padding: your results are those of attention with nothing masked.",
 )
 UNWANTED_MASK = Mistake(
     "unwanted-mask",

@@ -20,10 +20,10 @@ from gptcheck.notebooks import grade_ids
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
 from gptcourse.authoring.preprocessors import release_preprocessors
+from gptcourse.notebooks import KERNEL
 from gptcourse.stamps import stamp
 from gptref import CourseError
 
-KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 FIGURE = re.compile(r"\]\(figures/([\w.-]+\.png)\)")
 
 
@@ -48,6 +48,8 @@ def solved_notebook(source: Path) -> NotebookNode:
         for written in jupytext.read(source, fmt="py:percent").cells
         for cell in _cells(written, source)
     ]
+    for last in [cell for cell in cells if cell.source.startswith("%%demo")][-1:]:
+        last.source = last.source.replace("%%demo", f"%%demo --ends {source.stem[:2]}", 1)
     seen: Counter[str] = Counter()
     for cell in cells:
         digest = hashlib.sha256(cell.source.encode()).hexdigest()[:10]

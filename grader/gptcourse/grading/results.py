@@ -11,6 +11,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from gptcheck import picturing
 from gptcourse.files import write_if_changed
 from gptcourse.grading.filling import total_of
 from gptcourse.grading.masters import Master
@@ -31,6 +32,7 @@ PAGES = Environment(
 PAGES.filters |= {
     "number": lambda value: number(value) or "–",
     "with_code": lambda text: Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text)))),
+    "pictured": lambda verdict: Markup(picturing.failure(verdict.message, verdict.exhibits)),
     "title_of": lambda name: re.sub("^check-", "", re.sub("^written-.*", "written answer", name)),
     "to_check": lambda handle: line_to_add("checked", handle, '"why"'),
     "feedback_link": lambda person: f"feedback/{quote(person.id)}.html",

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from gptcheck.notebooks import grade_ids
+from gptcheck.notebooks.history import remember
+from gptcheck.topics import EXERCISES
 from gptcourse.grading.archives import Unreadable, read_file
 from gptcourse.grading.masters import Master, chapter_of, is_demonstration
 from gptcourse.grading.opening import open_notebook
@@ -43,8 +45,10 @@ def marks(path: Path) -> tuple[bool, list[str]]:
     points = sum(map(master.points, result.verdicts))
     lines = [f"{path}: {score:g} of {points:g} automatic points in {chapter}"]
     for name, verdict in result.verdicts.items():
-        worth = master.points(name)
-        lines.append(f"  {earned[name]:g}/{worth:g}  {name.removeprefix(grade_ids.CHECK)}")
+        worth, exercise = master.points(name), name.removeprefix(grade_ids.CHECK)
+        if exercise in EXERCISES and not verdict.passed:
+            remember(path.parent, exercise, verdict.causes)
+        lines.append(f"  {earned[name]:g}/{worth:g}  {exercise}")
         lines += [f"       {line}" for line in verdict.message.splitlines() if not verdict.passed]
     notes = work.flags + result.flags + work.notes + result.notes
     notes += [

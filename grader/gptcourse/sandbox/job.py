@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 CHECK = re.compile(r'check\("(\w+)", \1\)')  # A test cell as the course writes it.
+DIAGNOSIS = "diagnosis of "  # With a grade id, the step that follows a failing verdict.
 MACHINE_FAULT = 75  # How a kernel exits when there is no room for what it must write.
 
 
@@ -41,6 +43,7 @@ class Verdict:
     message: str
     causes: list[str] = field(default_factory=list)
     points: float | None = None  # What an instructor's test says was earned. None means all.
+    exhibits: dict[str, Any] = field(default_factory=dict)  # For `gptcheck.picturing.failure`.
 
     @classmethod
     def failing(cls, cause: str, message: str) -> "Verdict":

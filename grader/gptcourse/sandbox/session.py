@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -36,11 +36,13 @@ from gptcheck.notebooks.statements import (
     statements,
     syntax_error,
 )
+from gptcheck.picturing import exhibits_of
 from gptcheck.topics import EXERCISES
-from gptcourse.sandbox.job import CHECK, MACHINE_FAULT, Job, Verdict
+from gptcourse.sandbox.job import CHECK, DIAGNOSIS, MACHINE_FAULT, Job, Verdict
 from gptcourse.sandbox.side_roads import side_roads
 from gptcourse.sandbox.tampering import Snapshot
 
+LONGEST_MESSAGE = 3000
 OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|bad_alloc")
 NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 
@@ -246,10 +248,17 @@ class Session:
 
     def _judge(self, grade_id: str, name: str, answer: Any, diagnose: bool = True) -> Report:
         """On the public inputs and then on the course's own, with the time limit for each."""
-        report = judge(name, answer, None, diagnose)
+        step = DIAGNOSIS + grade_id
+        diagnose = diagnose and step not in self.skipped
+
+        def on_failing() -> None:
+            self.send(begin=step if diagnose else grade_id)
+
+        report = judge(name, answer, None, diagnose, on_failing)
+        self.send(begin=grade_id)
         if report.passed and self.job.seed is not None:
+            report = evaluate(name, answer, self.job.seed, diagnose=diagnose, on_failing=on_failing)
             self.send(begin=grade_id)
-            return evaluate(name, answer, self.job.seed, diagnose=diagnose)
         return report
 
     def _passing_readings(self, grade_id: str, name: str) -> Iterator[tuple[Report, Program]]:
@@ -315,7 +324,10 @@ class Session:
 
 
 def _verdict(report: Report) -> Verdict:
-    return Verdict(report.passed, report.message[:3000], list(report.causes))
+    places = tuple(place for place in report.places if len(place.text) < LONGEST_MESSAGE)
+    exhibits = {} if report.passed else exhibits_of(replace(report, places=places))
+    message = report.message[:LONGEST_MESSAGE]
+    return Verdict(report.passed, message, list(report.causes), exhibits=exhibits)
 
 
 def _end_if_no_room(error: str) -> None:

@@ -11,9 +11,10 @@ from typing import Any
 
 import psutil
 
+from gptcheck import picturing
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.metering import Meter
-from gptcourse.sandbox.job import CHECK, MACHINE_FAULT, Job, Result, Verdict
+from gptcourse.sandbox.job import CHECK, DIAGNOSIS, MACHINE_FAULT, Job, Result, Verdict
 from gptcourse.sandbox.launching import LAUNCHER, Kernel, MachineFault
 from gptref import CourseError
 
@@ -55,6 +56,7 @@ class Run:
     result: Result = field(default_factory=Result)
     stopped: list[str] = field(default_factory=list)  # Statements.
     undecided: list[str] = field(default_factory=list)  # Tests on which the checker failed.
+    undiagnosed: list[str] = field(default_factory=list)  # Steps.
     doubts: dict[str, str] = field(default_factory=dict)  # Flags, by the test that raised them.
     needed_only: bool = False
     has_begun: bool = False
@@ -62,7 +64,7 @@ class Run:
     def to_the_end(self) -> Result:
         result, tests = self.result, self.job.tests
         while tests.keys() - {*result.verdicts, *self.undecided}:
-            skipped = [*self.stopped, *result.verdicts, *self.undecided]
+            skipped = [*self.stopped, *result.verdicts, *self.undecided, *self.undiagnosed]
             with TemporaryDirectory(prefix="gptcourse-", ignore_cleanup_errors=True) as folder:
                 watch = Watch(self, Path(folder))
                 why = watch.run(skipped)
@@ -83,6 +85,9 @@ class Run:
 
     def _blame(self, step: str, source: str, why: str) -> None:
         """A test is blamed only once it has been tried without the scratch work."""
+        if step.startswith(DIAGNOSIS):  # An edited copy did it, so the answer is not to blame.
+            self.undiagnosed.append(step)
+            return
         if step not in self.job.tests:
             self.stopped.append(step)
             self.result.flags.append(f"`{source}` {why}, and was left out")
@@ -129,7 +134,7 @@ class Watch:
             while piece := events.readline(LONGEST_EVENT):
                 line = (line + piece)[-LONGEST_EVENT:]
                 if line.endswith(b"\n"):
-                    with suppress(ValueError, TypeError, KeyError, AttributeError):
+                    with suppress(ValueError, TypeError, LookupError, AttributeError):
                         self._note(json.loads(line))
                     line = b""
             if self.broken:
@@ -157,7 +162,9 @@ class Watch:
             causes = [str(cause) for cause in verdict["causes"]]
             passed = verdict["passed"] is True
             points = None if verdict["points"] is None else float(verdict["points"])
-            result.verdicts[self.step] = Verdict(passed, str(verdict["message"]), causes, points)
+            message, exhibits = str(verdict["message"]), dict(verdict["exhibits"])
+            picturing.failure(message, exhibits)  # What cannot be shown is not kept.
+            result.verdicts[self.step] = Verdict(passed, message, causes, points, exhibits)
         elif "output" in event and event["cell"] in range(len(self.job.cells)):
             result.outputs.setdefault(event["cell"], str(event["output"]))
         elif "undecided" in event and event["undecided"] == self.step:
@@ -185,8 +192,8 @@ class Watch:
             raise MachineFault("the machine gave the kernel too little time")
         if self.code_began is None:
             return ""
-        is_test = self.step in self.job.tests
-        is_check = is_test and CHECK.fullmatch(self.job.tests[self.step].strip())
+        test = self.job.tests.get(self.step.removeprefix(DIAGNOSIS))
+        is_test, is_check = test is not None, CHECK.fullmatch((test or "").strip())
         if used - self.step_began > limits.seconds + (CHECKERS_SECONDS if is_check else 0):
             return f"ran for more than {limits.seconds:g} s"
         if not is_test and used - self.code_began > limits.seconds_before_checks:

@@ -1,0 +1,142 @@
+"""Searching for the few small changes that make a learner's own code pass.
+
+The idea is from Singh, Gulwani and Solar-Lezama, "Automated Feedback Generation for Introductory
+Programming Assignments" (2013). A change that brings a copy further is built upon.
+"""
+
+import ast
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from gptcheck.diagnosis.listing import Listing
+from gptcheck.diagnosis.slips import changes
+from gptcheck.diagnosis.slips.change import Change
+from gptcheck.diagnosis.study import Study
+from gptcheck.diagnosis.workbench import Stage, Trying, Workbench
+
+MOST_CHANGES = 3
+WORK_PER_NODE = 130
+Progress = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Mend:
+    """A change, and the study of the code that it was made to."""
+
+    study: Study
+    change: Change
+
+
+@dataclass
+class Draft:
+    """The learner's code after some changes."""
+
+    listing: Listing
+    mends: tuple[Mend, ...] = ()
+    progress: Progress = ()
+    doubt: float = 0  # Added to the cost of every further change.
+    study: Study = field(init=False)
+
+
+class Mending:
+    def __init__(self, study: Study, bench: Workbench) -> None:
+        self.bench = bench
+        self.start = Draft(study.listing, progress=self._progress(study.trying))
+        self.start.study = study
+        self.drafts = [self.start]  # Those that were built upon.
+        self.queue: list[tuple[float, int, Draft, Change | None]] = []
+        self.seen, self.order = {study.listing.text}, count()
+        self._enqueue(self.start)
+
+    def repair(self) -> tuple[Mend, ...]:
+        """Changes that together make the whole check pass, or none if the work runs out."""
+        while self.queue and self.bench.work_left > 0:
+            _, _, draft, change = heapq.heappop(self.queue)
+            if change is None:
+                self._build_upon(draft)
+            elif mends := self._try(draft, change):
+                return self._fewest(mends)
+        return ()
+
+    def _enqueue(self, draft: Draft) -> None:
+        self.bench.work_left -= WORK_PER_NODE * len(draft.study.nodes)
+        for change in changes(draft.study):
+            heapq.heappush(self.queue, (draft.doubt + change.cost, next(self.order), draft, change))
+
+    def _build_upon(self, draft: Draft) -> None:
+        rivals = [each for each in self.drafts if len(each.mends) == len(draft.mends)]
+        if sum(each.progress >= draft.progress for each in rivals) < 1:
+            draft.listing = draft.listing.realigned(draft.mends[-1].study.listing)
+            draft.study = Study(draft.listing, self.bench)
+            self.drafts.append(draft)
+            draft.progress = self._progress(draft.study.trying)
+            self._enqueue(draft)
+
+    def _try(self, draft: Draft, change: Change) -> tuple[Mend, ...]:
+        study = draft.study
+        listing = draft.listing.spliced(change.splices)
+        if listing.text in self.seen:
+            return ()
+        self.seen.add(listing.text)
+        functions = {getattr(study.around(n, ast.FunctionDef), "name", "") for n in change.nodes}
+        module = study.trying.module if functions == {"forward"} else None
+        trying = self.bench.first_failure(listing, study.focus, module)
+        mends = (*draft.mends, Mend(study, change))
+        if trying.stage == Stage.RIGHT_VALUES and self._may_keep_the_rules(study, change):
+            if self.bench.verdict(listing)[1] is None:
+                return mends
+        if len(mends) < MOST_CHANGES and (doubt := self._doubt(draft, change, trying)) is not None:
+            better = Draft(listing, mends, self._progress(trying), draft.doubt + doubt)
+            heapq.heappush(self.queue, (better.doubt + 1, next(self.order), better, None))
+        return ()
+
+    def _may_keep_the_rules(self, study: Study, change: Change) -> bool:
+        """Where the values were right already, most changes do nothing. Judging them is slow."""
+        return study.trying.stage < Stage.RIGHT_VALUES or change.cost < 3
+
+    def _progress(self, trying: Trying) -> Progress:
+        is_built = trying.stage >= Stage.RAISES
+        return (
+            min(trying.stage, Stage.RAISES),
+            0 if is_built else trying.soundness,
+            trying.trials_passed,
+            self.bench.reached(trying),
+            trying.stage,
+            len(trying.recording.lines) if trying.outcome.error else 0,
+        )
+
+    def _doubt(self, draft: Draft, change: Change, trying: Trying) -> float | None:
+        """None if a change is no step forward. Otherwise, the less the surer that is."""
+        before = draft.study.trying
+        if trying.stage == Stage.STOPPED or before.stage == Stage.RIGHT_VALUES:
+            return None
+        if trying.trial is not before.trial or trying.stage == Stage.RIGHT_VALUES:
+            return 1 if trying.stage == Stage.RIGHT_VALUES else 1.5
+        if trying.stage == Stage.RAISES and len(trying.recording.tensors) < len(
+            before.recording.tensors
+        ):
+            return None
+        new, old = self._progress(trying), draft.progress
+        if new[:2] > old[:2] or (new[:2] == old[:2] and new[3] > old[3]):
+            return 1
+        if new[:2] == old[:2] and new[3:] > old[3:]:
+            return 1 if change.slip.is_mechanical else 2
+        return None
+
+    def _fewest(self, mends: tuple[Mend, ...]) -> tuple[Mend, ...]:
+        """An early change may have seemed a step forward, and be of no need."""
+        if len(mends) > 1:
+            for mend in self._alone(mends[-1]):
+                listing = self.start.listing.spliced(mend.change.splices)
+                trying = self.bench.first_failure(listing, self.start.study.focus)
+                if trying.stage == Stage.RIGHT_VALUES and self.bench.verdict(listing)[1] is None:
+                    return (mend,)
+        return mends
+
+    def _alone(self, last: Mend) -> Iterator[Mend]:
+        for _, _, draft, change in self.queue:
+            if draft is self.start and change and change.habit == last.change.habit:
+                if change.slip is last.change.slip:
+                    yield Mend(draft.study, change)

@@ -1,0 +1,50 @@
+"""Batches of answers as text, each run as a notebook's cell would be. All are model-written.
+
+An entry begins `### wrong NAME | note` or `### right NAME | note`. In a wrong one, `#!1` ends the
+lines that a tutor could fairly point to for its first mistake, and `#!2` those for its second.
+"""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from gptcheck.notebooks.assembling import defined
+
+FOLDER = Path(__file__).parent / "fresh"
+MARKS = re.compile(r"(?m)(?:\s*#!\d(?:[ ,]+!?\d)*)+ *$")
+
+
+@dataclass(frozen=True)
+class Entry:
+    place: str
+    is_right: bool
+    exercise: str
+    note: str
+    marked: str
+
+    def __str__(self):
+        return f"{self.place}:{self.exercise}"
+
+    @property
+    def answer(self):
+        lines = [MARKS.sub("", line) for line in self.marked.split("\n")]
+        return defined(self.exercise, "\n".join(lines))
+
+    @property
+    def faulty_lines(self):
+        """For each mistake, its lines."""
+        found = defaultdict(set)
+        for number, line in enumerate(self.marked.split("\n"), 1):
+            for mistake in re.findall(r"\d", "".join(MARKS.findall(line))):
+                found[mistake].add(number)
+        return [found[mistake] for mistake in sorted(found)]
+
+
+def entries(*paths):
+    found = []
+    for path in paths or sorted(FOLDER.glob("*.txt")):
+        pieces = re.split(r"(?m)^### (wrong|right) (\w+) \| (.*)\n", path.read_text("utf-8"))[1:]
+        for at, (kind, name, note, code) in enumerate(zip(*[iter(pieces)] * 4, strict=True)):
+            found.append(Entry(f"{path.stem}.{at}", kind == "right", name, note, code.rstrip()))
+    return found
