@@ -40,6 +40,11 @@ class Entry:
                 found[mistake].add(number)
         return [found[mistake] for mistake in sorted(found)]
 
+    def is_pointed_to(self, report):
+        """Whether a report names a line of one of the mistakes."""
+        named = {place.line for place in report.places}
+        return any(named & lines for lines in self.faulty_lines)
+
 
 def entries(*paths):
     found = []

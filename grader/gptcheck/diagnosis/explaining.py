@@ -13,7 +13,7 @@ from gptcheck.judging.findings import Failure, Finding, Place, finding
 from gptcheck.judging.limits import TooSlow
 from gptcheck.judging.verdict import Judging
 
-# The work that a search for a repair may do. Where the cause is known, it only has to find the line.
+# The work that a search for a repair may do. Where the cause is known, only the line is sought.
 WHOLE_RATION, SMALL_RATION = 1_300_000, 150_000
 MOST_PLACES = 3
 PROOFS = [
@@ -112,7 +112,7 @@ def _mended(given: Account, mends: tuple[Mend, ...]) -> Finding:
 def _mended_in_part(given: Account, mending: Mending, evaluate: Evaluate) -> Finding | None:
     """One change clears the first failure, and a known mistake reproduces all that is left."""
     drafts = [d for d in mending.drafts if len(d.mends) == 1 and d.doubt <= 1.5]
-    if not drafts or Stage.WRONG_VALUES == mending.start.study.trying.stage:
+    if not drafts or mending.start.study.trying.stage == Stage.WRONG_VALUES:
         return None
     draft = max(drafts, key=lambda draft: draft.progress)
     judging, failure = mending.bench.verdict(draft.listing)

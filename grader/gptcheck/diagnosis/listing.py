@@ -2,14 +2,12 @@
 
 import ast
 import copy
-import inspect
 import linecache
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 from torch import Tensor

@@ -84,13 +84,15 @@ class Mending:
         module = study.trying.module if functions == {"forward"} else None
         trying = self.bench.first_failure(listing, study.focus, module)
         mends = (*draft.mends, Mend(study, change))
-        if trying.stage == Stage.RIGHT_VALUES and self._may_keep_the_rules(study, change):
-            if self.bench.verdict(listing)[1] is None:
-                return mends
+        if self._may_keep_the_rules(study, change) and self._passes(listing, trying):
+            return mends
         if len(mends) < MOST_CHANGES and (doubt := self._doubt(draft, change, trying)) is not None:
             better = Draft(listing, mends, self._progress(trying), draft.doubt + doubt)
             heapq.heappush(self.queue, (better.doubt + 1, next(self.order), better, None))
         return ()
+
+    def _passes(self, listing: Listing, trying: Trying) -> bool:
+        return trying.stage == Stage.RIGHT_VALUES and self.bench.verdict(listing)[1] is None
 
     def _may_keep_the_rules(self, study: Study, change: Change) -> bool:
         """Where the values were right already, most changes do nothing. Judging them is slow."""
@@ -130,13 +132,12 @@ class Mending:
         if len(mends) > 1:
             for mend in self._alone(mends[-1]):
                 listing = self.start.listing.spliced(mend.change.splices)
-                trying = self.bench.first_failure(listing, self.start.study.focus)
-                if trying.stage == Stage.RIGHT_VALUES and self.bench.verdict(listing)[1] is None:
+                if self._passes(listing, self.bench.first_failure(listing, self.start.study.focus)):
                     return (mend,)
         return mends
 
     def _alone(self, last: Mend) -> Iterator[Mend]:
+        kind = last.change.slip, last.change.habit
         for _, _, draft, change in self.queue:
-            if draft is self.start and change and change.habit == last.change.habit:
-                if change.slip is last.change.slip:
-                    yield Mend(draft.study, change)
+            if draft is self.start and change and (change.slip, change.habit) == kind:
+                yield Mend(draft.study, change)

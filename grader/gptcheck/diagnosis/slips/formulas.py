@@ -44,7 +44,7 @@ OPPOSITES = {
 }  # fmt: skip
 NEIGHBOURS = {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "is": "==", "==": "is"}
 TERMS = {"+": "a term", "-": "a term", "*": "a factor", "/": "a divisor", "//": "a divisor"}
-TAKES_AN_AXIS = "size shape transpose permute unsqueeze squeeze flatten".split()
+TAKES_AN_AXIS = ["size", "shape", "transpose", "permute", "unsqueeze", "squeeze", "flatten"]
 NUMERIC = ("tensor", "int", "float")
 
 
