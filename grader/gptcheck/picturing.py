@@ -48,6 +48,10 @@ def _paragraph(html: str) -> str:
     return f'<div style="margin: 4px 0; line-height: 1.5; overflow-wrap: anywhere">{html}</div>'
 
 
+def _caption(text: str) -> str:
+    return f'<div style="font-size: 0.85em; opacity: 0.75">{escape(text)}</div>'
+
+
 def _code(place: Place) -> str:
     indent = len(place.text) - len(place.text.lstrip())
     start, end = (place.start, place.end) if place.end > place.start else (indent, len(place.text))
@@ -58,7 +62,7 @@ def _code(place: Place) -> str:
     mark = f"{MARK}; color: inherit; border-bottom: 2px solid {COLOURS['fail']}"
     return (
         f'<div style="{SHADE}; margin: 6px 0; padding: 4px 10px; border-radius: 4px">'
-        f'<div style="font-size: 0.85em; opacity: 0.75">{escape(f"{place.function}, line {place.line}")}</div>'
+        f"{_caption(f'{place.function}, line {place.line}')}"
         f'<div style="{MONO}; line-height: 1.6; white-space: pre-wrap; overflow-wrap: anywhere">'
         f'{before}<mark style="{mark}">{marked}</mark>{after}</div></div>'
     )
@@ -70,8 +74,7 @@ def _side_by_side(sample: Sample) -> str:
         _grid("expected", sample.expected, sample.wrong, f"background: {COLOURS['pass']}33"),
     ]
     row = "display: flex; flex-wrap: wrap; gap: 4px 28px; margin: 6px 0; overflow-x: auto"
-    caption = f'<div style="font-size: 0.85em; opacity: 0.75">{escape(sample.caption)}</div>'
-    return f'<div style="{row}">{"".join(grids)}</div>{caption}'
+    return f'<div style="{row}">{"".join(grids)}</div>{_caption(sample.caption)}'
 
 
 def _grid(
@@ -80,7 +83,8 @@ def _grid(
     def cells() -> Iterator[str]:
         for row, flags in zip(rows, wrong, strict=True):
             for text, is_wrong in zip(row, flags, strict=True):
-                yield f'<span style="padding: 2px 7px; {marked if is_wrong else SHADE}">{escape(text)}</span>'
+                colour = marked if is_wrong else SHADE
+                yield f'<span style="padding: 2px 7px; {colour}">{escape(text)}</span>'
 
     columns = f"grid-template-columns: repeat({len(rows[0])}, auto)"
     style = (

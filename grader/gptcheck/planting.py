@@ -17,10 +17,11 @@ from gptcheck.reference import reference_source
 MOST_NEW_TOKENS, MOST_CHANGED_LINES, LONGEST_LINE = 10, 2, 100
 FOR_THE_SAME_CAUSE, FOR_THE_SAME_EXERCISE = 25, 4  # How much likelier than any other bug.
 TOKEN = re.compile(r"[\w.]+|\S")
-# An edit need only reproduce a mistake's results. These are ways of doing so that nobody would type.
+# An edit need only reproduce a mistake's results. Nobody would type these ways of doing so.
 CONTRIVED = re.compile(
     r"\bFIT\b|\bpass\b|;|\b(?:if|and|or) (?:True|False)\b|[|&] (?:True|False)|\b[012] \* [a-z]"
-    r"|\* [01]\b(?![.e])|\d\.\d{4}|\b(\w+) = \1$|lambda|:=|_like\(|\[:0\]|range\([01]\)|[^\w\])] \(\w+\)",
+    r"|\* [01]\b(?![.e])|\d\.\d{4}|\b(\w+) = \1$|lambda|:=|_like\(|\[:0\]"
+    r"|range\([01]\)|[^\w\])] \(\w+\)",
     re.MULTILINE,
 )
 

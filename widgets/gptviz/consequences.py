@@ -55,10 +55,10 @@ def consequences(chapter: str, answers: Mapping[str, Any]) -> Picture | None:
     """A table for the chapter's wrong answers that run. None if there are none."""
     groups: dict[Showcase, list[Suspect]] = {}
     for name, exercise in EXERCISES.items():
-        if exercise.chapter.startswith(chapter) and (showcase := showcase_for(name)):
-            if _is_wrong_and_may_run(name, answers.get(name)):
-                suspect = Suspect(name, exercise.mistakes_of or name, answers[name])
-                groups.setdefault(showcase, []).append(suspect)
+        showcase = exercise.chapter.startswith(chapter) and showcase_for(name)
+        if showcase and _is_wrong_and_may_run(name, answers.get(name)):
+            suspect = Suspect(name, exercise.mistakes_of or name, answers[name])
+            groups.setdefault(showcase, []).append(suspect)
     pictures = [_compared(showcase, suspects[:MOST_ROWS]) for showcase, suspects in groups.items()]
     return sum(pictures[1:], pictures[0]) if pictures else None
 

@@ -60,7 +60,8 @@ def _written(
 ) -> Shown:
     prompt, passage = (encode_prompt(tokenizer, text) for text in (PROMPT, PASSAGE))
     ids = write(model, prompt, NEW_TOKENS, GPTConfig.context_length)
-    return Shown(tokenizer.decode(ids[0, prompt.shape[1] :].tolist()), (_loss(model, passage),))
+    pieces = map(tokenizer.decode_single_token_bytes, ids[0, prompt.shape[1] :].tolist())
+    return Shown(b"".join(pieces).decode(errors="replace"), (_loss(model, passage),))
 
 
 def _gpt2() -> Run:

@@ -2,25 +2,22 @@
 
 from dataclasses import replace
 
-from gptcheck.diagnosis import locating, operands
+from gptcheck.diagnosis import operands
 from gptcheck.diagnosis.listing import listing_of
-from gptcheck.diagnosis.mending import Mend, Mending
+from gptcheck.diagnosis.locating import locate
+from gptcheck.diagnosis.mending import Mending
 from gptcheck.diagnosis.parts import Evaluate
 from gptcheck.diagnosis.study import Study
 from gptcheck.diagnosis.symptoms import Account, Standing, account, sample
+from gptcheck.diagnosis.telling import with_repair
+from gptcheck.diagnosis.transplanting import Transplant, Transplanting
 from gptcheck.diagnosis.workbench import Stage, Workbench
-from gptcheck.judging.findings import Failure, Finding, Place, finding
+from gptcheck.judging.findings import Failure, Finding
 from gptcheck.judging.limits import TooSlow
 from gptcheck.judging.verdict import Judging
 
-# The work that a search for a repair may do. Where the cause is known, only the line is sought.
-WHOLE_RATION, SMALL_RATION = 1_300_000, 150_000
-MOST_PLACES = 3
-PROOFS = [
-    "One small change there makes the check pass.",
-    "Two small changes, there, make the check pass.",
-    "Three small changes, there, make the check pass.",
-]
+# The work that a search may do. Where the cause is known, only the line is sought.
+WHOLE_RATION, SMALL_RATION, FIRST_LOOK = 1_200_000, 350_000, 100_000
 
 
 def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
@@ -31,21 +28,36 @@ def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
     bench = Workbench(judging, ration, ends=not isinstance(failure.error, TooSlow))
     listing = listing_of(judging.answer)
     study = Study(listing, bench) if listing else None
-    if study and not _fails_alike(study, judging, failure):
-        study = None
-    given = _with_operands(given, judging, failure, study)
-    mending = Mending(study, bench) if study else None
-    if mending and (mends := mending.repair()):
-        found = _mended(given, mends)
+    if study and _fails_alike(study, judging, failure):
+        found = _from_source(_with_operands(given, judging, failure, study), study, bench, evaluate)
     else:
-        found = _located(given.finding, judging, study)
-        if mending and given.standing is not Standing.REPRODUCED:
-            found = _mended_in_part(given, mending, evaluate) or found
+        found = _located(_with_operands(given, judging, failure, None), judging, None, None)
     return replace(found, lines=tuple(dict.fromkeys(found.lines)), sample=sample(judging))
 
 
+def _from_source(given: Account, study: Study, bench: Workbench, evaluate: Evaluate) -> Finding:
+    mending, transplant = Mending(study, bench), None
+    mends = mending.repair(FIRST_LOOK)
+    if not mends:
+        transplant = _transplant(study, bench)
+        mending.favour([transplant.statement, *transplant.doubtful] if transplant else [])
+        mends = mending.repair(bench.work_left)
+    if mends:
+        return with_repair(given, mends)
+    in_part = given.standing is not Standing.REPRODUCED and _in_part(given, mending, evaluate)
+    return in_part or _located(given, bench.judging, study, transplant)
+
+
+def _transplant(study: Study, bench: Workbench) -> Transplant | None:
+    has_result = not (bench.exercise.fills_first_argument or bench.exercise.may_change)
+    is_wrong = Stage.RAISES <= study.trying.stage < Stage.RIGHT_VALUES
+    if has_result and is_wrong and not study.focus.case.large:
+        return Transplanting(study, bench).first()
+    return None
+
+
 def _fails_alike(study: Study, judging: Judging, failure: Failure) -> bool:
-    """The source that was found may not be what ran, as when a cell was edited and not run."""
+    """The source that was found may not be what ran, as when a file was edited and not run."""
     failed = next((trial for trial in judging.trials if trial.actual and trial.failed), None)
     if failure.finding or failure.error or not failed:
         return study.trying.stage > Stage.STOPPED or isinstance(failure.error, TooSlow)
@@ -64,7 +76,7 @@ def _with_operands(
     if study and study.trying.outcome.error:
         readings = operands.read(study.trying.outcome.error, operands.operands_of(study))
     else:
-        readings = operands.read(error, {})
+        readings = operands.read(error, operands.operands_in_frame(error))
     for reading in readings:
         evidence = given.finding.lines[bool(given.finding.causes) :]
         found = replace(reading, lines=reading.lines + evidence, places=given.finding.places)
@@ -72,45 +84,8 @@ def _with_operands(
     return given
 
 
-def _places(mend: Mend) -> list[Place]:
-    """One for each line, with the first mark on it."""
-    places = (mend.study.place(node) for node in reversed(mend.change.nodes))
-    return sorted({(p.function, p.line): p for p in places}.values(), key=lambda p: p.line)[
-        :MOST_PLACES
-    ]
-
-
-def _told(mends: tuple[Mend, ...]) -> Finding:
-    lines = [line for m in mends for line in (m.change.sentence, *map(str, _places(m)))]
-    causes = dict.fromkeys(mend.change.slip.id for mend in mends)
-    return Finding(tuple(causes), tuple(lines), places=tuple(p for m in mends for p in _places(m)))
-
-
-def _mended(given: Account, mends: tuple[Mend, ...]) -> Finding:
-    """A repair, told together with what the results had shown."""
-    known, told, proof = given.finding, _told(mends), PROOFS[len(mends) - 1]
-    # The place of an exception is not that of its cause.
-    lines = tuple(line for line in known.lines if line not in map(str, known.places))
-    if {(p.function, p.line) for p in known.places} - {(p.function, p.line) for p in told.places}:
-        lines = tuple(line for line in lines if not line.startswith("There, "))
-    is_mechanical = mends[0].change.slip.is_mechanical
-    if given.standing is Standing.SYMPTOM or is_mechanical:
-        if is_mechanical or not known.causes:
-            kept = (
-                lines[-1:]
-                if given.standing is not Standing.SYMPTOM
-                else lines[bool(known.causes) :]
-            )
-            return replace(told, lines=(*told.lines, proof, *kept))
-        causes = tuple(dict.fromkeys([*known.causes, *told.causes[1:]]))
-        return replace(told, causes=causes, lines=(*told.lines, proof, *lines))
-    further = told.causes[len(known.causes) :] if given.standing is Standing.TOLD else ()
-    causes = tuple(dict.fromkeys([*known.causes, *further]))
-    return replace(told, causes=causes, lines=(*lines, *told.lines, proof))
-
-
-def _mended_in_part(given: Account, mending: Mending, evaluate: Evaluate) -> Finding | None:
-    """One change clears the first failure, and a known mistake reproduces all that is left."""
+def _in_part(given: Account, mending: Mending, evaluate: Evaluate) -> Finding | None:
+    """One change clears the first failure, and known mistakes reproduce all that is left."""
     drafts = [d for d in mending.drafts if len(d.mends) == 1 and d.doubt <= 1.5]
     if not drafts or mending.start.study.trying.stage == Stage.WRONG_VALUES:
         return None
@@ -118,39 +93,28 @@ def _mended_in_part(given: Account, mending: Mending, evaluate: Evaluate) -> Fin
     judging, failure = mending.bench.verdict(draft.listing)
     if failure is None or draft.study.trying.stage < Stage.WRONG_FORM:
         return None
-    rest = account(judging, failure, evaluate)
+    rest, opening = account(judging, failure, evaluate), with_repair(given, draft.mends, False)
     first = draft.study.trail.first
-    there = [draft.listing.origins[first.line - 1]] if first else []
-    told = _told(draft.mends)
-    is_apart = not {place.line for place in there} & {place.line for place in told.places}
-    if rest.standing is not Standing.REPRODUCED or not (
-        is_apart or draft.mends[0].change.slip.is_mechanical
-    ):
+    there = draft.listing.origins[first.line - 1] if first else None
+    is_apart = there is None or all(there.line != place.line for place in opening.places)
+    is_sure = is_apart or draft.mends[0].change.slip.is_mechanical
+    if rest.standing is not Standing.REPRODUCED or not is_sure:
         return None
-    opening = _mended(given, draft.mends)
-    second = [
-        line
-        for line in rest.finding.lines[: len(rest.finding.causes) + (len(rest.finding.causes) > 1)]
-        if not line.startswith("There are")
-    ]
-    lines = [line for line in opening.lines if line not in PROOFS]
     return Finding(
         tuple(dict.fromkeys([*opening.causes, *rest.finding.causes])),
-        (*lines, f"With that mended, there is more. {' '.join(second)}", *map(str, there)),
-        places=(*told.places, *there),
+        (*opening.lines, f"With that mended, there is more. {' '.join(rest.messages)}"),
+        places=opening.places,
     )
 
 
-def _located(found: Finding, judging: Judging, study: Study | None) -> Finding:
+def _located(
+    given: Account, judging: Judging, study: Study | None, transplant: Transplant | None
+) -> Finding:
+    found, place = given.finding, locate(given, judging, study, transplant)
     if not found.causes and not found.places:
         found = replace(
             found, lines=("No cause could be proved. This is what shows.", *found.lines)
         )
-    if found.places:
+    if set(place.places) <= set(found.places):
         return found
-    place = locating.by_name(study, found, judging.exercise.banned) if study else finding(None)
-    if study and not place.places:
-        place = locating.only_line(study)
-    if not place.places:
-        place = locating.by_values(judging)
-    return replace(found, lines=found.lines + place.lines, places=place.places)
+    return replace(found, lines=found.lines + place.lines, places=found.places + place.places)

@@ -3,6 +3,7 @@
 import ast
 import copy
 import linecache
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -16,7 +17,8 @@ from gptcheck.diagnosis.owning import functions_of, names_used, own_definitions,
 from gptcheck.judging.findings import Place
 
 EDITED_FILE = "<an edited copy>"
-MOST_LINES = 300
+MOST_LINES, MOST_EXPONENT = 300, 1024
+OPEN_POWER = re.compile(r"\*\*\s*[^\s\d]")
 Splice = tuple[int, int, str]  # The characters from one offset to another, and what replaces them.
 
 
@@ -36,6 +38,8 @@ class Listing:
         for name in self.mutable:
             value = namespace[name]
             namespace[name] = value.clone() if isinstance(value, Tensor) else copy.copy(value)
+        if OPEN_POWER.search(self.text):
+            tree, namespace[_modest.__name__] = _bounded(tree or ast.parse(self.text)), _modest
         exec(compile(tree or self.text, EDITED_FILE, "exec"), namespace)
         return namespace[self.name]
 
@@ -55,6 +59,21 @@ class Listing:
                 at = old.index(line) if is_moved else min(start + step, max(start, end - 1))
                 origins.append(before.origins[min(at, len(old) - 1)])
         return replace(self, origins=tuple(origins))
+
+
+def _modest(exponent: Any) -> Any:
+    if type(exponent) is int and exponent > MOST_EXPONENT:
+        raise OverflowError
+    return exponent
+
+
+def _bounded(tree: ast.Module) -> ast.Module:
+    """One power of whole numbers can take hours, and nothing can stop it."""
+    for node in list(ast.walk(tree)):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+            guard = ast.copy_location(ast.Name(_modest.__name__, ast.Load()), node.right)
+            node.right = ast.copy_location(ast.Call(guard, [node.right], []), node.right)
+    return tree
 
 
 def listing_of(answer: Any) -> Listing | None:

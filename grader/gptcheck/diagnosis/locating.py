@@ -1,21 +1,96 @@
-"""The line to look at, where no repair has proved one."""
+"""The lines to look at, where no repair has proved one. Each comes with its evidence."""
 
 import ast
 import linecache
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gptcheck.diagnosis.effects import harmful_lines
 from gptcheck.diagnosis.owning import own_code
 from gptcheck.diagnosis.recording import Step, recorded
+from gptcheck.diagnosis.resembling import resemblances
 from gptcheck.diagnosis.study import Study
+from gptcheck.diagnosis.symptoms import Account
+from gptcheck.diagnosis.transplanting import Transplant
 from gptcheck.diagnosis.values import ASSIGNED, MOST_WORK, RightValues, follow
 from gptcheck.diagnosis.vocabulary import last_name
 from gptcheck.judging.calling import Outcome, run
 from gptcheck.judging.findings import Finding, Place, finding
 from gptcheck.judging.verdict import Judging
 
+MOST_PLACES = 3
+STRONG = 2  # A resemblance of one rare word that a known mistake turns on.
 
-def _pointing(places: list[Place], *lines: str) -> Finding:
-    return replace(finding(None, *lines, *map(str, places)), places=tuple(places))
+
+def pointing(places: Sequence[Place], *lines: str) -> Finding:
+    ordered = sorted({(p.line, p.function): p for p in places}.items())
+    distinct = tuple(place for _, place in ordered)
+    return replace(finding(None, *lines, *map(str, distinct)), places=distinct)
+
+
+def locate(
+    given: Account, judging: Judging, study: Study | None, transplant: Transplant | None
+) -> Finding:
+    found = next((each for each in _ways(given, judging, study, transplant) if each.places), None)
+    return found or finding(None)
+
+
+def _ways(
+    given: Account, judging: Judging, study: Study | None, transplant: Transplant | None
+) -> Iterator[Finding]:
+    """The surest first."""
+    fault = given.finding
+    if harmful := next(harmful_lines(judging, fault), None):
+        yield pointing([harmful], "It happens on this line.")
+    if study is None:
+        yield by_values(judging)
+        return
+    yield _by_name(study, fault, judging.exercise.banned)
+    simple = [each for each in study.statements if not hasattr(each, "body")]
+    if len(simple) == 1:
+        yield pointing([study.line_of(simple[0])])
+    alike = [resemblances(study, clue) for clue in given.clues or [_clue_in(fault)]]
+    likest = [s for scores in alike for s in list(scores)[:1] if scores[s] >= STRONG]
+    if transplant:
+        yield _by_transplant(study, transplant, likest)
+    if not fault.places and (valued := by_values(judging)).places:
+        others = [p for p in map(study.line_of, likest) if p not in valued.places]
+        more = pointing(others[: MOST_PLACES - 1], "Look also at:" * bool(others))
+        yield replace(valued, lines=valued.lines + more.lines, places=valued.places + more.places)
+    best = [
+        s
+        for scores in alike
+        for s in list(scores)[: MOST_PLACES // len(alike) or 1]
+        if scores[s] >= 0.6 * max(scores.values())
+    ]
+    yield pointing(
+        [*map(study.line_of, likest if fault.places else best)][:MOST_PLACES], "Look first at:"
+    )
+
+
+def _clue_in(fault: Finding) -> str:
+    told = " ".join([*fault.lines[:2], fault.hint]) if fault.causes and not fault.places else ""
+    return " ".join([*re.findall("`(.*?)`", told) * 2, *fault.causes])
+
+
+def _by_transplant(study: Study, transplant: Transplant, likest: list[ast.stmt]) -> Finding:
+    statement, doubtful = transplant.statement, transplant.doubtful
+    line, first = study.line_of(statement).line, study.trail.first
+    astray = [study.statement_at(first.line)] if first and first.line < statement.lineno else []
+    if isinstance(statement, ast.Return):
+        if doubtful or astray:
+            ranked = [*astray, *likest, statement, *doubtful]
+            return pointing(
+                [*map(study.line_of, dict.fromkeys(ranked))][:MOST_PLACES],
+                "Its values part from the reference's on the way through these lines:",
+            )
+        text = f"Line {line} starts from values that the reference has too, and ends with one that it has not."
+        return pointing([*map(study.line_of, [statement, *likest])][:MOST_PLACES], text)
+    text = f"With the right value put in on line {line}, the rest gives the right result for this input."
+    ranked = [statement, *astray, *(each for each in likest if doubtful), *doubtful]
+    places = [*map(study.line_of, dict.fromkeys(ranked))][:MOST_PLACES]
+    return pointing(places, text + " So look there, and at what leads to it." * (len(places) > 1))
 
 
 def by_values(judging: Judging) -> Finding:
@@ -31,17 +106,12 @@ def by_values(judging: Judging) -> Finding:
         return finding(None)
     wrong = _place(trail.first)
     text = f"The first value that matches none of the reference's is made on line {wrong.line}."
-    if trail.last_right and (right := _place(trail.last_right)).line != wrong.line:
+    if trail.last_right and (right := _place(trail.last_right)).line < wrong.line:
         own = ASSIGNED.match(right.text)
-        name = (
-            f"`{own[1]}`, from line {right.line}," if own else f"The value from line {right.line}"
-        )
-        text = f"{name} holds numbers that the reference has too{_as(trail.called)}. {text}"
-    return _pointing([wrong], text)
-
-
-def _as(name: str) -> str:
-    return f", as its `{name}`" if name else ""
+        name = f"Your `{own[1]}`, from" if own else "The value from"
+        called = f" (its `{trail.called}`)" * bool(trail.called)
+        text = f"{name} line {right.line} is one that the reference has too{called}. {text}"
+    return pointing([wrong], text)
 
 
 def _place(step: Step) -> Place:
@@ -49,19 +119,16 @@ def _place(step: Step) -> Place:
     return Place(step.code.co_qualname.partition(".<")[0], step.line, text)
 
 
-def by_name(study: Study, fault: Finding, banned: frozenset[str]) -> Finding:
+def _by_name(study: Study, fault: Finding, banned: frozenset[str]) -> Finding:
     """The line that makes the part that a fault is about, or that calls what is not allowed."""
-    own = f"self.{fault.part.partition('.')[0]}"
+    own, setting = f"self.{fault.part}.", []
     for node in study.nodes:
-        is_set = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-        is_the_part = is_set and study.text(node) == own
         is_banned = isinstance(node, ast.Call) and last_name(node.func) in banned
-        if is_the_part or (is_banned and "uses-builtin" in fault.causes):
-            return _pointing([study.place(node)])
-    return finding(None)
-
-
-def only_line(study: Study) -> Finding:
-    """An answer with one statement can be wrong nowhere else."""
-    simple = [n for n in study.nodes if isinstance(n, ast.stmt) and not hasattr(n, "body")]
-    return _pointing([replace(study.place(simple[0]), end=0)] if len(simple) == 1 else [])
+        if is_banned and "uses-builtin" in fault.causes:
+            return pointing([study.place(node)])
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            target = f"{study.text(node)}."
+            setting += [node] * (own.startswith(target) or target.startswith(own))
+    statements = [study.around(node, ast.stmt) for node in setting[-1:]]
+    builders = [f for s in statements for f in study.feeders(s) if "(" in study.text(f)]
+    return pointing([*map(study.line_of, [*statements, *builders[-1:]])])

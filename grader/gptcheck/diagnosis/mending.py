@@ -17,6 +17,8 @@ from gptcheck.diagnosis.study import Study
 from gptcheck.diagnosis.workbench import Stage, Trying, Workbench
 
 MOST_CHANGES = 3
+LIKELY = 2.15  # The most that a change may cost, if it is one of several.
+QUOTED = ("code", "whole", "other", "rest")
 WORK_PER_NODE = 130
 Progress = tuple[int, ...]
 
@@ -50,9 +52,10 @@ class Mending:
         self.seen, self.order = {study.listing.text}, count()
         self._enqueue(self.start)
 
-    def repair(self) -> tuple[Mend, ...]:
-        """Changes that together make the whole check pass, or none if the work runs out."""
-        while self.queue and self.bench.work_left > 0:
+    def repair(self, work: int) -> tuple[Mend, ...]:
+        """Changes that together make the whole check pass, or none if this work is not enough."""
+        least = max(0, self.bench.work_left - work)
+        while self.queue and self.bench.work_left > least:
             _, _, draft, change = heapq.heappop(self.queue)
             if change is None:
                 self._build_upon(draft)
@@ -60,10 +63,33 @@ class Mending:
                 return self._fewest(mends)
         return ()
 
+    def favour(self, suspects: list[ast.stmt]) -> None:
+        """Try the changes to these statements of the learner's sooner."""
+        study = self.start.study
+        for at, (_, order, draft, change) in enumerate(self.queue):
+            if (
+                draft is self.start
+                and change
+                and study.around(change.nodes[0], ast.stmt) in suspects
+            ):
+                self.queue[at] = change.cost - 0.5, order, draft, change
+        heapq.heapify(self.queue)
+
     def _enqueue(self, draft: Draft) -> None:
         self.bench.work_left -= WORK_PER_NODE * len(draft.study.nodes)
         for change in changes(draft.study):
-            heapq.heappush(self.queue, (draft.doubt + change.cost, next(self.order), draft, change))
+            if not draft.mends or self._may_follow(draft, change):
+                rank = draft.doubt + change.cost + min(map(draft.study.innocence, change.nodes))
+                heapq.heappush(self.queue, (rank, next(self.order), draft, change))
+
+    def _may_follow(self, draft: Draft, change: Change) -> bool:
+        """Far-fetched changes, or a change to a change, add up to a cure that explains nothing."""
+        written = self.start.listing.text
+        quoted = [text for name, text in change.words.items() if name in QUOTED]
+        undoes = (
+            change.slip.id == "line-missing" and draft.mends[-1].change.slip.id == "line-needless"
+        )
+        return change.cost <= LIKELY and not undoes and all(text in written for text in quoted)
 
     def _build_upon(self, draft: Draft) -> None:
         rivals = [each for each in self.drafts if len(each.mends) == len(draft.mends)]
@@ -86,7 +112,8 @@ class Mending:
         mends = (*draft.mends, Mend(study, change))
         if self._may_keep_the_rules(study, change) and self._passes(listing, trying):
             return mends
-        if len(mends) < MOST_CHANGES and (doubt := self._doubt(draft, change, trying)) is not None:
+        may_go_on = len(mends) < MOST_CHANGES and change.cost <= LIKELY
+        if may_go_on and (doubt := self._doubt(draft, change, trying)) is not None:
             better = Draft(listing, mends, self._progress(trying), draft.doubt + doubt)
             heapq.heappush(self.queue, (better.doubt + 1, next(self.order), better, None))
         return ()
@@ -96,7 +123,7 @@ class Mending:
 
     def _may_keep_the_rules(self, study: Study, change: Change) -> bool:
         """Where the values were right already, most changes do nothing. Judging them is slow."""
-        return study.trying.stage < Stage.RIGHT_VALUES or change.cost < 3
+        return study.trying.stage < Stage.RIGHT_VALUES or change.cost <= LIKELY
 
     def _progress(self, trying: Trying) -> Progress:
         is_built = trying.stage >= Stage.RAISES

@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from gptcheck.diagnosis.exceptions import learner_frames
 from gptcheck.diagnosis.study import UNKNOWN, Study, members
 from gptcheck.judging.findings import Finding, finding
 
@@ -29,6 +30,16 @@ def operands_of(study: Study) -> Operands:
         parts = list(ast.iter_child_nodes(node)) if node else []
     known = (part for part in parts if study.value(part) is not UNKNOWN)
     return {" ".join(study.text(part).split()): study.value(part) for part in known}
+
+
+def operands_in_frame(error: BaseException) -> Operands:
+    """With no source: the one variable, or part, whose type the exception names."""
+    frames = learner_frames(error)
+    at_hand = dict(frames[-1][0].f_locals) if frames else {}
+    at_hand |= {f"self.{name}": held for name, held in members(at_hand.get("self")).items()}
+    named = {n: v for n, v in at_hand.items() if re.search(rf"\b{type(v).__name__}\b", str(error))}
+    named = {n: v for n, v in named.items() if not isinstance(v, Tensor | int | float)}
+    return named if len(named) == 1 else {}
 
 
 def read(error: BaseException, operands: Operands) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Running an answer, or an edited copy, while its work is counted and its tensors are kept."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,8 +15,11 @@ from gptcheck.diagnosis.listing import EDITED_FILE
 
 # Work is counted, never timed, so that every machine stops a search at the same point.
 # A unit is about a microsecond on a laptop.
-WORK_PER_CALL, WORK_PER_LINE, NUMBERS_PER_UNIT = 16, 1, 250
+WORK_PER_CALL, WORK_PER_LINE, NUMBERS_PER_UNIT = 16, 3, 250
 Owns = Callable[[CodeType], bool]
+# An edit can make a number, a list or a tensor vast, and no count can stop a call once it has begun.
+MOST_BITS, MOST_ITEMS, MOST_NUMBERS = 256, 100_000, 50_000_000
+ALLOCATING = {"zeros", "ones", "empty", "full", "eye", "arange", "rand", "randn", "repeat", "tile"}
 
 
 class OutOfWork(BaseException):
@@ -42,9 +46,7 @@ class Step:
 class Recording:
     work: int = 0
     lines: set[int] = field(default_factory=set)  # Those of an edited copy that ran.
-    variables: dict[int, dict[str, Any]] = field(
-        default_factory=dict
-    )  # By a function's first line.
+    variables: dict[int, dict[str, Any]] = field(default_factory=dict)  # By a def's first line.
     tensors: list[Tensor] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # Only for code that `owns` picks out.
 
@@ -55,6 +57,17 @@ def tensors_in(value: Any) -> list[Tensor]:
     if isinstance(value, list | tuple):
         return [tensor for item in value for tensor in tensors_in(item)]
     return []
+
+
+def _is_vast(value: Any) -> bool:
+    if type(value) is int:
+        return value.bit_length() > MOST_BITS
+    return type(value) in (list, tuple, bytes, str) and len(value) > MOST_ITEMS
+
+
+def _numbers_asked_for(args: tuple) -> int:
+    sizes = (size for each in args for size in (each if isinstance(each, tuple | list) else [each]))
+    return math.prod(size for size in sizes if type(size) is int and size > 1)
 
 
 class _Recorder(TorchFunctionMode):
@@ -72,10 +85,12 @@ class _Recorder(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        result = func(*args, **(kwargs or {}))
         if self.finished:  # An interrupt inside torch can leave a mode on torch's stack.
-            return result
+            return func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")
+        if name in ALLOCATING and _numbers_asked_for(args) > MOST_NUMBERS:
+            raise OutOfWork
+        result = func(*args, **(kwargs or {}))
         made = tensors_in(args[0] if name == "__setitem__" else result)
         given = tensors_in([args, list((kwargs or {}).values())]) if made else []
         self.spend(WORK_PER_CALL + sum(map(Tensor.numel, given + made)) // NUMBERS_PER_UNIT)
@@ -104,6 +119,8 @@ class _Recorder(TorchFunctionMode):
         if event == "line":
             self.recording.lines.add(frame.f_lineno)
             self.spend(WORK_PER_LINE)
+            if any(map(_is_vast, frame.f_locals.values())):
+                raise OutOfWork
         elif event == "return" and self.owns:
             self.recording.variables[frame.f_code.co_firstlineno] = dict(frame.f_locals)
         return self.on_line
@@ -111,7 +128,7 @@ class _Recorder(TorchFunctionMode):
 
 @contextmanager
 def recorded(most_work: float, owns: Owns | None = None) -> Iterator[Recording]:
-    """What happens meanwhile. Past `most_work` the block ends early, and `work` shows it."""
+    """What happens meanwhile. Past `most_work`, or at a vast value, the block ends early."""
     recorder, previous = _Recorder(most_work, owns), sys.gettrace()
     sys.settrace(recorder.on_call)
     try:

@@ -1,7 +1,6 @@
 """One wrong listing, looked at closely: each expression's value, and where the fault may lie."""
 
 import ast
-import copy
 import dataclasses
 import traceback
 from collections.abc import Iterator
@@ -13,13 +12,13 @@ from torch import Tensor, nn
 
 from gptcheck.diagnosis.listing import Listing
 from gptcheck.diagnosis.recording import is_edited
+from gptcheck.diagnosis.syntax import NOTE, Notes, children, head
 from gptcheck.diagnosis.values import Trail, follow
 from gptcheck.diagnosis.vocabulary import last_name, vocabulary
 from gptcheck.diagnosis.workbench import Workbench
 from gptcheck.judging.findings import Place
 
 UNKNOWN: Any = type("Unknown", (), {})()  # The value of an expression that was never finished.
-NOTE = "__note__"
 FURTHEST = 2.4  # The innocence of a line that nothing points to.
 
 
@@ -46,58 +45,21 @@ def members(value: Any) -> dict[str, Any]:
     return {name: each for name, each in found.items() if name.isidentifier()}
 
 
-def _children(node: ast.AST) -> Iterator[ast.AST]:
-    """Without docstrings, annotations, and the insides of f-strings and patterns."""
-    skipped = [getattr(node, name, None) for name in ("annotation", "returns", "pattern")]
-    for child in [] if isinstance(node, ast.JoinedStr) else ast.iter_child_nodes(node):
-        is_text = isinstance(child, ast.Expr) and isinstance(child.value, ast.Constant)
-        if not is_text and all(child is not each for each in skipped):
-            yield child
-
-
-def _walk(node: ast.AST) -> Iterator[ast.AST]:
-    yield node
-    for child in _children(node):
-        yield from _walk(child)
-
-
 class Study:
     def __init__(self, listing: Listing, bench: Workbench) -> None:
         self.listing, self.vocabulary = listing, vocabulary(bench.exercise.name)
         self.lines = listing.text.split("\n")
         self.offsets = [0, *accumulate(len(line) + 1 for line in self.lines)]
-        self.nodes = list(_walk(ast.parse(listing.text)))
-        self.parents = {child: node for node in self.nodes for child in _children(node)}
-        self.values: dict[ast.AST, Any] = {}
-        self.trying = bench.tried(listing, self._noting_tree(), {NOTE: self._note})
+        notes = Notes(listing.text)
+        self.nodes, self.values, self.history = notes.nodes, notes.last, notes.history
+        self.statements = [node for node in self.nodes if isinstance(node, ast.stmt)]
+        self.parents = {child: node for node in self.nodes for child in children(node)}
+        self.trying = bench.tried(listing, notes.tree, {NOTE: notes.note})
         self.focus, outcome = self.trying.trial, self.trying.outcome
         self.trail = Trail([])
         if self.trying.right and not outcome.error:
             self.trail = follow(self.trying.recording.steps, outcome.returned, self.trying.right)
         self._things: dict[ast.AST | None, dict[str, Any]] = {}
-
-    def _note(self, index: int, value: Any) -> Any:
-        self.values[self.nodes[index]] = value
-        return value
-
-    def _noting_tree(self) -> ast.Module:
-        """The same code, with each expression passed through `_note`."""
-        tree = ast.parse(self.listing.text)
-        for index, node in enumerate(list(_walk(tree))):
-            is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
-            if isinstance(node, ast.expr) and is_read and not self.holds_slices(node):
-                number = ast.copy_location(ast.Constant(index), node)
-                noted = ast.copy_location(ast.Name(NOTE, ast.Load()), node)
-                call = ast.copy_location(ast.Call(noted, [number, copy.copy(node)], []), node)
-                node.__class__, node.__dict__ = ast.Call, call.__dict__  # type: ignore[assignment]
-        return tree
-
-    def holds_slices(self, node: ast.AST) -> bool:
-        """Such an expression cannot stand in brackets by itself."""
-        items = node.elts if isinstance(node, ast.Tuple) else []
-        return isinstance(node, ast.Slice | ast.Starred) or any(
-            isinstance(i, ast.Slice) for i in items
-        )
 
     def value(self, node: ast.AST | None) -> Any:
         return self.values.get(node, UNKNOWN) if node else UNKNOWN
@@ -125,6 +87,12 @@ class Study:
             return origin
         indent = len(origin.text) - len(line)
         return dataclasses.replace(origin, start=indent + start, end=indent + min(end, len(line)))
+
+    def line_of(self, statement: ast.stmt) -> Place:
+        return self.listing.origins[statement.lineno - 1]
+
+    def statement_at(self, line: int) -> ast.stmt:
+        return [s for s in self.statements if s.lineno <= line <= (s.end_lineno or 0)][-1]
 
     def around(self, node: ast.AST, kind: Any) -> Any:
         """The nearest node of a kind that is this one or holds it, or None."""
@@ -231,10 +199,8 @@ class Study:
     @cached_property
     def _innocences(self) -> dict[ast.stmt, float]:
         found: dict[ast.stmt, float] = {}
-        statements = [node for node in self.nodes if isinstance(node, ast.stmt)]
         for line, innocence in self._suspects():
-            holding = [s for s in statements if s.lineno <= line <= (s.end_lineno or 0)]
-            self._accuse(holding[-1], innocence, statements, found)
+            self._accuse(self.statement_at(line), innocence, found)
         return found
 
     def _suspects(self) -> Iterator[tuple[int, float]]:
@@ -250,23 +216,37 @@ class Study:
             own = f"self.{part.partition('.')[0]}"
             yield from ((line, 0) for line, bound in self._bindings if bound.startswith(own))
 
-    def _accuse(
-        self, statement: ast.stmt, innocence: float, among: list[ast.stmt], found: dict
-    ) -> None:
+    def _accuse(self, statement: ast.stmt, innocence: float, found: dict) -> None:
         """A statement, and less and less those that it takes its values from."""
-        if innocence >= found.get(statement, FURTHEST):
-            return
-        found[statement] = innocence
-        heads = [c for c in _children(statement) if not isinstance(c, ast.stmt)]
+        if innocence < found.get(statement, FURTHEST):
+            found[statement] = innocence
+            parent = self.parents[statement]
+            is_a_block = isinstance(parent, ast.stmt) and not hasattr(parent, "name")
+            for other in [*self.feeders(statement), *[parent] * is_a_block]:
+                self._accuse(other, innocence + 0.6, found)
+
+    def feeders(self, statement: ast.stmt) -> list[Any]:
+        """The statements that set or change what this one reads."""
         used = {
-            self.text(n) for h in heads for n in _walk(h) if isinstance(n, ast.Name | ast.Attribute)
+            self.text(n)
+            for n in head(statement)
+            if isinstance(n, ast.Name | ast.Attribute) and isinstance(n.ctx, ast.Load)
         }
         lines = {
             line
-            for line, bound in self._bindings
+            for line, bound in (*self._bindings, *self._changes)
             if bound in used and (line < statement.lineno or "." in bound)
         }
-        parent = self.parents.get(statement)
-        for other in among:
-            if other.lineno in lines or (other is parent and not hasattr(other, "name")):
-                self._accuse(other, innocence + 0.6, among, found)
+        return [each for each in map(self.statement_at, sorted(lines)) if each is not statement]
+
+    @cached_property
+    def _changes(self) -> list[tuple[int, str]]:
+        """Each line that assigns to an item of a variable, or calls a method just for its effect."""
+        items = [n for n in self.nodes if isinstance(n, ast.Subscript) and type(n.ctx) is ast.Store]
+        calls = [getattr(n.value, "func", None) for n in self.nodes if isinstance(n, ast.Expr)]
+        methods = [each for each in calls if isinstance(each, ast.Attribute)]
+        return [
+            (n.lineno, n.value.id)
+            for n in (*items, *methods)
+            if isinstance(n.value, ast.Name) and n.value.id != "self"
+        ]

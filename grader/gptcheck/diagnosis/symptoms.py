@@ -32,6 +32,8 @@ class Standing(Enum):
 class Account:
     finding: Finding
     standing: Standing
+    messages: tuple[str, ...] = ()  # Those of the known mistakes.
+    clues: tuple[str, ...] = ()  # For each of them, the code that it turns on.
 
 
 def symptom(judging: Judging, failure: Failure) -> Finding:
@@ -113,7 +115,8 @@ def _accounts(
         found = replace(
             seen, causes=tuple(messages), lines=(*several, *messages.values(), *seen.lines)
         )
-        yield Account(found, Standing.REPRODUCED if search.explains_all else Standing.TOLD)
+        standing = Standing.REPRODUCED if search.explains_all else Standing.TOLD
+        yield Account(found, standing, (*messages.values(),), tuple(v.clue for v in known))
     if error:
         called = f"The call was {show_call(exercise, trial.case)}."
         yield Account(replace(error, lines=(*error.lines, called)), Standing.SYMPTOM)

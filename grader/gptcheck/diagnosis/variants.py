@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,6 +15,7 @@ from torch import Tensor
 from gptcheck.diagnosis.knowledge import Edit, Mistake
 from gptcheck.judging.calling import Outcome, construct, run
 from gptcheck.judging.comparing import difference
+from gptcheck.judging.delegating import functions_called
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.trials import Trial
 from gptcheck.reference import define_reference, reference_source
@@ -37,6 +39,19 @@ class Variant:
     @property
     def message(self) -> str:
         return self.mistake.message.format(fit=self.fit)
+
+    @property
+    def clue(self) -> str:
+        """The lines that it edits, with the words that it takes out or puts in said again."""
+        lines, words = reference_source(self.target).split("\n"), []
+        for old, new in self.edit.replacements:
+            before, after = (set(re.findall(r"\w+|[^\w\s]+", text)) for text in (old, new))
+            words += [
+                old,
+                *sorted(before ^ after) * 2,
+                *[line for line in lines if old in line][-1:],
+            ]
+        return " ".join([*words, *re.findall("`(.*?)`", self.mistake.message)])
 
 
 @cache
@@ -96,6 +111,9 @@ class Search:
             # On extreme values, any mistake can look like any other.
             self.trials = [t for t in self.trials if not t.case.forgive_nan]
         self.trials.sort(key=lambda t: (not t.failed, t.actual.error is not None))
+        with functions_called() as called:
+            run(exercise, trials[0].subject, trials[0].case)
+        self.called = {code.co_name for code in called} - {exercise.name}
         self.outcomes: dict[tuple[tuple[Variant, ...], int], Outcome | None] = {}
         self.pairs_left = MOST_PAIRS
         self.explains_all = False
@@ -216,6 +234,9 @@ class Search:
         trial = self.trials[at]
         if not variants:
             return not trial.failed
+        # Many mistakes raise the same words, and the answer's callees have their own checks.
+        if trial.actual.error and variants[-1].target in self.called:
+            return False
         return self._same(trial.actual, self._outcome(variants, at), at)
 
     def _same(self, one: Outcome, other: Outcome | None, at: int) -> bool:

@@ -9,6 +9,8 @@ from enum import IntEnum
 from functools import partial
 from typing import Any
 
+from torch import nn
+
 from gptcheck.diagnosis.listing import Listing
 from gptcheck.diagnosis.recording import Recording, is_edited, recorded
 from gptcheck.diagnosis.values import RightValues
@@ -20,6 +22,7 @@ from gptcheck.judging.verdict import Judging
 from gptref import load_by_name
 
 WORK_PER_COPY, WORK_PER_CHARACTER, WORK_PER_MATCH, WORK_PER_WEIGHT = 300, 0.3, 25, 70
+WORK_PER_RUN, WORK_PER_LAYER = 250, 400
 MOST_WORK_IN_A_RUN = 400_000
 
 
@@ -58,12 +61,13 @@ class Workbench:
         trials = [t for t in judging.trials if not t.case.large or (t.actual and t.failed)]
         self.trials = sorted(trials, key=lambda t: t.case.large or not (t.actual and t.failed))
         self._right: dict[int, RightValues] = {}
+        self._layers: dict[int, int] = {}
         self.most_work = MOST_WORK_IN_A_RUN // (1 if ends else 10)
 
     def tried(self, listing: Listing, tree: ast.Module, extra: Mapping[str, Any]) -> Trying:
         """Run a listing's syntax tree until a trial fails, and keep every step of that one."""
         found = self.first_failure(listing, self.trials[0])
-        studied = self._on(partial(listing.build, tree, **extra), found.trial, None, is_kept=True)
+        studied = self.run(partial(listing.build, tree, **extra), found.trial, None, is_kept=True)
         if studied.stage >= Stage.WRONG_FORM:  # A copy that needs far more than this has no end.
             self.most_work = min(self.most_work, 30_000 + 8 * studied.recording.work)
         studied.trials_passed = found.trials_passed
@@ -78,14 +82,15 @@ class Workbench:
         order.sort(key=lambda trial: trial.case.large)  # An edit could make a large case huge.
         modules = {first.case.build: module}
         for count, trial in enumerate(order):
-            trying = self._on(listing.build, trial, modules.get(trial.case.build))
+            trying = self.run(listing.build, trial, modules.get(trial.case.build))
             trying.trials_passed = count
             if trying.stage < Stage.RIGHT_VALUES:
                 break
             modules[trial.case.build] = trying.module
         return trying if trying.stage < Stage.RIGHT_VALUES else replace(trying, trial=first)
 
-    def _on(self, build: Any, trial: Trial, module: Any, is_kept: bool = False) -> Trying:
+    def run(self, build: Any, trial: Trial, module: Any, is_kept: bool = False) -> Trying:
+        """One trial of what `build` makes, with the parts of `module` if there is one."""
         trying = Trying(trial)
         most = MOST_WORK_IN_A_RUN if trial.case.large else self.most_work
         with recorded(most, is_edited if is_kept else None) as trying.recording:
@@ -93,8 +98,15 @@ class Workbench:
                 self._run(build(), trying, module)
             except Exception:  # Such as a syntax error. The edit is of no use.
                 trying.stage = Stage.STOPPED
-        self.work_left -= trying.recording.work
+        self.work_left -= trying.recording.work + self._overhead(trial)
         return trying
+
+    def _overhead(self, trial: Trial) -> int:
+        """Each run gets its own copy of the models among its arguments."""
+        if id(trial) not in self._layers:
+            models = [each for each in trial.case.call.args if isinstance(each, nn.Module)]
+            self._layers[id(trial)] = sum(len(list(model.modules())) for model in models)
+        return WORK_PER_RUN + WORK_PER_LAYER * self._layers[id(trial)]
 
     def _run(self, answer: Any, trying: Trying, module: Any) -> None:
         trial, subject = trying.trial, answer
@@ -152,13 +164,11 @@ class Workbench:
 
     def verdict(self, listing: Listing) -> tuple[Judging, Failure | None]:
         """The whole check, with all its rules, on a copy that is known to end on the cases."""
-        trials = [
-            replace(t, subject=None, actual=None, difference=None) for t in self.judging.trials
-        ]  # type: ignore[arg-type]
+        trials = [Trial(t.case, t.reference, t.weights, t.expected) for t in self.judging.trials]
         with ExitStack() as undo:
             judging = replace(self.judging, answer=listing.build(), trials=trials, undo=undo)
             failure: Failure | None = Failure()
             with recorded(10 * MOST_WORK_IN_A_RUN) as recording:
                 failure = judging.failure()
-        self.work_left -= recording.work
+        self.work_left -= recording.work + 2 * sum(self._overhead(t) for t in trials if t.actual)
         return judging, failure

@@ -121,7 +121,8 @@ def sample_of(exercise: Exercise, found: Difference) -> Sample | None:
     digits = next((n for n in range(3, 9) if number(one, n) != number(other, n)), 9)
     got, expected = ([[number(x, digits) for x in row] for row in each] for each in (got, expected))
     label = exercise.results[found.key] if isinstance(found.key, int) else found.key
-    caption = f"{int(found.wrong.sum())} of {found.wrong.numel()} entries of {label or 'the result'} are wrong."
+    share = f"{int(found.wrong.sum())} of {found.wrong.numel()}"
+    caption = f"Wrong entries of {label or 'the result'}: {share}."
     if len(got) * len(got[0]) < found.wrong.numel():
         index = ", ".join(f"{w.start}:{w.stop}" if isinstance(w, slice) else str(w) for w in window)
         caption += f" These are those at [{index}]."

@@ -183,41 +183,20 @@ def _sharing_faults(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[tup
         twin = first_own.setdefault(own[name].data_ptr(), name)
         wanted_twin = first_wanted.setdefault(id(wanted[name]), name)
         if own[name] is not own[wanted_twin]:
-            yield (
-                name,
-                finding(
-                    "head-not-tied",
-                    f"`{name}` and `{wanted_twin}` are two parameters, and should be one.",
-                    "Equal numbers are not enough: training would pull them apart.",
-                ),
-            )
+            fact = f"`{name}` and `{wanted_twin}` are two parameters, and should be one."
+            reason = "Equal numbers are not enough: training would pull them apart."
+            yield name, finding("head-not-tied", fact, reason)
         elif twin != wanted_twin and _without_index(twin) == _without_index(name):
-            yield (
-                name,
-                finding(
-                    "block-repeated",
-                    f"One block is repeated: `{twin}` and `{name}` are the very same tensor.",
-                    "Each place in the stack needs a newly built block.",
-                ),
-            )
+            fact = f"One block is repeated: `{twin}` and `{name}` are the very same tensor."
+            cure = "Each place in the stack needs a newly built block."
+            yield name, finding("block-repeated", fact, cure)
         elif twin != wanted_twin:
-            yield (
-                name,
-                finding(
-                    "shared-parameter",
-                    f"`{twin}` and `{name}` are the very same tensor, so they cannot learn different "
-                    "things.",
-                    "Build each of them separately.",
-                ),
-            )
+            fact = f"`{twin}` and `{name}` are the very same tensor"
+            text = f"{fact}, so they cannot learn different things."
+            yield name, finding("shared-parameter", text, "Build each of them separately.")
         if not own[name].requires_grad:
-            yield (
-                name,
-                finding(
-                    "frozen-parameter",
-                    f"`{name}` has `requires_grad` off, so it cannot be trained.",
-                ),
-            )
+            fact = f"`{name}` has `requires_grad` off, so it cannot be trained."
+            yield name, finding("frozen-parameter", fact)
 
 
 def _without_index(name: str) -> list[str]:

@@ -22,7 +22,8 @@ from gptref import CourseError
 SEED_VARIABLE = "GPTCOURSE_GRADING_SEED"
 PICTURED = "gptcourse-failure"
 # Where the picture shows, JupyterLab hides the same words in the traceback that follows it.
-HIDING = f"<style>.jp-OutputArea-child:has(.{PICTURED}) + .jp-OutputArea-child {{ display: none }}</style>"
+OUTPUT = ".jp-OutputArea-child"
+HIDING = f"<style>{OUTPUT}:has(.{PICTURED}) + {OUTPUT} {{ display: none }}</style>"
 
 
 class CheckFailed(AssertionError):

@@ -225,6 +225,7 @@ WINDOW = "window = ids[:, -context_length:]"
 STOP = "if next_id.item() == eos_id:"
 BEFORE = "sorted_probs.cumsum(dim=-1) - sorted_probs"
 SCATTER = "keep_sorted.scatter(-1, order, keep_sorted)"
+CONTROLS = "(logits, temperature, top_k, top_p)"
 COOL = "logits = logits / temperature"
 PROBS = "return softmax(logits, dim=-1)"
 DRAW = "torch.multinomial(probs, num_samples=1)"
@@ -309,8 +310,12 @@ MISTAKES = [
     ),
     Mistake(
         "top-k-off-by-one",
-        "You keep one token too few or too many. The k-th largest is itself kept.",
+        "You keep one token too few. The k-th largest is itself kept.",
         Edit("top_k_filter", "logits < largest", "logits <= largest"),
+    ),
+    Mistake(
+        "top-k-off-by-one",
+        "You keep one token too many. The k-th largest is the last that is kept.",
         Edit("top_k_filter", "min(k,", "min(k + 1,"),
     ),
     Mistake(
@@ -410,16 +415,32 @@ MISTAKES = [
     ),
     Mistake(
         "control-ignored",
-        "One of temperature, top_k and top_p has no effect. The failing call shows which.",
+        "`temperature` has no effect on your result.",
         Edit("next_token_probs", COOL, "pass"),
+        Edit("sample_next_token", CONTROLS, "(logits, 1.0, top_k, top_p)"),
+    ),
+    Mistake(
+        "control-ignored",
+        "`top_k` has no effect on your result.",
         Edit("next_token_probs", "if top_k is not None", "if False"),
+    ),
+    Mistake(
+        "control-ignored",
+        "`top_p` has no effect on your result.",
         Edit("next_token_probs", "if top_p is not None", "if False"),
+        Edit("sample_next_token", CONTROLS, "(logits, temperature, top_k)"),
+    ),
+    Mistake(
+        "control-ignored",
+        "Given both `top_k` and `top_p`, you apply only one of them. Both apply, in that order.",
         Edit("next_token_probs", "if top_p is", "elif top_p is"),
         Edit("next_token_probs", "if top_k is", "if top_p is None and top_k is"),
-        *(
-            Edit("sample_next_token", "(logits, temperature, top_k, top_p)", f"(logits, {passed})")
-            for passed in ("", "temperature", "temperature, top_k", "1.0, top_k, top_p")
-        ),
+    ),
+    Mistake(
+        "control-ignored",
+        "Neither `top_k` nor `top_p` has any effect on your result. Pass every control on.",
+        Edit("sample_next_token", CONTROLS, "(logits)"),
+        Edit("sample_next_token", CONTROLS, "(logits, temperature)"),
     ),
     Mistake(
         "controls-order",

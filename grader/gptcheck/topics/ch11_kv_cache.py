@@ -197,6 +197,12 @@ MISTAKES = [
         Edit("cache_mask", ".tril(past)", ""),
     ),
     Mistake(
+        "cache-mask-missing",
+        "You mask only while the cache is empty. Whenever several new tokens come at once, each "
+        "must be kept from seeing the later ones.",
+        Edit(LAYER, "n_heads, mask)", "n_heads, None if old_keys.shape[1] else mask)"),
+    ),
+    Mistake(
         "cache-mask-shape",
         "The mask needs a row for each new token, and a column for every token, cached or new.",
         Edit("cache_mask", "(new, past + new,", "(new, new,", "tril(past)", "tril()"),

@@ -203,6 +203,11 @@ MISTAKES = [
         Edit(ROTATE, HALVES, NEIGHBOURS, *WOVEN),
         Edit(ROTATE, HALVES, NEIGHBOURS),
         Edit(ROTATE, *WOVEN),
+    ),
+    Mistake(
+        "rotary-layout",
+        "You pair the halves, as you should, but your angles are laid out for neighbours: each "
+        "comes twice in a row. Feature i and feature i + d/2 must turn by the same angle.",
         Edit(
             ROTATE,
             "cos, sin =",

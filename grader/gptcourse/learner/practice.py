@@ -26,9 +26,12 @@ from gptref import CourseError
 KEY = "gptcourse_practice"  # In a notebook's metadata: the digests of its bugs.
 OPENING = """# Practice {number}: find the bug
 
-Each piece of code below answers an exercise that you have passed, and has one small mistake. Start from the symptom: what kind of mistake could give just that result? Then mend the code, run its cell, and run the cell below it.
+Each piece of code below answers an exercise that you have passed, and has one small mistake.
+Start from the symptom: what kind of mistake could give just that result? Then mend the code, run
+its cell, and run the cell below it.
 
-Whatever the code calls from earlier exercises is right. Nothing here is graded, or changes your chapters.
+Whatever the code calls from earlier exercises is right. Nothing here is graded, or changes your
+chapters.
 
 If you are stuck, add `explain=True` to the call of `practise`, and it gives the diagnosis."""
 SETUP = """# Run this cell first, and again whenever you restart the kernel.

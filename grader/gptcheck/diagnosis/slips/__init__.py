@@ -13,9 +13,9 @@ FAMILIES = [each for m in (names, arguments, formulas, steps, statements) for ea
 
 
 def changes(study: Study) -> list[Change]:
-    """Every change worth trying, each with a cost that says how unlikely it is to be the cure."""
+    """Every change worth trying."""
     singles = [
-        replace(change, cost=change.cost + study.innocence(change.nodes[0]))
+        change
         for node in study.nodes
         for kind, family in FAMILIES
         if isinstance(node, kind)

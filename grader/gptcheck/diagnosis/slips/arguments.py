@@ -91,17 +91,14 @@ def brackets(study: Study, node: Any) -> Iterator[Change]:
 def wrong_brackets(study: Study, node: Any) -> Iterator[Change]:
     if isinstance(node, ast.Call):
         called, given = study.text(node.func), ", ".join(map(study.text, node.args))
-        if node is study.failing and not callable(study.value(node.func)):
-            yield rewrite(
-                study,
-                node,
-                f"{called}[{given}]" if given else called,
-                *((BRACKETS, 0) if given else (CALLED, 0)),
-                **({} if given else {"code": called}),
-            )
-        elif isinstance(study.parents[node], ast.Call) and isinstance(
-            study.value(node.func), nn.Module
-        ):
+        function = study.value(node.func)
+        if node is study.failing and not callable(function) and given:
+            yield rewrite(study, node, f"{called}[{given}]", BRACKETS, 0)
+        elif node is study.failing and not callable(function):
+            yield rewrite(study, node, called, CALLED, 0, code=called)
+        elif node is study.failing and not given and inspect.isroutine(function):
+            yield rewrite(study, node, called, CALLED, 0.3, code=called)
+        elif isinstance(study.parents[node], ast.Call) and isinstance(function, nn.Module):
             yield rewrite(study, node, called, CALLED, 1, code=called, habit="call")
     elif isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
         owner = study.text(node.value)

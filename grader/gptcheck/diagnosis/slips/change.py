@@ -7,6 +7,7 @@ from typing import Any
 
 from gptcheck.diagnosis.listing import Splice
 from gptcheck.diagnosis.study import Study
+from gptcheck.diagnosis.syntax import holds_slices
 
 LONGEST_QUOTE = 48
 
@@ -24,7 +25,7 @@ class Slip:
 @dataclass(frozen=True)
 class Change:
     slip: Slip
-    cost: float
+    cost: float  # How unlikely it is to be the cure, wherever the evidence points.
     splices: tuple[Splice, ...]
     nodes: tuple[ast.AST, ...]  # Where to point.
     words: dict[str, str] = field(default_factory=dict)
@@ -45,8 +46,7 @@ def _short(code: str) -> str:
 def rewrite(study: Study, node: Any, new: str, slip: Slip, cost: float, **words: str) -> Change:
     """Put other text in a node's place. `habit` among the words groups it with its like."""
     old = study.text(node)
-    is_wrapped = isinstance(node, ast.expr) and not isinstance(node, ast.Slice | ast.Starred)
-    if is_wrapped and not study.holds_slices(node):
+    if isinstance(node, ast.expr) and not holds_slices(node):
         new = f"({new})"
     habit = words.pop("habit", None) or (old, new)
     return Change(slip, cost, ((*study.span(node), new),), (node,), {"code": old} | words, habit)

@@ -128,8 +128,9 @@ def comparisons(study: Study, node: ast.Compare) -> Iterator[Change]:
             (each, "it is the opposite of what is needed") for each in OPPOSITES[sign].split()
         ]
         options += [(NEIGHBOURS.get(sign, sign), "think of the case in which both sides are equal")]
+        left, right = study.text(node.left), study.text(node.comparators[0])
         for other, what in options:
-            new = f"({study.text(node.left)}) {other.replace('_', ' ')} ({study.text(node.comparators[0])})"
+            new = f"({left}) {other.replace('_', ' ')} ({right})"
             yield rewrite(study, node, new, COMPARISON, 0.9, what=what)
 
 
@@ -198,9 +199,9 @@ def numbers(study: Study, node: Any) -> Iterator[Change]:
             return
         options = dict.fromkeys(study.vocabulary.numbers, 1.6) | {-value: 1.3, "-math.inf": 2.5}
         options |= {value + 1: 1.1, value - 1: 1.1, -1: 1.4} if isinstance(value, int) else {}
-        for other, cost in options.items():
-            if other != value:
-                yield rewrite(study, node, str(other), NUMBER, cost, **words)
+        for number, cost in options.items():
+            if number != value:
+                yield rewrite(study, node, str(number), NUMBER, cost, **words)
 
 
 def terms(study: Study, node: Any) -> Iterator[Change]:

@@ -37,10 +37,20 @@ NOT_OWNED = Slip(
     is_mechanical=True,
 )
 FUNCTION = Slip("wrong-function", "`{code}` is the wrong operation here. A related one is needed.")
+FOREIGN = Slip(
+    "foreign-name",
+    "`{code}` is another library's name for this. In torch it has a different one.",
+    is_mechanical=True,
+)
 KEY = Slip("wrong-key", "{code} names the wrong entry.")
 TARGET = Slip(
     "wrong-target", "The result is kept as `{code}`, which is not the name that later code reads."
 )
+FROM_ELSEWHERE = {
+    "copy": "clone", "astype": "to", "concatenate": "cat", "expand_dims": "unsqueeze",
+    "power": "pow", "array": "tensor", "reduce_mean": "mean", "reduce_sum": "sum",
+    "Dense": "Linear", "take_along_axis": "take_along_dim", "identity": "eye",
+}  # fmt: skip
 # Functions that are taken for each other, in torch or on the way from another library.
 RELATIVES = [
     family.split()
@@ -51,8 +61,9 @@ RELATIVES = [
     tanh sigmoid erf tan | append extend | eval train | split chunk | any all | sort argsort
     squeeze unsqueeze | transpose permute | no_grad enable_grad | item tolist | range arange
     ModuleList Sequential | register_forward_hook register_forward_pre_hook | matmul mm bmm dot mul
-    clone detach contiguous | Linear Embedding | bool float long int | size numel dim | zip enumerate
+    clone detach contiguous | Linear Embedding | bool float long int | size numel dim
     masked_fill masked_fill_ | Tensor tensor | Dropout Dropout1d | diag diagonal | min max sorted
+    zip enumerate
     """.replace("\n", "|").split("|")
 ]
 
@@ -91,7 +102,7 @@ def other_values(study: Study, node: Any) -> Iterator[Change]:
     is_global = isinstance(node, ast.Name) and node.id not in study.variables(node)
     slip, cost = (PART if "." in old else VARIABLE), 1.0
     if isinstance(node, ast.Constant):
-        slip, cost = FIXED, 2.6 if value in (0, 1, 2, None) and not isinstance(value, bool) else 0.6
+        slip, cost = FIXED, 1.1 if type(value) is bool else 2.6 if value in (0, 1, 2, None) else 0.6
     elif is_lost:
         slip = SPELLING
     elif is_size:
@@ -123,10 +134,13 @@ def lost_names(study: Study, node: Any) -> Iterator[Change]:
         if hasattr(namespace[library], name) and not is_a_method:
             yield rewrite(study, node, f"{library}.{name}", NOT_OWNED if owner else OWNER, 0)
     alike = get_close_matches(name, known, n=4, cutoff=0.6)
+    if name in FROM_ELSEWHERE and owner:
+        yield rewrite(study, node, owner + FROM_ELSEWHERE[name], FOREIGN, -0.5, code=name)
     used = [each for each in known if each in study.vocabulary.words or not owner]
     for rank, other in enumerate(dict.fromkeys([*alike, *used][:30])):
         slip = SPELLING if other in alike else FUNCTION if _is_called(study, node) else PART
-        yield rewrite(study, node, owner + other, slip, min(0.2 * rank, 1.5), code=name)
+        cost = min(0.2 * rank, 1.5) if other in alike else 1.2
+        yield rewrite(study, node, owner + other, slip, cost, code=name)
 
 
 def _is_called(study: Study, node: ast.AST) -> bool:

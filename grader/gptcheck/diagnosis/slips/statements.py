@@ -18,6 +18,9 @@ ORDER = Slip("line-out-of-order", "`{code}` runs too {what}.")
 INSIDE = Slip("line-inside-block", "`{code}` is inside the {what}, and belongs outside it.")
 OUTSIDE = Slip("line-outside-block", "`{code}` is outside the {what}, and belongs inside it.")
 CONDITION = Slip("needless-condition", "The test `{code}` does harm: {what}.")
+ELIF = Slip(
+    "needless-else", "An `elif` is skipped whenever the test above it holds. Both may apply."
+)
 OVERWRITES = Slip("sum-overwritten", "`{code}` is overwritten here, where it should be added to.")
 NO_RETURN = Slip("returns-none", "`{code}` is worked out, but never returned.", is_mechanical=True)
 RETURNED = Slip("wrong-result", "`{code}` is not all that the docstring asks for, or is more.")
@@ -88,10 +91,13 @@ def branches(study: Study, node: ast.If | ast.IfExp) -> Iterator[Change]:
     ]:
         if study.has_run(node):
             yield rewrite(study, node.test, new, CONDITION, 1.3, what=what)
+    if study.text(node).startswith("elif"):
+        start = study.span(node)[0]
+        yield Change(ELIF, 0.5, ((start, start + 2, ""),), (node,))
 
 
 def missing_lines(study: Study, function: ast.FunctionDef) -> Iterator[Change]:
-    """Lines of the reference that are there for their effect, and that the answer has no like of."""
+    """Lines of the reference that are there for their effect, and that the answer lacks."""
     inside = [
         n
         for n in study.nodes

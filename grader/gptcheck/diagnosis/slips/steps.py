@@ -27,7 +27,9 @@ LATE = Slip(
 )
 # What is done to a tensor, and how to say that it is needed without writing it down.
 USUAL_STEPS = {
-    "needs two of its axes exchanged": "{}.transpose(-2, -1) | {}.transpose(1, 2) | {}.transpose(0, 1)",
+    "needs two of its axes exchanged": (
+        "{}.transpose(-2, -1) | {}.transpose(1, 2) | {}.transpose(0, 1)"
+    ),
     "needs another axis, of size 1, to line up": (
         "{}[..., None] | {}[None] | {}[:, None] | {}[:, None, None]"
     ),
@@ -42,8 +44,8 @@ USUAL_STEPS = {
     "has to be wrapped, to be learned": "nn.Parameter({})",
 }
 OTHER_STEPS = {
-    "int": {"needs its square root taken": "{} ** 0.5", "has to be a tensor": "torch.tensor({})"},
-    "float": {"has to be a whole number": "int({})", "has to be a tensor": "torch.tensor({})"},
+    "int": {"needs its square root taken": "{} ** 0.5"},
+    "float": {"has to be a whole number": "int({})"},
     "sequence": {
         "is a plain list, which has to become a tensor": "torch.stack({}) | torch.tensor({})",
         "is a plain list, which torch does not look into": "nn.ModuleList({}) | nn.Sequential(*{})",
@@ -112,9 +114,8 @@ def needless(study: Study, node: Any) -> Iterator[Change]:
     if isinstance(node, ast.Call):
         owner = getattr(node.func, "value", None)
         is_a_method = owner and not isinstance(study.value(owner), ModuleType | nn.Module)
-        inners = (
-            [owner] if is_a_method else [a for a in node.args if study.sort(a) != "callable"][:1]
-        )
+        given = [each for each in node.args if study.sort(each) != "callable"]
+        inners = [owner] if owner and is_a_method else given[:1]
         step = last_name(node.func) if is_a_method else study.text(node.func)
     else:
         inners = [node.value] if study.sort(node.value) in ("tensor", "sequence") else []

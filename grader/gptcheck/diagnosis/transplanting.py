@@ -1,0 +1,187 @@
+"""Putting the reference's values into an answer, to find the first line that needs one.
+
+If one value put in makes the result right, all that comes after it is right, in whatever style.
+"""
+
+import ast
+import copy
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from torch import Tensor
+
+from gptcheck.diagnosis.listing import Listing
+from gptcheck.diagnosis.recording import tensors_in
+from gptcheck.diagnosis.study import Study, sort_of
+from gptcheck.diagnosis.syntax import NOTE, Notes, call_of, snapshot, turn_into, walk
+from gptcheck.diagnosis.variants import ingredients
+from gptcheck.diagnosis.workbench import Stage, Workbench
+from gptcheck.judging.comparing import difference
+from gptcheck.judging.trials import Trial
+from gptcheck.reference import reference_source
+from gptcheck.topics import EXERCISES
+
+RATION, WORK_PER_NODE, WORK_PER_LOOK = 250_000, 40, 4
+MOST_TRIALS = 3
+SORTS = {"tensor", "int", "float", "sequence", "range", "bytes"}
+Series = list[Any]  # What one expression came to, each time that it ran.
+
+
+@dataclass(frozen=True)
+class Transplant:
+    """The first statement for which a right value is enough."""
+
+    statement: ast.stmt
+    doubtful: list[ast.stmt]  # Those that lead to it, and make values that the reference has not.
+
+
+@cache
+def _reference(name: str) -> Listing:
+    """With its callees, which a learner may have written out again."""
+    namespace: dict[str, Any] = {}
+    for each in ingredients(name):
+        namespace |= vars(sys.modules[EXERCISES[each].reference.__module__])
+    return Listing(name, "\n".join(map(reference_source, ingredients(name))), (), namespace, ())
+
+
+def _made_by(statement: ast.AST) -> ast.expr | None:
+    """The expression whose value a statement hands on."""
+    if isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return):
+        return statement.value
+    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+        return call.args[0] if getattr(call.func, "attr", "") == "append" else None
+    return getattr(statement, "iter", None)
+
+
+def _outline(value: Any) -> Any:
+    """Equal for two values that could be the same."""
+    if isinstance(value, Tensor):
+        return value.shape, value.dtype
+    return tuple(map(_outline, value)) if isinstance(value, list | tuple) else value
+
+
+def _fingerprint(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.shape, value.float().flatten()[:200].numpy().tobytes()
+    return tuple(map(_fingerprint, value)) if isinstance(value, list | tuple) else repr(value)
+
+
+def _misfit(own: Any, right: Any) -> int | None:
+    """0 if a right value has the form of the learner's, more if it has not, and None if hopeless."""
+    if own is None:
+        return 2
+    if sort_of(own) != sort_of(right):
+        return None
+    if not isinstance(own, Tensor):
+        return int(_outline(own) != _outline(right))
+    if own.is_floating_point() != right.is_floating_point() and own.shape != right.shape:
+        return None
+    return (own.shape != right.shape) + (own.dim() != right.dim())
+
+
+class Transplanting:
+    def __init__(self, study: Study, bench: Workbench) -> None:
+        self.study, self.bench = study, bench
+        self.reference = _reference(bench.exercise.name)
+        self.notes = Notes(self.reference.text)
+        self.noting = self.reference.build(self.notes.tree, **{NOTE: self.notes.note})
+        self.pools: dict[int, dict[ast.AST, Series]] = {}
+        self.site, self.series = -1, iter(())
+        tree = ast.parse(study.listing.text)
+        for index, node in enumerate(list(walk(tree))):
+            if (made := _made_by(node)) and not isinstance(made, ast.Starred):
+                is_chosen, given = (call_of(name, made, index) for name in ("__is__", "__given__"))
+                choice = ast.IfExp(is_chosen, given, copy.copy(made))
+                turn_into(made, ast.copy_location(choice, made))
+        hooks = {"__is__": lambda index: index == self.site, "__given__": self._given}
+        self.answer = study.listing.build(tree, **hooks)
+        bench.work_left -= WORK_PER_NODE * (len(study.nodes) + len(self.notes.nodes))
+
+    def _given(self, _: int) -> Any:
+        return snapshot(next(self.series))
+
+    def _pool(self, trial: Trial) -> dict[ast.AST, Series]:
+        if id(trial) not in self.pools:
+            self.notes.history.clear()
+            self.bench.run(lambda: self.noting, trial, trial.reference)
+            history = self.notes.history.items()
+            self.pools[id(trial)] = {n: s for n, s in history if sort_of(s[0]) in SORTS}
+        return self.pools[id(trial)]
+
+    def first(self) -> Transplant | None:
+        least = self.bench.work_left - RATION
+        others = [t for t in self.bench.trials if t is not self.study.focus and not t.case.large]
+        trials = [self.study.focus, *others][:MOST_TRIALS]
+        best, most = None, 0
+        for statement, node in self._pairs():
+            passed = next(
+                (n for n, t in enumerate(trials) if not self._cures(statement, node, t)),
+                len(trials),
+            )
+            if passed > most:
+                best, most = statement, passed
+            if most == len(trials) or self.bench.work_left < least:
+                break
+        return Transplant(best, self._doubtful(best)) if best else None
+
+    def _pairs(self) -> Iterator[tuple[ast.stmt, ast.AST]]:
+        """Each statement that may be wrong, with each of the reference's values that may fit."""
+        pool = self._pool(self.study.focus)
+        distinct = {_fingerprint(series): node for node, series in reversed(pool.items())}
+        for statement in self.study.statements:
+            made = _made_by(statement)
+            function = self.study.around(statement, ast.FunctionDef)
+            is_run = function and function.name != "__init__" and self.study.has_run(statement)
+            if made and is_run and not self._is_right(statement):
+                own = next(iter(self.study.history[made]), None)
+                misfits = {node: _misfit(own, pool[node][0]) for node in distinct.values()}
+                fitting = [node for node, misfit in misfits.items() if misfit is not None]
+                yield from (
+                    (statement, n) for n in sorted(fitting, key=lambda n: misfits[n] or 0)[:12]
+                )
+
+    def _is_right(self, statement: ast.stmt) -> bool:
+        """It works out tensors that the reference has too. A number may be so by chance."""
+        made = _made_by(statement)
+        own = self.study.history[made] if made else []
+        if not own or isinstance(made, ast.Name) or isinstance(statement, ast.Return):
+            return False
+        return all(map(self._is_known, own))
+
+    def _is_known(self, value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            return bool(value) and all(map(self._is_known, value)) and self._is_in_pool(value)
+        right = self.study.trying.right
+        return isinstance(value, Tensor) and bool(
+            right and right.match(value) or self._is_in_pool(value)
+        )
+
+    def _is_in_pool(self, value: Any) -> bool:
+        outline, pool = _outline(value), self._pool(self.study.focus)
+        self.bench.work_left -= WORK_PER_LOOK * len(pool)
+        alike = (each for series in pool.values() for each in series if _outline(each) == outline)
+        return any(not difference(value, each, 1e-5) for each in alike)
+
+    def _cures(self, statement: ast.stmt, node: ast.AST, trial: Trial) -> bool:
+        series = self._pool(trial).get(node, [])
+        self.site, self.series = self.study.nodes.index(statement), iter(series)
+        module = self.study.trying.module if trial is self.study.focus else None
+        return self.bench.run(lambda: self.answer, trial, module).stage == Stage.RIGHT_VALUES
+
+    def _doubtful(self, statement: ast.stmt) -> list[ast.stmt]:
+        found = [statement]
+        for each in found:
+            for feeder in self.study.feeders(each):
+                made = _made_by(feeder)
+                values = self.study.history[made] if made else []
+                is_sound = all(self._is_sound(value) for value in values) and bool(values)
+                if feeder not in found and self.study.has_run(feeder) and not is_sound:
+                    found.append(feeder)
+        return found[1:]
+
+    def _is_sound(self, value: Any) -> bool:
+        """Sizes and settings are not followed back: each would cast doubt on a line."""
+        return not tensors_in(value) or self._is_known(value)
