@@ -17,14 +17,15 @@ from gptcheck.judging.limits import TooSlow
 from gptcheck.judging.verdict import Judging
 
 # The work that a search may do. Where the cause is known, only the line is sought.
-WHOLE_RATION, SMALL_RATION, FIRST_LOOK = 1_200_000, 350_000, 100_000
+WHOLE_RATION, SMALL_RATION, FIRST_LOOK = 1_100_000, 250_000, 60_000
 
 
 def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
     given = account(judging, failure, evaluate)
     if given.standing is Standing.FINAL:
         return given.finding
-    ration = SMALL_RATION if given.standing is Standing.REPRODUCED else WHOLE_RATION
+    is_known = given.standing is Standing.REPRODUCED
+    ration = max(SMALL_RATION, 0 if is_known else WHOLE_RATION - given.work)
     bench = Workbench(judging, ration, ends=not isinstance(failure.error, TooSlow))
     listing = listing_of(judging.answer)
     study = Study(listing, bench) if listing else None
@@ -41,7 +42,8 @@ def _from_source(given: Account, study: Study, bench: Workbench, evaluate: Evalu
     if not mends:
         transplant = _transplant(study, bench)
         mending.favour([transplant.statement, *transplant.doubtful] if transplant else [])
-        mends = mending.repair(bench.work_left)
+        is_placed = given.standing is Standing.REPRODUCED and transplant
+        mends = mending.repair(FIRST_LOOK if is_placed else bench.work_left)
     if mends:
         return with_repair(given, mends)
     in_part = given.standing is not Standing.REPRODUCED and _in_part(given, mending, evaluate)

@@ -52,21 +52,24 @@ def _ways(
         yield pointing([study.line_of(simple[0])])
     alike = [resemblances(study, clue) for clue in given.clues or [_clue_in(fault)]]
     likest = [s for scores in alike for s in list(scores)[:1] if scores[s] >= STRONG]
-    if transplant:
-        yield _by_transplant(study, transplant, likest)
-    if not fault.places and (valued := by_values(judging)).places:
-        others = [p for p in map(study.line_of, likest) if p not in valued.places]
+    first = study.trail.first
+    astray = [study.statement_at(first.line)] if first else []
+    if transplant and (told := _by_transplant(study, transplant, likest, astray)):
+        yield told
+    if astray and (valued := by_values(judging)).places:
+        sizes = [s for s in study.feeders(astray[0]) if study.sort(getattr(s, "value", s)) == "int"]
+        others = [p for p in _lines(study, [*likest, *sizes]) if p not in valued.places]
         more = pointing(others[: MOST_PLACES - 1], "Look also at:" * bool(others))
         yield replace(valued, lines=valued.lines + more.lines, places=valued.places + more.places)
-    best = [
-        s
-        for scores in alike
-        for s in list(scores)[: MOST_PLACES // len(alike) or 1]
-        if scores[s] >= 0.6 * max(scores.values())
-    ]
+    near = [s for scores in alike for s in scores if scores[s] >= 0.5 * max(scores.values())]
+    leads = [*transplant.doubtful, transplant.statement] if transplant else []
     yield pointing(
-        [*map(study.line_of, likest if fault.places else best)][:MOST_PLACES], "Look first at:"
+        _lines(study, likest if fault.places else [*likest, *near, *leads]), "Look first at:"
     )
+
+
+def _lines(study: Study, statements: list[ast.stmt]) -> list[Place]:
+    return [*dict.fromkeys(map(study.line_of, statements))][:MOST_PLACES]
 
 
 def _clue_in(fault: Finding) -> str:
@@ -74,22 +77,21 @@ def _clue_in(fault: Finding) -> str:
     return " ".join([*re.findall("`(.*?)`", told) * 2, *fault.causes])
 
 
-def _by_transplant(study: Study, transplant: Transplant, likest: list[ast.stmt]) -> Finding:
+def _by_transplant(
+    study: Study, transplant: Transplant, likest: list[ast.stmt], astray: list[ast.stmt]
+) -> Finding | None:
     statement, doubtful = transplant.statement, transplant.doubtful
-    line, first = study.line_of(statement).line, study.trail.first
-    astray = [study.statement_at(first.line)] if first and first.line < statement.lineno else []
-    if isinstance(statement, ast.Return):
-        if doubtful or astray:
-            ranked = [*astray, *likest, statement, *doubtful]
-            return pointing(
-                [*map(study.line_of, dict.fromkeys(ranked))][:MOST_PLACES],
-                "Its values part from the reference's on the way through these lines:",
-            )
+    line, earlier = (
+        study.line_of(statement).line,
+        [s for s in astray if s.lineno < statement.lineno],
+    )
+    if not isinstance(statement, ast.Return):
+        text = f"With the right value put in on line {line}, the rest gets this call right."
+    elif doubtful or earlier:  # The right result makes any answer right.
+        return None
+    else:
         text = f"Line {line} starts from values that the reference has too, and ends with one that it has not."
-        return pointing([*map(study.line_of, [statement, *likest])][:MOST_PLACES], text)
-    text = f"With the right value put in on line {line}, the rest gives the right result for this input."
-    ranked = [statement, *astray, *(each for each in likest if doubtful), *doubtful]
-    places = [*map(study.line_of, dict.fromkeys(ranked))][:MOST_PLACES]
+    places = _lines(study, [statement, *likest, *earlier, *doubtful])
     return pointing(places, text + " So look there, and at what leads to it." * (len(places) > 1))
 
 

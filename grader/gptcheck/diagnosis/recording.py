@@ -15,9 +15,9 @@ from gptcheck.diagnosis.listing import EDITED_FILE
 
 # Work is counted, never timed, so that every machine stops a search at the same point.
 # A unit is about a microsecond on a laptop.
-WORK_PER_CALL, WORK_PER_LINE, NUMBERS_PER_UNIT = 16, 3, 250
+WORK_PER_CALL, WORK_PER_LINE, NUMBERS_PER_UNIT = 20, 3, 100
 Owns = Callable[[CodeType], bool]
-# An edit can make a number, a list or a tensor vast, and no count can stop a call once it has begun.
+# An edit can make a number, a list or a tensor vast, and a call that has begun cannot be stopped.
 MOST_BITS, MOST_ITEMS, MOST_NUMBERS = 256, 100_000, 50_000_000
 ALLOCATING = {"zeros", "ones", "empty", "full", "eye", "arange", "rand", "randn", "repeat", "tile"}
 
@@ -92,11 +92,10 @@ class _Recorder(TorchFunctionMode):
             raise OutOfWork
         result = func(*args, **(kwargs or {}))
         made = tensors_in(args[0] if name == "__setitem__" else result)
-        given = tensors_in([args, list((kwargs or {}).values())]) if made else []
-        self.spend(WORK_PER_CALL + sum(map(Tensor.numel, given + made)) // NUMBERS_PER_UNIT)
+        self.spend(WORK_PER_CALL + sum(map(Tensor.numel, made)) // NUMBERS_PER_UNIT)
         self.recording.tensors += made
         if self.owns and made:
-            self._note(self.owns, name, given, made)
+            self._note(self.owns, name, tensors_in([args, [*(kwargs or {}).values()]]), made)
         return result
 
     def _note(self, owns: Owns, name: str, given: list[Tensor], made: list[Tensor]) -> None:

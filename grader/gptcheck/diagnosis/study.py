@@ -232,10 +232,12 @@ class Study:
             for n in head(statement)
             if isinstance(n, ast.Name | ast.Attribute) and isinstance(n.ctx, ast.Load)
         }
+        loop = self.around(self.parents[statement], ast.For | ast.While)
+        last = loop.end_lineno if loop else statement.lineno
         lines = {
             line
             for line, bound in (*self._bindings, *self._changes)
-            if bound in used and (line < statement.lineno or "." in bound)
+            if bound in used and (line <= last or "." in bound)
         }
         return [each for each in map(self.statement_at, sorted(lines)) if each is not statement]
 

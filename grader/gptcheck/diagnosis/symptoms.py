@@ -34,6 +34,7 @@ class Account:
     standing: Standing
     messages: tuple[str, ...] = ()  # Those of the known mistakes.
     clues: tuple[str, ...] = ()  # For each of them, the code that it turns on.
+    work: int = 0  # What the search among them has used up.
 
 
 def symptom(judging: Judging, failure: Failure) -> Finding:
@@ -86,16 +87,17 @@ def _of_results(judging: Judging, evaluate: Evaluate) -> Account:
         return Account(found, Standing.TOLD)
     for found in chain(helper_faults(exercise, trial, evaluate), stages.faulty_parts(evaluate)):
         return Account(found, Standing.FINAL)
-    given = next(_accounts(exercise, trials, trial, stages), None)
+    search = Search(exercise, trials)
+    given = next(_accounts(exercise, trials, trial, stages, search), None)
     if given and given.finding.causes:
-        return given
+        return replace(given, work=search.work)
     found = given.finding if given else evidence_of(exercise, trial)
     lines = (*found.lines, *probes.narrowed(trials, trial))
-    return Account(replace(found, lines=lines), Standing.SYMPTOM)
+    return Account(replace(found, lines=lines), Standing.SYMPTOM, work=search.work)
 
 
 def _accounts(
-    exercise: Exercise, trials: list[Trial], trial: Trial, stages: Stages
+    exercise: Exercise, trials: list[Trial], trial: Trial, stages: Stages, search: Search
 ) -> Iterator[Account]:
     raised, seen = trial.actual.error, evidence_of(exercise, trial)
     error = explain_error(exercise, raised, trial.case.large) if raised else None
@@ -108,7 +110,6 @@ def _accounts(
         exercise.trace(exercise, trial) if exercise.trace else (),
     ):
         yield Account(found, Standing.TOLD)
-    search = Search(exercise, trials)
     if known := search.mistakes():
         messages = {variant.mistake.id: variant.message for variant in known}
         several = [f"There are {len(messages)} mistakes."] * (len(messages) > 1)

@@ -14,7 +14,6 @@ from typing import Any
 from torch import Tensor
 
 from gptcheck.diagnosis.listing import Listing
-from gptcheck.diagnosis.recording import tensors_in
 from gptcheck.diagnosis.study import Study, sort_of
 from gptcheck.diagnosis.syntax import NOTE, Notes, call_of, snapshot, turn_into, walk
 from gptcheck.diagnosis.variants import ingredients
@@ -25,7 +24,7 @@ from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
 
 RATION, WORK_PER_NODE, WORK_PER_LOOK = 250_000, 40, 4
-MOST_TRIALS = 3
+MOST_TRIALS, MOST_VALUES = 3, 8
 SORTS = {"tensor", "int", "float", "sequence", "range", "bytes"}
 Series = list[Any]  # What one expression came to, each time that it ran.
 
@@ -56,10 +55,16 @@ def _made_by(statement: ast.AST) -> ast.expr | None:
     return getattr(statement, "iter", None)
 
 
+def _target(statement: ast.AST) -> str:
+    return ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else ""
+
+
 def _outline(value: Any) -> Any:
     """Equal for two values that could be the same."""
     if isinstance(value, Tensor):
         return value.shape, value.dtype
+    if isinstance(value, dict | set):
+        return None
     return tuple(map(_outline, value)) if isinstance(value, list | tuple) else value
 
 
@@ -72,7 +77,7 @@ def _fingerprint(value: Any) -> Any:
 def _misfit(own: Any, right: Any) -> int | None:
     """0 if a right value has the form of the learner's, more if it has not, and None if hopeless."""
     if own is None:
-        return 2
+        return 2 + (sort_of(right) not in ("tensor", "sequence"))
     if sort_of(own) != sort_of(right):
         return None
     if not isinstance(own, Tensor):
@@ -131,17 +136,20 @@ class Transplanting:
         """Each statement that may be wrong, with each of the reference's values that may fit."""
         pool = self._pool(self.study.focus)
         distinct = {_fingerprint(series): node for node, series in reversed(pool.items())}
+        named = {_made_by(each): _target(each) for each in self.notes.nodes}
         for statement in self.study.statements:
             made = _made_by(statement)
             function = self.study.around(statement, ast.FunctionDef)
             is_run = function and function.name != "__init__" and self.study.has_run(statement)
-            if made and is_run and not self._is_right(statement):
-                own = next(iter(self.study.history[made]), None)
-                misfits = {node: _misfit(own, pool[node][0]) for node in distinct.values()}
-                fitting = [node for node, misfit in misfits.items() if misfit is not None]
-                yield from (
-                    (statement, n) for n in sorted(fitting, key=lambda n: misfits[n] or 0)[:12]
-                )
+            if not (made and is_run) or self._is_right(statement):
+                continue
+            own = next(iter(self.study.history[made]), None)
+            ranks = {
+                node: misfit - 2 * (named.get(node) == _target(statement)) - 0.5 * (node in named)
+                for node in distinct.values()
+                if (misfit := _misfit(own, pool[node][0])) is not None
+            }
+            yield from ((statement, n) for n in sorted(ranks, key=ranks.__getitem__)[:MOST_VALUES])
 
     def _is_right(self, statement: ast.stmt) -> bool:
         """It works out tensors that the reference has too. A number may be so by chance."""
@@ -149,7 +157,7 @@ class Transplanting:
         own = self.study.history[made] if made else []
         if not own or isinstance(made, ast.Name) or isinstance(statement, ast.Return):
             return False
-        return all(map(self._is_known, own))
+        return all(self._is_known(each) or (type(each) is list and not each) for each in own)
 
     def _is_known(self, value: Any) -> bool:
         if isinstance(value, list | tuple):
@@ -162,7 +170,8 @@ class Transplanting:
     def _is_in_pool(self, value: Any) -> bool:
         outline, pool = _outline(value), self._pool(self.study.focus)
         self.bench.work_left -= WORK_PER_LOOK * len(pool)
-        alike = (each for series in pool.values() for each in series if _outline(each) == outline)
+        values = (v for n, s in pool.items() if not isinstance(n, ast.Constant) for v in s)
+        alike = (each for each in values if _outline(each) == outline)
         return any(not difference(value, each, 1e-5) for each in alike)
 
     def _cures(self, statement: ast.stmt, node: ast.AST, trial: Trial) -> bool:
@@ -183,5 +192,4 @@ class Transplanting:
         return found[1:]
 
     def _is_sound(self, value: Any) -> bool:
-        """Sizes and settings are not followed back: each would cast doubt on a line."""
-        return not tensors_in(value) or self._is_known(value)
+        return callable(value) or self._is_known(value) or self._is_in_pool(value)

@@ -63,7 +63,9 @@ class RightValues:
 
     def reached(self, tensors: Iterable[Tensor]) -> int:
         """How many of the reference's values are among these."""
-        return len({found[0] for each in tensors if (found := self.with_the_numbers_of(each))})
+        plain = (t for t in tensors if t.layout == torch.strided and t.numel() in self.sorted)
+        distinct = {(t.data_ptr(), t.numel()): t for t in plain}.values()  # Many are views.
+        return len({found[0] for each in distinct if (found := self.with_the_numbers_of(each))})
 
     def match(self, tensor: Tensor) -> Step | None:
         """One that is this tensor with its axes in another order, or joined or split."""
@@ -118,7 +120,7 @@ def follow(steps: list[Step], result: object, right: RightValues) -> Trail:
             vindicated.update(step.sources)
     astray = [s for s in steps if s in needed and s not in vindicated and not matches[s]]
     first = Trail(astray).first
-    feeding = [source for source in first.sources if matches[source]] if first else []
+    feeding = [source for source in first.sources if matches.get(source)] if first else []
     last = max(feeding, key=steps.index, default=None)
     return Trail(astray, last, _name_of(matches[last]) if last else "")
 

@@ -24,6 +24,7 @@ from gptref import load_by_name
 
 NO_MISTAKE = Mistake("", "")  # Stands for a style.
 MOST_MISTAKES = 4
+WORK_PER_VARIANT, WORK_PER_WEIGHT = 800, 120
 MOST_PAIRS = 100  # Keeps a diagnosis that finds nothing to about a second.
 
 
@@ -113,10 +114,14 @@ class Search:
         self.trials.sort(key=lambda t: (not t.failed, t.actual.error is not None))
         with functions_called() as called:
             run(exercise, trials[0].subject, trials[0].case)
-        self.called = {code.co_name for code in called} - {exercise.name}
+        callees = {code.co_name for code in called} & {*ingredients(exercise.name)} - {
+            exercise.name
+        }
+        self.called = {inner for callee in callees for inner in ingredients(callee)}
         self.outcomes: dict[tuple[tuple[Variant, ...], int], Outcome | None] = {}
         self.pairs_left = MOST_PAIRS
         self.explains_all = False
+        self.work = 0
 
     def mistakes(self) -> tuple[Variant, ...]:
         """The mistakes that the evidence supports. Empty if none is known."""
@@ -256,6 +261,7 @@ class Search:
             with torch.set_grad_enabled(self.exercise.observe is not None):
                 outcome = None if subject is None else run(self.exercise, subject, trial.case)
             self.outcomes[variants, at] = outcome
+            self.work += WORK_PER_VARIANT + WORK_PER_WEIGHT * len(trial.weights)
         return self.outcomes[variants, at]
 
 

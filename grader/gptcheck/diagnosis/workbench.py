@@ -117,7 +117,8 @@ class Workbench:
             subject = trying.module = self._built(answer, trying)
             if subject is None:
                 return
-        trying.recording.tensors.clear()
+        trying.recording.tensors.clear()  # Those of the constructor.
+        trying.recording.steps.clear()
         trying.outcome = run(self.exercise, subject, trial.case)
         if trying.outcome.error:
             trying.stage = Stage.RAISES

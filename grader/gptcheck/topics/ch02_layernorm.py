@@ -121,7 +121,7 @@ MISTAKES = [
     ),
     Mistake(
         "eps-not-passed",
-        "The eps that is given never reaches the square root: 1e-5 is used whatever it is. "
+        "Your result is the one for an eps of 1e-5, whatever eps is given. "
         "Follow it from the arguments, and pass it on at each step.",
         Edit("layer_norm", "variance + eps", "variance + 1e-5"),
     ),

@@ -12,7 +12,7 @@ import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.calling import randomised
 from gptcheck.judging.exercise import Call, Case, Exercise
-from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION, random_mask
+from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION, SCALE_BY_MODEL_WIDTH, random_mask
 from gptcheck.topics.ch07_block import SMALL
 from gptref import Cache, GPTConfig
 
@@ -201,6 +201,9 @@ MISTAKES = [
         "You mask only while the cache is empty. Whenever several new tokens come at once, each "
         "must be kept from seeing the later ones.",
         Edit(LAYER, "n_heads, mask)", "n_heads, None if old_keys.shape[1] else mask)"),
+    ),
+    SCALE_BY_MODEL_WIDTH.made_by(
+        Edit("attend_heads", "attention(q,", "attention(q / n_heads**0.5,")
     ),
     Mistake(
         "cache-mask-shape",
