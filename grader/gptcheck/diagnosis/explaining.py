@@ -5,8 +5,9 @@ from dataclasses import replace
 from gptcheck.diagnosis import operands
 from gptcheck.diagnosis.listing import listing_of
 from gptcheck.diagnosis.locating import locate
-from gptcheck.diagnosis.mending import Mending
+from gptcheck.diagnosis.mending import Draft, Mending
 from gptcheck.diagnosis.parts import Evaluate
+from gptcheck.diagnosis.recording import tensors_in
 from gptcheck.diagnosis.study import Study
 from gptcheck.diagnosis.symptoms import Account, Standing, account, sample
 from gptcheck.diagnosis.telling import with_repair
@@ -24,7 +25,7 @@ def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
     given = account(judging, failure, evaluate)
     if given.standing is Standing.FINAL:
         return given.finding
-    is_known = given.standing is Standing.REPRODUCED
+    is_known = given.standing is Standing.REPRODUCED or "uses-builtin" in given.finding.causes
     ration = max(SMALL_RATION, 0 if is_known else WHOLE_RATION - given.work)
     bench = Workbench(judging, ration, ends=not isinstance(failure.error, TooSlow))
     listing = listing_of(judging.answer)
@@ -87,26 +88,39 @@ def _with_operands(
 
 
 def _in_part(given: Account, mending: Mending, evaluate: Evaluate) -> Finding | None:
-    """One change clears the first failure, and known mistakes reproduce all that is left."""
-    drafts = [d for d in mending.drafts if len(d.mends) == 1 and d.doubt <= 1.5]
-    if not drafts or mending.start.study.trying.stage == Stage.WRONG_VALUES:
+    """One likely change clears the first failure, and what is left is another mistake."""
+    start = mending.start.study
+    drafts = [d for d in mending.drafts if len(d.mends) == 1 and _clears(start, d)]
+    if not drafts:
         return None
     draft = max(drafts, key=lambda draft: draft.progress)
     judging, failure = mending.bench.verdict(draft.listing)
-    if failure is None or draft.study.trying.stage < Stage.WRONG_FORM:
+    if failure is None:
         return None
     rest, opening = account(judging, failure, evaluate), with_repair(given, draft.mends, False)
-    first = draft.study.trail.first
+    first, change = draft.study.trail.first, draft.mends[0].change
     there = draft.listing.origins[first.line - 1] if first else None
     is_apart = there is None or all(there.line != place.line for place in opening.places)
-    is_sure = is_apart or draft.mends[0].change.slip.is_mechanical
-    if rest.standing is not Standing.REPRODUCED or not is_sure:
+    is_sure = change.slip.is_mechanical or draft.study.trying.trials_passed > 0
+    is_known = rest.standing is Standing.REPRODUCED or (is_sure and rest.standing is Standing.TOLD)
+    if not (is_sure or (is_apart and is_known)) or set(rest.finding.causes) & set(opening.causes):
         return None
-    return Finding(
-        tuple(dict.fromkeys([*opening.causes, *rest.finding.causes])),
-        (*opening.lines, f"With that mended, there is more. {' '.join(rest.messages)}"),
-        places=opening.places,
+    more = " ".join(rest.messages or rest.finding.lines[:1]) if is_known else ""
+    closing = (
+        f"With that mended, there is more. {more}" if more else "That is not the only mistake."
     )
+    causes = [*opening.causes, *(rest.finding.causes if is_known else ())]
+    return Finding(tuple(causes), (*opening.lines, closing), places=opening.places)
+
+
+def _clears(start: Study, draft: Draft) -> bool:
+    """It lets the code get to a result, or makes one right that is too rich to be so by chance."""
+    change, trying = draft.mends[0].change, draft.study.trying
+    if start.trying.stage < Stage.WRONG_VALUES:
+        return draft.doubt <= 1.5 and (trying.stage >= Stage.WRONG_FORM or trying.trials_passed > 0)
+    results = tensors_in(start.focus.expected.value)
+    is_rich = any(each.is_floating_point() and each.unique().numel() > 5 for each in results)
+    return is_rich and change.cost <= 1.3 and trying.trial is not start.focus
 
 
 def _located(

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from torch import Tensor
+
 from gptcheck.diagnosis.effects import harmful_lines
 from gptcheck.diagnosis.owning import own_code
 from gptcheck.diagnosis.recording import Step, recorded
@@ -15,11 +17,25 @@ from gptcheck.diagnosis.symptoms import Account
 from gptcheck.diagnosis.transplanting import Transplant
 from gptcheck.diagnosis.values import ASSIGNED, MOST_WORK, RightValues, follow
 from gptcheck.diagnosis.vocabulary import last_name
+from gptcheck.diagnosis.workbench import Stage
 from gptcheck.judging.calling import Outcome, run
+from gptcheck.judging.describing import shape
 from gptcheck.judging.findings import Finding, Place, finding
 from gptcheck.judging.verdict import Judging
 
 MOST_PLACES = 3
+RANDOM = {
+    "rand",
+    "randn",
+    "randint",
+    "randperm",
+    "multinomial",
+    "sample",
+    "rand_like",
+    "randn_like",
+    "Linear",
+    "Embedding",
+}
 STRONG = 2  # A resemblance of one rare word that a known mistake turns on.
 
 
@@ -46,53 +62,69 @@ def _ways(
     if study is None:
         yield by_values(judging)
         return
-    yield _by_name(study, fault, judging.exercise.banned)
+    yield pointing(_lines(study, named(study, fault, judging.exercise.banned)))
     simple = [each for each in study.statements if not hasattr(each, "body")]
-    if len(simple) == 1:
-        yield pointing([study.line_of(simple[0])])
-    alike = [resemblances(study, clue) for clue in given.clues or [_clue_in(fault)]]
-    likest = [s for scores in alike for s in list(scores)[:1] if scores[s] >= STRONG]
-    first = study.trail.first
-    astray = [study.statement_at(first.line)] if first else []
-    if transplant and (told := _by_transplant(study, transplant, likest, astray)):
-        yield told
+    yield pointing(_lines(study, simple if len(simple) == 1 else []))
+    alike, ends = likest(given, study), study.returns
+    astray = [study.statement_at(s.line) for s in (study.trail.first, *study.trail.astray) if s]
+    leads = [transplant.statement, *transplant.doubtful] if transplant else []
+    if transplant and not isinstance(transplant.statement, ast.Return):
+        earlier = [each for each in astray[:1] if each.lineno < transplant.statement.lineno]
+        later = [
+            s
+            for s in ends
+            if transplant.is_the_result and not isinstance(getattr(s, "value", s), ast.Name)
+        ]
+        places = _lines(study, [transplant.statement, *later, *earlier, *alike, *leads])
+        yield pointing(places, _told(study, transplant, len(places) > 1))
+    if fault.places:
+        texts = [
+            s for s in _feeding(study, study.failing) if study.sort(getattr(s, "value", s)) == "str"
+        ]
+        yield pointing(_lines(study, [*texts, *alike]), "Look also at:")
+        return
     if astray and (valued := by_values(judging)).places:
+        tests = [each for each in leads if isinstance(each, ast.If)]
         sizes = [s for s in study.feeders(astray[0]) if study.sort(getattr(s, "value", s)) == "int"]
-        others = [p for p in _lines(study, [*likest, *sizes]) if p not in valued.places]
-        more = pointing(others[: MOST_PLACES - 1], "Look also at:" * bool(others))
+        others = _lines(study, [astray[0], *alike, *tests, *astray[:4], *ends, *sizes])[1:]
+        more = pointing(others, "Look also at:" * bool(others))
         yield replace(valued, lines=valued.lines + more.lines, places=valued.places + more.places)
-    near = [s for scores in alike for s in scores if scores[s] >= 0.5 * max(scores.values())]
-    leads = [*transplant.doubtful, transplant.statement] if transplant else []
-    yield pointing(
-        _lines(study, likest if fault.places else [*likest, *near, *leads]), "Look first at:"
-    )
+    near = likest(given, study, strong=False)
+    last = _feeding(study, ends[0])[-1:] if ends and leads else []
+    yield pointing(_lines(study, [*alike, *leads, *last, *near, *ends]), "Look first at:")
 
 
 def _lines(study: Study, statements: list[ast.stmt]) -> list[Place]:
     return [*dict.fromkeys(map(study.line_of, statements))][:MOST_PLACES]
 
 
-def _clue_in(fault: Finding) -> str:
+def _feeding(study: Study, node: ast.AST | None) -> list[ast.stmt]:
+    return study.feeders(study.around(node, ast.stmt)) if node else []
+
+
+def likest(given: Account, study: Study, strong: bool = True) -> list[ast.stmt]:
+    """For each known mistake the line that is most like it, or else all that are nearly so."""
+    fault = given.finding
     told = " ".join([*fault.lines[:2], fault.hint]) if fault.causes and not fault.places else ""
-    return " ".join([*re.findall("`(.*?)`", told) * 2, *fault.causes])
+    clues = given.clues or [" ".join([*re.findall("`(.*?)`", told) * 2, *fault.causes])]
+    found = []
+    for scores in (resemblances(study, clue) for clue in clues):
+        best = max(scores.values(), default=0)
+        found += [s for s in scores if scores[s] >= (max(best, STRONG) if strong else best / 2)]
+    return found
 
 
-def _by_transplant(
-    study: Study, transplant: Transplant, likest: list[ast.stmt], astray: list[ast.stmt]
-) -> Finding | None:
-    statement, doubtful = transplant.statement, transplant.doubtful
-    line, earlier = (
-        study.line_of(statement).line,
-        [s for s in astray if s.lineno < statement.lineno],
+def _told(study: Study, transplant: Transplant, has_others: bool) -> str:
+    line, own, right = study.line_of(transplant.statement).line, transplant.own, transplant.right
+    text = f"With the right value put in on line {line}, the rest gets this call right."
+    is_misshapen = (
+        isinstance(own, Tensor) and isinstance(right, Tensor) and own.shape != right.shape
     )
-    if not isinstance(statement, ast.Return):
-        text = f"With the right value put in on line {line}, the rest gets this call right."
-    elif doubtful or earlier:  # The right result makes any answer right.
-        return None
-    else:
-        text = f"Line {line} starts from values that the reference has too, and ends with one that it has not."
-    places = _lines(study, [statement, *likest, *earlier, *doubtful])
-    return pointing(places, text + " So look there, and at what leads to it." * (len(places) > 1))
+    if is_misshapen and not transplant.is_the_result:
+        text += f" That has shape {shape(right)}, and yours {shape(own)}."
+    elif type(own) is type(right) is int:
+        text += f" That is {right}, and yours is {own}."
+    return text + " Look there, and at the lines with it." * has_others
 
 
 def by_values(judging: Judging) -> Finding:
@@ -110,7 +142,7 @@ def by_values(judging: Judging) -> Finding:
     text = f"The first value that matches none of the reference's is made on line {wrong.line}."
     if trail.last_right and (right := _place(trail.last_right)).line < wrong.line:
         own = ASSIGNED.match(right.text)
-        name = f"Your `{own[1]}`, from" if own else "The value from"
+        name = f"Your `{own[1]}` on" if own else "The value on"
         called = f" (its `{trail.called}`)" * bool(trail.called)
         text = f"{name} line {right.line} is one that the reference has too{called}. {text}"
     return pointing([wrong], text)
@@ -121,16 +153,22 @@ def _place(step: Step) -> Place:
     return Place(step.code.co_qualname.partition(".<")[0], step.line, text)
 
 
-def _by_name(study: Study, fault: Finding, banned: frozenset[str]) -> Finding:
-    """The line that makes the part that a fault is about, or that calls what is not allowed."""
+def named(study: Study, fault: Finding, banned: frozenset[str]) -> list[ast.stmt]:
+    """The lines that a fault names: they make its part, call what is not allowed, or return."""
+    culprits = {"uses-builtin": banned, "random-result": RANDOM}
+    names = {name for cause in fault.causes for name in culprits.get(cause, ())}
+    calls = [n for n in study.nodes if isinstance(n, ast.Call) and last_name(n.func) in names]
+    if ran := [study.around(call, ast.stmt) for call in calls if study.has_run(call)]:
+        return ran[-1:]
+    if "wrong-type" in fault.causes and study.trying.stage >= Stage.RAISES:
+        ends = [s for s in study.statements if isinstance(s, ast.Return) and study.has_run(s)][-1:]
+        return [*ends, *(each for end in ends for each in study.feeders(end)[-1:])]
     own, setting = f"self.{fault.part}.", []
     for node in study.nodes:
-        is_banned = isinstance(node, ast.Call) and last_name(node.func) in banned
-        if is_banned and "uses-builtin" in fault.causes:
-            return pointing([study.place(node)])
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             target = f"{study.text(node)}."
-            setting += [node] * (own.startswith(target) or target.startswith(own))
-    statements = [study.around(node, ast.stmt) for node in setting[-1:]]
-    builders = [f for s in statements for f in study.feeders(s) if "(" in study.text(f)]
-    return pointing([*map(study.line_of, [*statements, *builders[-1:]])])
+            setting += [study.around(node, ast.stmt)] * (
+                own.startswith(target) or target.startswith(own)
+            )
+    builders = [f for s in setting[-1:] for f in study.feeders(s) if "(" in study.text(f)]
+    return [*setting[-1:], *builders[-1:]]

@@ -18,7 +18,7 @@ from gptcheck.diagnosis.workbench import Stage, Trying, Workbench
 
 MOST_CHANGES = 3
 LIKELY = 2.15  # The most that a change may cost, if it is one of several.
-QUOTED = ("code", "whole", "other", "rest")
+QUOTED = ("code", "whole", "other")
 WORK_PER_NODE = 130
 Progress = tuple[int, ...]
 

@@ -67,6 +67,8 @@ def _not_a_tensor(name: str, value: Any, wanted: str) -> Iterator[Finding]:
     """`wanted` is the attribute that it lacked, or "" if it was refused as an operand."""
     if wanted and not hasattr(Tensor, wanted):
         return
+    if isinstance(value, nn.Sequential | nn.ModuleList) and wanted:
+        return  # It is as likely to be a list's method that was meant.
     if isinstance(value, nn.Module):
         own = [f"`{each}`" for each, held in members(value).items() if isinstance(held, Tensor)]
         holds = f", and its numbers are in {' and '.join(own)}" * bool(own)

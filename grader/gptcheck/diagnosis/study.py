@@ -15,7 +15,7 @@ from gptcheck.diagnosis.recording import is_edited
 from gptcheck.diagnosis.syntax import NOTE, Notes, children, head
 from gptcheck.diagnosis.values import Trail, follow
 from gptcheck.diagnosis.vocabulary import last_name, vocabulary
-from gptcheck.diagnosis.workbench import Workbench
+from gptcheck.diagnosis.workbench import Stage, Workbench
 from gptcheck.judging.findings import Place
 
 UNKNOWN: Any = type("Unknown", (), {})()  # The value of an expression that was never finished.
@@ -169,6 +169,12 @@ class Study:
         return [(n.lineno, self.text(n)) for n in named if isinstance(n.ctx, ast.Store)]
 
     @cached_property
+    def returns(self) -> list[ast.stmt]:
+        """The `return` that gave the result, if one did."""
+        ran = [s for s in self.statements if isinstance(s, ast.Return) and self.has_run(s)]
+        return [] if self.trying.outcome.error else [*ran[-1:]]
+
+    @cached_property
     def failing(self) -> Any:
         """The smallest node that holds the instruction which raised, or None."""
         error = self.trying.outcome.error
@@ -212,6 +218,8 @@ class Study:
         if first := self.trail.first:
             yield first.line, 0
             yield from ((step.line, 0.9) for step in self.trail.astray)
+        if self.trying.stage == Stage.WRONG_FORM:
+            yield from ((each.lineno, 0) for each in self.returns)
         if part := self.trying.part:
             own = f"self.{part.partition('.')[0]}"
             yield from ((line, 0) for line, bound in self._bindings if bound.startswith(own))

@@ -1,35 +1,65 @@
 """A repair in words: its lines and its kind of slip, and never the mended code."""
 
 import ast
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from gptcheck.diagnosis.locating import MOST_PLACES, pointing
+from gptcheck.diagnosis.locating import MOST_PLACES, likest, named, pointing
 from gptcheck.diagnosis.mending import Mend
+from gptcheck.diagnosis.slips.change import Change, Slip
 from gptcheck.diagnosis.symptoms import Account, Standing
 from gptcheck.judging.findings import Finding, Place
 
 COUNTS = ["One small change there makes", "Two small changes make", "Three small changes make"]
 PLAIN = 1.0  # A change that costs no more is the obvious one, and adds to a cause that is known.
+# These can also make up for a mistake that lies on another line.
+MAKESHIFTS = {"step-missing", "term-missing", "line-missing", "wrong-sign", "wrong-order"}
+EVIDENCE = re.compile(r"(For |The call was |The check built )?\w+\(|It raises |This shows in ")
+MISPLACED = Slip("step-misplaced", "`{code}` is applied to the wrong thing, or at the wrong point.")
 
 
 def with_repair(given: Account, mends: tuple[Mend, ...], is_whole: bool = True) -> Finding:
     """A repair, told together with what the results had shown."""
-    known, slips = given.finding, [mend.change.slip for mend in mends]
-    pointers = [pointing(list(_places(mend))[:MOST_PLACES]) for mend in mends]
-    places = tuple(place for each in pointers for place in each.places)
+    known, proof, study = given.finding, f"{COUNTS[len(mends) - 1]} the check pass.", mends[0].study
+    steps = list(_steps(mends))
+    slips = [change.slip for change, _ in steps]
+    places = tuple(place for _, pointer in steps for place in pointer.places)
     opening, evidence = _divided(given, places)
-    causes, explained = known.causes, len(known.causes) * (given.standing is not Standing.SYMPTOM)
-    if given.standing is Standing.REPRODUCED:
-        explained = len(mends)
-    if not causes or (slips[0].is_mechanical and len(causes) == 1):
-        opening, causes, explained = (), (), 0
+    causes, is_symptom = known.causes, given.standing is Standing.SYMPTOM
+    if not causes or (slips[0].is_mechanical and is_symptom):
+        opening, causes = (), ()
+    explained = (
+        0 if is_symptom else len(steps) if given.standing is Standing.REPRODUCED else len(causes)
+    )
     causes += tuple(slip.id for slip in slips[max(explained, len(causes)) :])
     lines = list(opening)
-    for at, (mend, pointer) in enumerate(zip(mends, pointers, strict=True)):
-        is_plain = mend.change.cost <= PLAIN and slips[at].id not in known.causes
-        lines += [mend.change.sentence] * (at >= explained or is_plain) + [*pointer.lines]
-    lines += [f"{COUNTS[len(mends) - 1]} the check pass."] * is_whole
+    for at, (change, pointer) in enumerate(steps):
+        is_plain = change.cost <= PLAIN and change.slip.id not in {*known.causes, *MAKESHIFTS}
+        lines += [change.sentence] * (at >= explained or is_plain) + [*pointer.lines]
+    lines += [proof] * is_whole
+    if explained and slips[0].id in MAKESHIFTS:
+        source = [*named(study, known, frozenset()), *likest(given, study, strong=False)][:1]
+        others = [p for p in map(study.line_of, source) if all(p.line != q.line for q in places)]
+        lines += pointing(others, "The mistake may start here:" * bool(others)).lines
+        places += tuple(others)
     return Finding(tuple(dict.fromkeys(causes)), (*lines, *evidence), places=places)
+
+
+def _steps(mends: tuple[Mend, ...]) -> Iterator[tuple[Change, Finding]]:
+    """Each change with its lines. A step that is taken out and put in again has only moved."""
+    left = list(mends)
+    while left:
+        mend = left.pop(0)
+        change, places = mend.change, list(_places(mend))
+        back = f"`{change.words.get('code')}`"
+        if (
+            left
+            and change.slip.id == "step-needless"
+            and back in left[0].change.words.get("what", "")
+        ):
+            change, places = replace(change, slip=MISPLACED), [*places, *_places(left.pop(0))]
+        yield change, pointing(places[:MOST_PLACES])
 
 
 def _divided(given: Account, places: tuple[Place, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -44,21 +74,16 @@ def _divided(given: Account, places: tuple[Place, ...]) -> tuple[tuple[str, ...]
 
 
 def _is_evidence(line: str) -> bool:
-    openings = ("For ", "It raises ", "This shows in ", "The call was ", "The check built ")
-    return (line.startswith(openings) or ") raises " in line) and "promises" not in line
+    return bool(EVIDENCE.match(line)) and "promises" not in line
 
 
 def _places(mend: Mend) -> Iterator[Place]:
-    """Where a variable is read in one place only, it can be mended where it is set as well."""
-    study = mend.study
-    yield from map(study.place, mend.change.nodes)
-    for node in mend.change.nodes:
-        names = [
-            n for n in study.nodes if isinstance(n, ast.Name) and n.id == getattr(node, "id", "")
-        ]
-        if (
-            len(names) == 2
-            and isinstance(names[0].ctx, ast.Store)
-            and names[0].lineno < names[1].lineno
-        ):
-            yield study.line_of(study.around(names[0], ast.stmt))
+    """Where every reading of a variable is changed, it can be mended where it is set as well."""
+    study, nodes = mend.study, mend.change.nodes
+    uses = [
+        n for n in study.nodes if isinstance(n, ast.Name) and n.id == getattr(nodes[0], "id", "")
+    ]
+    rest = [use for use in uses if use not in nodes]
+    if len(rest) == 1 and rest[0] is uses[0] and isinstance(rest[0].ctx, ast.Store):
+        yield study.line_of(study.around(rest[0], ast.stmt))
+    yield from map(study.place, nodes)

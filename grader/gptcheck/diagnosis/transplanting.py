@@ -14,8 +14,9 @@ from typing import Any
 from torch import Tensor
 
 from gptcheck.diagnosis.listing import Listing
+from gptcheck.diagnosis.recording import tensors_in
 from gptcheck.diagnosis.study import Study, sort_of
-from gptcheck.diagnosis.syntax import NOTE, Notes, call_of, snapshot, turn_into, walk
+from gptcheck.diagnosis.syntax import NOTE, Notes, call_of, head, snapshot, turn_into, walk
 from gptcheck.diagnosis.variants import ingredients
 from gptcheck.diagnosis.workbench import Stage, Workbench
 from gptcheck.judging.comparing import difference
@@ -35,6 +36,9 @@ class Transplant:
 
     statement: ast.stmt
     doubtful: list[ast.stmt]  # Those that lead to it, and make values that the reference has not.
+    own: Any  # What it first made, and what was put in.
+    right: Any
+    is_the_result: bool  # Then it shows only that later lines leave a right result as it is.
 
 
 @cache
@@ -63,9 +67,9 @@ def _outline(value: Any) -> Any:
     """Equal for two values that could be the same."""
     if isinstance(value, Tensor):
         return value.shape, value.dtype
-    if isinstance(value, dict | set):
-        return None
-    return tuple(map(_outline, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return tuple(map(_outline, value))
+    return value if isinstance(value, int | float | bytes | range) else type(value)
 
 
 def _fingerprint(value: Any) -> Any:
@@ -127,10 +131,16 @@ class Transplanting:
                 len(trials),
             )
             if passed > most:
-                best, most = statement, passed
+                best, most = (statement, node), passed
             if most == len(trials) or self.bench.work_left < least:
                 break
-        return Transplant(best, self._doubtful(best)) if best else None
+        if best is None:
+            return None
+        statement, node = best
+        own = next(iter(self.study.history[_made_by(statement) or statement]), None)
+        right = self._pool(self.study.focus)[node][0]
+        is_the_result = not difference(right, self.study.focus.expected.returned, 1e-5)
+        return Transplant(statement, self._doubtful(statement), own, right, is_the_result)
 
     def _pairs(self) -> Iterator[tuple[ast.stmt, ast.AST]]:
         """Each statement that may be wrong, with each of the reference's values that may fit."""
@@ -184,12 +194,32 @@ class Transplanting:
         found = [statement]
         for each in found:
             for feeder in self.study.feeders(each):
-                made = _made_by(feeder)
-                values = self.study.history[made] if made else []
-                is_sound = all(self._is_sound(value) for value in values) and bool(values)
-                if feeder not in found and self.study.has_run(feeder) and not is_sound:
-                    found.append(feeder)
+                if not self.study.has_run(feeder):
+                    feeder = self.study.around(feeder, ast.If)
+                elif self._is_sound(feeder, each):
+                    continue
+                found += [feeder] * (feeder is not None and feeder not in found)
         return found[1:]
 
-    def _is_sound(self, value: Any) -> bool:
-        return callable(value) or self._is_known(value) or self._is_in_pool(value)
+    def _is_sound(self, feeder: ast.stmt, reader: ast.stmt) -> bool:
+        made = _made_by(feeder)
+        values = self.study.history[made] if made else []
+        if not values:
+            return False
+        if callable(values[0]):
+            calls = [n for n in head(reader) if isinstance(n, ast.Call)]
+            return not any(
+                self._spoils(c) for c in calls if self.study.value(c.func) is self.study.value(made)
+            )
+        is_worked_out = any(isinstance(node, ast.BinOp) for node in head(feeder))
+        if sort_of(values[0]) in ("int", "float", "sequence") and not (
+            is_worked_out or tensors_in(values)
+        ):
+            return bool(values[0] != [])  # A size or a setting, just as it was read.
+        return all(self._is_known(value) or self._is_in_pool(value) for value in values)
+
+    def _spoils(self, call: ast.Call) -> bool:
+        """A layer gets values that the reference has too, and gives one that it has not."""
+        given = tensors_in([self.study.history[each][:1] for each in call.args])
+        results = self.study.history[call][:1]
+        return all(map(self._is_known, given)) and not all(map(self._is_known, results))

@@ -240,7 +240,7 @@ class Search:
         if not variants:
             return not trial.failed
         # Many mistakes raise the same words, and the answer's callees have their own checks.
-        if trial.actual.error and variants[-1].target in self.called:
+        if trial.actual.error and self.called & {variant.target for variant in variants}:
             return False
         return self._same(trial.actual, self._outcome(variants, at), at)
 

@@ -59,7 +59,10 @@ class Workbench:
     def __init__(self, judging: Judging, ration: int, ends: bool = True) -> None:
         self.judging, self.exercise, self.work_left = judging, judging.exercise, ration
         trials = [t for t in judging.trials if not t.case.large or (t.actual and t.failed)]
-        self.trials = sorted(trials, key=lambda t: t.case.large or not (t.actual and t.failed))
+        unbuilt = next((t for t in trials if t.subject is None), None)
+        self.trials = sorted(
+            trials, key=lambda t: t.case.large or not (t is unbuilt or (t.actual and t.failed))
+        )
         self._right: dict[int, RightValues] = {}
         self._layers: dict[int, int] = {}
         self.most_work = MOST_WORK_IN_A_RUN // (1 if ends else 10)

@@ -206,6 +206,15 @@ MISTAKES = [
         Edit("attend_heads", "attention(q,", "attention(q / n_heads**0.5,")
     ),
     Mistake(
+        "norm-order",
+        "This is post-norm, with the norm after the sum. In GPT-2 each norm is on the branch.",
+        Edit(
+            BLOCK,
+            *("block.norm1(x)", "x", "x = x + update", "x = block.norm1(x + update)"),
+            *("x + block.feed_forward(block.norm2(x))", "block.norm2(x + block.feed_forward(x))"),
+        ),
+    ),
+    Mistake(
         "cache-mask-shape",
         "The mask needs a row for each new token, and a column for every token, cached or new.",
         Edit("cache_mask", "(new, past + new,", "(new, new,", "tril(past)", "tril()"),

@@ -45,6 +45,7 @@ PACKED = Slip(
 KEYWORD = Slip("wrong-keyword", "`{called}` has no argument `{code}`.", is_mechanical=True)
 MISSING = Slip("argument-missing", "`{code}` is not given {what}, and needs it here.")
 EXTRA = Slip("argument-needless", "`{called}` should not be given `{code}`.")
+SURPLUS = Slip("argument-needless", "`{called}` takes only the first of these arguments.")
 ORDER = Slip("wrong-order", "`{code}` and `{other}` are in each other's places.")
 UNNAMED = Slip(
     "argument-misplaced", "`{code}` lands in another of `{called}`'s arguments than is meant."
@@ -185,6 +186,8 @@ def arguments(study: Study, call: ast.Call) -> Iterator[Change]:
     for parameter in [p for p in parameters[count:] if p not in named] if count else ():
         texts = [*given[: count - 1], f"{parameter}={given[count - 1]}", *given[count:]]
         yield with_these(texts, UNNAMED, 1.2, parameter, code=given[count - 1])
+    if call is study.failing and count > 2:
+        yield with_these(given[:1], SURPLUS, 0.8, "surplus")
     if call is study.failing and count:
         for upto in {min(2, count), count} - {1}:
             texts = [f"[{', '.join(given[:upto])}]", *given[upto:]]

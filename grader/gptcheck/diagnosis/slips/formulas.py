@@ -180,7 +180,7 @@ def numbers(study: Study, node: Any) -> Iterator[Change]:
     is_negative = isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)
     if isinstance(parent, ast.UnaryOp) or not (is_negative or isinstance(node, ast.Constant)):
         return
-    holder = study.around(parent, ast.expr) or node
+    holder = study.around(parent, ast.expr) or study.around(parent, ast.stmt)
     if isinstance(holder, ast.Slice | ast.Tuple):
         holder = study.around(study.parents[holder], ast.Subscript | ast.Call) or holder
     words = {"code": study.text(holder), "number": study.text(node)}
@@ -188,7 +188,7 @@ def numbers(study: Study, node: Any) -> Iterator[Change]:
         code = study.text(parent if isinstance(parent, ast.keyword) else holder)
         yield rewrite(study, node, str(not value), SWITCH, 1, code=code)
     elif isinstance(value, int | float):
-        owner = last_name(getattr(holder, "func", getattr(holder, "value", holder)))
+        owner = last_name(getattr(holder, "func", None) or getattr(holder, "value", holder))
         is_axis = getattr(parent, "arg", "") in ("dim", "axis", "dims", "dim1", "dim2")
         is_reduction = isinstance(parent, ast.Call) and "dim" in "".join(
             study.vocabulary.keywords.get(owner, "")

@@ -27,7 +27,9 @@ FIXED = Slip(
     "fixed-number",
     "`{code}` is fixed here, but should follow from an argument, a setting or a size.",
 )
-SPELLING = Slip("misspelt-name", "`{code}` is not what this is called.", is_mechanical=True)
+SPELLING = Slip(
+    "misspelt-name", "`{code}` is not the name that is needed here.", is_mechanical=True
+)
 OWNER = Slip(
     "owner-missing", "`{code}` lacks the name of what holds it, before a dot.", is_mechanical=True
 )
@@ -42,6 +44,7 @@ FOREIGN = Slip(
     "`{code}` is another library's name for this. In torch it has a different one.",
     is_mechanical=True,
 )
+LIBRARY = Slip("wrong-owner", "`{code}` is from the wrong library for what it is given.")
 KEY = Slip("wrong-key", "{code} names the wrong entry.")
 TARGET = Slip(
     "wrong-target", "The result is kept as `{code}`, which is not the name that later code reads."
@@ -50,6 +53,7 @@ FROM_ELSEWHERE = {
     "copy": "clone", "astype": "to", "concatenate": "cat", "expand_dims": "unsqueeze",
     "power": "pow", "array": "tensor", "reduce_mean": "mean", "reduce_sum": "sum",
     "Dense": "Linear", "take_along_axis": "take_along_dim", "identity": "eye",
+    "add": "append", "push": "append",
 }  # fmt: skip
 # Functions that are taken for each other, in torch or on the way from another library.
 RELATIVES = [
@@ -109,6 +113,9 @@ def other_values(study: Study, node: Any) -> Iterator[Change]:
         slip = SIZE
     elif is_global:
         slip, cost = GLOBAL, 0
+    shaping = last_name(getattr(study.parents[node], "func", node)) in ("view", "reshape")
+    if shaping and type(value) is int and not isinstance(node, ast.Constant):
+        yield rewrite(study, node, "-1", SIZE, 0.9)
     for name, more in _stand_ins(study, node, value):
         if name != old and name != "self":
             if name.endswith(f".{old}"):
@@ -161,7 +168,7 @@ def other_functions(study: Study, call: ast.Call) -> Iterator[Change]:
     if isinstance(owner, ModuleType):
         for library in filter(study.listing.namespace.__contains__, LIBRARIES):
             if hasattr(study.listing.namespace[library], name):
-                yield rewrite(study, node, f"{library}.{name}", NOT_OWNED, 1)
+                yield rewrite(study, node, f"{library}.{name}", LIBRARY, 1)
     is_free = owner is UNKNOWN or isinstance(owner, ModuleType)
     if is_free and old not in (*study.vocabulary.functions, "super", "range", "len"):
         for other in study.vocabulary.functions:

@@ -8,7 +8,6 @@ from typing import Any
 
 from gptcheck.diagnosis.listing import Splice
 from gptcheck.diagnosis.slips.change import Change, Slip, rewrite
-from gptcheck.diagnosis.slips.names import SPELLING
 from gptcheck.diagnosis.study import Study
 from gptcheck.diagnosis.vocabulary import last_name
 
@@ -29,6 +28,12 @@ NO_SELF = Slip("self-missing", "`{code}` lacks `self` as its first argument.", i
 STRAY_SELF = Slip(
     "self-in-function", "`{code}` is a plain function, so it has no `self`.", is_mechanical=True
 )
+METHOD = Slip(
+    "misspelt-name",
+    "Nothing runs a method named `{code}`. A module is made by `__init__`, and run by `forward`.",
+    is_mechanical=True,
+)
+STALE = Slip("value-stale", "`{code}` is set once, and is out of date when it is read again later.")
 INDENTED = Slip(
     "method-misplaced", "`{code}` is indented inside another method.", is_mechanical=True
 )
@@ -147,6 +152,11 @@ def assignments(study: Study, node: ast.Assign) -> Iterator[Change]:
     if isinstance(value, ast.Tuple) and len(value.elts) == 1:
         only = study.text(value.elts[0])
         yield rewrite(study, value, only, COMMA, -2, code=only, habit="comma")
+    if isinstance(value, ast.Name) and study.has_run(node):
+        siblings = _siblings(study, node)
+        for later in siblings[siblings.index(node) + 2 :]:
+            splice = _before(study, later, _source(study, node, later.col_offset))
+            yield Change(STALE, 1.2, (splice,), (node, later), {"code": target})
     if study.has_run(node) and target in study.things(node):
         new = f"{target} = {target} + ({study.text(value)})"
         yield rewrite(study, node, new, OVERWRITES, 1.5, code=target, habit="sum")
@@ -180,7 +190,7 @@ def signatures(study: Study, node: ast.FunctionDef) -> Iterator[Change]:
         absent = [name for name in ("__init__", "forward") if name not in defined]
         for name in absent if node.name not in ("__init__", "forward") else ():
             cost = -2 if get_close_matches(node.name, [name], cutoff=0.5) else 0
-            yield Change(SPELLING, cost, ((start, opening, f"def {name}"),), (node,), words)
+            yield Change(METHOD, cost, ((start, opening, f"def {name}"),), (node,), words)
         if first != ["self"]:
             yield Change(NO_SELF, -2, ((opening, opening + 1, "(self, "),), (node,), words)
     elif first == ["self"] and isinstance(parent, ast.FunctionDef):

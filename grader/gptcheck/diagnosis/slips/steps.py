@@ -12,7 +12,7 @@ from gptcheck.diagnosis.study import UNKNOWN, Study
 from gptcheck.diagnosis.vocabulary import last_name
 
 MISSING = Slip("step-missing", "A step is missing: `{code}` {what}.")
-NEEDLESS = Slip("step-needless", "`{code}` is a step too many: `{rest}` is right as it is.")
+NEEDLESS = Slip("step-needless", "`{code}` is a step too many.")
 WHOLE = Slip("pair-not-unpacked", "`{code}` holds several things, and only one of them is meant.")
 IN_PLACE = Slip(
     "works-in-place", "`{code}` works in place, on a tensor or list that is still needed."
@@ -124,7 +124,7 @@ def needless(study: Study, node: Any) -> Iterator[Change]:
         for inner in inners:
             is_foreign = last_name(getattr(node, "func", node)) not in study.vocabulary.words
             rest, cost = study.text(inner), 0.9 if is_foreign else 1.5
-            yield rewrite(study, node, rest, NEEDLESS, cost, code=step, rest=rest, habit=step)
+            yield rewrite(study, node, rest, NEEDLESS, cost, code=step, habit=step)
 
 
 def in_place(study: Study, node: Any) -> Iterator[Change]:
