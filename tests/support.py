@@ -40,12 +40,18 @@ def chapter(name, edition="solutions", **answers):
     return notebook
 
 
-def edited(name, *texts, before=""):
-    """The reference with some text replaced (old, new, old, new...), as a learner's own answer."""
+def edited_source(name, *texts):
+    """The reference with some text replaced (old, new, old, new...)."""
     source = reference_source(name)
     for old, new in zip(texts[::2], texts[1::2], strict=True):
         assert old in source, old
         source = source.replace(old, new)
+    return source
+
+
+def edited(name, *texts, before=""):
+    """That, as a learner's own answer: a bare object, whose source cannot be found."""
+    source = edited_source(name, *texts)
     namespace = PRELUDE | completed({}) | {"__name__": "__main__"}
     exec(f"{before}\n{source}", namespace)
     return namespace[name]

@@ -43,7 +43,11 @@ def particulars(text):
 
 def test_the_judging_and_the_diagnosis_name_no_exercise():
     package = ROOT / "grader" / "gptcheck"
-    paths = [*package.glob("judging/*.py"), *package.glob("diagnosis/*.py"), *package.glob("*.py")]
+    paths = [
+        *package.glob("judging/*.py"),
+        *package.glob("diagnosis/**/*.py"),
+        *package.glob("*.py"),
+    ]
     found = {path.name: particulars(path.read_text("utf-8")) for path in paths}
     assert len(paths) > 10 and {name: each for name, each in found.items() if each} == {}
     assert particulars('if name == "gelu":  # In chapter 03.') == ["gelu", "chapter 03"]

@@ -67,6 +67,8 @@ def _explained(judging: Judging, failure: Failure) -> Finding:
         with time_limit():
             return explain(judging, failure, evaluate)
     except TooSlow:
+        if isinstance(failure.error, TooSlow):  # Its copies are as slow as the answer.
+            return _symptom(judging, failure)
         trouble = "it ran out of time"
     except Exception as error:
         trouble = one_line(error)

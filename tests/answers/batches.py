@@ -12,6 +12,7 @@ from pathlib import Path
 from gptcheck.notebooks.assembling import defined
 
 FOLDER = Path(__file__).parent / "fresh"
+SAMPLES = FOLDER.with_name("slips.txt")  # Each note begins with the causes that must be told.
 MARKS = re.compile(r"(?m)(?:\s*#!\d(?:[ ,]+!?\d)*)+ *$")
 
 
@@ -30,6 +31,10 @@ class Entry:
     def answer(self):
         lines = [MARKS.sub("", line) for line in self.marked.split("\n")]
         return defined(self.exercise, "\n".join(lines))
+
+    @property
+    def causes(self):
+        return set(self.note.partition(":")[0].split())
 
     @property
     def faulty_lines(self):

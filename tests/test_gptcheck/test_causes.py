@@ -7,6 +7,8 @@ from importlib import import_module
 import pytest
 
 import answers
+from answers.batches import SAMPLES, entries
+from answers.edits import SLIPS
 from answers.registry import WRONG
 from gptcheck import evaluate
 from gptcheck.topics import MISTAKES
@@ -41,6 +43,7 @@ EDITS = {
     "layer-as-parameter": ("GPT", "= self.embedding.token.weight", "= self.embedding.token"),
     "layer-indexed": ("InputEmbedding", "self.token(ids)", "self.token[ids]"),
     "list-as-tensor": ("row_means", MEAN, "list(x).mean()"),
+    "layer-for-tensor": ("FeedForward", "self.project(hidden)", "hidden @ self.project.T"),
     "lookup-past-end": ("InputEmbedding", "(positions)", "(positions + 99)"),
     "loss-misreported": ("train_step", "loss.item()", "loss.item() + 0.37"),
     "mask-arithmetic": ("attention", "~mask", "1 - mask"),
@@ -134,6 +137,7 @@ def test_every_listed_id_is_seen_in_a_report_by_some_test():
     for module in pkgutil.iter_modules(answers.__path__):
         import_module(f"answers.{module.name}")
     sampled = {cause for answer in WRONG for cause in answer.causes}
+    sampled |= {*SLIPS, *(cause for entry in entries(SAMPLES) for cause in entry.causes)}
     assert {*sampled, *(mistake.id for mistake in MISTAKES), *EDITS, *ELSEWHERE} == LISTED
 
 

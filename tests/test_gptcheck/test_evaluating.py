@@ -145,15 +145,12 @@ def test_an_exception_shows_the_learners_line_and_shapes():
 
 
 def test_an_unknown_fault_is_narrowed_and_not_guessed():
-    class Odd(gptref.TransformerBlock):
-        def forward(self, x):
-            x = x + self.dropout(self.attention(self.norm1(x)))
-            return x + self.dropout(self.feed_forward(self.norm2(x * x if len(x) > 1 else x)))
-
-    report = evaluate("TransformerBlock", Odd)
-    assert report.causes == () and "no mistake that the checks know" in report.message
+    odd = edited("TransformerBlock", "self.norm2(x)", "self.norm2(x * x if len(x) > 1 else x)")
+    report = evaluate("TransformerBlock", odd)
+    assert report.causes == () and "No cause could be proved" in report.message
     assert "with a batch above 1" in report.message
-    assert "what goes into `norm2`, although `attention` gave the right" in report.message
+    source = edited_source("TransformerBlock").split("\n")
+    assert "self.norm2(x)" in source[report.places[0].line - 1]
 
 
 def test_a_fault_is_followed_into_the_learners_own_helper():

@@ -1,5 +1,6 @@
 """Choosing what to tell a learner. A cause is stated only if it was reproduced or proved."""
 
+import ast
 from dataclasses import replace
 
 from gptcheck.diagnosis import operands
@@ -11,7 +12,7 @@ from gptcheck.diagnosis.recording import tensors_in
 from gptcheck.diagnosis.study import Study
 from gptcheck.diagnosis.symptoms import Account, Standing, account, sample
 from gptcheck.diagnosis.telling import with_repair
-from gptcheck.diagnosis.transplanting import Transplant, Transplanting
+from gptcheck.diagnosis.transplanting import Leads, find_leads
 from gptcheck.diagnosis.workbench import Stage, Workbench
 from gptcheck.judging.findings import Failure, Finding
 from gptcheck.judging.limits import TooSlow
@@ -33,30 +34,26 @@ def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
     if study and _fails_alike(study, judging, failure):
         found = _from_source(_with_operands(given, judging, failure, study), study, bench, evaluate)
     else:
-        found = _located(_with_operands(given, judging, failure, None), judging, None, None)
+        found = _located(_with_operands(given, judging, failure, None), judging, None, Leads())
     return replace(found, lines=tuple(dict.fromkeys(found.lines)), sample=sample(judging))
 
 
 def _from_source(given: Account, study: Study, bench: Workbench, evaluate: Evaluate) -> Finding:
-    mending, transplant = Mending(study, bench), None
+    mending, leads = Mending(study, bench), Leads()
     mends = mending.repair(FIRST_LOOK)
     if not mends:
-        transplant = _transplant(study, bench)
-        mending.favour([transplant.statement, *transplant.doubtful] if transplant else [])
-        is_placed = given.standing is Standing.REPRODUCED and transplant
-        mends = mending.repair(FIRST_LOOK if is_placed else bench.work_left)
+        leads = find_leads(study, bench)
+        mending.favour(leads.suspects)
+        is_placed = given.standing is Standing.REPRODUCED and leads.transplant
+        mends = mending.repair(2 * FIRST_LOOK if is_placed else bench.work_left)
     if mends:
         return with_repair(given, mends)
     in_part = given.standing is not Standing.REPRODUCED and _in_part(given, mending, evaluate)
-    return in_part or _located(given, bench.judging, study, transplant)
-
-
-def _transplant(study: Study, bench: Workbench) -> Transplant | None:
-    has_result = not (bench.exercise.fills_first_argument or bench.exercise.may_change)
-    is_wrong = Stage.RAISES <= study.trying.stage < Stage.RIGHT_VALUES
-    if has_result and is_wrong and not study.focus.case.large:
-        return Transplanting(study, bench).first()
-    return None
+    helping = [
+        d.mends[0].change for d in mending.drafts[1:] if len(d.mends) == 1 and d.doubt == 1.5
+    ]
+    leads.helping = [study.around(change.nodes[0], ast.stmt) for change in helping]
+    return in_part or _located(given, bench.judging, study, leads)
 
 
 def _fails_alike(study: Study, judging: Judging, failure: Failure) -> bool:
@@ -117,16 +114,18 @@ def _clears(start: Study, draft: Draft) -> bool:
     """It lets the code get to a result, or makes one right that is too rich to be so by chance."""
     change, trying = draft.mends[0].change, draft.study.trying
     if start.trying.stage < Stage.WRONG_VALUES:
-        return draft.doubt <= 1.5 and (trying.stage >= Stage.WRONG_FORM or trying.trials_passed > 0)
+        return (
+            draft.doubt <= 1.5
+            and change.cost < 2
+            and (trying.stage >= Stage.WRONG_FORM or trying.trials_passed > 0)
+        )
     results = tensors_in(start.focus.expected.value)
     is_rich = any(each.is_floating_point() and each.unique().numel() > 5 for each in results)
     return is_rich and change.cost <= 1.3 and trying.trial is not start.focus
 
 
-def _located(
-    given: Account, judging: Judging, study: Study | None, transplant: Transplant | None
-) -> Finding:
-    found, place = given.finding, locate(given, judging, study, transplant)
+def _located(given: Account, judging: Judging, study: Study | None, leads: Leads) -> Finding:
+    found, place = given.finding, locate(given, judging, study, leads)
     if not found.causes and not found.places:
         found = replace(
             found, lines=("No cause could be proved. This is what shows.", *found.lines)

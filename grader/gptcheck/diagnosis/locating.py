@@ -14,7 +14,7 @@ from gptcheck.diagnosis.recording import Step, recorded
 from gptcheck.diagnosis.resembling import resemblances
 from gptcheck.diagnosis.study import Study
 from gptcheck.diagnosis.symptoms import Account
-from gptcheck.diagnosis.transplanting import Transplant
+from gptcheck.diagnosis.transplanting import Leads, Transplant
 from gptcheck.diagnosis.values import ASSIGNED, MOST_WORK, RightValues, follow
 from gptcheck.diagnosis.vocabulary import last_name
 from gptcheck.diagnosis.workbench import Stage
@@ -36,6 +36,7 @@ RANDOM = {
     "Linear",
     "Embedding",
 }
+SEEDING = {"manual_seed", "seed", "set_rng_state", "set_grad_enabled", "set_default_dtype"}
 STRONG = 2  # A resemblance of one rare word that a known mistake turns on.
 
 
@@ -45,85 +46,75 @@ def pointing(places: Sequence[Place], *lines: str) -> Finding:
     return replace(finding(None, *lines, *map(str, distinct)), places=distinct)
 
 
-def locate(
-    given: Account, judging: Judging, study: Study | None, transplant: Transplant | None
-) -> Finding:
-    found = next((each for each in _ways(given, judging, study, transplant) if each.places), None)
+def locate(given: Account, judging: Judging, study: Study | None, leads: Leads) -> Finding:
+    found = next((each for each in _ways(given, judging, study, leads) if each.places), None)
     return found or finding(None)
 
 
-def _ways(
-    given: Account, judging: Judging, study: Study | None, transplant: Transplant | None
-) -> Iterator[Finding]:
+def _ways(given: Account, judging: Judging, study: Study | None, leads: Leads) -> Iterator[Finding]:
     """The surest first."""
-    fault = given.finding
-    if harmful := next(harmful_lines(judging, fault), None):
+    if harmful := next(harmful_lines(judging, given.finding), None):
         yield pointing([harmful], "It happens on this line.")
     if study is None:
         yield by_values(judging)
         return
-    yield pointing(_lines(study, named(study, fault, judging.exercise.banned)))
+    yield pointing(_lines(study, named(study, given.finding, judging.exercise.banned)))
     simple = [each for each in study.statements if not hasattr(each, "body")]
     yield pointing(_lines(study, simple if len(simple) == 1 else []))
-    alike, ends = likest(given, study), study.returns
+    yield _by_evidence(given, judging, study, leads)
+
+
+def _by_evidence(given: Account, judging: Judging, study: Study, leads: Leads) -> Finding:
+    transplant, ends = leads.transplant, study.returns
+    marked = [*leads.helping[:1], *study.idle[-1:], *likest(given, study)]
     astray = [study.statement_at(s.line) for s in (study.trail.first, *study.trail.astray) if s]
-    leads = [transplant.statement, *transplant.doubtful] if transplant else []
     if transplant and not isinstance(transplant.statement, ast.Return):
         earlier = [each for each in astray[:1] if each.lineno < transplant.statement.lineno]
-        later = [
-            s
-            for s in ends
-            if transplant.is_the_result and not isinstance(getattr(s, "value", s), ast.Name)
-        ]
-        places = _lines(study, [transplant.statement, *later, *earlier, *alike, *leads])
-        yield pointing(places, _told(study, transplant, len(places) > 1))
-    if fault.places:
-        texts = [
-            s for s in _feeding(study, study.failing) if study.sort(getattr(s, "value", s)) == "str"
-        ]
-        yield pointing(_lines(study, [*texts, *alike]), "Look also at:")
-        return
+        is_bare = all(isinstance(getattr(each, "value", each), ast.Name) for each in ends)
+        later = ends * (transplant.is_the_result and not is_bare)
+        places = _lines(study, [transplant.statement, *later, *earlier, *marked, *leads.suspects])
+        return pointing(places, _told(study, transplant, given, len(places) > 1))
+    if given.finding.places:
+        others = _lines(study, [*leads.suspects[:1], *marked, *leads.suspects])
+        return pointing([p for p in others if p not in given.finding.places][:2], "Look also at:")
     if astray and (valued := by_values(judging)).places:
-        tests = [each for each in leads if isinstance(each, ast.If)]
+        tests = [each for each in leads.suspects if isinstance(each, ast.If)]
         sizes = [s for s in study.feeders(astray[0]) if study.sort(getattr(s, "value", s)) == "int"]
-        others = _lines(study, [astray[0], *alike, *tests, *astray[:4], *ends, *sizes])[1:]
+        others = _lines(study, [astray[0], *tests, *marked, *astray[:4], *ends, *sizes])[1:]
         more = pointing(others, "Look also at:" * bool(others))
-        yield replace(valued, lines=valued.lines + more.lines, places=valued.places + more.places)
+        return replace(valued, lines=valued.lines + more.lines, places=valued.places + more.places)
     near = likest(given, study, strong=False)
-    last = _feeding(study, ends[0])[-1:] if ends and leads else []
-    yield pointing(_lines(study, [*alike, *leads, *last, *near, *ends]), "Look first at:")
+    last = [feeder for each in ends for feeder in study.feeders(each)[-1:]]
+    ranked = [*marked, *leads.suspects[:3], *near, *last, *ends]
+    return pointing(_lines(study, ranked), "Look first at:")
 
 
 def _lines(study: Study, statements: list[ast.stmt]) -> list[Place]:
     return [*dict.fromkeys(map(study.line_of, statements))][:MOST_PLACES]
 
 
-def _feeding(study: Study, node: ast.AST | None) -> list[ast.stmt]:
-    return study.feeders(study.around(node, ast.stmt)) if node else []
-
-
 def likest(given: Account, study: Study, strong: bool = True) -> list[ast.stmt]:
     """For each known mistake the line that is most like it, or else all that are nearly so."""
     fault = given.finding
     told = " ".join([*fault.lines[:2], fault.hint]) if fault.causes and not fault.places else ""
-    clues = given.clues or [" ".join([*re.findall("`(.*?)`", told) * 2, *fault.causes])]
+    clues = given.clues or [" ".join([*re.findall("`(.*?)`", told) * 3, *fault.causes * 2])]
     found = []
     for scores in (resemblances(study, clue) for clue in clues):
         best = max(scores.values(), default=0)
         found += [s for s in scores if scores[s] >= (max(best, STRONG) if strong else best / 2)]
-    return found
+    return [
+        each for s in found for each in (s, *getattr(s, "body", [])[:1] * isinstance(s, ast.If))
+    ]
 
 
-def _told(study: Study, transplant: Transplant, has_others: bool) -> str:
+def _told(study: Study, transplant: Transplant, given: Account, has_others: bool) -> str:
     line, own, right = study.line_of(transplant.statement).line, transplant.own, transplant.right
     text = f"With the right value put in on line {line}, the rest gets this call right."
     is_misshapen = (
         isinstance(own, Tensor) and isinstance(right, Tensor) and own.shape != right.shape
     )
-    if is_misshapen and not transplant.is_the_result:
+    if is_misshapen and not (transplant.is_the_result or given.finding.causes):
         text += f" That has shape {shape(right)}, and yours {shape(own)}."
-    elif type(own) is type(right) is int:
-        text += f" That is {right}, and yours is {own}."
     return text + " Look there, and at the lines with it." * has_others
 
 
@@ -155,7 +146,8 @@ def _place(step: Step) -> Place:
 
 def named(study: Study, fault: Finding, banned: frozenset[str]) -> list[ast.stmt]:
     """The lines that a fault names: they make its part, call what is not allowed, or return."""
-    culprits = {"uses-builtin": banned, "random-result": RANDOM}
+    culprits = {"uses-builtin": banned, "random-result": RANDOM, "same-draws": SEEDING}
+    culprits["torch-state-changed"] = SEEDING
     names = {name for cause in fault.causes for name in culprits.get(cause, ())}
     calls = [n for n in study.nodes if isinstance(n, ast.Call) and last_name(n.func) in names]
     if ran := [study.around(call, ast.stmt) for call in calls if study.has_run(call)]:

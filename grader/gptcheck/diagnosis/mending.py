@@ -86,10 +86,15 @@ class Mending:
         """Far-fetched changes, or a change to a change, add up to a cure that explains nothing."""
         written = self.start.listing.text
         quoted = [text for name, text in change.words.items() if name in QUOTED]
-        undoes = (
-            change.slip.id == "line-missing" and draft.mends[-1].change.slip.id == "line-needless"
+        taken_out = [m for m in draft.mends if m.change.slip.id.endswith("-needless")]
+        lines = {m.study.place(m.change.nodes[0]).line for m in taken_out}
+        is_rewriting = (
+            change.slip.id.endswith("-needless")
+            and draft.study.place(change.nodes[0]).line in lines
         )
-        return change.cost <= LIKELY and not undoes and all(text in written for text in quoted)
+        is_undoing = change.slip.id == "line-missing" and bool(taken_out)
+        is_sound = not (is_rewriting or is_undoing) and all(text in written for text in quoted)
+        return is_sound and change.cost <= LIKELY
 
     def _build_upon(self, draft: Draft) -> None:
         rivals = [each for each in self.drafts if len(each.mends) == len(draft.mends)]
@@ -151,7 +156,8 @@ class Mending:
         if new[:2] > old[:2] or (new[:2] == old[:2] and new[3] > old[3]):
             return 1
         if new[:2] == old[:2] and new[3:] > old[3:]:
-            return 1 if change.slip.is_mechanical else 2
+            is_a_bypass = change.slip.id in ("wrong-variable", "line-needless")
+            return 1 if change.slip.is_mechanical else None if is_a_bypass else 2
         return None
 
     def _fewest(self, mends: tuple[Mend, ...]) -> tuple[Mend, ...]:

@@ -33,12 +33,12 @@ def operands_of(study: Study) -> Operands:
 
 
 def operands_in_frame(error: BaseException) -> Operands:
-    """With no source: the one variable, or part, whose type the exception names."""
+    """With no source: the one layer or config at hand whose type the exception names."""
     frames = learner_frames(error)
     at_hand = dict(frames[-1][0].f_locals) if frames else {}
     at_hand |= {f"self.{name}": held for name, held in members(at_hand.get("self")).items()}
     named = {n: v for n, v in at_hand.items() if re.search(rf"\b{type(v).__name__}\b", str(error))}
-    named = {n: v for n, v in named.items() if not isinstance(v, Tensor | int | float)}
+    named = {n: v for n, v in named.items() if members(v)}
     return named if len(named) == 1 else {}
 
 

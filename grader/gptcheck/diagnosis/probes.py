@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import torch
@@ -79,7 +78,7 @@ def form_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
             hint=f"Make it with `dtype={found.expected.dtype}`, or convert it with `.to`.",
         )
     else:
-        is_plain = isinstance(found.expected, list | Real) and "ensor" in kind_of(found.actual)
+        is_plain = "ensor" in kind_of(found.actual) and "ensor" not in kind_of(found.expected)
         cure = "`.item()` and `.tolist()` turn a tensor into plain numbers."
         yield finding(
             "wrong-type",

@@ -8,7 +8,22 @@ from gptcheck.diagnosis.study import Study
 from gptcheck.diagnosis.syntax import head
 
 WORD = re.compile(r"[A-Za-z][A-Za-z\d]*|\d+|[<>=!]=|[<>]|\*\*|//|[-+*/@~%]")
-IDLE = {"self", "torch", "nn", "f", "tensor", "x", "is", "the", "config", "math", "wrong", "not"}
+IDLE = {
+    "self",
+    "torch",
+    "nn",
+    "f",
+    "d",
+    "n",
+    "tensor",
+    "x",
+    "is",
+    "the",
+    "config",
+    "math",
+    "wrong",
+    "not",
+}
 
 
 def _words(text: str) -> list[str]:
@@ -25,9 +40,8 @@ def resemblances(study: Study, clue: str) -> dict[ast.stmt, float]:
             lines = study.lines[statement.lineno - 1 : max([statement.lineno, *ends])]
             own[statement] = set(_words(re.sub("#.*", "", "\n".join(lines))))
     spread = Counter(word for words in own.values() for word in words)
-    weights = {
-        w: min(n, 3) * (1 if w[0].isalpha() else 0.5) for w, n in Counter(_words(clue)).items()
-    }
+    counts = Counter(_words(clue))
+    weights = {w: min(n, 4) ** 2 / (4 if w[0].isalpha() else 8) for w, n in counts.items()}
     scores = {
         s: sum(weights.get(w, 0) / spread[w] for w in sorted(words)) for s, words in own.items()
     }

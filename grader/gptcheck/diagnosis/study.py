@@ -123,6 +123,7 @@ class Study:
                 n: v for n, v in self.variables(node).items() if not self._is_early(n, statement)
             }
             found.pop("__class__", None)
+            found |= self._earlier_values(statement)
             for name, value in list(found.items()):
                 for member, held in members(value).items():
                     found[f"{name}.{member}"] = held
@@ -130,6 +131,14 @@ class Study:
                         found |= {f"{name}.{member}.{n}": v for n, v in members(held).items()}
             self._things[statement] = found
         return self._things[statement]
+
+    def _earlier_values(self, statement: ast.stmt) -> dict[str, Any]:
+        """Variables are seen as their function ends. Those set again by then held other values."""
+        later = {bound for line, bound in self._bindings if line >= statement.lineno}
+        function = self.around(statement, ast.FunctionDef)
+        reads = (n for n in self.values if isinstance(n, ast.Name) and n.id in later)
+        before = (n for n in reads if function and function.lineno < n.lineno <= statement.lineno)
+        return {n.id: self.values[n] for n in sorted(before, key=lambda n: n.lineno)}
 
     def unused(self, node: Any) -> set[str]:
         """The things at hand that no code reads."""
@@ -167,6 +176,15 @@ class Study:
     def _bindings(self) -> list[tuple[int, str]]:
         named = (n for n in self.nodes if isinstance(n, ast.Name | ast.Attribute))
         return [(n.lineno, self.text(n)) for n in named if isinstance(n.ctx, ast.Store)]
+
+    @cached_property
+    def idle(self) -> list[ast.stmt]:
+        """Statements that work out a tensor which nothing reads."""
+        read = {feeder for each in self.statements for feeder in self.feeders(each)}
+        setting = (s for s in self.statements if isinstance(s, ast.Assign) and s not in read)
+        return [
+            s for s in setting if type(s.targets[0]) is ast.Name and self.sort(s.value) == "tensor"
+        ]
 
     @cached_property
     def returns(self) -> list[ast.stmt]:

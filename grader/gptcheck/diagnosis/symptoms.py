@@ -34,11 +34,14 @@ class Account:
     standing: Standing
     messages: tuple[str, ...] = ()  # Those of the known mistakes.
     clues: tuple[str, ...] = ()  # For each of them, the code that it turns on.
+    borrowed: frozenset[str] = frozenset()  # Right callees, inside which those mistakes lie.
     work: int = 0  # What the search among them has used up.
 
 
 def symptom(judging: Judging, failure: Failure) -> Finding:
     """What goes wrong, and neither why nor where."""
+    if isinstance(failure.error, TooSlow):
+        return _outside_the_results(judging.exercise, failure)
     if failure.finding:
         return failure.finding
     if failure.error:
@@ -117,7 +120,8 @@ def _accounts(
             seen, causes=tuple(messages), lines=(*several, *messages.values(), *seen.lines)
         )
         standing = Standing.REPRODUCED if search.explains_all else Standing.TOLD
-        yield Account(found, standing, (*messages.values(),), tuple(v.clue for v in known))
+        clues, targets = tuple(v.clue for v in known), frozenset(v.target for v in known)
+        yield Account(found, standing, (*messages.values(),), clues, targets & search.called)
     if error:
         called = f"The call was {show_call(exercise, trial.case)}."
         yield Account(replace(error, lines=(*error.lines, called)), Standing.SYMPTOM)

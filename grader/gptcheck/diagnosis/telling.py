@@ -27,8 +27,14 @@ def with_repair(given: Account, mends: tuple[Mend, ...], is_whole: bool = True) 
     places = tuple(place for _, pointer in steps for place in pointer.places)
     opening, evidence = _divided(given, places)
     causes, is_symptom = known.causes, given.standing is Standing.SYMPTOM
-    if not causes or (slips[0].is_mechanical and is_symptom):
-        opening, causes = (), ()
+    # A step too many or too few can mimic a mistake in code that the learner never touches.
+    is_mimicked = slips[0].id.startswith("step-") and any(
+        name not in study.listing.text for name in given.borrowed
+    )
+    # One change cures all, so known mistakes that reproduce only some results were a coincidence.
+    is_refuted = given.clues and given.standing is Standing.TOLD and len(mends) == 1
+    if not causes or (slips[0].is_mechanical and is_symptom) or is_mimicked or is_refuted:
+        opening, causes, is_symptom = (), (), True
     explained = (
         0 if is_symptom else len(steps) if given.standing is Standing.REPRODUCED else len(causes)
     )
@@ -38,12 +44,21 @@ def with_repair(given: Account, mends: tuple[Mend, ...], is_whole: bool = True) 
         is_plain = change.cost <= PLAIN and change.slip.id not in {*known.causes, *MAKESHIFTS}
         lines += [change.sentence] * (at >= explained or is_plain) + [*pointer.lines]
     lines += [proof] * is_whole
-    if explained and slips[0].id in MAKESHIFTS:
-        source = [*named(study, known, frozenset()), *likest(given, study, strong=False)][:1]
+    if slips[0].id in MAKESHIFTS and "input-changed" not in causes:
+        source = _source(given, mends[0])
         others = [p for p in map(study.line_of, source) if all(p.line != q.line for q in places)]
         lines += pointing(others, "The mistake may start here:" * bool(others)).lines
         places += tuple(others)
     return Finding(tuple(dict.fromkeys(causes)), (*lines, *evidence), places=places)
+
+
+def _source(given: Account, mend: Mend) -> list[ast.stmt]:
+    """Where the value comes from that a makeshift puts right."""
+    study, node = mend.study, mend.change.nodes[0]
+    is_passed_on = all(isinstance(each, ast.Name) for each in getattr(node, "elts", [node]))
+    feeders = study.feeders(study.around(node, ast.stmt))[::-1] * is_passed_on
+    alike = likest(given, study) if given.clues else []
+    return [*named(study, given.finding, frozenset()), *alike, *feeders][:1]
 
 
 def _steps(mends: tuple[Mend, ...]) -> Iterator[tuple[Change, Finding]]:

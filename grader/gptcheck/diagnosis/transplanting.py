@@ -7,7 +7,7 @@ import ast
 import copy
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -35,10 +35,29 @@ class Transplant:
     """The first statement for which a right value is enough."""
 
     statement: ast.stmt
-    doubtful: list[ast.stmt]  # Those that lead to it, and make values that the reference has not.
     own: Any  # What it first made, and what was put in.
     right: Any
     is_the_result: bool  # Then it shows only that later lines leave a right result as it is.
+
+
+@dataclass
+class Leads:
+    transplant: Transplant | None = None
+    suspects: list[ast.stmt] = field(default_factory=list)  # The likeliest first.
+    helping: list[ast.stmt] = field(default_factory=list)  # A change there puts some case right.
+
+
+def find_leads(study: Study, bench: Workbench) -> Leads:
+    """Plain numbers and lists agree too often by chance, so this is for answers with tensors."""
+    raising = [study.around(study.failing, ast.stmt)] if study.failing else []
+    has_result = not (bench.exercise.fills_first_argument or bench.exercise.may_change)
+    is_wrong = Stage.RAISES <= study.trying.stage < Stage.RIGHT_VALUES
+    if not (has_result and is_wrong and study.trying.recording.tensors) or study.focus.case.large:
+        return Leads(None, [*raising, *(f for each in raising for f in study.feeders(each)[::-1])])
+    transplanting = Transplanting(study, bench)
+    found = transplanting.first()
+    start = [found.statement] if found else raising or study.returns
+    return Leads(found, [*start, *(d for each in start for d in transplanting.doubtful(each))])
 
 
 @cache
@@ -140,7 +159,7 @@ class Transplanting:
         own = next(iter(self.study.history[_made_by(statement) or statement]), None)
         right = self._pool(self.study.focus)[node][0]
         is_the_result = not difference(right, self.study.focus.expected.returned, 1e-5)
-        return Transplant(statement, self._doubtful(statement), own, right, is_the_result)
+        return Transplant(statement, own, right, is_the_result)
 
     def _pairs(self) -> Iterator[tuple[ast.stmt, ast.AST]]:
         """Each statement that may be wrong, with each of the reference's values that may fit."""
@@ -190,7 +209,8 @@ class Transplanting:
         module = self.study.trying.module if trial is self.study.focus else None
         return self.bench.run(lambda: self.answer, trial, module).stage == Stage.RIGHT_VALUES
 
-    def _doubtful(self, statement: ast.stmt) -> list[ast.stmt]:
+    def doubtful(self, statement: ast.stmt) -> list[ast.stmt]:
+        """The statements that lead to one, and make values that the reference has not."""
         found = [statement]
         for each in found:
             for feeder in self.study.feeders(each):

@@ -48,11 +48,11 @@ class Variant:
         for old, new in self.edit.replacements:
             before, after = (set(re.findall(r"\w+|[^\w\s]+", text)) for text in (old, new))
             words += [
-                old,
-                *sorted(before ^ after) * 2,
+                *sorted(before ^ after) * 3,
                 *[line for line in lines if old in line][-1:],
+                old,
             ]
-        return " ".join([*words, *re.findall("`(.*?)`", self.mistake.message)])
+        return " ".join([*words, *re.findall("`(.*?)`", self.mistake.message) * 2])
 
 
 @cache

@@ -78,6 +78,11 @@ MISTAKES = [
     SCALE_BY_MODEL_WIDTH.made_by(Edit(MHA, "attention(q,", "attention(q / self.n_heads**0.5,")),
     MASK_INVERTED.made_by(Edit("causal_mask", "tril()", "triu(1)")),
     Mistake(
+        "batch-for-length",
+        "Your mask has a row for each text of the batch. `len(x)` is B, and T is axis 1.",
+        Edit(MHA, "causal_mask(x.shape[1])", "causal_mask(len(x))"),
+    ),
+    Mistake(
         "mask-transposed",
         "Your triangle is on the wrong side, so tokens see the future and not the past. A row is "
         "a query, and row 0 may see only key 0.",

@@ -168,6 +168,11 @@ MEASURE = "next_token_loss(model(inputs), targets)"
 
 MISTAKES = [
     Mistake(
+        "id-zero-ignored",
+        "Targets with id 0 are left out of your mean. Here 0 is a token like any other, not padding.",
+        Edit("next_token_loss", "unsqueeze(-1)).mean()", "unsqueeze(-1))[targets != 0].mean()"),
+    ),
+    Mistake(
         "targets-not-shifted",
         "Your targets are the inputs themselves, so a model would learn to copy. Each target is "
         "the token that comes one place later in the text.",

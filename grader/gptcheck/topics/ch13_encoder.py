@@ -150,6 +150,18 @@ EXTRA_SHORTCUT = Mistake(
 
 MISTAKES = [
     Mistake(
+        "shortcut-stale",
+        "The second shortcut carries the block's input, so what attention added is lost.",
+        Edit(
+            "EncoderBlock",
+            *("x = post_norm(", "y = post_norm("),
+            *(
+                "post_norm(x, self.norm2, self.feed_forward)",
+                "self.norm2(x + self.feed_forward(y))",
+            ),
+        ),
+    ),
+    Mistake(
         "mask-inverted",
         'The mask is the wrong way round. True means "may attend", so it marks the real tokens.',
         Edit("padding_mask", "!= 0", "== 0", spreads=False),

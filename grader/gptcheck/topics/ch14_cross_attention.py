@@ -125,6 +125,7 @@ MISTAKES = [
         Edit(CROSS, "self.key(memory)", "self.key(x)"),
         Edit(CROSS, "self.value(memory)", "self.value(x)"),
         Edit(CROSS, "(memory)", "(x)"),
+        Edit(CROSS, "query(x)", "query(memory)", "value(memory)", "value(x)"),
         Edit(CROSS, "(memory)", "(x)", "query(x)", "query(memory)"),
         Edit(DECODER, "(h, memory, mask)", "(memory, h, mask)"),
     ),

@@ -259,6 +259,17 @@ MISTAKES = [
         Edit(GQA, "share_heads(v,", "share_heads(rotate_pairs(v, angles),"),
     ),
     Mistake(
+        "rotary-before-split",
+        "You rotate before the split into heads, over the whole width. Each head is rotated by "
+        "itself, with the angles for `d_head`.",
+        Edit(
+            GQA,
+            BOTH,
+            "(split_heads(rotate_pairs(m := merge_heads(t), rotary_angles(length, m.shape[-1], "
+            "config.rotary_base)), t.shape[1]) for t in (q, k))",
+        ),
+    ),
+    Mistake(
         "heads-not-shared",
         "Keys and values are split into `n_kv_heads` heads, and then shared out among `n_heads`.",
         Edit(GQA, "(x), config.n_kv_heads)", "(x), config.n_heads)"),

@@ -82,7 +82,8 @@ def brackets(study: Study, node: Any) -> Iterator[Change]:
         return
     is_plain = isinstance(parent, ast.Attribute) and isinstance(value, nn.Module)
     if not is_plain:
-        yield rewrite(study, node, f"{old}()", NOT_CALLED, -0.5 + isinstance(value, nn.Module))
+        cost = -3 if isinstance(parent, ast.Expr) else -0.5 + isinstance(value, nn.Module)
+        yield rewrite(study, node, f"{old}()", NOT_CALLED, cost)
         for name, other in study.things(node).items():
             if isinstance(other, Tensor | int) and not isinstance(value, type):
                 cost = 0.5 + name.count(".") + isinstance(other, int) * isinstance(value, nn.Module)

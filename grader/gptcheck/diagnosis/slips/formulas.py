@@ -121,6 +121,14 @@ def closed_late(study: Study, call: ast.Call) -> Iterator[Change]:
             yield rewrite(study, call, new, GROUPING, 1.3)
 
 
+def choice_too_wide(study: Study, node: ast.IfExp) -> Iterator[Change]:
+    """`a + b if c else d` chooses between the whole sum and d."""
+    if isinstance(node.body, ast.BinOp):
+        left, sign, right = _pieces(study, node.body)
+        choice = f"({right}) if {study.text(node.test)} else {study.text(node.orelse)}"
+        yield rewrite(study, node, f"({left}) {sign} ({choice})", GROUPING, 0.5)
+
+
 def comparisons(study: Study, node: ast.Compare) -> Iterator[Change]:
     if len(node.ops) == 1 and _is_reached(study, node):
         sign = SIGNS[type(node.ops[0])]
@@ -231,7 +239,9 @@ def terms(study: Study, node: Any) -> Iterator[Change]:
             )
             for sign in ("+", "*", "-", "/" if sort != "int" else "//"):
                 is_likely = name in unused or (is_a_shortcut and sign == "+") or sort == "int"
-                more = (1.7 if is_likely else 3.3) + 0.5 * (sign in "-//")
+                if not is_likely:  # Some such product can mimic a cure, and explains nothing.
+                    continue
+                more = 1.7 + 0.5 * (sign in "-//")
                 what = TERMS[sign] + (f": `{name}` is never used" if name in unused else "")
                 yield rewrite(
                     study,
@@ -282,10 +292,10 @@ def slices(study: Study, node: ast.Subscript) -> Iterator[Change]:
             texts[:-1],
             [*texts, ":"],
         ):
-            if new:
+            if {*new} - {":", "..."}:
                 yield with_these(new, "which axis is indexed", 1.2)
     for at, item in enumerate(items):
-        options = {":": 2.0, f"{texts[at]}:": 1.6}
+        options = {f"{texts[at]}:": 1.6} | ({":": 2.0} if len(items) > 1 else {})
         if isinstance(item, ast.Slice):
             low, high, step = (
                 study.text(e) if e else "" for e in (item.lower, item.upper, item.step)
@@ -309,6 +319,7 @@ def slices(study: Study, node: ast.Subscript) -> Iterator[Change]:
 FAMILIES = [
     (ast.BinOp, operators),
     (ast.Call, closed_late),
+    (ast.IfExp, choice_too_wide),
     (ast.Compare, comparisons),
     (ast.BoolOp | ast.If | ast.IfExp | ast.While, conditions),
     (ast.expr, signs),
