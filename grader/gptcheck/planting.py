@@ -16,11 +16,13 @@ from gptcheck.reference import reference_source
 
 MOST_NEW_TOKENS, MOST_CHANGED_LINES, LONGEST_LINE = 10, 2, 100
 FOR_THE_SAME_CAUSE, FOR_THE_SAME_EXERCISE = 25, 4  # How much likelier than any other bug.
+DOCSTRING = re.compile(r'(?s)""".*?"""')
 TOKEN = re.compile(r"[\w.]+|\S")
 # An edit need only reproduce a mistake's results. Nobody would type these ways of doing so.
 CONTRIVED = re.compile(
     r"\bFIT\b|\bpass\b|;|\b(?:if|and|or) (?:True|False)\b|[|&] (?:True|False)|\b[012] \* [a-z]"
     r"|\* [01]\b(?![.e])|\d\.\d{4}|\b(\w+) = \1$|lambda|:=|_like\(|\[:0\]"
+    r"|in \(\)|\b(\w+, \w+) = \2$|\[:k\].*\[:k\]|, 1\)\):|\w: \w+\.\w+\(|'\)\(| if \w+ is (?!not)"
     r"|range\([01]\)|[^\w\])] \(\w+\)",
     re.MULTILINE,
 )
@@ -39,7 +41,7 @@ class Bug:
 
 
 def _code(source: str) -> str:
-    return re.sub(r'(?s)""".*?"""|#[^\n]*', "", source)
+    return re.sub("#.*", "", DOCSTRING.sub("", source))
 
 
 def _reads_naturally(right: str, wrong: str) -> bool:
@@ -53,6 +55,7 @@ def _reads_naturally(right: str, wrong: str) -> bool:
 
     return (
         added <= MOST_NEW_TOKENS
+        and DOCSTRING.findall(wrong) == DOCSTRING.findall(right)
         and changed.total() <= MOST_CHANGED_LINES
         and max(map(len, wrong.split("\n"))) <= LONGEST_LINE
         and len(CONTRIVED.findall(new)) <= len(CONTRIVED.findall(old))
@@ -64,7 +67,7 @@ def candidates(exercise: str) -> Iterator[Bug]:
     """The catalogue's small mistakes in one exercise. Their cure is to undo the edit."""
     right = reference_source(exercise)
     for variant in variants_of(exercise):
-        if variant.target == exercise and variant.edit.spreads:
+        if variant.target == exercise:
             wrong = variant.edit.apply(right)
             if wrong and _reads_naturally(right, wrong):
                 yield Bug(exercise, variant.mistake.id, wrong)

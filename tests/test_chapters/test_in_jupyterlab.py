@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from gptcheck.reference import reference_source
 from lab import browsing, started
-from support import CHAPTERS, chapter, hurried, save
+from support import CHAPTERS, chapter, hurried, invoke, save
 
 pytestmark = pytest.mark.heavy
 
@@ -133,3 +133,43 @@ def test_start_resumes_at_the_first_unfinished_chapter_and_validate_agrees(tmp_p
         lab.page.keyboard.insert_text("It would see the future.")
         expect(written).to_have_count(0)
         assert "Success! Your notebook passes all the tests." in validate(lab)
+
+
+@pytest.mark.parametrize("theme", ["Light", pytest.param("Dark", marks=pytest.mark.slow)])
+def test_a_failure_is_pictured_and_a_practice_bug_is_worked(theme, tmp_path, chromium, weights):
+    def shoot(part, name):
+        if shots := os.environ.get("SCREENSHOTS"):
+            part.screenshot(path=Path(shots) / f"{name}-{theme}.png")
+
+    work = tmp_path / "work"
+    wrong = "def gelu(x):\n    inner = math.sqrt(2 / math.pi) * x + 0.044715 * x**3\n"
+    wrong += "    return 0.5 * x * (1 + torch.tanh(inner))"
+    for name in CHAPTERS[:3]:
+        save(chapter(name), work / f"{name}.ipynb")
+    save(chapter(CHAPTERS[3], gelu=wrong), work / f"{CHAPTERS[3]}.ipynb")
+    invoke("practice", work, "--bugs", "2", "--seed", "3")
+    with started(tmp_path, theme=theme) as address, browsing(chromium, address) as lab:
+        for text in ("earlier_answers(", "def relu(", "def gelu(", "class FeedForward("):
+            lab.run(text)
+        told = lab.run('check("gelu"')
+        expect(told.locator("mark")).to_have_text("math.sqrt(2 / math.pi) * x + 0.044715 * x**3")
+        expect(told.locator(".jp-OutputArea-child:visible")).to_have_count(1)
+        assert "`" not in told.inner_text() and "expected" in told.inner_text()
+        shoot(told, "failure")
+        ending = lab.run("--ends 03")
+        expect(ending).to_contain_text("with your gelu")
+        shoot(ending, "consequences")
+
+        lab.page.goto(f"{lab.page.url.partition('/lab')[0]}/lab/workspaces/p/tree/practice-1.ipynb")
+        expect(lab.notebook.locator("h1")).to_contain_text("Practice 1")
+        lab.wait_until_idle()
+        lab.run_all()
+        expect(lab.notebook.locator(".jp-OutputArea", has_text="not pass yet")).to_have_count(2)
+        call = lab.cell('practise("').first.locator(".cm-content").inner_text().strip()
+        expect(
+            lab.run(call, call.replace(")", ", explain=True)")).locator("mark").first
+        ).to_be_visible()
+        shoot(lab.page, "practice")
+        name = re.search('"(.*)"', call)[1]
+        lab.run(f" {name}_1(", reference_source(name).replace(f" {name}(", f" {name}_1("))
+        expect(lab.run('practise("')).to_contain_text("You found it")

@@ -16,6 +16,7 @@ import gptref
 from gptcheck import CheckFailed, check, evaluate
 from gptcheck.judging import limits
 from gptcheck.topics import EXERCISES
+from support import edited, edited_source
 
 
 @pytest.mark.parametrize("name", EXERCISES)

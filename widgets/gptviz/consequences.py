@@ -24,6 +24,7 @@ from gptviz.style import Picture
 MOST_ROWS = 3
 PATIENCE = 8  # Times a check's time limit.
 CANNOT_RUN = {"not-written", "name-rebound", "never-ends", "uses-reference", "checker-failed"}
+OPENING = "Not all of your answers pass yet. This is what they do to a real model."
 SMALL_CHANGE = 0.01  # Of a loss.
 
 
@@ -60,7 +61,7 @@ def consequences(chapter: str, answers: Mapping[str, Any]) -> Picture | None:
             suspect = Suspect(name, exercise.mistakes_of or name, answers[name])
             groups.setdefault(showcase, []).append(suspect)
     pictures = [_compared(showcase, suspects[:MOST_ROWS]) for showcase, suspects in groups.items()]
-    return sum(pictures[1:], pictures[0]) if pictures else None
+    return sum(pictures, paragraph(OPENING)) if pictures else None
 
 
 def _is_wrong_and_may_run(name: str, answer: Any) -> bool:
@@ -88,11 +89,8 @@ def _compared(showcase: Showcase, suspects: list[Suspect]) -> Picture:
             f"The mistake in your {' and your '.join(quiet)} hardly shows here. So text that looks "
             "right proves little, which is why a check tries inputs that bring mistakes out."
         )
-    opening = paragraph(
-        f"Not all of your answers pass yet. This is what they do to {showcase.model}."
-    )
     grid = table([showcase.model, showcase.text, *showcase.losses], rows)
-    return sum(map(paragraph, [showcase.note, *notes]), opening + grid)
+    return sum(map(paragraph, [showcase.note, *notes]), grid)
 
 
 def _tried(run: Callable[[showcases.Parts], Shown], suspect: Suspect) -> Shown | str:

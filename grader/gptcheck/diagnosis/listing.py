@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from torch import Tensor
@@ -19,6 +19,8 @@ from gptcheck.judging.findings import Place
 EDITED_FILE = "<an edited copy>"
 MOST_LINES, MOST_EXPONENT = 300, 1024
 OPEN_POWER = re.compile(r"\*\*\s*[^\s\d]")
+BUILTINS = {"input", "breakpoint", "open", "exit", "quit", "exec", "__import__"}
+OUTSIDE = {*BUILTINS, "os", "posix", "nt", "shutil", "pathlib", "subprocess", "pdb", "time", "save"}
 Splice = tuple[int, int, str]  # The characters from one offset to another, and what replaces them.
 
 
@@ -77,7 +79,7 @@ def _bounded(tree: ast.Module) -> ast.Module:
 
 
 def listing_of(answer: Any) -> Listing | None:
-    """None for an answer whose source cannot be found, such as one that `exec` made."""
+    """None if its source cannot be found, as for one that `exec` made, or is unsafe to edit."""
     lines: list[tuple[str, Place]] = []
     namespace: dict[str, Any] = {}
     used: set[str] = set()
@@ -95,7 +97,28 @@ def listing_of(answer: Any) -> Listing | None:
         return None
     mutable = [n for n in used if isinstance(namespace.get(n), Tensor | list | dict | set)]
     texts, origins = zip(*lines, strict=True)
-    return Listing(name, "\n".join(texts), origins, namespace, tuple(mutable))
+    listing = Listing(name, "\n".join(texts), origins, namespace, tuple(mutable))
+    return None if _reaches_outside(listing) else listing
+
+
+def _reaches_outside(listing: Listing) -> bool:
+    """An edit could wake a line that waits for input, removes a file or ends the kernel."""
+    for node in ast.walk(ast.parse(listing.text)):
+        if isinstance(node, ast.Name):
+            value = listing.namespace.get(node.id)
+            home = (
+                value.__name__
+                if isinstance(value, ModuleType)
+                else getattr(value, "__module__", "")
+            )
+            homes = [node.id if value is None and node.id in BUILTINS else str(home)]
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            homes = [getattr(node, "module", None) or alias.name for alias in node.names]
+        else:
+            homes = [node.attr] * (node.attr == "save") if isinstance(node, ast.Attribute) else []
+        if any(home.partition(".")[0] in OUTSIDE for home in homes):
+            return True
+    return False
 
 
 @lru_cache(maxsize=16)

@@ -246,7 +246,7 @@ class Study:
         """A statement, and less and less those that it takes its values from."""
         if innocence < found.get(statement, FURTHEST):
             found[statement] = innocence
-            parent = self.parents[statement]
+            parent: Any = self.parents[statement]
             is_a_block = isinstance(parent, ast.stmt) and not hasattr(parent, "name")
             for other in [*self.feeders(statement), *[parent] * is_a_block]:
                 self._accuse(other, innocence + 0.6, found)
@@ -269,12 +269,12 @@ class Study:
 
     @cached_property
     def _changes(self) -> list[tuple[int, str]]:
-        """Each line that assigns to an item of a variable, or calls a method just for its effect."""
+        """Each line that assigns to an item of a variable, or calls a method for its effect."""
         items = [n for n in self.nodes if isinstance(n, ast.Subscript) and type(n.ctx) is ast.Store]
         calls = [getattr(n.value, "func", None) for n in self.nodes if isinstance(n, ast.Expr)]
-        methods = [each for each in calls if isinstance(each, ast.Attribute)]
+        holders: list[Any] = [*items, *(each for each in calls if isinstance(each, ast.Attribute))]
         return [
             (n.lineno, n.value.id)
-            for n in (*items, *methods)
+            for n in holders
             if isinstance(n.value, ast.Name) and n.value.id != "self"
         ]

@@ -98,7 +98,7 @@ def _fingerprint(value: Any) -> Any:
 
 
 def _misfit(own: Any, right: Any) -> int | None:
-    """0 if a right value has the form of the learner's, more if it has not, and None if hopeless."""
+    """0 if a right value has the form of the learner's, more if not, and None if hopeless."""
     if own is None:
         return 2 + (sort_of(right) not in ("tensor", "sequence"))
     if sort_of(own) != sort_of(right):
@@ -165,7 +165,7 @@ class Transplanting:
         """Each statement that may be wrong, with each of the reference's values that may fit."""
         pool = self._pool(self.study.focus)
         distinct = {_fingerprint(series): node for node, series in reversed(pool.items())}
-        named = {_made_by(each): _target(each) for each in self.notes.nodes}
+        named: dict[Any, str] = {_made_by(each): _target(each) for each in self.notes.nodes}
         for statement in self.study.statements:
             made = _made_by(statement)
             function = self.study.around(statement, ast.FunctionDef)

@@ -174,5 +174,6 @@ class Workbench:
             failure: Failure | None = Failure()
             with recorded(10 * MOST_WORK_IN_A_RUN) as recording:
                 failure = judging.failure()
-        self.work_left -= recording.work + 2 * sum(self._overhead(t) for t in trials if t.actual)
+        ran = [trial for trial in trials if trial.actual]
+        self.work_left -= recording.work + 2 * sum(map(self._overhead, ran))
         return judging, failure

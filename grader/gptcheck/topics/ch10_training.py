@@ -169,7 +169,7 @@ MEASURE = "next_token_loss(model(inputs), targets)"
 MISTAKES = [
     Mistake(
         "id-zero-ignored",
-        "Targets with id 0 are left out of your mean. Here 0 is a token like any other, not padding.",
+        "Targets with id 0 are left out of your mean. Here 0 is a token, and not padding.",
         Edit("next_token_loss", "unsqueeze(-1)).mean()", "unsqueeze(-1))[targets != 0].mean()"),
     ),
     Mistake(

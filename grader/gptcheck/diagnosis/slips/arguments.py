@@ -83,10 +83,12 @@ def brackets(study: Study, node: Any) -> Iterator[Change]:
     is_plain = isinstance(parent, ast.Attribute) and isinstance(value, nn.Module)
     if not is_plain:
         cost = -3 if isinstance(parent, ast.Expr) else -0.5 + isinstance(value, nn.Module)
+        cost += isinstance(parent, ast.Subscript)  # There, the brackets are of the wrong kind.
         yield rewrite(study, node, f"{old}()", NOT_CALLED, cost)
         for name, other in study.things(node).items():
             if isinstance(other, Tensor | int) and not isinstance(value, type):
                 cost = 0.5 + name.count(".") + isinstance(other, int) * isinstance(value, nn.Module)
+                cost -= 1.5 * (type(value).__name__ in str(study.trying.outcome.error or ""))
                 yield rewrite(study, node, f"{old}({name})", NOT_CALLED, cost, habit=name)
 
 

@@ -123,7 +123,7 @@ def other_values(study: Study, node: Any) -> Iterator[Change]:
             elif is_lost and name.rpartition(".")[2] == last_name(node):
                 yield rewrite(study, node, name, NOT_OWNED, 0)
             else:
-                is_alike = is_lost and get_close_matches(old, [name], cutoff=0.75)
+                is_alike = is_lost and bool(get_close_matches(old, [name], cutoff=0.75))
                 is_alike = is_alike or (is_size and old == f"len({name.partition('.shape')[0]})")
                 yield rewrite(study, node, name, slip, cost + more - bool(is_alike))
 

@@ -1,0 +1,193 @@
+"""The ways of finding a cause that need no catalogue, and what a message may say."""
+
+import re
+
+import pytest
+import torch
+
+from answers.batches import SAMPLES, entries
+from answers.edits import SLIPS
+from gptcheck import evaluate
+from gptcheck.diagnosis import explaining, mending
+from gptcheck.diagnosis.symptoms import Account, Standing
+from gptcheck.judging.findings import finding
+from gptcheck.notebooks.assembling import defined
+from support import edited, edited_source
+
+# What these answers were once told, or could easily be.
+FALSE = [
+    "too small for",
+    "masked_fill",
+    "`return` missing",
+    "You pair neighbours",
+    "never reaches",
+    "gets the right input",
+    ".detach()",
+    "Check its spelling",
+    "wrong kind of",
+    "checker failed",
+]
+FRESH = entries()
+
+
+def sampled(words):
+    (entry,) = [each for each in entries(SAMPLES) if words in each.note]
+    return entry
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("entry", entries(SAMPLES), ids=lambda entry: entry.note)
+def test_a_slip_is_told_its_cause_and_its_line(entry):
+    report = evaluate(entry.exercise, entry.answer)
+    assert set(report.causes) == entry.causes, report.message
+    assert entry.is_pointed_to(report), report.message
+    assert [words for words in FALSE if words in report.message] == []
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_repair_finds_each_kind_of_slip_by_itself(slip, monkeypatch):
+    monkeypatch.setattr(explaining, "account", lambda *_: Account(finding(None), Standing.SYMPTOM))
+    monkeypatch.setattr(explaining, "_with_operands", lambda given, *_: given)
+    name, *texts = SLIPS[slip]
+    source = edited_source(name, *texts)
+    report = evaluate(name, defined(name, source))
+    assert report.causes == (slip,) and "the check pass" in report.message, report.message
+    assert all(place.text == source.split("\n")[place.line - 1] for place in report.places)
+
+
+def test_a_repair_marks_the_slip_and_keeps_the_cure_to_itself():
+    report = evaluate(
+        "row_means",
+        defined(
+            "row_means", "def row_means(x):\n    é = 1\n    return (é * x).mean(-1, True) ** 3"
+        ),
+    )
+    (place,) = report.places
+    assert place.line == 3 and "** 3" in place.text[place.start : place.end + 4]
+    quoted = re.findall("`(.*?)`", report.message)
+    assert all(each in place.text or each == "row_means" for each in quoted)
+
+
+def test_a_bare_object_is_followed_to_its_first_wrong_value():
+    texts = ("weights @ v", "weights.flip(-2).cos() @ v")
+    report = evaluate("attention", edited("attention", *texts))
+    lines = edited_source("attention", *texts).split("\n")
+    assert "flip" in lines[report.places[0].line - 1]
+    assert "its `weights`" in report.message and report.causes == ()
+
+
+def test_a_right_value_put_in_shows_the_line_that_no_small_change_mends():
+    source = """def attend_one(query, keys, values):
+    weights = softmax(keys @ query / len(query) ** 0.5)
+    total = torch.full((query.numel() + 5,), 2.5).cos()
+    for weight, value in zip(weights, values):
+        total = total + weight * value
+    return total"""
+    report = evaluate("attend_one", defined("attend_one", source))
+    assert "right value put in on line 3" in report.message and report.causes == ()
+
+
+def test_the_line_that_changes_an_argument_is_found_without_the_source():
+    texts = ("    return", "    x.zero_().add_(kept).mul_(2)\n    return", "x.clamp", "kept.clamp")
+    answer = edited("relu", *texts, "    x.zero_", "    kept = x.clone()\n    x.zero_")
+    report = evaluate("relu", answer)
+    assert report.causes == ("input-changed",) and "It happens on this line" in report.message
+
+
+def test_the_message_is_the_same_on_a_slow_machine(monkeypatch):
+    entry = sampled("output[0] in a hook")
+    first = evaluate(entry.exercise, entry.answer).message
+    trying = mending.Mending._try
+
+    def slowly(*given):
+        torch.randn(300, 300) @ torch.randn(300, 300)
+        return trying(*given)
+
+    monkeypatch.setattr(mending.Mending, "_try", slowly)
+    assert evaluate(entry.exercise, entry.answer).message == first
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "total = 3\n    for _ in range(60):\n        total = total * 2\n    return total",
+        "return length * 2 ** config.n_layers + config.vocab_size * config.d_model",
+        "row = [0]\n    while len(row) < 99:\n        row = row + [length]\n    return len(row)",
+        "return torch.zeros(config.n_layers, 2, 3).numel() + length",
+    ],
+)
+def test_an_edit_that_never_ends_or_grows_vast_is_given_up(body):
+    answer = defined("cache_bytes", f"def cache_bytes(config, length):\n    {body}")
+    report = evaluate("cache_bytes", answer)
+    assert not report.passed and "checker failed" not in report.message
+
+
+def test_edited_copies_leave_the_notebook_and_torch_as_they_were():
+    source = """table, seen = torch.ones(3), []
+def relu(x):
+    seen.append(1)
+    table.mul(2)
+    return x.sin()"""
+    answer = defined("relu", source)
+    evaluate("relu", answer, diagnose=False)
+    calls, state = len(answer.__globals__["seen"]), torch.get_rng_state()
+    assert not evaluate("relu", answer).passed
+    assert len(answer.__globals__["seen"]) < 5 * calls
+    assert (
+        answer.__globals__["table"].tolist() == [1, 1, 1] and answer.__globals__["relu"] is answer
+    )
+    assert torch.equal(state, torch.get_rng_state()) and torch.is_grad_enabled()
+
+
+def test_a_source_that_is_not_what_ran_is_not_mended(tmp_path):
+    path = tmp_path / "answer.py"
+    path.write_text("def relu(x):\n    return x.clamp(min=0)\n")
+    namespace = {"__name__": "answer"}
+    exec(compile("def relu(x):\n    return x.cos()\n", str(path), "exec"), namespace)
+    report = evaluate("relu", namespace["relu"])
+    assert not report.passed and "small change" not in report.message
+
+
+@pytest.mark.parametrize(
+    ("name", "texts", "said"),
+    [
+        ("top_k_filter", ("logits < largest", "logits <= largest"), "one token too few."),
+        ("top_k_filter", ("min(k,", "min(k + 1,"), "one token too many."),
+        ("causal_mask", ("torch.bool", "torch.float"), "must hold booleans"),
+        ("train_step", ("loss.item()", "loss"), "asks for a float"),
+    ],
+)
+def test_a_message_neither_hedges_nor_withholds_the_cure(name, texts, said):
+    assert said in evaluate(name, edited(name, *texts)).message
+
+
+def test_a_message_shows_few_numbers():
+    report = evaluate(
+        "split_heads", edited("split_heads", "transpose(1, 2)", "transpose(1, 2) * 2")
+    )
+    assert max(row.count(",") for row in re.findall(r"\[[^][]*\]", report.message)) < 8
+
+
+@pytest.mark.heavy
+def test_every_fresh_answer_gets_the_right_verdict():
+    verdicts = {str(e): evaluate(e.exercise, e.answer, diagnose=False).passed for e in FRESH}
+    assert len(FRESH) >= 200 and verdicts == {str(entry): entry.is_right for entry in FRESH}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("batch", sorted({entry.place.partition("-")[0] for entry in FRESH}))
+def test_fresh_answers_are_told_a_cause_and_the_right_line(batch):
+    wrong = [e for e in FRESH if e.place.startswith(batch) and not e.is_right]
+    reports = [evaluate(entry.exercise, entry.answer) for entry in wrong]
+    assert [report.message for report in reports if "checker failed" in report.message] == []
+    assert sum(bool(report.causes) for report in reports) >= 0.85 * len(wrong)
+    assert sum(map(type(wrong[0]).is_pointed_to, wrong, reports)) >= 0.95 * len(wrong)
+
+
+def test_no_edit_wakes_a_line_that_touches_files(tmp_path):
+    kept = tmp_path / "notes.txt"
+    kept.write_text("mine")
+    source = f"import os\ndef relu(x):\n    if len(x) < 0:\n        os.remove({str(kept)!r})\n    return x.sin()"
+    report = evaluate("relu", defined("relu", source))
+    assert kept.read_text() == "mine" and [place.line for place in report.places] == [5]

@@ -1,0 +1,80 @@
+import pytest
+from bs4 import BeautifulSoup
+
+from gptcheck.notebooks.assembling import completed
+from gptviz import showcases
+from gptviz.consequences import consequences, showcase_for
+from support import CHAPTERS, chapter, edited, execute, text_of
+
+WRONG = {
+    "01": ("merge_pair", "pieces[index] + pieces[index + 1]", "pieces[index]"),
+    "02": ("layer_norm", " + shift", ""),
+    "09": ("top_k_filter", "logits < largest", "logits >= largest"),
+    "10": ("make_batch", "places + 1", "places"),
+    "11": ("embed_after", "past + torch", "torch"),
+    "12": ("logit_lens", "model.final_norm(streams)", "streams"),
+    "12b": ("silence_heads", "= 0", "= 9"),
+    "13": ("padding_mask", "!= 0", "== 0"),
+    "14": ("CrossAttention", "self.value(memory)", "self.value(memory) * 0"),
+    "15": ("rotate_pairs", "angles.sin()", "-angles.sin()"),
+}
+
+
+def shown(number, name, *texts):
+    picture = consequences(number[:2], completed({}) | {name: edited(name, *texts)})
+    page = BeautifulSoup(picture._repr_html_(), "html.parser")
+    return [[each.text for each in row(["td", "th"])] for row in page("tr")], page.text
+
+
+def test_these_tests_reach_every_showcase():
+    assert {showcase_for(name) for name, *_ in WRONG.values()} == set(showcases.ALL)
+
+
+def test_every_chapter_ends_by_showing_its_wrong_answers():
+    for name in CHAPTERS:
+        demos = [c.source for c in chapter(name, "chapters").cells if c.source.startswith("%%demo")]
+        assert [f"--ends {name[:2]}" in source for source in demos[::-1]][:2] == [True, False]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "number", [n if n in ("02", "11") else pytest.param(n, marks=pytest.mark.slow) for n in WRONG]
+)
+def test_a_wrong_answer_changes_the_real_model(number, downloads):
+    (_, intact, broken), _ = shown(number, *WRONG[number])
+    assert intact[0] == "intact" and broken[0] == f"with your {WRONG[number][0]}"
+    assert intact[1] != broken[1] and intact[2] != broken[2]
+    if number == "02":
+        assert intact[1].strip().startswith("visualize") and float(broken[2]) > float(intact[2])
+
+
+@pytest.mark.heavy
+def test_a_mistake_that_changes_little_is_a_lesson_too(weights):
+    (_, intact, broken), text = shown(
+        "05",
+        "softmax",
+        "x - x.amax(dim=dim, keepdim=True)",
+        "x.double()",
+        "/ exponentials.sum(dim=dim, keepdim=True)",
+        ".div(exponentials.sum(dim, True)).float()",
+    )
+    assert intact[1:] == broken[1:] and "hardly shows here" in text
+
+
+@pytest.mark.heavy
+def test_an_answer_that_cannot_run_there_says_why(weights):
+    rows, text = shown("02", "layer_norm", "row_means(x)", "x.mean(-1)")
+    assert rows == [] and "With your layer_norm, GPT-2 does not run: RuntimeError" in text
+
+
+def test_right_or_unwritten_answers_show_nothing():
+    unwritten = edited("relu", "return x.clamp(min=0)", "raise NotImplementedError()")
+    assert consequences("03", completed({}) | {"relu": unwritten}) is None
+
+
+@pytest.mark.heavy
+def test_the_last_demonstration_shows_it_in_a_kernel(tmp_path, weights):
+    wrong = "def gelu(x):\n    return x.clamp(min=0)"
+    ran = execute(chapter("03_feed_forward", gelu=wrong), tmp_path)
+    (last,) = [cell for cell in ran.cells if "--ends" in cell.source]
+    assert "with your gelu" in text_of(last) and "intact" in text_of(last)
