@@ -188,6 +188,10 @@ def test_fresh_answers_are_told_a_cause_and_the_right_line(batch):
 def test_no_edit_wakes_a_line_that_touches_files(tmp_path):
     kept = tmp_path / "notes.txt"
     kept.write_text("mine")
-    source = f"import os\ndef relu(x):\n    if len(x) < 0:\n        os.remove({str(kept)!r})\n    return x.sin()"
+    source = f"""import os
+def relu(x):
+    if len(x) < 0:
+        os.remove({str(kept)!r})
+    return x.sin()"""
     report = evaluate("relu", defined("relu", source))
     assert kept.read_text() == "mine" and [place.line for place in report.places] == [5]

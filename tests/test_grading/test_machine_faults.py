@@ -194,3 +194,12 @@ def test_32_right_notebooks_get_full_marks_on_a_busy_machine(tmp_path):
         if r["auto_score"] != r["auto_max"] or r["status"] != "graded"
     }
     assert len(rows) == 34 and short == {"loops": "5", "sleeps": "5"}
+
+
+@pytest.mark.heavy
+def test_an_edited_copy_that_ends_the_kernel_costs_only_the_diagnosis():
+    leave = "import functools\nleave = functools.partial(os._exit, 1)"
+    result = run_job(job(leave, "def relu(x):\n    if len(x) < 0:\n        leave()\n    return x.sin()", seconds=9))
+    verdict = result.verdicts["check-relu"]
+    assert not verdict.passed and "you gave" in verdict.message
+    assert verdict.causes == [] and result.flags == [] and verdict.exhibits["places"] == []
