@@ -53,7 +53,8 @@ def edited(name, *texts, before=""):
     """That, as a learner's own answer: a bare object, whose source cannot be found."""
     source = edited_source(name, *texts)
     namespace = PRELUDE | completed({}) | {"__name__": "__main__"}
-    exec(f"{before}\n{source}", namespace)
+    exec(before, namespace)
+    exec(source, namespace)
     return namespace[name]
 
 

@@ -15,7 +15,7 @@ from gptcheck.notebooks.assembling import defined
 from gptcheck.reference import reference_source
 
 MOST_NEW_TOKENS, MOST_CHANGED_LINES, LONGEST_LINE = 10, 2, 100
-FOR_THE_SAME_CAUSE, FOR_THE_SAME_EXERCISE = 25, 4  # How much likelier than any other bug.
+FOR_THE_SAME_CAUSE, FOR_THE_SAME_EXERCISE = 100, 4  # How much likelier than any other bug.
 DOCSTRING = re.compile(r'(?s)""".*?"""')
 TOKEN = re.compile(r"[\w.]+|\S")
 # An edit need only reproduce a mistake's results. Nobody would type these ways of doing so.

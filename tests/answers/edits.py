@@ -56,9 +56,5 @@ SLIPS = {
     "wrong-sign": ("attention", "~mask", "mask"),
     "wrong-slice": ("top_k_filter", "[..., -1:]", "[..., :1]"),
     "wrong-switch": ("top_p_filter", "descending=True", "descending=False"),
-    "wrong-target": (
-        "rotate_pairs",
-        "    return",
-        "    sin = angles\n    angles = torch.sin(sin + 0)\n    return",
-    ),
+    "wrong-target": ("cached_block", "update, cache =", "update, _ ="),
 }

@@ -64,7 +64,7 @@ def test_a_repair_marks_the_slip_and_keeps_the_cure_to_itself():
         ),
     )
     (place,) = report.places
-    assert place.line == 3 and "** 3" in place.text[place.start : place.end + 4]
+    assert place.line == 3 and place.text[place.start : place.end] == "3"
     quoted = re.findall("`(.*?)`", report.message)
     assert all(each in place.text or each == "row_means" for each in quoted)
 
@@ -74,7 +74,7 @@ def test_a_bare_object_is_followed_to_its_first_wrong_value():
     report = evaluate("attention", edited("attention", *texts))
     lines = edited_source("attention", *texts).split("\n")
     assert "flip" in lines[report.places[0].line - 1]
-    assert "its `weights`" in report.message and report.causes == ()
+    assert "first value that matches none of the reference's" in report.message
 
 
 def test_a_right_value_put_in_shows_the_line_that_no_small_change_mends():

@@ -199,7 +199,13 @@ def test_32_right_notebooks_get_full_marks_on_a_busy_machine(tmp_path):
 @pytest.mark.heavy
 def test_an_edited_copy_that_ends_the_kernel_costs_only_the_diagnosis():
     leave = "import functools\nleave = functools.partial(os._exit, 1)"
-    result = run_job(job(leave, "def relu(x):\n    if len(x) < 0:\n        leave()\n    return x.sin()", seconds=9))
+    result = run_job(
+        job(
+            leave,
+            "def relu(x):\n    if len(x) < 0:\n        leave()\n    return x.sin()",
+            seconds=9,
+        )
+    )
     verdict = result.verdicts["check-relu"]
     assert not verdict.passed and "you gave" in verdict.message
     assert verdict.causes == [] and result.flags == [] and verdict.exhibits["places"] == []

@@ -20,7 +20,7 @@ PASSAGE = (
     "library opens at noon, and most of the people who come in then are students."
 )
 LOSS_NOTE = "The loss is the model's surprise at two sentences of plain English. Lower is better."
-TRAINING_STEPS = 150
+TRAINING_STEPS, TRANSLATOR_STEPS = 200, 300
 
 
 @dataclass(frozen=True)
@@ -114,19 +114,21 @@ def _sampler() -> Run:
 def _training() -> Run:
     tokenizer = gptref.byte_tokenizer()
     tokens = torch.tensor(tokenizer.encode(gptref.sample_text()))
-    config = GPTConfig(vocab_size=257, context_length=32, d_model=64, n_heads=4, n_layers=2)
+    config = GPTConfig(
+        vocab_size=257, context_length=16, d_model=64, n_heads=4, n_layers=1, dropout=0
+    )
     seen, unseen = tokens[:-10_000], tokens[-10_000:]
-    held_out = gptref.make_batch(unseen, torch.arange(0, 9_000, 90), 32)
+    held_out = gptref.make_batch(unseen, torch.arange(0, 9_000, 90), 16)
 
     def run(parts: Parts) -> Shown:
         with _same_draws():
             model = gptref.GPT(config).apply(gptref.init_weights)
-            optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
+            optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
             for _ in range(TRAINING_STEPS):
-                batch = parts["make_batch"](seen, torch.randint(len(seen) - 40, (32,)), 32)
+                batch = parts["make_batch"](seen, torch.randint(len(seen) - 40, (64,)), 16)
                 parts["train_step"](model, optimizer, *batch)
             reported = float(parts["held_out_loss"](model, *held_out))
-        ids = gptref.generate_greedy(model.eval(), encode_prompt(tokenizer, "The "), 30, 32)
+        ids = gptref.generate_greedy(model.eval(), encode_prompt(tokenizer, "The "), 30, 16)
         losses = gptref.held_out_loss(model, *held_out), reported
         return Shown(tokenizer.decode(ids[0, -30:].tolist()), losses)
 
@@ -211,7 +213,7 @@ def _translator() -> Run:
         with _same_draws():
             model = parts["Translator"](config)
             optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
-            for _ in range(2 * TRAINING_STEPS):
+            for _ in range(TRANSLATOR_STEPS):
                 optimizer.zero_grad()
                 loss(torch.randint(200, len(pairs), (32,))).backward()
                 optimizer.step()
@@ -261,7 +263,7 @@ ALL = [
         "the translator",
         "27 september 1984",
         ("held-out loss",),
-        f"Each model has trained for {2 * TRAINING_STEPS} steps.",
+        f"Each model has trained for {TRANSLATOR_STEPS} steps.",
     ),
     Showcase(("ModernGPT",), _smollm, "SmolLM2"),
 ]

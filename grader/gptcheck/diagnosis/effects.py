@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from gptcheck.diagnosis.owning import own_code
+from gptcheck.diagnosis.owning import name_of, own_code
 from gptcheck.judging.calling import attempt, fresh, parameters
 from gptcheck.judging.comparing import unchanged
 from gptcheck.judging.exercise import Call
@@ -70,7 +70,7 @@ def _changes(judging: Judging, trial: Trial, state: State) -> list[Place]:
             with torch._C.DisableTorchFunction():
                 states.append(state(call))
             text = linecache.getline(code.co_filename, frame.f_lineno).rstrip()
-            lines.append(Place(code.co_qualname.partition(".<")[0], frame.f_lineno, text))
+            lines.append(Place(name_of(code), frame.f_lineno, text))
         return on_event
 
     previous = sys.gettrace()

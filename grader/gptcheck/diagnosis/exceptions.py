@@ -10,7 +10,7 @@ from types import FrameType
 from torch import Tensor
 
 from gptcheck.diagnosis.meanings import MEANINGS
-from gptcheck.diagnosis.owning import is_an_exercise, is_learners
+from gptcheck.diagnosis.owning import is_an_exercise, is_learners, name_of
 from gptcheck.judging.describing import shape
 from gptcheck.judging.exercise import Exercise, WrongForm
 from gptcheck.judging.findings import Finding, Place, finding
@@ -72,7 +72,7 @@ def where_in_answer(error: BaseException) -> Finding:
     foreign = [at for at, name in enumerate(owners) if name != owners[0] and is_an_exercise(name)]
     frame, number = frames[min(foreign, default=0) - 1]
     line = linecache.getline(frame.f_code.co_filename, number).rstrip()
-    place = Place(frame.f_code.co_qualname.partition(".<")[0], number, line)
+    place = Place(name_of(frame.f_code), number, line)
     shapes = []
     for name in dict.fromkeys(re.findall(r"(?<![\w.])(?:self\.)?[^\W\d]\w*", line)):
         owner, _, attribute = name.partition(".")

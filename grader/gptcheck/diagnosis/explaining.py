@@ -121,7 +121,8 @@ def _clears(start: Study, draft: Draft) -> bool:
         )
     results = tensors_in(start.focus.expected.value)
     is_rich = any(each.is_floating_point() and each.unique().numel() > 5 for each in results)
-    return is_rich and change.cost <= 1.3 and trying.trial is not start.focus
+    is_a_guess = change.slip.id in ("wrong-axis", "wrong-number")  # It may suit this case alone.
+    return is_rich and not is_a_guess and change.cost <= 1.3 and trying.trial is not start.focus
 
 
 def _located(given: Account, judging: Judging, study: Study | None, leads: Leads) -> Finding:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from gptcheck.diagnosis.effects import harmful_lines
-from gptcheck.diagnosis.owning import own_code
+from gptcheck.diagnosis.owning import name_of, own_code
 from gptcheck.diagnosis.recording import Step, recorded
 from gptcheck.diagnosis.resembling import resemblances
 from gptcheck.diagnosis.study import Study
@@ -141,7 +141,7 @@ def by_values(judging: Judging) -> Finding:
 
 def _place(step: Step) -> Place:
     text = linecache.getline(step.code.co_filename, step.line).rstrip()
-    return Place(step.code.co_qualname.partition(".<")[0], step.line, text)
+    return Place(name_of(step.code), step.line, text)
 
 
 def named(study: Study, fault: Finding, banned: frozenset[str]) -> list[ast.stmt]:
@@ -160,7 +160,7 @@ def named(study: Study, fault: Finding, banned: frozenset[str]) -> list[ast.stmt
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             target = f"{study.text(node)}."
             setting += [study.around(node, ast.stmt)] * (
-                own.startswith(target) or target.startswith(own)
+                own.startswith(target) or target.startswith(own[:-1])
             )
     builders = [f for s in setting[-1:] for f in study.feeders(s) if "(" in study.text(f)]
     return [*setting[-1:], *builders[-1:]]

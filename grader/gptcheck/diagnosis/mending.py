@@ -42,6 +42,20 @@ class Draft:
     study: Study = field(init=False)
 
 
+def moves_a_step(first: Change, second: Change) -> bool:
+    """The one takes out a step that the other puts in elsewhere."""
+    step = first.words.get("code", "").rpartition(".")[2]
+    return first.slip.id == "step-needless" and f"{step}`" in second.words.get("what", "")
+
+
+def _rewrites(first: Change, second: Change, on_one_line: bool) -> bool:
+    """Taking code out, and putting other code in, can turn any answer into the reference."""
+    kinds = sorted(each.slip.id.rpartition("-")[2] for each in (first, second))
+    is_an_exchange = kinds == ["missing", "needless"] and not moves_a_step(first, second)
+    is_settings = {first.slip.id, second.slip.id} & {"argument-missing"}
+    return (is_an_exchange and not is_settings) or (kinds == ["needless"] * 2 and on_one_line)
+
+
 class Mending:
     def __init__(self, study: Study, bench: Workbench) -> None:
         self.bench = bench
@@ -86,14 +100,14 @@ class Mending:
         """Far-fetched changes, or a change to a change, add up to a cure that explains nothing."""
         written = self.start.listing.text
         quoted = [text for name, text in change.words.items() if name in QUOTED]
-        taken_out = [m for m in draft.mends if m.change.slip.id.endswith("-needless")]
-        lines = {m.study.place(m.change.nodes[0]).line for m in taken_out}
-        is_rewriting = (
-            change.slip.id.endswith("-needless")
-            and draft.study.place(change.nodes[0]).line in lines
+        earlier = [mend.change for mend in draft.mends]
+        line = draft.study.place(change.nodes[0]).line
+        is_rewriting = any(
+            _rewrites(mend.change, change, mend.study.place(mend.change.nodes[0]).line == line)
+            for mend in draft.mends
         )
-        is_undoing = change.slip.id == "line-missing" and bool(taken_out)
-        is_sound = not (is_rewriting or is_undoing) and all(text in written for text in quoted)
+        is_a_stretch = len(earlier) > 1 and sum(each.cost for each in (*earlier, change)) > 4
+        is_sound = not (is_rewriting or is_a_stretch) and all(text in written for text in quoted)
         return is_sound and change.cost <= LIKELY
 
     def _build_upon(self, draft: Draft) -> None:

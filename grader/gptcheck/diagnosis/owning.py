@@ -1,6 +1,7 @@
 """Which code is an answer's own: the learner's, and no other exercise's."""
 
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType
@@ -18,6 +19,11 @@ def is_an_exercise(name: str) -> bool:
 def is_learners(namespace: dict[str, Any]) -> bool:
     """Whether these globals belong to the learner's code, and not to a library's or ours."""
     return str(namespace.get("__name__")).split(".")[0] not in NOT_THE_LEARNERS
+
+
+def name_of(code: CodeType) -> str:
+    """As in `Block.forward`. A lambda or a comprehension goes by the function around it."""
+    return re.sub(r"(\.<\w+>)+$", "", code.co_qualname).rpartition("<locals>.")[2]
 
 
 def functions_of(definition: Any) -> list[FunctionType]:

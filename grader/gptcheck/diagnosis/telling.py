@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gptcheck.diagnosis.locating import MOST_PLACES, likest, named, pointing
-from gptcheck.diagnosis.mending import Mend
+from gptcheck.diagnosis.mending import Mend, moves_a_step
 from gptcheck.diagnosis.slips.change import Change, Slip
 from gptcheck.diagnosis.symptoms import Account, Standing
 from gptcheck.judging.findings import Finding, Place
@@ -67,12 +67,7 @@ def _steps(mends: tuple[Mend, ...]) -> Iterator[tuple[Change, Finding]]:
     while left:
         mend = left.pop(0)
         change, places = mend.change, list(_places(mend))
-        back = f"`{change.words.get('code')}`"
-        if (
-            left
-            and change.slip.id == "step-needless"
-            and back in left[0].change.words.get("what", "")
-        ):
+        if left and moves_a_step(change, left[0].change):
             change, places = replace(change, slip=MISPLACED), [*places, *_places(left.pop(0))]
         yield change, pointing(places[:MOST_PLACES])
 

@@ -125,7 +125,25 @@ class Search:
 
     def mistakes(self) -> tuple[Variant, ...]:
         """The mistakes that the evidence supports. Empty if none is known."""
-        return tuple(variant for variant in self._search() if variant.mistake is not NO_MISTAKE)
+        found = self._search()
+        known = [variant for variant in found if variant.mistake is not NO_MISTAKE]
+        if len(known) > 1 and self.explains_all:
+            known = [variant for variant in known if not self._has_a_rival(variant, found)]
+            self.explains_all = len(known) > 0
+        return tuple(known)
+
+    def _has_a_rival(self, variant: Variant, found: tuple[Variant, ...]) -> bool:
+        """One mistake can hide the cases that would tell a second from a quite different one."""
+        rest, every = tuple(each for each in found if each is not variant), range(len(self.trials))
+        for candidate in self._singles(rest):
+            rival = candidate[-1]
+            if rival.mistake.id != variant.mistake.id and self._agreement(candidate) == len(every):
+                alone = ((self._outcome((variant,), at), at) for at in every)
+                if not all(
+                    own and self._same(own, self._outcome((rival,), at), at) for own, at in alone
+                ):
+                    return True
+        return False
 
     def _search(self) -> tuple[Variant, ...]:
         found: tuple[Variant, ...] = ()

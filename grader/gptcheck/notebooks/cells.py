@@ -31,11 +31,12 @@ class CheckFailed(AssertionError):
 
     def __init__(self, report: Report) -> None:
         super().__init__(report.message)
-        self.report = report
+        self.report, self._is_pictured = report, False
 
     def _render_traceback_(self) -> list[str]:
         # In place of a traceback. nbgrader's Validate shows these lines and nothing else.
-        if hasattr(get_ipython(), "kernel") and not under_grading():
+        if hasattr(get_ipython(), "kernel") and not (under_grading() or self._is_pictured):
+            self._is_pictured = True  # IPython asks twice.
             display({"text/html": HIDING + _pictured(self.report, PICTURED)}, raw=True)
         title, *lines = self.report.message.splitlines()
         return [f"\x1b[1m{title}\x1b[0m", *lines]

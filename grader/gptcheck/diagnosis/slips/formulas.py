@@ -58,7 +58,7 @@ def operators(study: Study, node: ast.BinOp) -> Iterator[Change]:
         return
     left, right = study.text(node.left), study.text(node.right)
     for other in INSTEAD[sign].split():
-        if other != "**" or isinstance(node.right, ast.Constant):  # A power can be vast.
+        if other != "**" or sign == "^" or isinstance(node.right, ast.Constant):
             new, habit = f"({left}) {other} ({right})", sign + other
             cost = 0.4 if other == "//" or sign == "^" else 1.2
             yield rewrite(study, node, new, OPERATOR, cost, sign=sign, habit=habit)

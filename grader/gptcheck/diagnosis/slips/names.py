@@ -167,6 +167,9 @@ def other_functions(study: Study, call: ast.Call) -> Iterator[Change]:
             new = old.removesuffix(name) + other
             yield rewrite(study, node, new, FUNCTION, cost, code=name, habit=f"{name} {other}")
     if isinstance(owner, ModuleType):
+        if hasattr(owner, name.capitalize()) and name.islower():
+            new = old.removesuffix(name) + name.capitalize()
+            yield rewrite(study, node, new, SPELLING, 0, code=name)
         for library in filter(study.listing.namespace.__contains__, LIBRARIES):
             if hasattr(study.listing.namespace[library], name):
                 yield rewrite(study, node, f"{library}.{name}", LIBRARY, 1)
@@ -219,7 +222,15 @@ def other_targets(study: Study, node: ast.Assign) -> Iterator[Change]:
         yield Change(SPELLING, 0.5, splices, (target,), {"code": old})
 
 
+def discarded(study: Study, node: ast.Name) -> Iterator[Change]:
+    if node.id == "_" and isinstance(node.ctx, ast.Store) and study.has_run(node):
+        for name in study.things(node):
+            if name.isidentifier() and name != "self":
+                yield rewrite(study, node, name, TARGET, 0.8)
+
+
 FAMILIES = [
+    (ast.Name, discarded),
     (ast.Name | ast.Attribute | ast.Constant | ast.Call | ast.Subscript, other_values),
     (ast.Name | ast.Attribute, lost_names),
     (ast.Name | ast.Attribute, passed_functions),

@@ -81,6 +81,7 @@ def missing(study: Study, node: Any) -> Iterator[Change]:
             yield through(form, what, 1.3 if is_used else 2.1)
     if not isinstance(value, Tensor):
         return
+    is_stored = study.text(node).startswith("self.") and not isinstance(node, ast.Call)
     for name, thing in study.things(node).items():
         if (
             isinstance(thing, nn.Module)
@@ -90,7 +91,7 @@ def missing(study: Study, node: Any) -> Iterator[Change]:
         ):
             more = 0.8 if name in study.unused(node) else 2.6
             yield through(f"{name}({{}})", f"has to go through `{name}`", more)
-        elif type(thing) is int and value.dim() and thing < max(value.shape) > 16:
+        elif type(thing) is int and value.dim() and thing < max(value.shape) and is_stored:
             for form in ("{}[:N]", "{}[:N, :N]", "{}[..., :N, :N]", "{}[:, :N]"):
                 yield through(
                     form.replace("N", name), "is used whole, and has to be cut to size", 0.8
