@@ -44,6 +44,7 @@ def _from_source(given: Account, study: Study, bench: Workbench, evaluate: Evalu
     if not mends:
         leads = find_leads(study, bench)
         mending.favour(leads.suspects)
+        bench.work_left = max(bench.work_left, FIRST_LOOK)  # The leads are worth a look too.
         is_placed = given.standing is Standing.REPRODUCED and leads.transplant
         mends = mending.repair(2 * FIRST_LOOK if is_placed else bench.work_left)
     if mends:

@@ -54,7 +54,7 @@ def locate(given: Account, judging: Judging, study: Study | None, leads: Leads) 
 def _ways(given: Account, judging: Judging, study: Study | None, leads: Leads) -> Iterator[Finding]:
     """The surest first."""
     if harmful := next(harmful_lines(judging, given.finding), None):
-        yield pointing([harmful], "It happens on this line.")
+        yield _with_its_feeder(pointing([harmful], "It happens on this line."), study)
     if study is None:
         yield by_values(judging)
         return
@@ -62,6 +62,23 @@ def _ways(given: Account, judging: Judging, study: Study | None, leads: Leads) -
     simple = [each for each in study.statements if not hasattr(each, "body")]
     yield pointing(_lines(study, simple if len(simple) == 1 else []))
     yield _by_evidence(given, judging, study, leads)
+
+
+def _with_its_feeder(found: Finding, study: Study | None) -> Finding:
+    """A line may do its harm only because of what it was given."""
+    line = found.places[0].line
+    own = [s for s in study.statements if study.line_of(s).line == line] if study else []
+    feeders = (
+        _lines(study, [s for s in study.feeders(own[-1]) if not hasattr(s, "body")][-2:])
+        if study and own
+        else []
+    )
+    return _also(found, feeders, "It is given its values here:")
+
+
+def _also(found: Finding, places: list[Place], opening: str) -> Finding:
+    more = pointing(places, opening * bool(places))
+    return replace(found, lines=found.lines + more.lines, places=found.places + more.places)
 
 
 def _by_evidence(given: Account, judging: Judging, study: Study, leads: Leads) -> Finding:
@@ -81,8 +98,7 @@ def _by_evidence(given: Account, judging: Judging, study: Study, leads: Leads) -
         tests = [each for each in leads.suspects if isinstance(each, ast.If)]
         sizes = [s for s in study.feeders(astray[0]) if study.sort(getattr(s, "value", s)) == "int"]
         others = _lines(study, [astray[0], *tests, *marked, *astray[:4], *ends, *sizes])[1:]
-        more = pointing(others, "Look also at:" * bool(others))
-        return replace(valued, lines=valued.lines + more.lines, places=valued.places + more.places)
+        return _also(valued, others, "Look also at:")
     near = likest(given, study, strong=False)
     last = [feeder for each in ends for feeder in study.feeders(each)[-1:]]
     ranked = [*marked, *leads.suspects[:3], *near, *last, *ends]
@@ -155,7 +171,12 @@ def named(study: Study, fault: Finding, banned: frozenset[str]) -> list[ast.stmt
     if "wrong-type" in fault.causes and study.trying.stage >= Stage.RAISES:
         ends = [s for s in study.statements if isinstance(s, ast.Return) and study.has_run(s)][-1:]
         return [*ends, *(each for end in ends for each in study.feeders(end)[-1:])]
-    own, setting = f"self.{fault.part}.", []
+    return _makers(study, fault.part) if fault.part else []
+
+
+def _makers(study: Study, part: str) -> list[ast.stmt]:
+    """The last line that sets a part, or what holds it, and the line that builds it."""
+    own, setting = f"self.{part}.", []
     for node in study.nodes:
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             target = f"{study.text(node)}."

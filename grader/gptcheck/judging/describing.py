@@ -56,7 +56,7 @@ def kind_of(value: Any) -> str:
     if isinstance(value, list) and value:
         kinds = " and ".join(sorted({type(item).__name__ for item in value}))
         return f"a list of {kinds}, {len(value)} long"
-    name = type(value).__name__
+    name = type(value).__name__.replace("ndarray", "array of NumPy's")
     return f"{'an' if name[0].lower() in 'aeiou' else 'a'} {name}"
 
 

@@ -163,7 +163,8 @@ def other_functions(study: Study, call: ast.Call) -> Iterator[Change]:
     owner = study.value(getattr(node, "value", None))
     for other in {each: 0 for family in RELATIVES if name in family for each in family}:
         if other != name and (owner is UNKNOWN or hasattr(owner, other)):
-            cost = 0.8 if other in study.vocabulary.words else 2
+            is_usual = other in study.vocabulary.words or {name, other} == {"sum", "mean"}
+            cost = 0.8 if is_usual else 2
             new = old.removesuffix(name) + other
             yield rewrite(study, node, new, FUNCTION, cost, code=name, habit=f"{name} {other}")
     if isinstance(owner, ModuleType):

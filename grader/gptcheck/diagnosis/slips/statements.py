@@ -4,6 +4,7 @@ import ast
 import textwrap
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import Any
 
 from gptcheck.diagnosis.listing import Splice
@@ -153,13 +154,21 @@ def assignments(study: Study, node: ast.Assign) -> Iterator[Change]:
         only = study.text(value.elts[0])
         yield rewrite(study, value, only, COMMA, -2, code=only, habit="comma")
     if isinstance(value, ast.Name) and study.has_run(node):
-        siblings = _siblings(study, node)
-        for later in siblings[siblings.index(node) + 2 :]:
-            splice = _before(study, later, _source(study, node, later.col_offset))
-            yield Change(STALE, 1.2, (splice,), (node, later), {"code": target})
+        yield from _refreshes(study, node, value.id)
     if study.has_run(node) and target in study.things(node):
         new = f"{target} = {target} + ({study.text(value)})"
         yield rewrite(study, node, new, OVERWRITES, 1.5, code=target, habit="sum")
+
+
+def _refreshes(study: Study, node: ast.Assign, source: str) -> Iterator[Change]:
+    """A second name for a value, given again after some later line has made a newer one."""
+    target, siblings = study.text(node.targets[0]), _siblings(study, node)
+    for earlier, later in pairwise(siblings[siblings.index(node) + 1 :]):
+        newest = getattr(earlier, "targets", [getattr(earlier, "target", None)])[0]
+        if isinstance(newest, ast.Name) and newest.id != target:
+            splice = _before(study, later, f"{' ' * later.col_offset}{target} = {newest.id}")
+            cost = 1.2 if newest.id == source else 1.4
+            yield Change(STALE, cost, (splice,), (node, later), {"code": target})
 
 
 def returns(study: Study, node: Any) -> Iterator[Change]:
@@ -173,12 +182,20 @@ def returns(study: Study, node: Any) -> Iterator[Change]:
     elif isinstance(node, ast.FunctionDef) and not isinstance(last := node.body[-1], ast.Return):
         if node.name == "__init__":
             return
-        if isinstance(last, ast.Expr):
-            text = study.text(last)
-            yield rewrite(study, last, f"return {text}", NO_RETURN, -1)
+        for end in _ends(last):
+            if isinstance(end, ast.Expr):
+                yield rewrite(study, end, f"return {study.text(end)}", NO_RETURN, -1)
         for name in reversed(study.variables(last)):
             splice = _after(study, last, f"{' ' * last.col_offset}return {name}")
-            yield Change(NO_RETURN, 0.5, (splice,), (last,), {"code": name})
+            yield Change(NO_RETURN, 0.5, (splice,), (_ends(last)[-1],), {"code": name})
+
+
+def _ends(last: ast.stmt) -> list[ast.stmt]:
+    """The statements on which a function ends, one for each branch."""
+    if not isinstance(last, ast.If | ast.With):
+        return [last]
+    branches = [last.body, getattr(last, "orelse", [])]
+    return [end for branch in branches if branch for end in _ends(branch[-1])]
 
 
 def signatures(study: Study, node: ast.FunctionDef) -> Iterator[Change]:

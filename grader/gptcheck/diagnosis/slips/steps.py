@@ -126,7 +126,7 @@ def needless(study: Study, node: Any) -> Iterator[Change]:
             is_foreign = last_name(getattr(node, "func", node)) not in study.vocabulary.words
             rest, cost = (
                 study.text(inner),
-                0.9 if is_foreign else 1.5 if isinstance(node, ast.Call) else 1.05,
+                0.6 if is_foreign else 1.5 if isinstance(node, ast.Call) else 1.05,
             )
             yield rewrite(study, node, rest, NEEDLESS, cost, code=step, habit=step)
 
