@@ -101,7 +101,7 @@ class ScaleDiagonal(nn.Module):
         return x @ torch.diag(self.scale)
 
 
-@wrong("row_means", "sums the last axis but divides by the size of axis 1", "wrong-count")
+@wrong("row_means", "sums the last axis but divides by the size of axis 1", "wrong-axis")
 def last_means_axis_one_count(x):
     return x.sum(-1, keepdim=True) / x.size(1)
 

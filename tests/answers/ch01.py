@@ -479,7 +479,7 @@ def waves_own_column(length, d_model):
     return torch.where(torch.arange(d_model) % 2 == 0, angle.sin(), angle.cos())
 
 
-@wrong("sinusoidal_positions", "loses the minus sign in the exponent", "sinusoid-exponent")
+@wrong("sinusoidal_positions", "loses the minus sign in the exponent", "wrong-operator")
 def waves_lost_minus(length, d_model):
     div_term = torch.exp(torch.arange(0, d_model, 2) * (math.log(10000.0) / d_model))
     angle = torch.arange(length).unsqueeze(1) * div_term

@@ -170,7 +170,7 @@ class LayerNormEpsUnused(nn.Module):
         return layer_norm(x, scale=self.scale, shift=self.shift)
 
 
-@wrong("LayerNorm", "names its parameters gamma and beta", "misnamed-parameter")
+@wrong("LayerNorm", "names its parameters gamma and beta", "misnamed-parameter misspelt-name")
 class LayerNormGammaBeta(nn.Module):
     def __init__(self, d_model, eps=1e-5):
         super().__init__()
@@ -403,7 +403,7 @@ class NormScaleInDivisor(ScaleAndShift):
 @wrong(
     "LayerNorm",
     "starts with a random scale, and adds eps to the standard deviation",
-    "scale-initial-value",
+    "scale-initial-value eps-outside-root",
 )
 class NormRandomStartEpsOutside(ScaleAndShift):
     def __init__(self, d_model, eps=1e-5):

@@ -122,9 +122,7 @@ def attention_scores_no_root(q, k):
     return pairwise_dots(q, k) / q.shape[-1]
 
 
-@wrong(
-    "attention_scores", "takes dk from axis 1, which in a batch counts tokens", "scale-wrong-size"
-)
+@wrong("attention_scores", "takes dk from axis 1, which in a batch counts tokens", "wrong-axis")
 def attention_scores_axis_one(q, k):
     d_k = k.shape[1]
     return q @ k.mT / d_k**0.5
@@ -419,7 +417,7 @@ def attend_value_width(q, k, v, mask=None):
     return torch.einsum("...ij,...jd->...id", w, v), w
 
 
-@wrong("attention", "scales by keys.shape[1], which is dk only without a batch", "scale-wrong-size")
+@wrong("attention", "scales by keys.shape[1], which is dk only without a batch", "wrong-axis")
 def attend_shape_one(q, k, v, mask=None):
     s = q @ k.mT
     if mask is not None:

@@ -814,7 +814,7 @@ class LastHeadsStaleMask(_Heads):
 @wrong(
     "MultiHeadAttention",
     "two mistakes: out follows qkv_bias, and dropout is on the output",
-    "missing-bias",
+    "missing-bias dropout-misplaced",
 )
 class LastHeadsBiasLateDrop(_Heads):
     def __init__(self, d_model, n_heads, dropout=0.0, qkv_bias=True):

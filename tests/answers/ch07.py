@@ -192,7 +192,7 @@ def stack_blocks_n_heads(config):
     return nn.Sequential(*blocks)
 
 
-@wrong("stack_blocks", "passes the list without unpacking it", "not-a-module")
+@wrong("stack_blocks", "passes the list without unpacking it", "argument-packing")
 def stack_blocks_packed(config):
     return nn.Sequential([TransformerBlock(config) for _ in range(config.n_layers)])
 

@@ -671,13 +671,17 @@ class ModelDropsTokensOnly(OtherModelParts):
         return self.head(self.final_norm(x))
 
 
-@wrong("GPT", "skips both the dropout and the final norm", "part-unused")
+@wrong("GPT", "skips both the dropout and the final norm", "part-unused dropout-missing")
 class ModelNoNormNoDropout(OtherModelParts):
     def forward(self, ids):
         return self.head(self.blocks(self.embedding(ids)))
 
 
-@wrong("GPT", "the head has a bias, and only the last position is scored", "unwanted-bias")
+@wrong(
+    "GPT",
+    "the head has a bias, and only the last position is scored",
+    "unwanted-bias step-needless",
+)
 class ModelBiasedLastOnly(OtherModelParts):
     def __init__(self, config):
         super().__init__(config)
@@ -1156,7 +1160,7 @@ class LastModelRewrapped(_Model):
 @wrong(
     "GPT",
     "two mistakes: one block repeated by list multiplication, and default final eps",
-    "block-repeated",
+    "block-repeated argument-missing",
 )
 class LastModelRepeatedEps(_Model):
     def __init__(self, config):

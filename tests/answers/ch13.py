@@ -124,7 +124,7 @@ class PositionWiseBendLast(PositionWiseParts):
         return self.activation(self.project(self.expand(x)))
 
 
-@wrong("PositionWise", "calls the activation in __init__, as if it were a class", "wrong-arguments")
+@wrong("PositionWise", "calls the activation in __init__, as if it were a class", "needless-call")
 class PositionWiseCalled(PositionWiseParts):
     def __init__(self, d_model, activation):
         super().__init__(d_model, activation())

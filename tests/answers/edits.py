@@ -48,6 +48,7 @@ SLIPS = {
     "wrong-brackets": ("attention_scores", "shape[-1]", "size[-1]"),
     "wrong-comparison": ("top_k_filter", "logits < largest", "logits <= largest"),
     "wrong-key": ("load_gpt2_weights", '"ln_f.bias"', '"ln_f.shift"'),
+    "wrong-number": ("row_variances", "deviations**2", "deviations**3"),
     "wrong-operator": ("layer_norm", " + shift", " - shift"),
     "wrong-order": ("attend_heads", "attention(q, k,", "attention(k, q,"),
     "wrong-owner": ("rotate_pairs", "torch.cat(", "F.cat("),
@@ -56,5 +57,5 @@ SLIPS = {
     "wrong-sign": ("attention", "~mask", "mask"),
     "wrong-slice": ("top_k_filter", "[..., -1:]", "[..., :1]"),
     "wrong-switch": ("top_p_filter", "descending=True", "descending=False"),
-    "wrong-target": ("cached_block", "update, cache =", "update, _ ="),
+    "wrong-target": ("attend_heads", "heads, _ =", "_, _ ="),
 }

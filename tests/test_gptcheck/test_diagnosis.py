@@ -1,6 +1,7 @@
 """The ways of finding a cause that need no catalogue, and what a message may say."""
 
 import re
+import sys
 
 import pytest
 import torch
@@ -121,6 +122,17 @@ def test_an_edit_that_never_ends_or_grows_vast_is_given_up(body):
     answer = defined("cache_bytes", f"def cache_bytes(config, length):\n    {body}")
     report = evaluate("cache_bytes", answer)
     assert not report.passed and "checker failed" not in report.message
+
+
+def test_a_stopped_copy_does_not_show_in_later_tracebacks():
+    source = """def relu(x):
+    with torch.no_grad():
+        n = 0
+        while n < 3:
+            x, n = x.sin(), n + 1
+    return x"""
+    assert not evaluate("relu", defined("relu", source)).passed
+    assert sys.exception() is None
 
 
 def test_edited_copies_leave_the_notebook_and_torch_as_they_were():

@@ -23,6 +23,13 @@ WHOLE_RATION, SMALL_RATION, FIRST_LOOK = 1_100_000, 250_000, 60_000
 
 
 def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
+    # A copy that is stopped inside a `with` or an `except` leaves Python still handling that
+    # exception, and every later traceback would show it. A generator keeps that state to itself.
+    (found,) = (_explain(each, failure, evaluate) for each in [judging])
+    return found
+
+
+def _explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
     given = account(judging, failure, evaluate)
     if given.standing is Standing.FINAL:
         return given.finding
@@ -78,7 +85,10 @@ def _with_operands(
         readings = operands.read(study.trying.outcome.error, operands.operands_of(study))
     else:
         readings = operands.read(error, operands.operands_in_frame(error))
+    is_the_chapters = any(m.cause in given.finding.causes for m in judging.exercise.meanings)
     for reading in readings:
+        if is_the_chapters and reading.causes == ("no-such-attribute",):
+            break
         evidence = given.finding.lines[bool(given.finding.causes) :]
         found = replace(reading, lines=reading.lines + evidence, places=given.finding.places)
         return replace(given, finding=found)

@@ -1,7 +1,7 @@
 """Searching for the few small changes that make a learner's own code pass.
 
-The idea is from Singh, Gulwani and Solar-Lezama, "Automated Feedback Generation for Introductory
-Programming Assignments" (2013). A change that brings a copy further is built upon.
+The idea is Singh, Gulwani and Solar-Lezama's (2013). A change that brings a copy further is built
+upon.
 """
 
 import ast

@@ -22,6 +22,7 @@ GROUPING = Slip(
 )
 NUMBER = Slip("wrong-number", "`{number}` is the wrong number in `{code}`.")
 AXIS = Slip("wrong-axis", "`{code}` works along the wrong axis.")
+SIZE = Slip("wrong-axis", "`{code}` is the size of the wrong axis.")
 SWITCH = Slip("wrong-switch", "`{code}` is set the wrong way.")
 OFF_BY_ONE = Slip("off-by-one", "`{code}` is off by one.")
 SIGN = Slip("wrong-sign", "`{code}` is the wrong way round: {what}.")
@@ -202,8 +203,9 @@ def numbers(study: Study, node: Any) -> Iterator[Change]:
             study.vocabulary.keywords.get(owner, "")
         )
         if is_axis or ((owner in TAKES_AN_AXIS or is_reduction) and -4 < value < 4):
+            slip = SIZE if owner in ("size", "shape") else AXIS
             for other in {-1, -2, 0, 1, 2, 3, -3} - {value}:
-                yield rewrite(study, node, str(other), AXIS, 0.6 + abs(other + 0.5) / 5, **words)
+                yield rewrite(study, node, str(other), slip, 0.6 + abs(other + 0.5) / 5, **words)
             return
         options = dict.fromkeys(study.vocabulary.numbers, 1.6) | {-value: 1.3, "-math.inf": 2.5}
         options |= {value + 1: 1.1, value - 1: 1.1, -1: 1.4} if isinstance(value, int) else {}
