@@ -57,5 +57,5 @@ SLIPS = {
     "wrong-sign": ("attention", "~mask", "mask"),
     "wrong-slice": ("top_k_filter", "[..., -1:]", "[..., :1]"),
     "wrong-switch": ("top_p_filter", "descending=True", "descending=False"),
-    "wrong-target": ("attend_heads", "heads, _ =", "_, _ ="),
+    "wrong-target": ("next_token_probs", "logits = top_k_filter", "_ = top_k_filter"),
 }

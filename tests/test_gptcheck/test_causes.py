@@ -62,6 +62,7 @@ EDITS = {
     "no-such-tensor": ("load_gpt2_weights", '"wte.weight"', '"wte.weights"'),
     "no-super-init": ("Scale", "super().__init__()", "pass"),
     "none-used": ("row_means", MEAN, "x * None"),
+    "not-a-module": ("stack_blocks", "TransformerBlock(config)", "config"),
     "not-written": ("row_means", f"return {MEAN}", "raise NotImplementedError()"),
     "number-as-tensor": ("gelu", "math.sqrt", "torch.sqrt"),
     "numbers-rearranged": ("relu", "x.clamp(min=0)", "x.clamp(min=0).flip(-1)"),

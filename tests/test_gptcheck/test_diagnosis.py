@@ -11,6 +11,7 @@ from answers.edits import SLIPS
 from gptcheck import evaluate
 from gptcheck.diagnosis import explaining, mending
 from gptcheck.diagnosis.symptoms import Account, Standing
+from gptcheck.judging import limits
 from gptcheck.judging.findings import finding
 from gptcheck.notebooks.assembling import defined
 from support import edited, edited_source
@@ -122,6 +123,40 @@ def test_an_edit_that_never_ends_or_grows_vast_is_given_up(body):
     answer = defined("cache_bytes", f"def cache_bytes(config, length):\n    {body}")
     report = evaluate("cache_bytes", answer)
     assert not report.passed and "checker failed" not in report.message
+
+
+def fresh(place):
+    (entry,) = [each for each in FRESH if each.place == place]
+    return entry, evaluate(entry.exercise, entry.answer)
+
+
+@pytest.mark.parametrize("place", ["b6-early.12", "b6-early.48"])
+def test_brackets_are_found_missing_around_a_walrus_and_in_an_exponent(place):
+    entry, report = fresh(place)  # Some edits of the first never end.
+    assert "look at its brackets" in report.message and entry.is_pointed_to(report)
+
+
+def test_the_line_of_one_mistake_is_not_given_for_another():
+    _, report = fresh("b6-early.84")
+    assert report.causes == ("reshape-for-transpose",) and report.places[0].line == 4
+
+
+def test_values_that_cannot_be_compared_are_not_called_wrong():
+    assert "matches none of the reference's" not in fresh("b6-early.104")[1].message
+
+
+def test_a_slow_first_import_of_torchs_is_not_an_endless_loop(monkeypatch):
+    monkeypatch.setattr(limits, "TIME_LIMIT_SECONDS", 0.5)
+    source = """import time
+loaded = []
+def relu(x):
+    if not loaded:
+        loaded.append(True)
+        exec("for _ in range(30): time.sleep(0.05)", {"__name__": NAME, "time": time})
+    return x.clamp(min=0)"""
+    for name, passes in [("torch._dynamo", True), ("mine", False)]:
+        answer = defined("relu", source.replace("NAME", repr(name)))
+        assert evaluate("relu", answer, diagnose=False).passed == passes
 
 
 def test_a_stopped_copy_does_not_show_in_later_tracebacks():

@@ -25,7 +25,7 @@ def harmful_lines(judging: Judging, fault: Finding) -> Iterator[Place]:
     trials = [t for t in judging.trials if t.actual and not t.actual.error and not t.case.large]
     for trial in trials:
         if judging.exercise.fills_first_argument:
-            yield from _in_loading(judging, trial)
+            yield from _in_loading(judging, trial, fault)
         elif "input-changed" in fault.causes:
             yield from _changes(judging, trial, _is_as_given(judging, trial))[:1]
 
@@ -37,7 +37,7 @@ def _is_as_given(judging: Judging, trial: Trial) -> State:
     )
 
 
-def _in_loading(judging: Judging, trial: Trial) -> list[Place]:
+def _in_loading(judging: Judging, trial: Trial, fault: Finding) -> list[Place]:
     wanted = parameters(trial.expected.call.args[0])
     name = trial.difference.key if trial.difference else None
 
@@ -49,7 +49,10 @@ def _in_loading(judging: Judging, trial: Trial) -> list[Place]:
         parameter = parameters(call.args[0]).get(str(name))
         return None if parameter is None else parameter.tolist()
 
-    if not is_sound(trial.actual.call):
+    loaded = parameters(trial.actual.call.args[0])
+    if not loaded.keys() >= wanted.keys() or any(
+        each.causes == fault.causes for each in sharing_faults(loaded, wanted)
+    ):
         return _changes(judging, trial, is_sound)[-1:]
     return _changes(judging, trial, numbers)[-1:] if name else []
 

@@ -137,7 +137,7 @@ def _told(study: Study, transplant: Transplant, given: Account, has_others: bool
 def by_values(judging: Judging) -> Finding:
     """Where the answer's values part from the reference's. This needs no source."""
     trial = next((t for t in judging.trials if t.actual and t.difference), None)
-    if trial is None or trial.case.large:
+    if trial is None or trial.case.large or judging.exercise.summarise:  # Draws may differ.
         return finding(None)
     outcome = Outcome()
     with recorded(MOST_WORK, own_code(judging.answer).__contains__) as recording:

@@ -252,5 +252,5 @@ def narrowed(trials: list[Trial], trial: Trial) -> list[str]:
         assert wrong is not None
         places = wrong.movedim(axis, 0).reshape(size, -1).any(dim=1).nonzero().flatten().tolist()
         if len(places) < size <= 16:
-            return [*lines, f"Along axis {axis} of the result, only {places} are wrong."]
+            return [*lines, f"Along axis {axis} of the result, it is wrong only at {places}."]
     return lines

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from gptcheck.diagnosis.listing import EDITED_FILE
+from gptcheck.judging.limits import Endless
 
 # Work is counted, never timed, so that every machine stops a search at the same point.
 # A unit is about a microsecond on a laptop.
@@ -133,7 +134,7 @@ def recorded(most_work: float, owns: Owns | None = None) -> Iterator[Recording]:
     try:
         with recorder:
             yield recorder.recording
-    except OutOfWork:
+    except (OutOfWork, Endless):
         pass
     finally:
         recorder.finished = True

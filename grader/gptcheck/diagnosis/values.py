@@ -119,6 +119,7 @@ def follow(steps: list[Step], result: object, right: RightValues) -> Trail:
         if is_telling or step in vindicated:
             vindicated.update(step.sources)
     astray = [s for s in steps if s in needed and s not in vindicated and not matches[s]]
+    astray = [s for s in astray if _numbers(s.tensor) is not None]  # The rest were not compared.
     first = Trail(astray).first
     feeding = [source for source in first.sources if matches.get(source)] if first else []
     last = max(feeding, key=steps.index, default=None)

@@ -19,6 +19,10 @@ class TooSlow(BaseException):
     """Stops code that seems endless. Not an Exception, so `except Exception` lets it through."""
 
 
+class Endless(TooSlow):
+    """Raised by a case's own argument, once it has been used far more often than is needed."""
+
+
 def _is_loading_torch(thread: int) -> bool:
     """Parts of torch, such as what its optimizers need, load on first use and take seconds."""
     top = sys._current_frames().get(thread)

@@ -11,7 +11,7 @@ import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise, on_slices
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.limits import TooSlow
+from gptcheck.judging.limits import Endless
 from gptcheck.judging.trials import Trial
 
 
@@ -23,7 +23,7 @@ class Ranks(dict):
     def _count(self) -> None:
         self.lookups += 1
         if self.lookups > 50_000:
-            raise TooSlow
+            raise Endless
 
     def __contains__(self, key: object) -> bool:
         self._count()

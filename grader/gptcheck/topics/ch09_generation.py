@@ -10,7 +10,7 @@ import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.exercise import Call, Case, Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.limits import TooSlow
+from gptcheck.judging.limits import Endless
 from gptcheck.judging.trials import Trial
 from gptcheck.topics.ch01_embeddings import SORTED_ASCENDING, ZERO_IS_FALSE
 from gptcheck.topics.ch05_attention import sums_to_one
@@ -38,7 +38,7 @@ class ToyModel(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         self.calls += 1
         if self.calls > 200:
-            raise TooSlow
+            raise Endless
         if not isinstance(ids, Tensor) or ids.dim() != 2 or ids.is_floating_point():
             raise TypeError("the model takes a tensor of whole-number ids, of shape (1, T)")
         if ids.shape[1] > self.limit:

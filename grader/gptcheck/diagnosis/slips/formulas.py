@@ -79,6 +79,9 @@ def _regrouped(study: Study, node: ast.BinOp, left: str, sign: str, right: str) 
         first, between, second = _pieces(study, inner)
         yield f"({first}) {between} (({second}) {sign} ({right}))"
         yield f"(({first}) {sign} ({right})) {between} ({second})"
+        if isinstance(inner.right, ast.BinOp):  # As in `x / d ** 1/2`.
+            last = inner.right.right
+            yield within(study, inner, last, f"({study.text(last)}) {sign} ({right})")
     if isinstance(inner := node.right, ast.BinOp):
         first, between, second = _pieces(study, inner)
         yield f"(({left}) {sign} ({first})) {between} ({second})"
@@ -128,6 +131,14 @@ def choice_too_wide(study: Study, node: ast.IfExp) -> Iterator[Change]:
         left, sign, right = _pieces(study, node.body)
         choice = f"({right}) if {study.text(node.test)} else {study.text(node.orelse)}"
         yield rewrite(study, node, f"({left}) {sign} ({choice})", GROUPING, 0.5)
+
+
+def assignment_too_wide(study: Study, node: ast.NamedExpr) -> Iterator[Change]:
+    """`a := b > c` keeps the result of the comparison."""
+    if isinstance(node.value, ast.Compare):
+        left = node.value.left
+        new = within(study, node.value, left, f"{node.target.id} := {study.text(left)}")
+        yield rewrite(study, node, new, GROUPING, 0.5)
 
 
 def comparisons(study: Study, node: ast.Compare) -> Iterator[Change]:
@@ -322,6 +333,7 @@ FAMILIES = [
     (ast.BinOp, operators),
     (ast.Call, closed_late),
     (ast.IfExp, choice_too_wide),
+    (ast.NamedExpr, assignment_too_wide),
     (ast.Compare, comparisons),
     (ast.BoolOp | ast.If | ast.IfExp | ast.While, conditions),
     (ast.expr, signs),
