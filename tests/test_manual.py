@@ -45,6 +45,8 @@ def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monke
             subprocess.run([sys.executable, script, *arguments], check=True)
         elif arguments[0] == "check":  # Nothing is solved here.
             assert "0 of 7 automatic points" in invoke(*arguments).stdout
+        elif arguments[0] == "practice":
+            assert "No exercise passes yet" in invoke(*arguments).output
         elif arguments != ["test"]:  # That one is running.
             result = invoke(*arguments, *["--steps", 2] * (arguments[0] == "train"))
             assert result.exit_code == 0, f"{arguments}\n{result.output}"

@@ -12,8 +12,17 @@ sys.path.insert(0, str(HERE.parents[1] / "tests"))
 
 from lab import browsing, started  # noqa: E402
 
+WRONG_GELU = """def gelu(x):
+    inner = math.sqrt(2 / math.pi) * x + 0.044715 * x**3
+    return 0.5 * x * (1 + torch.tanh(inner))"""
+
 
 def capture(lab):
+    lab.open("03_feed_forward")
+    lab.run("earlier_answers(")
+    lab.run("def gelu(", WRONG_GELU)
+    lab.run('check("gelu"').screenshot(path=HERE / "failure.png")
+
     lab.open("05_attention")
     lab.run_all()
     panel = lab.notebook.locator(".gptviz-panel")

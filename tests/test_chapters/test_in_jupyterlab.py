@@ -166,9 +166,8 @@ def test_a_failure_is_pictured_and_a_practice_bug_is_worked(theme, tmp_path, chr
         lab.run_all()
         expect(lab.notebook.locator(".jp-OutputArea", has_text="not pass yet")).to_have_count(2)
         call = lab.cell('practise("').first.locator(".cm-content").inner_text().strip()
-        expect(
-            lab.run(call, call.replace(")", ", explain=True)")).locator("mark").first
-        ).to_be_visible()
+        explained = lab.run(call[:-1], call.replace(")", ", explain=True)"))
+        expect(explained.locator("mark").first).to_be_visible()
         shoot(lab.page, "practice")
         name = re.search('"(.*)"', call)[1]
         lab.run(f" {name}_1(", reference_source(name).replace(f" {name}(", f" {name}_1("))

@@ -26,6 +26,13 @@ def test_a_large_result_is_shown_through_a_small_window():
     assert len(sample.got) <= 4 and len(sample.got[0]) <= 6 and any(map(any, sample.wrong))
 
 
+def test_an_entry_that_is_marked_looks_different():
+    body = "0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * x + 0.044715 * x**3))"
+    sample = pictured("gelu", f"def gelu(x):\n    return {body}")[0].sample
+    differs = [one != other for one, other in zip(sample.got[0], sample.expected[0], strict=True)]
+    assert differs == sample.wrong[0] == [True] * 4
+
+
 def test_the_learners_text_stays_text():
     line = 'return x.sin() if "<img src=x onerror=alert(1)>`</div>" else x'
     _, page = pictured("relu", f"def relu(x):\n    {line}")

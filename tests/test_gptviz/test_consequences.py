@@ -2,6 +2,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from gptcheck.notebooks.assembling import completed
+from gptcheck.topics import EXERCISES
 from gptviz import showcases
 from gptviz.consequences import consequences, showcase_for
 from support import CHAPTERS, chapter, edited, execute, text_of
@@ -9,6 +10,8 @@ from support import CHAPTERS, chapter, edited, execute, text_of
 WRONG = {
     "01": ("merge_pair", "pieces[index] + pieces[index + 1]", "pieces[index]"),
     "02": ("layer_norm", " + shift", ""),
+    "07": ("TransformerBlock", "self.norm2, lambda", "self.norm1, lambda"),
+    "07b": ("RepairedBlock", "x = self.norm2(x)", "x = self.norm1(x)"),
     "09": ("top_k_filter", "logits < largest", "logits >= largest"),
     "10": ("make_batch", "places + 1", "places"),
     "11": ("embed_after", "past + torch", "torch"),
@@ -28,6 +31,10 @@ def shown(number, name, *texts):
 
 def test_these_tests_reach_every_showcase():
     assert {showcase_for(name) for name, *_ in WRONG.values()} == set(showcases.ALL)
+
+
+def test_every_chapter_has_an_exercise_that_a_model_uses():
+    assert {each.chapter for name, each in EXERCISES.items() if showcase_for(name)} == {*CHAPTERS}
 
 
 def test_every_chapter_ends_by_showing_its_wrong_answers():

@@ -45,9 +45,14 @@ def _called_by(name: str) -> frozenset[str]:
     return frozenset({name}).union(*map(_called_by, named & EXERCISES.keys() - {name}))
 
 
+def _role(name: str) -> str:
+    """Of two exercises with one contract, models are built from the one that borrows mistakes."""
+    return next((other for other, each in EXERCISES.items() if each.mistakes_of == name), name)
+
+
 def showcase_for(name: str) -> Showcase | None:
     """The first that uses this exercise. Some exercises are part of no model."""
-    role = EXERCISES[name].mistakes_of or name
+    role = _role(name)
     using = (each for each in showcases.ALL if any(role in _called_by(r) for r in each.roots))
     return next(using, None)
 
@@ -58,7 +63,7 @@ def consequences(chapter: str, answers: Mapping[str, Any]) -> Picture | None:
     for name, exercise in EXERCISES.items():
         showcase = exercise.chapter.startswith(chapter) and showcase_for(name)
         if showcase and _is_wrong_and_may_run(name, answers.get(name)):
-            suspect = Suspect(name, exercise.mistakes_of or name, answers[name])
+            suspect = Suspect(name, _role(name), answers[name])
             groups.setdefault(showcase, []).append(suspect)
     pictures = [_compared(showcase, suspects[:MOST_ROWS]) for showcase, suspects in groups.items()]
     return sum(pictures, paragraph(OPENING)) if pictures else None

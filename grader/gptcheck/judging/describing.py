@@ -117,8 +117,11 @@ def sample_of(exercise: Exercise, found: Difference) -> Sample | None:
         torch.atleast_2d(each[tuple(window)]).tolist()
         for each in (found.actual, found.expected, found.wrong)
     )
-    one, other = found.actual[worst].item(), found.expected[worst].item()
-    digits = next((n for n in range(3, 9) if number(one, n) != number(other, n)), 9)
+    entries = zip(*(sum(rows, []) for rows in (got, expected, wrong)), strict=True)
+    pairs = [(one, other) for one, other, is_wrong in entries if is_wrong]
+    digits = next(
+        (n for n in range(3, 9) if all(number(a, n) != number(b, n) for a, b in pairs)), 9
+    )
     got, expected = ([[number(x, digits) for x in row] for row in each] for each in (got, expected))
     label = exercise.results[found.key] if isinstance(found.key, int) else found.key
     share = f"{int(found.wrong.sum())} of {found.wrong.numel()}"
