@@ -11,7 +11,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import answers  # noqa: E402
-from answers.registry import RIGHT, WRONG  # noqa: E402
+from answers.batches import FOLDER, entries  # noqa: E402
+from answers.registry import RIGHT, WRONG, Answer  # noqa: E402
 from gptcheck import evaluate  # noqa: E402
 from gptcheck.judging.settings import standard_torch  # noqa: E402
 from gptcheck.judging.trials import prepare  # noqa: E402
@@ -33,12 +34,18 @@ def reference_alone(name):
         prepare(EXERCISES[name])
 
 
+def newest_batch():
+    """Its wrong answers, which are mostly not in the catalogue, and so take the whole search."""
+    batch = entries(*sorted(FOLDER.glob("*.txt"))[-2:])
+    return [Answer(each.exercise, each.answer, each.note) for each in batch if not each.is_right]
+
+
 def main():
     for module in pkgutil.iter_modules(answers.__path__):
         importlib.import_module(f"answers.{module.name}")
     peer = {name: milliseconds(partial(reference_alone, name)) for name in EXERCISES}
     print("answers | median ms | slowest ms | median ratio to the reference alone | slowest")
-    for label, group in [("right", RIGHT), ("wrong", WRONG)]:
+    for label, group in [("right", RIGHT), ("wrong", WRONG), ("fresh", newest_batch())]:
         times = [(milliseconds(partial(evaluate, a.exercise, a.value)), a) for a in group]
         slowest, which = max(times, key=lambda pair: pair[0])
         median = statistics.median(ms for ms, _ in times)
