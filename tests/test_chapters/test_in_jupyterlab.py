@@ -41,7 +41,14 @@ def widgets_only(notebook):
     return notebook
 
 
-def test_every_widget_of_every_chapter_responds(tmp_path, chromium, downloads):
+EVERYDAY = ["02_layernorm", "05_attention", "06_multi_head", "08_gpt"]
+THE_REST = [name for name in CHAPTERS if name not in EVERYDAY]
+
+
+@pytest.mark.parametrize(
+    "names", [EVERYDAY, pytest.param(THE_REST, marks=pytest.mark.slow)], ids=["some", "the rest"]
+)
+def test_every_widget_of_a_chapter_responds(names, tmp_path, chromium, downloads):
     """Set SCREENSHOTS to a folder, and THEME to Light or Dark, to look at every picture."""
     theme, shots = os.environ.get("THEME", "Light"), os.environ.get("SCREENSHOTS")
     for name in CHAPTERS:
@@ -51,7 +58,7 @@ def test_every_widget_of_every_chapter_responds(tmp_path, chromium, downloads):
         started(tmp_path, "--solutions", theme=theme) as address,
         browsing(chromium, address) as lab,
     ):
-        for name in CHAPTERS:
+        for name in names:
             if name != CHAPTERS[0]:
                 lab.open(name)
             lab.run_all()

@@ -35,6 +35,7 @@ def test_a_reference_block_uses_the_learners_norm_and_gptref_is_untouched(tmp_pa
     assert type(gptref.GPT(SMALL).blocks[0].norm1) is gptref.LayerNorm
 
 
+@pytest.mark.heavy
 def test_helpers_come_along_and_scratch_work_does_not(tmp_path):
     trap = tmp_path / "ran"
     parts = parts_of(

@@ -97,6 +97,7 @@ def test_the_line_that_changes_an_argument_is_found_without_the_source():
     assert report.causes == ("input-changed",) and "It happens on this line" in report.message
 
 
+@pytest.mark.heavy
 def test_the_message_is_the_same_on_a_slow_machine(monkeypatch):
     entry = sampled("output[0] in a hook")
     first = evaluate(entry.exercise, entry.answer).message
@@ -145,6 +146,7 @@ def test_values_that_cannot_be_compared_are_not_called_wrong():
     assert "matches none of the reference's" not in fresh("b6-early.104")[1].message
 
 
+@pytest.mark.heavy
 def test_a_slow_first_import_of_torchs_is_not_an_endless_loop(monkeypatch):
     monkeypatch.setattr(limits, "TIME_LIMIT_SECONDS", 0.5)
     source = """import time

@@ -123,6 +123,7 @@ def test_an_endless_loop_is_stopped_at_the_learners_line(monkeypatch):
     assert report.causes == ("never-ends",) and "endless`, line" in report.message
 
 
+@pytest.mark.heavy
 def test_a_stopped_answer_leaves_torchs_dropout_as_it_was(monkeypatch):
     def endless(x):
         while True:

@@ -1,7 +1,6 @@
 import copy
 import importlib
 import pkgutil
-from collections import Counter
 
 import pytest
 
@@ -16,12 +15,12 @@ for module in pkgutil.iter_modules(answers.__path__):
     importlib.import_module(f"answers.{module.name}")
 
 
-def first_few_quick(group, few):
-    """--quick runs the first few answers to each exercise."""
-    seen = Counter()
+def first_quick(group):
+    """--quick runs the first answer to each exercise."""
+    seen = set()
     for answer in group:
-        seen[answer.exercise] += 1
-        yield pytest.param(answer, marks=[pytest.mark.heavy] * (seen[answer.exercise] > few))
+        yield pytest.param(answer, marks=[pytest.mark.heavy] * (answer.exercise in seen))
+        seen.add(answer.exercise)
 
 
 def test_every_exercise_has_both_kinds():
@@ -29,7 +28,7 @@ def test_every_exercise_has_both_kinds():
     assert len(WRONG) >= 150 and len(RIGHT) >= 60
 
 
-@pytest.mark.parametrize("answer", list(first_few_quick(WRONG, 3)), ids=str)
+@pytest.mark.parametrize("answer", list(first_quick(WRONG)), ids=str)
 def test_a_wrong_answer_is_told_its_cause(answer):
     report = evaluate(answer.exercise, answer.value)
     assert not report.passed
@@ -38,7 +37,7 @@ def test_a_wrong_answer_is_told_its_cause(answer):
     assert "gptcheck" not in report.message
 
 
-@pytest.mark.parametrize("answer", list(first_few_quick(RIGHT, 2)), ids=str)
+@pytest.mark.parametrize("answer", list(first_quick(RIGHT)), ids=str)
 def test_a_right_answer_passes(answer):
     report = evaluate(answer.exercise, answer.value)
     assert report.passed, f"{answer.note}\n{report.message}"

@@ -36,6 +36,7 @@ def test_start_copies_what_is_missing_and_keeps_work(tmp_path):
     assert "BEGIN SOLUTION" not in (work / "03_feed_forward.ipynb").read_text("utf-8")
 
 
+@pytest.mark.heavy
 def test_the_first_unfinished_chapter(tmp_path):
     save(chapter(CHAPTERS[0]), tmp_path / f"{CHAPTERS[0]}.ipynb")
     assert first_unfinished(tmp_path) == CHAPTERS[1]

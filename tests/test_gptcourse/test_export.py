@@ -44,6 +44,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
+@pytest.mark.heavy
 def test_clashing_helpers_and_who_wrote_what(tmp_path):
     for name, answers in {
         "02_layernorm": {"layer_norm": NORM, "LayerNorm": "class LayerNorm(nn.Module): pass"},

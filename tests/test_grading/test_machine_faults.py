@@ -133,6 +133,7 @@ class Faulty(Executor):
 
 
 @pytest.mark.parametrize("again", ["with the download", "without it"])
+@pytest.mark.heavy
 def test_a_fault_is_told_is_no_score_and_is_tried_again(term, again):
     download = term.download({f"ann/{TWO}.ipynb": perfect()})
     term.executor = Faulty()
