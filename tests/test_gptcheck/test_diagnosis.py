@@ -172,6 +172,15 @@ def test_a_stopped_copy_does_not_show_in_later_tracebacks():
     assert sys.exception() is None
 
 
+def test_a_copy_stopped_inside_its_own_mode_leaves_none_to_slow_the_kernel():
+    source = """def count_parameters(config):
+    with torch.device("meta"):
+        return sum(p.numel() for p in GPT(config).parameters())"""
+    before = torch._C._len_torch_function_stack()
+    assert not evaluate("count_parameters", defined("count_parameters", source)).passed
+    assert torch._C._len_torch_function_stack() == before and torch.ones(1).is_cpu
+
+
 def test_edited_copies_leave_the_notebook_and_torch_as_they_were():
     source = """table, seen = torch.ones(3), []
 def relu(x):

@@ -9,9 +9,9 @@ from types import CodeType, FrameType
 from typing import Any
 
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from gptcheck.diagnosis.listing import EDITED_FILE
+from gptcheck.judging.calling import Watcher
 from gptcheck.judging.limits import Endless
 
 # Work is counted, never timed, so that every machine stops a search at the same point.
@@ -71,12 +71,11 @@ def _numbers_asked_for(args: tuple) -> int:
     return math.prod(size for size in sizes if type(size) is int and size > 1)
 
 
-class _Recorder(TorchFunctionMode):
+class _Recorder(Watcher):
     def __init__(self, most_work: float, owns: Owns | None) -> None:
         super().__init__()
         self.recording, self.most_work, self.owns = Recording(), most_work, owns
         self.makers: dict[int, tuple[Tensor, Step]] = {}  # Holding a tensor keeps its id its own.
-        self.finished = False
 
     def spend(self, work: int) -> None:
         self.recording.work += work
@@ -86,7 +85,7 @@ class _Recorder(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        if self.finished:  # An interrupt inside torch can leave a mode on torch's stack.
+        if self.finished:
             return func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")
         if name in ALLOCATING and _numbers_asked_for(args) > MOST_NUMBERS:
@@ -137,5 +136,4 @@ def recorded(most_work: float, owns: Owns | None = None) -> Iterator[Recording]:
     except (OutOfWork, Endless):
         pass
     finally:
-        recorder.finished = True
         sys.settrace(previous)

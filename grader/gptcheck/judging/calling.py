@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from gptcheck.judging.comparing import plain
 from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm
@@ -33,7 +33,20 @@ class Outcome:
     changes: list[str] = field(default_factory=list)  # To torch's settings.
 
 
-class Spy(TorchFunctionMode):
+class Watcher(TorchFunctionMode):
+    """Sees the calls of torch that code makes, and leaves torch clean even if that is stopped."""
+
+    # A stop inside torch can put a mode back on torch's stack later. It must then do nothing.
+    finished = False
+
+    def __exit__(self, *exception: Any) -> None:
+        self.finished = True
+        # Stopped code may not have left its own modes, such as `with torch.device(...)`.
+        while self in _get_current_function_mode_stack():
+            super().__exit__(*exception)
+
+
+class Spy(Watcher):
     """Notes the torch functions called, and makes dropout repeatable.
 
     Dropout becomes a fixed curve of each number alone. A result then shows where dropout was
@@ -43,13 +56,12 @@ class Spy(TorchFunctionMode):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__()
         self.outcome = outcome
-        self.finished = False
 
     def __torch_function__(
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if self.finished:  # An interrupt inside torch can leave a mode on torch's stack.
+        if self.finished:
             return func(*args, **kwargs)
         name = getattr(func, "__name__", "").split(".")[0]  # torch.ops adds ".default".
         self.outcome.torch_calls.add(name.removeprefix("special_").strip("_"))
@@ -116,14 +128,11 @@ def attempt(function: Callable[[], Any]) -> Outcome:
     """Call the learner's code, and keep whatever it returns, raises or prints."""
     outcome = Outcome()
     random_state = torch.get_rng_state()
-    spy = Spy(outcome)
-    with captured_output() as printed, settings_kept() as outcome.changes, spy:
+    with captured_output() as printed, settings_kept() as outcome.changes, Spy(outcome):
         try:
             outcome.value = function()
         except (Exception, SystemExit) as error:
             outcome.error = error
-        finally:
-            spy.finished = True
     outcome.printed = printed.text
     outcome.drew_random = not torch.equal(random_state, torch.get_rng_state())
     return outcome
