@@ -13,23 +13,21 @@ from playwright.sync_api import expect, sync_playwright
 
 from support import CHAPTERS, ROOT, chapter, save
 
-SETTINGS = {
-    "notebook-extension/tracker": '{"windowingMode": "none"}',
-    "apputils-extension/notification": '{"fetchNews": "false", "checkForUpdates": false}',
-}
+SETTINGS = {"notebook-extension/tracker": '{"windowingMode": "none"}'}
+PATIENCE = int(os.environ.get("PATIENCE", "180")) * 1000
 # Stands in for the user's browser, and records the page that JupyterLab opens in it.
 BROWSER = "import sys, pathlib; pathlib.Path(sys.argv[1]).write_text(sys.argv[2])"
 
 
-def started(folder, *options, theme="Light"):
+def started(folder, *options, theme="Light", settings=SETTINGS):
     """Run `start` on folder/work."""
-    return serving(folder, ["-m", "gptcourse", "start", folder / "work", *options], theme)
+    return serving(folder, ["-m", "gptcourse", "start", folder / "work", *options], theme, settings)
 
 
 @contextmanager
-def serving(folder, arguments, theme="Light"):
+def serving(folder, arguments, theme="Light", settings=SETTINGS):
     """Run Python with these arguments, and yield the address that it opens in the browser."""
-    settings = SETTINGS | {"apputils-extension/themes": f'{{"theme": "JupyterLab {theme}"}}'}
+    settings = settings | {"apputils-extension/themes": f'{{"theme": "JupyterLab {theme}"}}'}
     for name, text in settings.items():
         path = folder / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -84,8 +82,8 @@ class Lab:
     def __init__(self, page, address):
         self.page = page
         self.errors = []
-        page.set_default_timeout(180_000)
-        expect.set_options(timeout=180_000)
+        page.set_default_timeout(PATIENCE)
+        expect.set_options(timeout=PATIENCE)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", self._note_console)
         page.route(lambda url: not _is_local(url), lambda route: route.abort())

@@ -3,22 +3,22 @@
 import errno
 import io
 import os
-import random
 import sys
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
 from gptcourse import errors
 from gptcourse.jupyter import open_lab
+from gptcourse.learner import commands as learner_commands
+from gptcourse.learner import places
 from gptcourse.models import commands as model_commands
 from gptcourse.notebooks import chapter_names, notebook_root
 from gptcourse.options import FILE, FOLDER, a_number
-from gptcourse.sandbox import uncollected
+from gptcourse.sandbox import uncollected, warm_kernels
 from gptcourse.sandbox.job import Limits
-
-workspace_argument = click.argument("folder", metavar="[DIR]", type=FOLDER, default="my-work")
 
 
 class Commands(click.Group):
@@ -44,20 +44,13 @@ class Commands(click.Group):
             ) from None
 
 
-def _warm_kernels() -> None:
-    """Let the kernels' parent import torch while this process does."""
-    from gptcourse.sandbox.launching import LAUNCHER
-
-    LAUNCHER.warm()
-
-
 @click.group(cls=Commands)
 def main() -> None:
     """Build GPT-2 from scratch, and run the real weights through your own code."""
 
 
 @main.command()
-@workspace_argument
+@learner_commands.place_argument
 @click.option("--no-lab", is_flag=True, help="Only copy the chapters.")
 @click.option("--solutions", is_flag=True, help="Open the solved chapters, in DIR/solutions.")
 @click.option("--update", is_flag=True, help="Move your work into chapters that have changed.")
@@ -67,11 +60,15 @@ def main() -> None:
     type=click.Path(exists=True, path_type=Path),
     help="Take the chapters in your instructor's zip.",
 )
-def start(folder: Path, no_lab: bool, solutions: bool, update: bool, handout: Path | None) -> None:
-    """Open your next chapter in JupyterLab.
+def start(
+    where: str | None, no_lab: bool, solutions: bool, update: bool, handout: Path | None
+) -> None:
+    """Open your next chapter, or the one that you name, in JupyterLab.
 
     First copies the chapters that DIR (my-work by default) lacks. Your work is never overwritten.
     """
+    here = places.place(where, is_to_exist=False)
+    folder = here.folder
     from gptcourse.learner import workspace
     from gptcourse.learner.progress import first_unfinished
 
@@ -81,7 +78,8 @@ def start(folder: Path, no_lab: bool, solutions: bool, update: bool, handout: Pa
     folder = folder / "solutions" if solutions else folder
     copied = workspace.copy_missing("solutions" if solutions else "chapters", folder)
     chapters = chapter_names()
-    click.echo(f"{folder}: copied {len(copied)} chapters, kept {len(chapters) - len(copied)}.")
+    shown = folder if folder.name.strip(".") else folder.resolve()
+    click.echo(f"{shown}: copied {len(copied)} chapters, kept {len(chapters) - len(copied)}.")
     changed = workspace.changed_chapters(folder)
     if changed and not update:
         click.echo(f"The course has changed {', '.join(changed)} since you copied them.")
@@ -95,90 +93,14 @@ def start(folder: Path, no_lab: bool, solutions: bool, update: bool, handout: Pa
         click.echo(f"Updated {name}. The old notebook is {old}.")
     if not no_lab:
         from_the_top = solutions or chapters[0] in copied
-        if handed_out and not solutions:
+        if here.notebook:
+            chapter = workspace.chapter_in(here.notebook) if solutions else here.notebook.stem
+        elif handed_out and not solutions:
             chapter = first_unfinished(folder, handed_out)
         else:
             chapter = chapters[0] if from_the_top else first_unfinished(folder)
         click.echo(f"Opening {chapter}. Leave this window open, and press Ctrl+C here to stop.")
-        sys.exit(open_lab(folder, f"/lab/tree/{chapter}.ipynb"))
-
-
-@main.command()
-@click.argument(
-    "paths",
-    metavar="NOTEBOOK...",
-    nargs=-1,
-    required=True,
-    type=FILE,
-)
-def check(paths: tuple[Path, ...]) -> None:
-    """Show the marks that grading would give. Exits with 0 only if every check passes."""
-    _warm_kernels()
-    from gptcourse.grading.archives import Unreadable
-    from gptcourse.learner.checking import marks
-
-    perfect = True
-    for path in paths:
-        try:
-            passed, lines = marks(path)
-            click.echo("\n".join(lines))
-        except Unreadable as reason:
-            click.echo(f"Error: cannot check {path}: {reason}. Save it from JupyterLab.", err=True)
-            passed = False
-        perfect &= passed
-    sys.exit(0 if perfect else 1)
-
-
-@main.command()
-@workspace_argument
-def progress(folder: Path) -> None:
-    """Show which exercises pass, and what to do next."""
-    from gptcourse.learner.progress import report
-    from gptcourse.learner.workspace import require_workspace
-
-    require_workspace(folder)
-    click.echo("\n".join(report(folder)))
-
-
-@main.command()
-@workspace_argument
-@click.option("--bugs", type=click.IntRange(1, 30), default=6, help="How many. 6 by default.")
-@click.option("--seed", type=int, help="Makes the choice repeatable.")
-def practice(folder: Path, bugs: int, seed: int | None) -> None:
-    """Write a new notebook of bugs to find, in exercises that you have passed."""
-    from gptcourse.learner.practice import write_practice
-    from gptcourse.learner.workspace import require_workspace
-
-    require_workspace(folder)
-    path, planted = write_practice(folder, bugs, random.Random(seed))
-    click.echo(f"Wrote {path}, with {planted} bug{'s' * (planted > 1)} to find.")
-    click.echo("Run `start`, and open it from the list of files on the left.")
-
-
-@main.command()
-@workspace_argument
-def export(folder: Path) -> None:
-    """Write your answers as DIR/my_gpt.py, which runs GPT-2 without the course."""
-    from gptcourse.learner.exporting import command
-    from gptcourse.learner.workspace import require_workspace
-
-    require_workspace(folder)
-    click.echo("\n".join(command.export(folder)))
-
-
-@main.command()
-@click.argument("chapter")
-@workspace_argument
-def reset(chapter: str, folder: Path) -> None:
-    """Start a chapter afresh. The old notebook is kept in DIR/backups."""
-    names = chapter_names(chapter)
-    from gptcourse.learner import workspace
-
-    workspace.require_workspace(folder)
-    for name in names:
-        backup = workspace.reset("chapters", folder, name)
-        click.echo(f"{name} is fresh." + (f" The old notebook is {backup}." if backup else ""))
-    click.echo("If it is open in JupyterLab, choose File > Reload Notebook from Disk.")
+        sys.exit(open_lab(folder, f"/lab/tree/{quote(chapter)}.ipynb", True))
 
 
 @main.command()
@@ -206,7 +128,7 @@ def doctor() -> None:
     sys.exit(0 if healthy else 1)
 
 
-for command in model_commands.ALL:
+for command in [*learner_commands.ALL, *model_commands.ALL]:
     main.add_command(command)
 
 
@@ -264,7 +186,7 @@ def grade(
     marking in formgrader.
     """
     if submissions:
-        _warm_kernels()
+        warm_kernels()
     with uncollected():
         from gptcourse.grading import command
         from gptcourse.grading.exporting import Unfilled

@@ -1,5 +1,6 @@
 """Where the course's notebooks are, in a checkout or in an installed wheel."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -22,12 +23,14 @@ def notebooks(edition: Edition) -> dict[str, Path]:
 
 
 def chapter_names(selection: str | None = None) -> list[str]:
-    """The chapters that a list such as "02, 3, 04_shortcuts" names, or all of them."""
+    """The chapters that a list such as "02, 3, work/04_shortcuts.ipynb" names, or all of them."""
     names = list(notebooks("solutions"))
     if selection is None:
         return names
     chosen = set()
-    for item in selection.replace(",", " ").split() or [""]:
+    # A path may hold spaces, which otherwise part the items.
+    items = [re.split(r"[/\\]", each)[-1] for each in selection.split(",")]
+    for item in " ".join(items).split() or [""]:
         wanted = item.removesuffix(".ipynb")
         matches = {n for n in names if wanted and (wanted == n or wanted.zfill(2) == n[:2])}
         if not matches:

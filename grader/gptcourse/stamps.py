@@ -10,6 +10,7 @@ from typing import Any
 Cell = dict[str, Any]
 Notebook = dict[str, Any]
 HANDOUT = "gptcourse_handout"
+FINGERPRINT_LENGTH = 10
 
 
 def squeezed(source: str) -> str:
@@ -18,7 +19,7 @@ def squeezed(source: str) -> str:
 
 
 def fingerprint(cell: Cell) -> str:
-    return hashlib.sha256(squeezed(cell["source"]).encode()).hexdigest()[:10]
+    return hashlib.sha256(squeezed(cell["source"]).encode()).hexdigest()[:FINGERPRINT_LENGTH]
 
 
 def stamp(handed_out: Notebook) -> dict[str, Any]:

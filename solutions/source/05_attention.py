@@ -247,7 +247,7 @@ The best way to learn what Q, K and V each do is to spoil them. We do it in four
 """
 
 # %%
-viz.qkv_lab(attention, attention_scores, q, k, v)
+viz.qkv_lab(attention, attention_scores, q, k, v, round=1)
 
 # %% [markdown]
 r"""
@@ -265,7 +265,7 @@ With Q times 20 the gaps between scores are 20 times as wide. Nearly all the wei
 """
 
 # %%
-viz.qkv_lab(attention, attention_scores, q, k, v)
+viz.qkv_lab(attention, attention_scores, q, k, v, round=2)
 
 # %% [markdown]
 r"""
@@ -285,7 +285,7 @@ A table is **symmetric** if it equals its transpose: row i, column j holds the s
 """
 
 # %%
-viz.qkv_lab(attention, attention_scores, q, k, v)
+viz.qkv_lab(attention, attention_scores, q, k, v, round=3)
 
 # %% [markdown]
 r"""
@@ -303,7 +303,7 @@ With Q and K swapped the scores are transposed, for the same reason. The weights
 """
 
 # %%
-viz.qkv_lab(attention, attention_scores, q, k, v)
+viz.qkv_lab(attention, attention_scores, q, k, v, round=4)
 
 # %% [markdown]
 r"""

@@ -149,3 +149,41 @@ class TestOnRealWeights:
         names = ["input", "norm1", "attention", "middle", "norm2", "feed_forward", "output"]
         for name, stage in zip(names, stages.values(), strict=True):
             assert_close(stage, steps[name], atol=1e-3, rtol=1e-4)
+
+
+def test_the_count_of_drawable_tokens_does_not_fall_with_the_temperature():
+    logits = torch.linspace(-150, -100, 256)[None, None]
+    lab = viz.sampling_lab(lambda _: logits, gptref.byte_tokenizer(), "a", gptref.next_token_probs)
+    for controls, count in [({}, 256), ({"top_k": 50}, 50)]:
+        shown = set_controls(lab, temperature=0.1, **controls)
+        assert f"{count} tokens can be drawn" in shown.text and ">cut<" not in shown.html
+
+
+def test_a_dropdown_may_not_have_none_for_a_value():
+    with pytest.raises(ValueError, match="blank"):
+        viz.panel.choice("Top-k", [("off", None), ("1", 1)])
+
+
+def test_a_still_shows_what_its_chapter_discusses():
+    lab = viz.qkv_lab(gptref.attention, gptref.attention_scores, Q, K, V, round=1)
+    assert "With Change: Q times 20" in lab.still().html and "V = 0" not in lab.still().html
+    assert ">40.00<" in lab.still().html  # A query of (0, 2), times 20.
+    scores = {"previous": torch.rand(6, 6), "induction": torch.full((6, 6), 0.25)}
+    still = viz.head_score_lab(torch.rand(6, 6, 4, 4), scores).still().html
+    assert "Weights of head 5.5, which scores 0.25" in still
+    small = viz.head_score_lab(torch.rand(2, 2, 4, 4), {"induction": torch.rand(2, 2)})
+    assert "<details" not in small.still().html
+
+
+def test_labels_are_slanted_only_when_they_would_overprint():
+    for count, angle in [(8, 0), (19, 45)]:
+        axes = viz.style.figure(2).subplots()
+        viz.charts.label_tokens(axes, ["␣quick"] * count)
+        assert axes.get_xticklabels()[0].get_rotation() == angle
+
+
+@pytest.mark.heavy
+def test_a_word_that_is_too_long_to_replay_is_not_cut(tokenizer):
+    lab = viz.tokenizer_lab(tokenizer, gptref.best_pair, gptref.merge_pair)
+    shown = set_controls(lab, text="pneumonoultramicroscopicsilicovolcanoconiosis").text
+    assert "has 45 bytes" in shown and "a merge at a time" not in shown

@@ -95,7 +95,8 @@ def beta_lab(dpo_loss: Callable, kl_drift: Callable) -> Panel:
         right.legend()
         return drawn
 
-    return Panel(draw, {"beta": slider("beta", 1.0, BETAS[0], BETAS[-1], 0.1)})
+    controls = {"beta": slider("beta", 1.0, BETAS[0], BETAS[-1], 0.1)}
+    return Panel(draw, controls, discussed=[{"beta": 0.5}, {"beta": 0.1}])
 
 
 def _one_token_replies(tokens: Tensor) -> tuple[Tensor, Tensor]:

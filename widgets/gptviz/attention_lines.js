@@ -19,7 +19,7 @@ function attentionLines(el, tokens, weights, colours, labelWidth, span) {
   const svg = add(el, "svg", {
     class: "gptviz-lines", width: WIDTH, viewBox: `0 0 ${WIDTH} ${y(tokens.length)}`,
     fill: "currentColor", "font-size": 11.5,
-    style: "max-width: 100%; color: var(--jp-content-font-color1); font-family: monospace",
+    style: "max-width: 100%; color: var(--jp-content-font-color1, inherit); font-family: monospace",
   });
   add(svg, "text", { x: LEFT - 8, y: 16, "text-anchor": "end", "font-weight": "bold" }, "query");
   add(svg, "text", { x: RIGHT + 48, y: 16, "font-weight": "bold" }, "key");
@@ -41,7 +41,8 @@ function attentionLines(el, tokens, weights, colours, labelWidth, span) {
   const isolate = (query) => {
     fans.forEach((fan, i) => fan.setAttribute("opacity", query === null || i === query ? 1 : 0.06));
     numbers.forEach((number, key) => {
-      number.textContent = query === null ? "" : weights[query][key].toFixed(2);
+      const weight = weights[query]?.[key];
+      number.textContent = weight === undefined ? "" : weight < 0 ? "NaN" : weight.toFixed(2);
     });
   };
   tokens.forEach((token, query) => {

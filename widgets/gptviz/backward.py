@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from gptref.backward_pass import Gradients
+from gptviz.charts import label_tokens
 from gptviz.markup import chips, paragraph
 from gptviz.panel import Panel, slider
 from gptviz.style import BLUE, GREY, Picture, figure, plot
@@ -46,7 +47,7 @@ def backward_lab(gradients: Gradients, labels: Sequence[str]) -> Panel:
         "block": slider("Block", last // 2, 0, last),
         "step": slider("Steps back", 4, 0, len(STEPS) - 1),
     }
-    return Panel(draw, controls)
+    return Panel(draw, controls, discussed=[{"step": 5}, {"block": 0}])
 
 
 @plot
@@ -55,7 +56,7 @@ def _lengths(title: str, labels: Sequence[str], here: Tensor, arriving: Tensor) 
     axes, places = drawn.subplots(), range(len(labels))
     axes.bar(places, here.tolist(), width=0.6, color=BLUE, label="after this step")
     axes.plot(places, arriving.tolist(), "_", color=GREY, ms=30, mew=2, label="at step 0")
-    axes.set_xticks(places, labels)
+    label_tokens(axes, labels)
     axes.set(title=title, ylabel="length of the gradient")
     drawn.legend(loc="outside lower center", ncols=2, markerscale=0.6)
     return drawn

@@ -1,6 +1,7 @@
 """General plots, for a chapter to call in one line."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from torch import Tensor
 from gptviz.style import BLUE, GREY, figure, plot
 
 Numbers = Tensor | Sequence[float]
+CHARACTERS_ACROSS = 90
 
 
 def numbers(values: Numbers) -> list[float]:
@@ -28,6 +30,17 @@ def draw_weights(
         axes.set_yticks(range(len(queries)), queries)
         axes.set_xticks(range(len(keys)), keys, rotation=90)
     return image
+
+
+def label_tokens(axes: Axes, labels: Sequence[str]) -> None:
+    """A token under each place of a full-width plot, slanted if they would not fit side by side."""
+    is_crowded = len(labels) * (1 + max(map(len, labels))) > CHARACTERS_ACROSS
+    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    axes.set_xticks(range(len(labels)), labels, **slant)
+
+
+def _share(probability: float) -> str:
+    return "cut" if not probability else "<0.1%" if probability < 0.0005 else f"{probability:.1%}"
 
 
 @plot
@@ -69,7 +82,7 @@ def probability_bars(
     axes = drawn.subplots()
     rows = range(len(labels))
     bars = axes.barh(rows, numbers(probs), height=0.7, color=BLUE, label="with your settings")
-    axes.bar_label(bars, [f"{p:.1%}" if p else "cut" for p in numbers(probs)], padding=6)
+    axes.bar_label(bars, [_share(p) for p in numbers(probs)], padding=6)
     if before is not None:
         axes.plot(numbers(before), rows, "|", color=GREY, ms=12, mew=2, label="GPT-2's own")
         axes.legend(loc="lower right")

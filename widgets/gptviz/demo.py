@@ -1,7 +1,11 @@
 """The `%%demo` cell magic: run a cell if it can run, and otherwise say what it waits for."""
 
 import ast
+import builtins
 import re
+from collections.abc import Collection
+from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -10,10 +14,22 @@ from IPython.display import display
 
 from gptcheck import evaluate
 from gptcheck.notebooks.cells import notice, under_grading
-from gptcheck.notebooks.statements import statements
+from gptcheck.notebooks.reading import read_notebook
+from gptcheck.notebooks.statements import is_demonstration
 from gptcheck.topics import EXERCISES
 from gptref import CourseError
+from gptviz import prerequisites, tracebacks
 from gptviz.consequences import consequences
+from gptviz.prerequisites import Cell
+from gptviz.reviewing import saved_notebook
+
+
+def magic_first(lines: list[str]) -> list[str]:
+    """IPython sees a cell magic only on a cell's first line, so move `%%demo` above comments."""
+    if not is_demonstration("".join(lines)):
+        return lines
+    at = next(i for i, line in enumerate(lines) if line.lstrip().startswith("%%demo"))
+    return [lines[at].lstrip(), *lines[:at], *lines[at + 1 :]]
 
 
 @magics_class
@@ -22,7 +38,9 @@ class DemoMagics(Magics):
 
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self.held_up: dict[str, str] = {}  # Why each variable of a waiting cell does not exist.
+        self.held_up: dict[Cell, str] = {}  # Cells that could not run, each with its error, if any.
+        if magic_first not in shell.input_transformers_cleanup:
+            shell.input_transformers_cleanup.append(magic_first)
 
     @cell_magic
     def demo(self, line: str, cell: str) -> Any:
@@ -35,27 +53,19 @@ class DemoMagics(Magics):
             return None
         if ending := re.search(r"--ends (\d+)", line):
             self._show_consequences(ending[1])
-        needs: set[str] = set()
-        makes: set[str] = set()
-        for statement in statements(cell):
-            needs |= statement.uses - makes - statement.binds
-            makes |= statement.binds
-        held = sorted(needs & self.held_up.keys())
-        reason = "" if "--unchecked" in line else self._unsolved(needs)
-        if held and not reason:
-            reason = self.held_up[held[0]]
-            advice = f"This uses `{held[0]}`, from a cell above that has to run first. It said:\n"
-            return self._wait(reason, makes, advice)
-        if reason:
-            return self._wait(reason, makes)
+        this = Cell.of(cell)
+        if reason := self._obstacle(this, "--unchecked" not in line):
+            return self._wait(this, reason)
         try:
             result = self._run(cell)
         except CourseError as error:
-            return self._wait(str(error), makes)
-        except NameError as error:
-            return self._wait(f"`{error.name}` is not defined. Run the cells above first.", makes)
-        for name in makes:
-            self.held_up.pop(name, None)
+            return self._wait(this, str(error), str(error))
+        except BaseException as error:
+            if type(error) is NameError and (reason := self._about_undefined(error, this)):
+                return self._wait(this, reason)
+            tracebacks.shorten(error, self.shell)
+            raise
+        self.held_up.pop(this, None)
         return result
 
     def _show_consequences(self, chapter: str) -> None:
@@ -65,26 +75,71 @@ class DemoMagics(Magics):
         except CourseError as error:
             notice("wait", f"What your wrong answers do to a real model cannot be shown. {error}")
 
-    def _unsolved(self, names: set[str]) -> str:
+    def _obstacle(self, this: Cell, is_checked: bool) -> str:
+        """Why a cell cannot run. It is worked out afresh, since an answer may pass by now."""
+        if is_checked and (unsolved := self._unsolved(this.needs)):
+            return f"{unsolved[0]} Run this cell again once {unsolved[1]}."
+        made_by_others = {name for cell in self.held_up if cell != this for name in cell.makes}
+        missing = sorted(this.needs & made_by_others - self.shell.user_ns.keys())
+        return self._what_to_run(missing[0], this, list(self.held_up)) if missing else ""
+
+    def _what_to_run(self, name: str, this: Cell, cells: list[Cell]) -> str:
+        defined = {*self.shell.user_ns, *vars(builtins)}
+        to_run = prerequisites.yet_to_run(this.needs | {name}, cells, defined)
+        to_run = [cell for cell in to_run if cell != this]
+        if not to_run:
+            return ""
+        advice = prerequisites.advice(name, to_run)
+        if unsolved := self._unsolved({need for cell in to_run for need in cell.needs}):
+            return f"{unsolved[0]} Come back once {unsolved[1]}.\n{advice}"
+        error = next(filter(None, map(self.held_up.get, to_run)), "")
+        return f"{advice}\nLast time, it said: {error}" if error else advice
+
+    def _about_undefined(self, error: NameError, this: Cell) -> str:
+        """Says which cell makes a name. If none does, it is a slip, and the error gets a note."""
+        name, cells = error.name or "", self._saved_cells()
+        above = cells[: cells.index(this)] if this in cells else cells
+        if any(name in cell.makes for cell in above):
+            return self._what_to_run(name, this, above)
+        known = {*self.shell.user_ns, *vars(builtins), *(n for cell in above for n in cell.makes)}
+        for alike in get_close_matches(name, known - {name}, 1, 0.75):
+            error.add_note(f"Did you mean `{alike}`?")
+        error.add_note(
+            f"No cell above, as last saved, makes `{name}`. Check its spelling."
+            if cells
+            else f"Either `{name}` is misspelt, or the cell that makes it has not been run."
+        )
+        return ""
+
+    def _saved_cells(self) -> list[Cell]:
+        """The code cells of this notebook's file, if it can be found."""
+        history = "\n".join(self.shell.user_ns.get("In", []))
+        for chapter in re.findall(r'earlier_answers\("(\w+)"', history)[-1:] or [""]:
+            with suppress(CourseError):
+                cells = read_notebook(saved_notebook(chapter))["cells"]
+                return [Cell.of(c["source"]) for c in cells if c.get("cell_type") == "code"]
+        return []
+
+    def _unsolved(self, names: Collection[str]) -> tuple[str, str] | None:
+        """Which of these exercises do not pass, and the words for their passing."""
         answers = self.shell.user_ns
         unsolved = [
             f"`{name}`"
             for name in EXERCISES
             if name in names and not evaluate(name, answers.get(name), diagnose=False).passed
         ]
-        if not unsolved:
-            return ""
         checks = "its check passes" if len(unsolved) == 1 else "their checks pass"
-        return f"Waiting for your {' and '.join(unsolved)}. Run this cell again once {checks}."
+        return (f"Waiting for your {' and '.join(unsolved)}.", checks) if unsolved else None
 
-    def _wait(self, reason: str, makes: set[str], advice: str = "") -> None:
-        self.held_up |= dict.fromkeys(makes - self.shell.user_ns.keys(), reason)
-        notice("wait", advice + reason)
+    def _wait(self, this: Cell, reason: str, error: str = "") -> None:
+        self.held_up[this] = error
+        notice("wait", reason)
 
     def _run(self, cell: str) -> Any:
         """Run as IPython would, returning the last expression, but let exceptions through."""
-        code = self.shell.transform_cell(cell)
-        filename = self.shell.compile.cache(code)
+        code = "\n" + self.shell.transform_cell(cell)  # Lines are numbered as in the cell.
+        number = len(self.shell.user_ns.get("In", [""])) - 1
+        filename = self.shell.compile.cache(code, number)
         tree = ast.parse(code, filename)
         last = tree.body[-1] if tree.body else None
         if not isinstance(last, ast.Expr):

@@ -1,7 +1,9 @@
 """The widgets of chapters 13 and 14: blanks, attention both ways, and an alignment."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import tokenizers
 import torch
@@ -19,6 +21,7 @@ BLANK = "[MASK]"
 GUESSES = 5
 MAX_TOKENS_SHOWN = 16
 MAX_CHARACTERS = 30
+ALL_HEADS = -1
 
 
 def _encoded(tokenizer: tokenizers.Tokenizer, text: str, limit: int) -> tokenizers.Encoding:
@@ -44,12 +47,16 @@ def blank_lab(bert: nn.Module, tokenizer: tokenizers.Tokenizer, text: str) -> Pa
     """The likeliest tokens for each blank of a typed text."""
 
     @torch.no_grad()
-    def draw(text: str) -> Picture:
+    def guesses(text: str) -> tuple[tokenizers.Encoding, list[int], Any]:
         encoded = _encoded(tokenizer, text, MAX_TOKENS)
         blanks = [place for place, token in enumerate(encoded.tokens) if token == BLANK]
         if not blanks:
             raise CourseError(f"There is no blank: type {BLANK}, in capitals, in place of a word.")
-        top = bert(torch.tensor([encoded.ids]))[0, blanks].softmax(dim=-1).topk(GUESSES)
+        probs = bert(torch.tensor([encoded.ids]))[0, blanks].softmax(dim=-1)
+        return encoded, blanks, probs.topk(GUESSES)
+
+    def draw(text: str) -> Picture:
+        encoded, blanks, top = guesses(text)
         cells = [
             [(f"{tokenizer.id_to_token(token)} {p:.0%}", p) for token, p in zip(*row, strict=True)]
             for row in zip(top.indices.tolist(), top.values.tolist(), strict=True)
@@ -57,7 +64,12 @@ def blank_lab(bert: nn.Module, tokenizer: tokenizers.Tokenizer, text: str) -> Pa
         rows = [f"blank {number}" for number in range(1, len(blanks) + 1)]
         return chips(encoded.tokens, marked=blanks[0]) + shaded_grid("Best guesses", cells, rows)
 
-    return Panel(draw, {"text": text_box("Text", text)})
+    panel = Panel(draw, {"text": text_box("Text", text)})
+    if text.count(BLANK) > 1:
+        with suppress(CourseError):  # The panel shows it.
+            best = tokenizer.id_to_token(int(guesses(text)[2].indices[0, 0]))
+            panel.discussed = [{"text": text.replace(BLANK, best, 1)}]
+    return panel
 
 
 def both_ways_lab(
@@ -103,7 +115,7 @@ def both_ways_lab(
         "block": slider("Block", 2, 0, inspector.n_layers - 1),
         "head": slider("Head", 0, 0, inspector.n_heads - 1),
     }
-    return Panel(draw, controls)
+    return Panel(draw, controls, discussed=[{"block": 7}])
 
 
 def alignment_lab(
@@ -120,7 +132,7 @@ def alignment_lab(
 
     @plot
     @torch.no_grad()
-    def draw(head: int | None, text: str) -> Figure:
+    def draw(head: int, text: str) -> Figure:
         text = text.strip().lower()
         if not 0 < len(text) <= MAX_CHARACTERS or set(text) - set(alphabet[2:]):
             raise CourseError(f"Type 1 to {MAX_CHARACTERS} of these characters: {alphabet[2:]!r}.")
@@ -132,14 +144,14 @@ def alignment_lab(
         result = "".join(alphabet[token] for token in written[0])
         drawn = figure(3.3, 7)
         axes = drawn.subplots()
-        shown = weights.mean(dim=0) if head is None else weights[head]
+        shown = weights.mean(dim=0) if head == ALL_HEADS else weights[head]
         image = draw_weights(axes, shown, list(result), list(text.replace(" ", "␣")))
         image.set_clim(0, float(shown.max()))
         axes.tick_params(axis="x", rotation=0)
-        which = "the mean of the heads" if head is None else f"head {head}"
+        which = "the mean of the heads" if head == ALL_HEADS else f"head {head}"
         axes.set(title=f"{text} → {result}: {which}", xlabel="source (key)", ylabel="being written")
         drawn.colorbar(image, ax=axes, label="weight")
         return drawn
 
-    heads = [("mean of all", None), *((str(head), head) for head in range(n_heads))]
+    heads = [("mean of all", ALL_HEADS), *((str(head), head) for head in range(n_heads))]
     return Panel(draw, {"head": choice("Head", heads), "text": text_box("Date", text, "300px")})

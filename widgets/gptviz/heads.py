@@ -12,6 +12,7 @@ import traitlets
 from matplotlib.figure import Figure
 
 from gptref import CourseError, Inspector, Parts, Trace, without
+from gptviz.charts import label_tokens
 from gptviz.markup import matrix, paragraph, token_labels
 from gptviz.panel import Panel, short_prompt, slider, switch, text_box
 from gptviz.style import BLUE, KEY, ORANGE, QUERY, Picture, figure, plot, script
@@ -33,15 +34,17 @@ def future_lab(inspector: Inspector, tokenizer: tiktoken.Encoding, causal_mask: 
         parts = Parts(mask=causal_mask) if masked else without("mask")
         before, after = (inspector.trace(ids, parts).final[0] for ids in (first, second))
         moved = (after - before).norm(dim=-1).tolist()
-        drawn = figure(2.7)
+        is_long = len(moved) > 12
+        drawn = figure(3.2 if is_long else 2.7)
         axes = drawn.subplots()
         colours = [ORANGE if changed else BLUE for changed in (first != second)[0]]
-        axes.bar_label(axes.bar(range(len(moved)), moved, color=colours), fmt="%.3g")
-        axes.set_xticks(range(len(moved)), token_labels(tokenizer, second[0]))
+        bars = axes.bar(range(len(moved)), moved, color=colours)
+        axes.bar_label(bars, fmt="%.3g", rotation=90 * is_long, padding=2)
+        label_tokens(axes, token_labels(tokenizer, second[0]))
         axes.set(
             title="How far each token's final vector moves (orange: edited)", ylabel="distance"
         )
-        axes.margins(y=0.15)
+        axes.margins(y=0.25 if is_long else 0.15)
         return drawn
 
     controls = {
@@ -49,7 +52,7 @@ def future_lab(inspector: Inspector, tokenizer: tiktoken.Encoding, causal_mask: 
         "edited": text_box("Edited", "The cat sat on the roof all day"),
         "masked": switch("Use your mask", True),
     }
-    return Panel(draw, controls)
+    return Panel(draw, controls, discussed=[{"masked": False}])
 
 
 class AttentionLines(anywidget.AnyWidget):
@@ -75,11 +78,18 @@ def heads_lab(
         ids = short_prompt(tokenizer, prompt, MAX_TOKENS_SHOWN)
         return token_labels(tokenizer, ids[0]), inspector.trace(ids)
 
-    def draw(prompt: str, block: int, head: int) -> Picture:
-        view.weights = []
+    def attended(prompt: str, block: int, head: int) -> tuple[list[str], torch.Tensor]:
         labels, trace = traced(prompt)
         q, k, v = (trace.blocks[block][name][0, head] for name in "qkv")
-        _, weights = attention(q, k, v, causal_mask(len(labels)))
+        return labels, attention(q, k, v, causal_mask(len(labels)))[1]
+
+    def draw_still(prompt: str, block: int, head: int) -> Picture:
+        labels, weights = attended(prompt, block, head)
+        return matrix("weights", weights, labels, labels, 1)
+
+    def draw(prompt: str, block: int, head: int) -> Picture:
+        view.weights = []
+        labels, weights = attended(prompt, block, head)
         with view.hold_sync():
             view.tokens, view.weights = labels, weights.tolist()
         best = int(torch.argmax(weights[-1]))
@@ -93,8 +103,8 @@ def heads_lab(
         "block": slider("Block", 4, 0, inspector.n_layers - 1),
         "head": slider("Head", inspector.n_heads - 1, 0, inspector.n_heads - 1),
     }
-    panel = Panel(draw, controls)
+    discussed = [{"block": 0, "head": 1}, {"block": 5, "head": 5}]
+    panel = Panel(draw, controls, discussed=discussed)
     panel.children += (view,)
-    if view.weights:
-        panel.in_still = matrix("weights", torch.tensor(view.weights), view.tokens, view.tokens, 1)
+    panel.draw_still = draw_still
     return panel

@@ -38,7 +38,8 @@ def lens_lab(model: nn.Module, tokenizer: Tokenizer, prompt: str, logit_lens: Ca
             token_labels(tokenizer, ids[0, -LENS_COLUMNS:]),
         )
 
-    return Panel(draw, {"prompt": text_box("Prompt", prompt)})
+    copying = {"prompt": "Mr and Mrs Dursley lived here. Mr and Mrs Durs"}
+    return Panel(draw, {"prompt": text_box("Prompt", prompt)}, discussed=[copying])
 
 
 def head_score_lab(weights: Tensor, scores: dict[str, Tensor]) -> Panel:
@@ -66,4 +67,4 @@ def head_score_lab(weights: Tensor, scores: dict[str, Tensor]) -> Panel:
         "block": slider("Block", best_block, 0, blocks - 1),
         "head": slider("Head", best_head, 0, heads - 1),
     }
-    return Panel(draw, controls)
+    return Panel(draw, controls, discussed=[{"score": "induction", "block": 5, "head": 5}])

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gptref import LayerNorm
 from gptviz.charts import lines
 from gptviz.markup import paragraph
-from gptviz.panel import Panel, choice, slider, switch
+from gptviz.panel import Panel, Settings, choice, slider, switch
 from gptviz.style import BLUE, GREY, ORANGE, Picture, figure, plot
 
 FEATURES_SHOWN = 40
@@ -48,7 +48,8 @@ def layer_norm_lab(layer_norm: Callable, vector: Tensor) -> Panel:
         "scale": slider("scale", 1.0, -2, 2, 0.1),
         "shift": slider("shift", 0.0, -2, 2, 0.1),
     }
-    return Panel(draw, controls)
+    discussed: list[Settings] = [{"offset": 10}, {"scale": 2, "shift": 1}, {"spread": 0.0001}]
+    return Panel(draw, controls, discussed=discussed)
 
 
 def _with_slope(function: Callable, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,7 +102,8 @@ def curve_lab(gelu: Callable) -> Panel:
         right.legend()
         return drawn
 
-    return Panel(draw, {"bend": switch("Use GELU", False), "width": slider("Width", 4, 1, 24)})
+    controls = {"bend": switch("Use GELU", False), "width": slider("Width", 4, 1, 24)}
+    return Panel(draw, controls, discussed=[{"width": 16}, {"bend": True, "width": 16}])
 
 
 def gradient_sizes(depth: int, step: Callable[[Tensor, nn.Module, nn.Module], Tensor]) -> Tensor:
@@ -149,4 +151,5 @@ def gradient_lab(residual: Callable, pre_norm: Callable, post_norm: Callable) ->
         "shortcut": switch("Shortcut", False),
         "norm": choice("Norm", ["none", "pre-norm", "post-norm"]),
     }
-    return Panel(draw, controls)
+    discussed: list[Settings] = [{"depth": 24}, {"shortcut": True}, {"norm": "pre-norm"}]
+    return Panel(draw, controls, discussed=discussed)

@@ -71,7 +71,7 @@ def block_lab(gpt2: GPT, tokenizer: tiktoken.Encoding, prompt: str, block_class:
         "block": slider("Block", 5, 0, len(gpt2.blocks) - 1),
         "position": choice("Token", tokens, len(tokens) - 1),
     }
-    return Panel(draw, controls)
+    return Panel(draw, controls, discussed=[{"block": 0}])
 
 
 def parameters_by_part(count: Callable[[GPTConfig], int], config: GPTConfig) -> dict[str, int]:
@@ -106,4 +106,5 @@ def parameter_lab(count_parameters: Callable[[GPTConfig], int]) -> Panel:
         )
         return drawn
 
-    return Panel(draw, {"model": choice("Model", list(GPT2_SIZES))})
+    controls = {"model": choice("Model", list(GPT2_SIZES))}
+    return Panel(draw, controls, discussed=[{"model": "gpt2-xl"}])

@@ -62,7 +62,7 @@ def ravine_lab(momentum_update: Callable, adam_direction: Callable) -> Panel:
         "beta": slider("beta", 0.7, 0.0, 0.95, 0.05),
         "degrees": choice("Ravine", [("along an axis", 0), ("diagonal", 45)]),
     }
-    return Panel(draw, controls)
+    return Panel(draw, controls, discussed=[{"lr": 0.2}, {"degrees": 45}])
 
 
 def init_lab(gpt: Callable, scale_by_depth: Callable) -> Panel:
@@ -92,4 +92,4 @@ def init_lab(gpt: Callable, scale_by_depth: Callable) -> Panel:
         title = f"A new GPT of {blocks} blocks"
         return lines(named, title, x="blocks passed", y="spread of the stream", log=True)
 
-    return Panel(draw, {"blocks": slider("Blocks", 12, 4, 48, 4)})
+    return Panel(draw, {"blocks": slider("Blocks", 12, 4, 48, 4)}, discussed=[{"blocks": 48}])

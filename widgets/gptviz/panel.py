@@ -4,76 +4,93 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import ipywidgets as widgets
-from IPython.display import display
 from torch import Tensor
 
 from gptref import CourseError, Tokenizer, encode_prompt
 from gptviz.markup import paragraph
+from gptviz.stills import WithStill, variation
 from gptviz.style import Picture
 
 MAX_TOKENS = 64
 LABEL = {"description_width": "initial"}
-
-
-class WithStill:
-    """Shows a widget with a still picture under it, for a saved or exported notebook.
-
-    Each hides the other: the still while the widget lives, and JupyterLab's notice that the
-    widget is gone once it does not.
-    """
-
-    STYLE = (
-        "<style>.jp-OutputArea:has(.gptviz-live) .jp-OutputArea-child:has(.gptviz-still), "
-        ".jp-OutputArea:not(:has(.gptviz-live)) "
-        ".jp-OutputArea-child:has(+ .jp-OutputArea-child .gptviz-still)"
-        ":has(> .jupyter-widgets) "
-        "{ display: none !important }</style>"
-    )
-    model_id: str
-
-    def still(self) -> Picture:
-        raise NotImplementedError
-
-    def _ipython_display_(self) -> None:
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
-        still = self.still()
-        html = f'{self.STYLE}<div class="gptviz-still">{still.html}</div>'
-        display({"text/html": html, "text/plain": still.text}, raw=True)
+Settings = dict[str, Any]
 
 
 class Panel(WithStill, widgets.VBox):
-    """Calls `draw` with each control's value under the control's name."""
+    """Calls `draw` with each control's value under the control's name.
+
+    `discussed` holds the other settings that a chapter's text speaks of, for the still to show.
+    """
 
     def __init__(
         self,
         draw: Callable[..., Picture],
         controls: dict[str, widgets.ValueWidget],
         shown: Sequence[widgets.Widget] = (),
+        discussed: Sequence[Settings] = (),
     ) -> None:
-        self.draw, self.controls = draw, controls
-        self.in_still: Picture | None = None  # Stands in for a child that draws itself.
+        self.draw, self.controls, self.discussed = draw, controls, discussed
+        self.draw_still = draw  # Differs where part of the widget draws itself.
         self.view = widgets.HTML()
         bar = widgets.Box(list(shown or controls.values()), layout={"flex_flow": "row wrap"})
         super().__init__([bar, self.view])
-        self.add_class("gptviz-panel").add_class("gptviz-live")
+        for name in ("panel", "live", self.model_id):
+            self.add_class(f"gptviz-{name}")
         self.view.add_class("gptviz-view")
         for control in controls.values():
             control.observe(self.redraw, "value")
         self.redraw()
 
-    def redraw(self, _: object = None) -> None:
+    def _drawn(self, draw: Callable[..., Picture], changes: Settings) -> Picture:
         # An exception in a callback would go to a log that the learner never sees.
         try:
-            self.picture = self.draw(**{name: c.value for name, c in self.controls.items()})
+            return draw(**{name: c.value for name, c in self.controls.items()} | changes)
         except CourseError as error:
-            self.picture = paragraph(str(error))
+            return paragraph(str(error))
         except Exception as error:
-            self.picture = paragraph(f"Cannot draw this. {type(error).__name__}: {error}")
+            return paragraph(f"Cannot draw this. {type(error).__name__}: {error}")
+
+    def redraw(self, _: object = None) -> None:
+        self.picture = self._drawn(self.draw, {})
         self.view.value = self.picture.html
 
     def still(self) -> Picture:
-        return self.picture + self.in_still if self.in_still else self.picture
+        now = self._in_words({name: c.value for name, c in self.controls.items()})
+        same = self.draw_still is self.draw
+        picture = Picture(paragraph(now).html, "") + (
+            self.picture if same else self._drawn(self.draw_still, {})
+        )
+        for changes in self.discussed:
+            if all(_offers(self.controls[name], value) for name, value in changes.items()):
+                picture += variation(self._in_words(changes), self._drawn(self.draw_still, changes))
+        return Picture(picture.html, picture.text.strip("\n"))
+
+    def _in_words(self, settings: Settings) -> str:
+        named = ((self.controls[name], value) for name, value in settings.items())
+        return " · ".join(
+            f"{control.description.rstrip(':')}: {_as_shown(control, value)}"
+            for control, value in named
+            if control.description
+        )
+
+
+def _labels(control: widgets.Dropdown) -> list[tuple[str, Any]]:
+    return [each if isinstance(each, tuple) else (str(each), each) for each in control.options]
+
+
+def _offers(control: widgets.ValueWidget, value: Any) -> bool:
+    """A widget may be given another model than its chapter's, with fewer blocks or heads."""
+    if isinstance(control, widgets.Dropdown):
+        return any(value == each for _, each in _labels(control))
+    return not hasattr(control, "max") or control.min <= value <= control.max
+
+
+def _as_shown(control: widgets.ValueWidget, value: Any) -> str:
+    if isinstance(control, widgets.Dropdown):
+        return next((label for label, each in _labels(control) if each == value), "")
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"“{value}”" if isinstance(value, str) else f"{value:g}"
 
 
 def slider(label: str, value: float, low: float, high: float, step: float = 1) -> widgets.Widget:
@@ -90,6 +107,8 @@ def text_box(label: str, value: str, width: str = "560px") -> widgets.Text:
 
 
 def choice(label: str, options: Sequence[Any], index: int = 0) -> widgets.Dropdown:
+    if any(each is None or (isinstance(each, tuple) and each[1] is None) for each in options):
+        raise ValueError("ipywidgets takes None for no choice at all, and goes blank")
     layout = {"width": "max-content", "margin": "2px 16px 2px 2px"}
     return widgets.Dropdown(
         options=list(options), index=index, description=label, style=LABEL, layout=layout

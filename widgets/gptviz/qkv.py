@@ -13,6 +13,7 @@ from gptviz.panel import Panel, choice
 from gptviz.style import KEY, QUERY, VALUE, Picture
 
 TOKENS = ["the", "cat", "sat"]
+LEGEND = "Each row is a query, and each named column a key."
 NEXT = [1, 2, 0]  # Moves every row.
 
 
@@ -70,15 +71,33 @@ EXPERIMENTS = {
         lambda q, k, v: (q, k, v[NEXT]), "The weights are unchanged, but the output changes."
     ),
 }
+ROUNDS = {
+    1: ["Q = 0", "Q times 20", "K = 0", "all keys equal"],
+    2: ["V = 0", "all values equal", "V = identity"],
+    3: ["Q = K", "Q and K swapped"],
+    4: [
+        "one vector added to every key",
+        "keys and values reordered together",
+        "only the keys reordered",
+    ],
+}
 
 
 def qkv_lab(
-    attention: Callable, attention_scores: Callable, q: Tensor, k: Tensor, v: Tensor
+    attention: Callable,
+    attention_scores: Callable,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    round: int | None = None,
 ) -> Panel:
-    """Editable vectors for three tokens, run through the learner's attention."""
+    """Editable vectors for three tokens, run through the learner's attention.
+
+    Its still shows the changes of one round of the chapter, or else all of them.
+    """
     given = {"q": q, "k": k, "v": v}
     boxes = {
-        name: [widgets.FloatText(x, step=0.5, layout={"width": "56px"}) for x in numbers(values)]
+        name: [widgets.FloatText(x, step=0.5, layout={"width": "76px"}) for x in numbers(values)]
         for name, values in given.items()
     }
 
@@ -90,12 +109,22 @@ def qkv_lab(
             + matrix("output", output, TOKENS, limit=6)
         )
 
-    def draw(change: str, **_: float) -> Picture:
-        vectors = [
+    def typed() -> list[Tensor]:
+        return [
             torch.tensor([float(box.value) for box in boxes[name]]).view(values.shape)
             for name, values in given.items()
         ]
-        picture = paragraph("Normal. Each row is a query, and each named column a key.")
+
+    def draw_still(change: str, **_: float) -> Picture:
+        """With the vectors too, which the live widget has in its boxes."""
+        vectors = EXPERIMENTS[change].change(*typed()) if change in EXPERIMENTS else typed()
+        q, k, v = (matrix(*pair, TOKENS) for pair in zip("QKV", vectors, strict=True))
+        note = EXPERIMENTS[change].result if change in EXPERIMENTS else ""
+        return q + k + v + paragraph(LEGEND) + results(*vectors) + paragraph(note)
+
+    def draw(change: str, **_: float) -> Picture:
+        vectors = typed()
+        picture = paragraph(f"Normal. {LEGEND}")
         picture += results(*vectors)
         if change in EXPERIMENTS:
             picture += paragraph(f"With {change}.") + results(*EXPERIMENTS[change].change(*vectors))
@@ -121,4 +150,7 @@ def qkv_lab(
         editor("v", "values V", VALUE),
         widgets.Box([change], layout={"width": "100%"}),
     ]
-    return Panel(draw, {"change": change, **controls}, shown)
+    discussed = [{"change": name} for name in ROUNDS.get(round or 0, EXPERIMENTS)]
+    panel = Panel(draw, {"change": change, **controls}, shown, discussed)
+    panel.draw_still = draw_still
+    return panel

@@ -14,7 +14,7 @@ FEWEST_CHARACTERS = 20
 
 def good_answer(chapter: str) -> None:
     """Show the points that a good answer makes, once the saved notebook holds an answer."""
-    path = _saved_notebook(chapter)
+    path = saved_notebook(chapter)
     cells = read_notebook(path)["cells"]
     written = [cell for cell in cells if grade_ids.grade_id(cell).startswith(grade_ids.WRITTEN)]
     held = (cell.get("metadata", {}).get(grade_ids.POINTS) for cell in cells)
@@ -33,7 +33,7 @@ def good_answer(chapter: str) -> None:
     notice("note", "\n".join(["A good answer makes these points. Does yours?", *listed]))
 
 
-def _saved_notebook(chapter: str) -> Path:
+def saved_notebook(chapter: str) -> Path:
     """Jupyter tells a kernel the name that its notebook had when it started."""
     opened = Path(Path(os.environ.get("JPY_SESSION_NAME", "")).name)
     for path in (opened, Path(f"{chapter}.ipynb")):

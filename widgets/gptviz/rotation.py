@@ -50,4 +50,4 @@ def rotation_lab(rotary_angles: Callable, rotate_pairs: Callable) -> Panel:
         "key_at": slider("Key's position", 3, 0, 40),
         "distance": slider("Distance", 2, 0, 20),
     }
-    return Panel(draw, controls)
+    return Panel(draw, controls, discussed=[{"key_at": 30}, {"distance": 10}])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import ipywidgets as widgets
 import tiktoken
@@ -21,6 +22,14 @@ CANDIDATES = 12
 MAX_DRAWS = 100
 
 
+def without_underflow(logits: Tensor, temperature: float) -> Tensor:
+    """Logits whose probabilities are 0 only where a filter cuts them, however cold it is.
+
+    In float32, a low temperature rounds most of them to 0. float64 reaches down to e^-700.
+    """
+    return (logits - logits.max()).cpu().double().clamp(min=-700 * temperature)
+
+
 def next_token_lab(model: Model, tokenizer: tiktoken.Encoding, prompt: str) -> Panel:
     """The likeliest next tokens after a typed prompt."""
     model = tuned(model)
@@ -33,7 +42,8 @@ def next_token_lab(model: Model, tokenizer: tiktoken.Encoding, prompt: str) -> P
         bars = probability_bars(token_labels(tokenizer, top.indices), top.values, title)
         return chips(token_labels(tokenizer, ids[0])) + bars
 
-    return Panel(draw, {"prompt": text_box("Prompt", prompt)})
+    controls = {"prompt": text_box("Prompt", prompt)}
+    return Panel(draw, controls, discussed=[{"prompt": "Thank you very"}])
 
 
 def sampling_lab(
@@ -48,12 +58,16 @@ def sampling_lab(
     def logits_after(ids: tuple[int, ...]) -> Tensor:
         return model(torch.tensor([ids]))[0, -1].clone()
 
-    def distribution(prompt: str, **settings: float | None) -> tuple[list[int], Tensor, Tensor]:
+    def distribution(
+        prompt: str, temperature: float, top_k: int, top_p: float
+    ) -> tuple[list[int], Tensor, Tensor]:
         ids = short_prompt(tokenizer, prompt)[0].tolist() + drawn
         logits = logits_after(tuple(ids))
-        return ids, logits.softmax(dim=-1), next_token_probs(logits, **settings)
+        settings = {"temperature": temperature, "top_k": top_k or None, "top_p": top_p or None}
+        probs = next_token_probs(without_underflow(logits, temperature), **settings)
+        return ids, logits.softmax(dim=-1), probs
 
-    def draw(prompt: str, **settings: float | None) -> Picture:
+    def draw(prompt: str, **settings: Any) -> Picture:
         ids, before, probs = distribution(prompt, **settings)
         top = before.topk(CANDIDATES).indices
         title = f"{int((probs > 0).sum()):,} tokens can be drawn"
@@ -74,8 +88,8 @@ def sampling_lab(
         del drawn[-1:]
         panel.redraw()
 
-    def levels(*values: float) -> list[tuple[str, float | None]]:
-        return [("off", None), *((str(value), value) for value in values)]
+    def levels(*values: float) -> list[tuple[str, float]]:
+        return [("off", 0), *((str(value), value) for value in values)]
 
     controls = {
         "prompt": text_box("Prompt", prompt, "95%"),
@@ -87,5 +101,6 @@ def sampling_lab(
     buttons = [widgets.Button(description="Draw a token"), widgets.Button(description="Undo")]
     for button, action in zip(buttons, (step, undo), strict=True):
         button.on_click(action)
-    panel = Panel(draw, controls, [*controls.values(), widgets.HBox(buttons)])
+    discussed = [{"top_p": 0.9}, {"top_p": 0.9, "temperature": 0.5}]
+    panel = Panel(draw, controls, [*controls.values(), widgets.HBox(buttons)], discussed)
     return panel

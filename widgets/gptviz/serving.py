@@ -38,7 +38,7 @@ def bits_lab(quantize_rows: Callable, weight: Tensor) -> Panel:
         title = f"Rounding error, with the largest weight multiplied by {outlier}"
         return lines(named, title, "bits", "error, % of the weights' size", True, WIDTHS[0])
 
-    return Panel(draw, {"outlier": slider("Outlier", 2, 1, 20)})
+    return Panel(draw, {"outlier": slider("Outlier", 2, 1, 20)}, discussed=[{"outlier": 20}])
 
 
 def tiles_lab(running_softmax: Callable) -> Panel:
@@ -67,4 +67,5 @@ def tiles_lab(running_softmax: Callable) -> Panel:
             + paragraph(f"Rows are queries. Largest difference from the true softmax: {gap:.2f}.")
         )
 
-    return Panel(draw, {"tiles": slider("Tiles done", 2, 1, LENGTH // TILE)})
+    controls = {"tiles": slider("Tiles done", 2, 1, LENGTH // TILE)}
+    return Panel(draw, controls, discussed=[{"tiles": 1}, {"tiles": LENGTH // TILE}])

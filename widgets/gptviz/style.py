@@ -77,7 +77,15 @@ def figure(height: float, width: float = 8.5) -> Figure:
 
 def _print_svg(drawn: Figure, buffer: io.StringIO, layouts: dict[tuple, list[Bbox]]) -> None:
     """Laying a figure out costs as much as drawing it, so reuse a layout whose labels fit."""
-    widths = (max((len(t.get_text()) for t in a.get_yticklabels()), default=0) for a in drawn.axes)
+    sideways = [
+        labels
+        for axes in drawn.axes
+        for labels in (
+            axes.get_yticklabels(),
+            [t for t in axes.get_xticklabels() if t.get_rotation()],
+        )
+    ]
+    widths = (max((len(label.get_text()) for label in labels), default=0) for labels in sideways)
     key = (*drawn.get_size_inches(), *widths)
     if key in layouts:
         drawn.set_layout_engine("none")

@@ -32,10 +32,15 @@ def tokenizer_lab(tokenizer: tiktoken.Encoding, best_pair: Callable, merge_pair:
             return paragraph("No text, so no tokens. Type something and press Enter.")
         count = short_prompt(tokenizer, text).shape[1]
         _, space, word = text.rstrip().rpartition(" ")
-        pieces = [bytes([byte]) for byte in (space + word).encode()][:MAX_WORD_BYTES]
+        pieces = [bytes([byte]) for byte in (space + word).encode()]
         picture = paragraph(f"{len(text)} characters, {count} tokens:") + show_tokens(
             tokenizer, text
         )
+        if len(pieces) > MAX_WORD_BYTES:
+            return picture + paragraph(
+                f"The last word has {len(pieces)} bytes. To see its merges, end the text with one "
+                f"of {MAX_WORD_BYTES} or less."
+            )
         picture += paragraph("The last word, a merge at a time. The new piece is orange:")
         picture += chips([visible(piece) for piece in pieces])
         while (index := best_pair(pieces, ranks)) is not None:
@@ -91,7 +96,9 @@ def analogy_lab(table: Tensor, tokenizer: tiktoken.Encoding, analogy: Callable) 
         return drawn
 
     words = {"a": ("a:", "man"), "b": ("is to b:", "woman"), "c": ("as c:", "uncle")}
-    return Panel(draw, {name: text_box(*word, "190px") for name, word in words.items()})
+    controls = {name: text_box(*word, "190px") for name, word in words.items()}
+    others = [("France", "Paris", "Japan"), ("walk", "walked", "swim")]
+    return Panel(draw, controls, discussed=[dict(zip("abc", o, strict=True)) for o in others])
 
 
 def position_lab(learned: Tensor, sinusoidal_positions: Callable) -> Panel:
@@ -126,10 +133,9 @@ def position_lab(learned: Tensor, sinusoidal_positions: Callable) -> Panel:
         return drawn
 
     def draw(position: int, length: int) -> Picture:
-        return heat_maps(length) + similarities(min(position, length - 1), length)
+        return heat_maps(length) + similarities(position, length)
 
-    controls = {
-        "position": slider("Position", 100, 0, len(learned) - 1),
-        "length": choice("Positions shown", [64, 256, len(learned)], 2),
-    }
-    return Panel(draw, controls)
+    position = slider("Position", 100, 0, len(learned) - 1)
+    length = choice("Positions shown", [64, 256, len(learned)], 2)
+    length.observe(lambda change: setattr(position, "max", change["new"] - 1), "value")
+    return Panel(draw, {"position": position, "length": length})

@@ -65,4 +65,5 @@ def training_lab(*logs: TrainingLog) -> Panel:
         "step": slider("Step", steps[-1], steps[0], steps[-1], spacing),
         "log": choice("Model", [(log.title, log) for log in logs]),
     }
-    return Panel(draw, controls)
+    discussed = [{"log": log, "step": step} for log in logs for step in (100, 500, steps[-1])]
+    return Panel(draw, controls, discussed=discussed)

@@ -42,12 +42,29 @@ def start_of(source: str) -> str:
 
 def statements(source: str, cell: int = 0) -> list[Statement]:
     """The statements of one cell. A cell that does not parse has none."""
-    return [] if syntax_error(source) else [replace(s, cell=cell) for s in _parsed(source)]
+    if is_demonstration(source) or syntax_error(source):
+        return []
+    return [replace(statement, cell=cell) for statement in _parsed(source)]
+
+
+def demonstration_body(source: str) -> str | None:
+    """A `%%demo` cell with that line made blank, or None for any other cell."""
+    for line in source.splitlines(keepends=True):
+        if line.lstrip().startswith("%%demo"):
+            return source.replace(line, "\n", 1)
+        if line.strip() and not line.lstrip().startswith("#"):  # Comments may stand above it.
+            break
+    return None
+
+
+def is_demonstration(source: str) -> bool:
+    return demonstration_body(source) is not None
 
 
 def is_a_magics_text(source: str) -> bool:
     """Whether a cell is handed to a magic, such as `%%timeit`, and so defines nothing."""
-    return source.lstrip().startswith("%%") and not WRAPPERS.match(source)
+    is_magic = source.lstrip().startswith("%%") and not WRAPPERS.match(source)
+    return is_magic or is_demonstration(source)
 
 
 def syntax_error(cell: str) -> str:

@@ -37,10 +37,6 @@ def defined_names(source: str) -> set[str]:
     return set(re.findall(r"^(?:def|class) +(\w+)", source, re.MULTILINE))
 
 
-def is_demonstration(source: str) -> bool:
-    return source.lstrip().startswith("%%demo")
-
-
 def wording(question: Cell) -> str:
     """A question without the prose before it, or its heading, which states the points."""
     return re.split(r"(?m)^#+ .*$", question["source"])[-1].strip()

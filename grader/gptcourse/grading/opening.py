@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from gptcheck.notebooks.grade_ids import grade_id
 from gptcheck.notebooks.reading import parse_notebook
+from gptcheck.notebooks.statements import is_demonstration
 from gptcourse.grading import archives
 from gptcourse.grading.archives import File, Unreadable, ZipLimits
-from gptcourse.grading.masters import Master, digest, is_demonstration
+from gptcourse.grading.masters import Master, digest
 from gptcourse.grading.written import own_pictures
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint
 from gptref import CourseError

@@ -7,11 +7,13 @@ from itertools import takewhile
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import grade_id, grading
-from gptcheck.notebooks.statements import is_a_magics_text
-from gptcourse.grading.masters import Master, defined_names, digest, is_demonstration
+from gptcheck.notebooks.statements import is_a_magics_text, is_demonstration
+from gptcourse.grading.masters import Master, defined_names, digest
 from gptcourse.grading.written import Placed, Prose, Written, find_written, own_pictures, own_prose
 from gptcourse.sandbox.job import CHECK, Job, Limits
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
+
+PUT_BACK = "was missing, and was put back"
 
 
 @dataclass
@@ -204,7 +206,7 @@ def _report(work: Repaired, placed: list[Placed]) -> None:
                 f"the cell {name} is part of a %%demo cell, which grading does not run"
             )
         elif not copies and name not in work.answers:
-            state = "is missing" if name in master.answers else "was missing, and was put back"
+            state = "is missing" if name in master.answers else PUT_BACK
             notes.append(f"the cell {name} {state}")
         if len(copies) > 1 and name not in master.answers:
             notes.append(f"the cell {name} was duplicated")

@@ -7,7 +7,8 @@ import re
 from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 
-from gptcourse.grading.masters import Master, digest, is_demonstration, wording
+from gptcheck.notebooks.statements import is_demonstration
+from gptcourse.grading.masters import Master, digest, wording
 from gptcourse.stamps import Cell, squeezed
 
 # How many words make a comment worth a marker's look: in an exercise, and in any other code.

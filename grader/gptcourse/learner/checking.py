@@ -7,11 +7,13 @@ from pathlib import Path
 
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.history import remember
+from gptcheck.notebooks.statements import is_demonstration
 from gptcheck.topics import EXERCISES
 from gptcourse.grading.archives import Unreadable, read_file
-from gptcourse.grading.masters import Master, chapter_of, is_demonstration
+from gptcourse.grading.masters import Master, chapter_of
 from gptcourse.grading.opening import open_notebook
-from gptcourse.grading.repair import repair
+from gptcourse.grading.repair import PUT_BACK, repair
+from gptcourse.learner.repairing import pointer
 from gptcourse.learner.workspace import master_for
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.supervising import run_job
@@ -51,6 +53,8 @@ def marks(path: Path) -> tuple[bool, list[str]]:
         lines.append(f"  {earned[name]:g}/{worth:g}  {exercise}")
         lines += [f"       {line}" for line in verdict.message.splitlines() if not verdict.passed]
     notes = work.flags + result.flags + work.notes + result.notes
+    notes = [note.replace(PUT_BACK, "is missing") for note in notes]  # It was so only in a copy.
+    notes += filter(None, pointer(path, notebook, master)[:1])
     notes += [
         "the written answer is empty" for name in master.written if not work.is_answered(name)
     ]

@@ -35,7 +35,7 @@ def moved_work(old: Notebook, master: Master) -> Notebook:
                 cells[place] | {"source": cell["source"]} | _attachments(cell, cells[place])
             )
         else:
-            own[place].append(_plain_copy(cell, f"own-{place + 1}-{len(own[place])}"))
+            own[place].append(plain_copy(cell, f"own-{place + 1}-{len(own[place])}"))
     merged = own[-1] + [each for place, cell in enumerate(cells) for each in (cell, *own[place])]
     return master.notebook | {"cells": merged}
 
@@ -59,7 +59,7 @@ def _attachments(source: Cell, target: Cell) -> Cell:
     return {"attachments": source["attachments"]} if keeps else {}
 
 
-def _plain_copy(cell: Cell, cell_id: str) -> Cell:
+def plain_copy(cell: Cell, cell_id: str) -> Cell:
     """Without nbgrader's metadata, which would lock it or make it a second answer cell."""
     kind = cell.get("cell_type", "raw")
     copy = {"cell_type": kind, "id": cell_id, "metadata": {}, "source": cell["source"]}

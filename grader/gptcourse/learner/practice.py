@@ -46,13 +46,16 @@ from gptcheck import practise
 """
 
 
-def write_practice(folder: Path, how_many: int, chance: random.Random) -> tuple[Path, int]:
+def write_practice(
+    folder: Path, how_many: int, chance: random.Random, chapter: str | None = None
+) -> tuple[Path, int]:
     """Write the next practice notebook. Returns it, and how many bugs it has."""
     passed = [name for name, part in survey(folder).items() if part.is_learners]
+    passed = [name for name in passed if chapter in (None, EXERCISES[name].chapter)]
     if not passed:
         raise CourseError(
-            f"No exercise passes yet in {folder}, and practice is made from those that do. "
-            "Solve one, and save its notebook. `progress` shows what is next."
+            f"No exercise passes yet in {chapter or folder}, and practice is made from those "
+            "that do. Solve one, and save its notebook. `progress` shows what is next."
         )
     with exclusive(folder / ".practice.lock", "`practice` is running already, in this folder."):
         used = _planted_before(folder)

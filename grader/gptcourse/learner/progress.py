@@ -9,6 +9,7 @@ from gptcheck.notebooks.assembling import NOT_WRITTEN, Part, survey
 from gptcheck.notebooks.reading import read_notebook
 from gptcheck.topics import CHAPTERS, EXERCISES
 from gptcourse.grading.repair import Repaired, repair
+from gptcourse.learner.repairing import pointer
 from gptcourse.learner.workspace import master_for
 from gptref import CourseError
 
@@ -21,12 +22,12 @@ def first_unfinished(folder: Path, among: Sequence[str] = CHAPTERS) -> str:
     return next((chapter for chapter in unsolved if chapter in among), among[-1])
 
 
-def report(folder: Path) -> Iterator[str]:
-    """Lines that show every chapter and exercise, from the notebooks as they were last saved."""
-    parts = survey(folder)
+def report(folder: Path, chapters: Sequence[str] = CHAPTERS) -> Iterator[str]:
+    """Lines that show these chapters and their exercises, from the notebooks as last saved."""
+    parts = {n: part for n, part in survey(folder).items() if EXERCISES[n].chapter in chapters}
     to_do: list[str] = []
     to_write: list[str] = []
-    for chapter in CHAPTERS:
+    for chapter in chapters:
         path = folder / f"{chapter}.ipynb"
         own = {name: part for name, part in parts.items() if EXERCISES[name].chapter == chapter}
         try:
@@ -43,13 +44,19 @@ def report(folder: Path) -> Iterator[str]:
         yield f"{chapter}: {sum(part.is_learners for part in own.values())} of {len(own)}"
         lines = textwrap.fill("  ".join(marks), 96, initial_indent="  ", subsequent_indent="  ")
         yield lines.replace("~", " ")  # ~ kept each mark on one line with its name.
+        damage, is_urgent = pointer(path, notebook, work.master)
+        if damage:
+            yield f"  Damaged: {damage}."
+        to_do += [f"{damage}."] * is_urgent
         to_do += [
             _advice(path, name, part, work) for name, part in own.items() if not part.is_learners
         ]
         to_write += [f"answer the written question in {path}."] * (not written)
     yield f"\n{LEGEND}"
     yield f"{sum(part.is_learners for part in parts.values())} of {len(parts)} exercises pass."
-    yield f"Next: {[*to_do, *to_write, 'you have finished. `export` makes your GPT one file.'][0]}"
+    end = "you have finished. `export` makes your GPT one file."
+    done = end if len(chapters) == len(CHAPTERS) else "this chapter is finished."
+    yield f"Next: {[*to_do, *to_write, done][0]}"
 
 
 def _is_begun(name: str, part: Part, work: Repaired) -> bool:

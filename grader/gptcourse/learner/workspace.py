@@ -7,9 +7,15 @@ from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import replace_keeping_old, write_if_absent, write_whole
 from gptcourse.grading import archives
 from gptcourse.grading.archives import Unreadable
-from gptcourse.grading.masters import Master, notebook_if_whole, packaged_masters, tests_in
+from gptcourse.grading.masters import (
+    Master,
+    chapter_of,
+    notebook_if_whole,
+    packaged_masters,
+    tests_in,
+)
 from gptcourse.grading.opening import open_notebook
-from gptcourse.learner.editions import moved_work
+from gptcourse.learner.mending import up_to_date
 from gptcourse.notebooks import Edition, notebooks
 from gptcourse.stamps import (
     Notebook,
@@ -21,6 +27,7 @@ from gptcourse.stamps import (
 )
 from gptref import CourseError
 
+RELOAD = "If it is open in JupyterLab, choose File > Reload Notebook from Disk."
 KEPT_HANDOUTS = ".handouts"  # Blank copies of an instructor's editions.
 
 
@@ -37,6 +44,15 @@ def copy_missing(kind: Edition, folder: Path) -> list[str]:
 def require_workspace(folder: Path) -> None:
     if not any((folder / path.name).is_file() for path in notebooks("chapters").values()):
         raise CourseError(f"{folder} holds no chapter: name your own folder, or run `start`.")
+
+
+def chapter_in(path: Path) -> str:
+    """The chapter that a file is: by its name, or if it has been renamed, by what it holds."""
+    if path.stem in notebooks("chapters"):
+        return path.stem
+    if chapter := chapter_of(read_notebook(path)):
+        return chapter
+    raise CourseError(f"{path} is none of the course's chapters. Give a number, as in 02.")
 
 
 def _instructors_edition(folder: Path, chapter: str, notebook: Notebook | None) -> Notebook | None:
@@ -57,7 +73,7 @@ def master_for(folder: Path, chapter: str, notebook: Notebook) -> Master:
 def _fresh(kind: Edition, folder: Path, chapter: str) -> bytes:
     handed_out = _instructors_edition(folder, chapter, _saved(folder, chapter))
     if handed_out and kind == "chapters":
-        return _as_file(handed_out)
+        return as_file(handed_out)
     return notebooks(kind)[chapter].read_bytes()
 
 
@@ -66,7 +82,7 @@ def _saved(folder: Path, chapter: str) -> Notebook | None:
     return notebook_if_whole(folder / f"{chapter}.ipynb")
 
 
-def _as_file(notebook: Notebook) -> bytes:
+def as_file(notebook: Notebook) -> bytes:
     return f"{json.dumps(notebook, indent=1)}\n".encode()
 
 
@@ -97,13 +113,21 @@ def update(folder: Path, chapter: str) -> Path | None:
     path = folder / f"{chapter}.ipynb"
     notebook = read_notebook(path)
     return replace_keeping_old(
-        path, _as_file(moved_work(notebook, master_for(folder, chapter, notebook)))
+        path, as_file(up_to_date(notebook, master_for(folder, chapter, notebook)))
     )
 
 
 def reset(kind: Edition, folder: Path, chapter: str) -> Path | None:
     """Put a fresh copy of a chapter into the folder. Returns the backup, if one was needed."""
     return replace_keeping_old(folder / f"{chapter}.ipynb", _fresh(kind, folder, chapter))
+
+
+def reset_file(path: Path) -> Path | None:
+    """The same, for a learner's notebook under any name."""
+    chapter = chapter_in(path)
+    handed_out = _instructors_edition(path.parent, chapter, notebook_if_whole(path))
+    stock = notebooks("chapters")[chapter].read_bytes()
+    return replace_keeping_old(path, as_file(handed_out) if handed_out else stock)
 
 
 def take_handout(path: Path, folder: Path) -> tuple[list[str], list[str]]:
@@ -115,9 +139,9 @@ def take_handout(path: Path, folder: Path) -> tuple[list[str], list[str]]:
         notebook["metadata"] |= handout_stamp(notebook, packaged_masters()[chapter].notebook)
         target, saved = folder / f"{chapter}.ipynb", _saved(folder, chapter)
         is_free = not target.exists() or (saved is not None and _is_untouched(saved, chapter))
-        write_whole(folder / KEPT_HANDOUTS / target.name, _as_file(notebook))
+        write_whole(folder / KEPT_HANDOUTS / target.name, as_file(notebook))
         if is_free:
-            write_whole(target, _as_file(notebook))
+            write_whole(target, as_file(notebook))
         (copied if is_free else kept).append(chapter)
     for name, content in others.items():
         if write_if_absent(folder / name, content):

@@ -17,3 +17,10 @@ def uncollected() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def warm_kernels() -> None:
+    """Let the kernels' parent import torch while this process does."""
+    from gptcourse.sandbox.launching import LAUNCHER
+
+    LAUNCHER.warm()

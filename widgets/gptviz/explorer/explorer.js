@@ -11,6 +11,7 @@ const MODERN_STAGES = {
   attention: `${STAGES.attention} q and k are shown after their rotation, and neighbouring heads may share k and v.`,
   "feed-forward": "Each token by itself is widened twice. One wide vector gates the other, and the result is projected back.",
 };
+const COMPARED = "These are the two models' own probabilities. Temperature, top-k and top-p apply only to the list above.";
 const MODERN_SWITCHES = { gelu: "SiLU", positions: "the rotation" };
 const SWITCHES = {
   scale: "the √dk scale", mask: "the mask", norms: "the norms",
@@ -21,7 +22,7 @@ function bars(candidates, choose, longest = candidates[0]?.probability) {
   if (!candidates.length) return [element("p", {}, "The logits are not numbers: they have overflowed.")];
   return candidates.map(({ id, label, logit, probability }) => {
     const actions = choose ? { onclick: () => choose(id), title: "Append this token" } : {};
-    const share = probability ? `${(100 * probability).toFixed(1)}%` : "cut";
+    const share = !probability ? "cut" : probability < 0.0005 ? "<0.1%" : `${(100 * probability).toFixed(1)}%`;
     return element(choose ? "button" : "div", { class: "candidate", ...actions },
       element("code", {}, label),
       element("small", {}, logit.toFixed(1)),
@@ -30,8 +31,16 @@ function bars(candidates, choose, longest = candidates[0]?.probability) {
   });
 }
 
+// Draws a box's children again, and keeps the focus in it for someone who works by keyboard.
+function refill(box, children, successor) {
+  const focused = box.contains(document.activeElement) && document.activeElement;
+  box.replaceChildren(...children);
+  if (focused) successor(focused)?.focus({ preventScroll: true });
+}
+
+// On the website, `recorded` lists the prompts that there are. No other can be run there.
 function render({ model, el }) {
-  const { n_layers, n_heads, modern } = model.get("sizes"), colours = model.get("colours");
+  const { n_layers, n_heads, modern, recorded } = model.get("sizes"), colours = model.get("colours");
   const captions = { ...STAGES, ...(modern && MODERN_STAGES) };
   const switchNames = { ...SWITCHES, ...(modern && MODERN_SWITCHES) };
   const set = (changes) => { model.set(changes); model.save_changes(); };
@@ -41,7 +50,7 @@ function render({ model, el }) {
   };
   const toggle = (name) => {
     const breaks = model.get("breaks");
-    set({ breaks: breaks.includes(name) ? breaks.filter((b) => b !== name) : [...breaks, name] });
+    set({ breaks: breaks.includes(name) ? breaks.filter((b) => b !== name) : [...(recorded ? [] : breaks), name] });
   };
   const slider = (name, title, min, max, step, off) => {
     const shown = element("output");
@@ -53,21 +62,41 @@ function render({ model, el }) {
     return element("label", { class: "slider" }, title, input, shown);
   };
   const box = (name) => element("div", { class: name });
-  const [message, chips, heads, lines, next, detail, switches, comparison] =
-    ["message", "chips", "heads", "lines", "next", "detail", "switches", "comparison"].map(box);
+  const [message, chips, heads, remark, lines, waiting, next, detail, switches, comparison] =
+    ["message", "chips", "heads", "remark", "lines", "waiting", "next", "detail", "switches", "comparison"].map(box);
   message.setAttribute("role", "status");
 
-  const prompt = element("input", { type: "text", name: "prompt" });
-  watch("prompt", () => { prompt.value = model.get("prompt").replaceAll("\n", "↵"); });
-  prompt.addEventListener("change", () => set({ prompt: prompt.value.replaceAll("↵", "\n") }));
+  const prompt = recorded
+    ? element("select", { name: "prompt" }, ...recorded.map((text) => element("option", {}, text)))
+    : element("input", { type: "text", name: "prompt" });
+  const typed = () => prompt.value.replaceAll("↵", "\n");
+  const holdNext = () => {
+    const isStale = !recorded && prompt.value !== model.get("shown_prompt").replaceAll("\n", "↵");
+    next.querySelectorAll("button").forEach((button) => button.setAttribute("aria-disabled", isStale));
+    waiting.textContent = isStale && typed() !== model.get("prompt") ? "Press Enter to run your new prompt." : "";
+    return isStale;
+  };
+  watch("prompt", () => {
+    if (typed() === model.get("prompt")) return;
+    prompt.value = model.get("prompt").replaceAll("\n", "↵");
+    prompt.scrollLeft = prompt.scrollWidth; // So that an appended token shows.
+  });
+  watch("prompt shown_prompt", holdNext);
+  prompt.addEventListener("input", holdNext);
+  prompt.addEventListener("change", () => set({ prompt: typed() }));
   watch("message", () => { message.textContent = model.get("message"); });
 
   const stages = Object.keys(STAGES).map((stage) =>
     element("button", { onclick: () => set({ stage: model.get("stage") === stage ? "" : stage }) }, stage));
   watch("stage", () => stages.forEach((b) => b.setAttribute("aria-pressed", b.textContent === model.get("stage"))));
 
-  const markHead = () => heads.querySelectorAll("canvas").forEach((canvas, at) =>
-    canvas.classList.toggle("chosen", at === model.get("block") * n_heads + model.get("head")));
+  const isOff = (block, head) => model.get("breaks").some((name) => [`head ${block}.${head}`, `block ${block}`].includes(name));
+  const markHead = () => heads.querySelectorAll("canvas").forEach((canvas, at) => {
+    const block = Math.floor(at / n_heads), head = at % n_heads;
+    canvas.classList.toggle("chosen", block === model.get("block") && head === model.get("head"));
+    canvas.parentNode.classList.toggle("off", isOff(block, head));
+    canvas.title = `block ${block}, head ${head}${isOff(block, head) ? ": switched off" : ""}`;
+  });
   watch("overview", () => {
     const { tokens = [], ids, heads: bytes } = model.get("overview");
     chips.replaceChildren(...tokens.map((token, at) =>
@@ -78,12 +107,12 @@ function render({ model, el }) {
     const thumbnail = (block, head) => {
       const start = (block * n_heads + head) * size * size;
       const canvas = paint(size, size, (data, offset, at) => {
-        data.set(ink, offset);
-        data[offset + 3] = bytes.getUint8(start + at);
+        const shade = bytes.getUint8(start + at);
+        data.set(shade === 255 ? OVERFLOWED : ink, offset);
+        data[offset + 3] = shade;
       });
-      canvas.title = `block ${block}, head ${head}`;
       canvas.addEventListener("click", () => set({ block, head }));
-      return canvas;
+      return element("span", {}, canvas);
     };
     heads.style.gridTemplateColumns = `16px repeat(${n_heads}, minmax(0, ${n_layers > 16 ? 22 : 40}px))`;
     heads.replaceChildren(...["", ...numbers(n_heads)].map((head) => element("small", {}, String(head))),
@@ -91,46 +120,60 @@ function render({ model, el }) {
         [element("small", {}, String(block)), ...numbers(n_heads).map((head) => thumbnail(block, head))]));
     markHead();
   });
-  watch("block head", markHead);
+  watch("block head breaks", markHead);
 
-  let isolate = () => {};
+  let isolate = () => {}, drawnIds = "";
   const showDetail = () => {
     const { at, weights = [], grids = [] } = model.get("detail"), { tokens = [] } = model.get("overview");
     // The overview and the detail arrive together, and each is announced before the other is set.
     if (!at || (weights.length && weights.length !== tokens.length)) return;
-    const [block, head, stage] = at;
+    const [block, head, stage] = at, scrolled = lines.scrollTop;
     isolate = attentionLines(lines, tokens, weights, { query: colours.q, key: colours.k }, 105, 60);
+    const ids = String(model.get("overview").ids);
+    if (ids !== drawnIds) requestAnimationFrame(() => { lines.scrollTop = lines.scrollHeight; });
+    else lines.scrollTop = scrolled;
+    drawnIds = ids;
+    remark.replaceChildren(
+      !weights.length ? `Block ${block} is switched off.`
+      : isOff(block, head) ? "This head is switched off. It still looks, but what it finds is dropped."
+      : weights.flat().some((weight) => weight < 0) ? swatch(OVERFLOWED, "Its weights have overflowed: NaN.") : "");
     const where = { attention: `Block ${block}, head ${head}. `, "feed-forward": `Block ${block}. ` }[stage] ?? "";
     const caption = !stage ? "Choose a stage above to see its numbers."
       : grids.length ? `${where}${captions[stage]} Point at a square, or use the arrow keys, to read it.`
+      : recorded ? "These numbers were recorded for the intact model only. Untick the switch to see them."
       : `Block ${block} is switched off.`;
     detail.replaceChildren(element("p", {}, caption), ...grids.map((grid) => heatMap(grid, tokens, colours)));
     detail.dataset.at = at.join(" ");
   };
   watch("detail overview", showDetail);
-  watch("candidates", () => next.replaceChildren(...bars(model.get("candidates"), (id) => model.send({ append: id }))));
+  const append = (id) => holdNext() || model.send({ append: id, after: model.get("overview").ids });
+  watch("candidates", () => {
+    refill(next, bars(model.get("candidates"), recorded ? null : append), () => next.querySelector("button") ?? prompt);
+    holdNext();
+  });
 
   watch("breaks block head", () => {
-    const here = [`head ${model.get("block")}.${model.get("head")}`, `block ${model.get("block")}`];
-    const focused = switches.contains(document.activeElement) && document.activeElement.name;
+    const here = recorded ? [] : [`head ${model.get("block")}.${model.get("head")}`, `block ${model.get("block")}`];
     const names = new Set([...Object.keys(SWITCHES), ...here, ...model.get("breaks")]);
-    switches.replaceChildren(...[...names].map((name) => {
+    refill(switches, [...names].map((name) => {
       const input = element("input", { type: "checkbox", name, onchange: () => toggle(name) });
       input.checked = model.get("breaks").includes(name);
       return element("label", {}, input, switchNames[name] ?? name);
-    }));
-    if (focused) switches.querySelector(`[name="${focused}"]`)?.focus();
+    }), (focused) => switches.querySelector(`[name="${focused.name}"]`));
   });
   const likeliest = () => Math.max(...model.get("comparison").map((side) => side.candidates[0]?.probability ?? 0));
   watch("comparison", () => comparison.replaceChildren(...model.get("comparison").map((side) =>
     element("div", {},
       element("b", {}, side.title), ...bars(side.candidates, null, likeliest()),
       element("p", {}, "Greedy text: ", element("code", {}, side.text)),
-      element("p", { class: "loss" }, `Loss on the prompt (lower is better): ${side.loss}`)))));
+      element("p", { class: "loss" }, `Loss on the prompt (lower is better): ${side.loss}`))),
+    ...(model.get("comparison").length ? [element("p", {}, COMPARED)] : [])));
 
   const highlight = (token) => {
     el.querySelectorAll("[data-token]").forEach((node) => node.classList.toggle("lit", +node.dataset.token === token));
     isolate(token);
+    const row = lines.querySelector(".query.lit")?.getBoundingClientRect(), frame = lines.getBoundingClientRect();
+    if (row && !lines.matches(":hover")) lines.scrollTop += Math.max(0, row.bottom - frame.bottom) + Math.min(0, row.top - frame.top);
   };
   const pointAt = (event) => {
     const node = event.target.closest("[data-token]");
@@ -139,7 +182,7 @@ function render({ model, el }) {
   const column = (title, ...children) => element("div", {}, element("b", {}, title), ...children);
   el.append(element(
     "div", {
-      class: "gptviz-explorer gptviz-live tex2jax_ignore mathjax_ignore",
+      class: "gptviz-explorer tex2jax_ignore mathjax_ignore",
       onmouseover: pointAt, onfocusin: pointAt, onmouseleave: () => highlight(null),
       ontoken: (event) => highlight(event.detail),
       // Or JupyterLab would take the arrow keys, and letters, as commands for its cells.
@@ -149,12 +192,12 @@ function render({ model, el }) {
     element("div", { class: "columns" },
       column("Attention: blocks ↓, heads →", heads,
         slider("block", "Block", 0, n_layers - 1, 1), slider("head", "Head", 0, n_heads - 1, 1)),
-      column("The chosen head", lines),
-      column("Next token, with its logit", next,
+      column("The chosen head", remark, lines),
+      column("Next token, with its logit", next, waiting,
         slider("temperature", "Temperature", 0.1, 2, 0.1), slider("top_k", "Top-k", 0, 50, 1, 0),
         slider("top_p", "Top-p", 0.05, 1, 0.05, 1))),
     element("nav", {}, "ids", ...stages.flatMap((button) => [" → ", button])), detail,
-    element("fieldset", {}, element("legend", {}, "Break it. Every picture above follows. Switch off:"), switches, comparison),
+    element("fieldset", {}, element("legend", {}, `Break it. Every picture above follows. Switch off${recorded ? " one of" : ""}:`), switches, comparison),
   ));
 }
 

@@ -12,6 +12,9 @@ function element(tag, attributes = {}, ...children) {
 }
 
 const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+const MASKED = [140, 140, 140, 110], OVERFLOWED = [190, 0, 190, 255];
+const swatch = ([red, green, blue, alpha], label) => element("span", { class: "key" },
+  element("i", { style: `background: rgb(${red} ${green} ${blue} / ${alpha / 255})` }), label);
 const digits = (value) => (Number.isFinite(value) ? String(+value.toPrecision(3)) : String(value));
 
 // Strength is opacity, so the page's own background stands for zero in either theme.
@@ -26,12 +29,14 @@ function paint(width, height, pixel) {
 function heatMap(grid, tokens, colours) {
   const { buffer, byteOffset, byteLength } = grid.data;
   const values = new Float32Array(buffer.slice(byteOffset, byteOffset + byteLength));
-  const above = channels(colours.above), below = channels(colours.below), masked = [140, 140, 140];
+  const above = channels(colours.above), below = channels(colours.below);
+  const isMasked = (value) => value === -Infinity && grid.title === "masked";
+  const hasOverflowed = (value) => !Number.isFinite(value) && !isMasked(value);
   const canvas = paint(grid.width, tokens.length, (data, offset, at) => {
-    const value = values[at], finite = Number.isFinite(value);
-    const colour = finite ? (value > 0 ? above : below) : masked;
-    for (let channel = 0; channel < 3; channel++) data[offset + channel] = colour[channel];
-    data[offset + 3] = finite ? (255 * Math.abs(value)) / grid.limit : 110;
+    const value = values[at];
+    if (!Number.isFinite(value)) return data.set(isMasked(value) ? MASKED : OVERFLOWED, offset);
+    data.set(value > 0 ? above : below, offset);
+    data[offset + 3] = (255 * Math.abs(value)) / grid.limit;
   });
   const readout = element("span", { class: "readout" });
   let row = 0, column = 0;
@@ -69,6 +74,8 @@ function heatMap(grid, tokens, colours) {
     element("div", { class: "legend" },
       `${grid.columns} 0 to ${grid.width - 1} →`,
       element("span", {}, digits(-grid.limit), element("i", { style: `background: ${shades}` }), digits(grid.limit))),
+    ...(values.some(isMasked) ? [swatch(MASKED, "masked: −∞")] : []),
+    ...(values.some(hasOverflowed) ? [swatch(OVERFLOWED, "overflowed: NaN or ∞")] : []),
     readout,
   );
 }

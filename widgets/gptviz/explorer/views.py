@@ -1,5 +1,6 @@
 """Cutting what the browser draws out of a trace. Nothing here runs the model."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,8 +8,10 @@ from torch import Tensor
 
 from gptref import Tokenizer, Trace, next_token_probs
 from gptviz.markup import token_labels
+from gptviz.sampling import without_underflow
 
 CANDIDATES = 10
+NOT_A_NUMBER = 255  # In a thumbnail.
 Json = dict[str, Any]
 
 
@@ -25,7 +28,7 @@ def grid(title: str, values: Tensor, columns: str, colour: str = "", limit: floa
         "columns": columns,
         "colour": colour,
         "width": values.shape[1],
-        "limit": limit or 1,
+        "limit": limit if 0 < limit < math.inf else 1,
         "data": values.numpy().tobytes(),
     }
 
@@ -35,7 +38,14 @@ def head_thumbnails(trace: Trace, n_heads: int) -> bytes:
     length = trace.logits.shape[1]
     blank = trace.logits.new_zeros(1, n_heads, length, length)
     weights = torch.cat([block.get("weights", blank) for block in trace.blocks])
-    return (255 * weights.nan_to_num(0).sqrt()).to(torch.uint8).cpu().numpy().tobytes()
+    shades = (254 * weights.sqrt()).nan_to_num(NOT_A_NUMBER)
+    return shades.to(torch.uint8).cpu().numpy().tobytes()
+
+
+def head_weights(trace: Trace, block: int, head: int) -> list[list[float]]:
+    """Empty if the block is switched off. JSON has no NaN, so -1 stands for it."""
+    weights = trace.blocks[block].get("weights")
+    return [] if weights is None else weights[0, head].nan_to_num(-1).tolist()
 
 
 def stage_grids(trace: Trace, stage: str, block: int, head: int) -> list[Json]:
@@ -106,7 +116,10 @@ def candidates(
     if not logits.isfinite().all():
         return []
     probs = next_token_probs(
-        logits.float() - logits.max(), temperature, top_k or None, top_p if top_p < 1 else None
+        without_underflow(logits, temperature),
+        temperature,
+        top_k or None,
+        top_p if top_p < 1 else None,
     )
     top = logits.topk(min(CANDIDATES, len(logits)))
     ids = top.indices.tolist()

@@ -17,7 +17,8 @@ from gptviz.explorer import views
 from gptviz.explorer.runs import Run
 from gptviz.explorer.text import TypedIds
 from gptviz.markup import chips, matrix, paragraph, token_labels, visible
-from gptviz.panel import MAX_TOKENS, WithStill
+from gptviz.panel import MAX_TOKENS
+from gptviz.stills import WithStill
 from gptviz.style import BLUE, KEY, QUERY, RED, VALUE, Picture, script
 
 HERE = Path(__file__).parent
@@ -42,6 +43,7 @@ class Explorer(WithStill, anywidget.AnyWidget):
     sizes: Dict = Dict().tag(sync=True)
     colours = Dict({"q": QUERY, "k": KEY, "v": VALUE, "above": RED, "below": BLUE}).tag(sync=True)
     message = Unicode().tag(sync=True)
+    shown_prompt = Unicode().tag(sync=True)  # Differs from `prompt` while that is refused.
     overview: Dict = Dict().tag(sync=True)
     detail: Dict = Dict().tag(sync=True)
     candidates: List = List().tag(sync=True)
@@ -56,8 +58,14 @@ class Explorer(WithStill, anywidget.AnyWidget):
         sizes = ("n_layers", "n_heads", "d_model", "vocab_size")
         facts = {name: getattr(self.inspector, name) for name in sizes}
         super().__init__(sizes=facts | {"modern": bool(self.inspector.modern)}, prompt=prompt)
-        self.on_msg(lambda _widget, content, _buffers: self.append(int(content["append"])))
+        self.add_class("gptviz-live").add_class(f"gptviz-{self.model_id}")
+        self.on_msg(self._on_click)
         self.refresh()
+
+    def _on_click(self, _widget: object, click: dict[str, Any], _buffers: object) -> None:
+        """A click may come too late: from a list that was drawn for an earlier prompt."""
+        if self.shown_prompt == self.prompt and click["after"] == self.overview.get("ids"):
+            self.append(int(click["append"]))
 
     def append(self, token: int) -> None:
         """Add a token itself: its text might be cut into other tokens, or be half a character."""
@@ -83,6 +91,15 @@ class Explorer(WithStill, anywidget.AnyWidget):
             raise CourseError("The tokenizer has ids that this model lacks: pass the model's own.")
         return ids
 
+    def _ids_to_show(self) -> tuple[tuple[int, ...], str]:
+        """For a refused prompt: the last one's ids, so that every control still works, and why."""
+        try:
+            return self._ids(), ""
+        except CourseError as error:
+            if not self.intact:
+                raise
+            return self.intact.ids, f"{error} The pictures still show the tokens below."
+
     @observe("prompt", "block", "head", "stage", "temperature", "top_k", "top_p", "breaks")
     def refresh(self, change: Any = None) -> None:
         """Bring the picture up to date. The model runs only for a new prompt or new breaks."""
@@ -90,8 +107,10 @@ class Explorer(WithStill, anywidget.AnyWidget):
             return
         with self.hold_sync():
             try:
-                self._draw(self._ids(), change["name"] if change else "")
-                self.message = ""
+                ids, refusal = self._ids_to_show()
+                self._draw(ids, change["name"] if change else "")
+                self.shown_prompt = self.shown_prompt if refusal else self.prompt
+                self.message = refusal
             except CourseError as error:
                 self.message = str(error)
             except KeyboardInterrupt:
@@ -118,10 +137,9 @@ class Explorer(WithStill, anywidget.AnyWidget):
             settings = self.temperature, self.top_k, self.top_p
             self.candidates = views.candidates(trace.logits[0, -1], self.tokenizer, *settings)
         if is_new or not sampling or self.message:
-            weights = trace.blocks[self.block].get("weights")
             self.detail = {
                 "at": [self.block, self.head, self.stage],
-                "weights": [] if weights is None else weights[0, self.head].nan_to_num(0).tolist(),
+                "weights": views.head_weights(trace, self.block, self.head),
                 "grids": views.stage_grids(trace, self.stage, self.block, self.head),
             }
 

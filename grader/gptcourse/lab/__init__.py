@@ -1,0 +1,1 @@
+"""What the course adds to JupyterLab: settings, an extension, and a way to export."""

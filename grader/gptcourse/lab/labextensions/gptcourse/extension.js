@@ -1,0 +1,52 @@
+// JupyterLab's Run All goes to the last cell, even if it stopped at the third. This goes to where it stopped.
+(() => {
+  const NEEDS_SETUP = /Cell magic `%%demo` not found|name '(check|practise|torch|nn|Tensor|viz)' is not defined/;
+
+  function advice(error, hasOthersWaiting) {
+    const { errorName, errorValue = "" } = error;
+    if (NEEDS_SETUP.test(errorValue)) return "Run the set-up cell first: it is the top code cell. Do so after every restart.";
+    if (!hasOthersWaiting) return "";
+    const why = errorName === "CheckFailed" ? "at a check that does not pass yet" : "at an error";
+    return `The run stopped here, ${why}. The cells below have not run.`;
+  }
+
+  function activate({ NotebookActions }, { Notification }) {
+    const failures = new WeakMap();
+    const isOurs = ({ model }) => Object.keys(model?.metadata ?? {}).some((key) => key.startsWith("gptcourse"));
+    let notice = null;
+    NotebookActions.executionScheduled.connect(() => {
+      if (notice) Notification.dismiss(notice);
+      notice = null;
+    });
+    NotebookActions.executed.connect((_, { notebook, cell, error }) => {
+      if (error?.errorName && isOurs(notebook) && !failures.has(notebook)) failures.set(notebook, { cell, error });
+    });
+    NotebookActions.selectionExecuted.connect((_, { notebook, lastCell }) => {
+      const { cell, error } = failures.get(notebook) ?? {};
+      failures.delete(notebook);
+      if (!cell || cell.isDisposed) return;
+      const text = advice(error, cell !== lastCell);
+      if (text) notice = Notification.warning(text, { autoClose: 20000 });
+      if (cell === lastCell) return;
+      // After JupyterLab's own move to the last cell.
+      setTimeout(() => {
+        notebook.deselectAll();
+        notebook.activeCellIndex = notebook.widgets.indexOf(cell);
+        notebook.scrollToCell(cell, "center").catch(() => {});
+      }, 100);
+    });
+  }
+
+  // The container that JupyterLab's bundler would write. By hand, the course needs no Node.js.
+  let shared;
+  const library = async (name) => (await Object.values(shared[name])[0].get())();
+  const plugin = {
+    id: "gptcourse:stopping",
+    autoStart: true,
+    activate: async () => activate(await library("@jupyterlab/notebook"), await library("@jupyterlab/apputils")),
+  };
+  (window._JUPYTERLAB ??= {}).gptcourse = {
+    init: (scope) => { shared = scope; },
+    get: async () => () => ({ __esModule: true, default: plugin }),
+  };
+})();

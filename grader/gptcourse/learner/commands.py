@@ -1,0 +1,137 @@
+"""The commands that work on a learner's folder. Each imports what it needs, to start at once."""
+
+import random
+import sys
+from pathlib import Path
+
+import click
+
+from gptcourse import errors
+from gptcourse.learner import places
+from gptcourse.notebooks import chapter_names, notebook_root
+from gptcourse.options import FOLDER
+from gptcourse.sandbox import warm_kernels
+
+place_argument = click.argument("where", metavar="[DIR | CHAPTER]", required=False)
+folder_argument = click.argument("folder", metavar="[DIR]", type=FOLDER, required=False)
+
+
+def _worked_in(where: str | None) -> tuple[Path, str | None]:
+    """A folder that holds chapters, and the one of them that is named, if any."""
+    here = places.place(where)
+    from gptcourse.learner.workspace import chapter_in, require_workspace
+
+    require_workspace(here.folder)
+    chapter = chapter_in(here.notebook) if here.notebook else None
+    if here.notebook and chapter != here.notebook.stem:
+        raise errors.CourseError(
+            f"Answers count only under their chapter's name. Rename {here.notebook} to "
+            f"{chapter}.ipynb, or give it to `check`."
+        )
+    return here.folder, chapter
+
+
+@click.command()
+@click.argument("chapters", metavar="CHAPTER...", nargs=-1, required=True)
+def check(chapters: tuple[str, ...]) -> None:
+    """Show the marks that grading would give. Exits with 0 only if every check passes.
+
+    A chapter is a number, such as 02, or a notebook's path.
+    """
+    paths = [path for chapter in chapters for path in places.notebooks_named(chapter)]
+    for path in paths:
+        if not path.is_file():
+            raise errors.CourseError(f"There is no {path}. Give its path, or run `start`.")
+    warm_kernels()
+    from gptcourse.grading.archives import Unreadable
+    from gptcourse.learner.checking import marks
+
+    perfect = True
+    for path in paths:
+        try:
+            passed, lines = marks(path)
+            click.echo("\n".join(lines))
+        except Unreadable as reason:
+            click.echo(f"Error: cannot check {path}: {reason}. Save it from JupyterLab.", err=True)
+            passed = False
+        perfect &= passed
+    sys.exit(0 if perfect else 1)
+
+
+@click.command()
+@place_argument
+def progress(where: str | None) -> None:
+    """Show which exercises pass, and what to do next."""
+    folder, chapter = _worked_in(where)
+    from gptcourse.learner.progress import report
+
+    click.echo("\n".join(report(folder, chapter_names(chapter))))
+
+
+@click.command()
+@place_argument
+@click.option("--bugs", type=click.IntRange(1, 30), default=6, help="How many. 6 by default.")
+@click.option("--seed", type=int, help="Makes the choice repeatable.")
+def practice(where: str | None, bugs: int, seed: int | None) -> None:
+    """Write a new notebook of bugs to find, in exercises that you have passed."""
+    folder, chapter = _worked_in(where)
+    from gptcourse.learner.practice import write_practice
+
+    path, planted = write_practice(folder, bugs, random.Random(seed), chapter)
+    click.echo(f"Wrote {path}, with {planted} bug{'s' * (planted > 1)} to find.")
+    click.echo("Run `start`, and open it from the list of files on the left.")
+
+
+@click.command()
+@place_argument
+def export(where: str | None) -> None:
+    """Write your answers, of every chapter, as DIR/my_gpt.py, which runs without the course."""
+    folder, _ = _worked_in(where)
+    from gptcourse.learner.exporting import command
+
+    click.echo("\n".join(command.export(folder)))
+
+
+def _to_rewrite(chapter: str, folder: Path | None) -> list[Path]:
+    paths = places.notebooks_named(chapter, folder)
+    from gptcourse.learner.workspace import require_workspace
+
+    for path in paths:
+        if path.parent.resolve() == notebook_root() / "solutions":
+            raise errors.CourseError(f"{path} is the course's own. Name your copy of it.")
+        if not path.exists():
+            require_workspace(path.parent)
+    return paths
+
+
+@click.command()
+@click.argument("chapter")
+@folder_argument
+def repair(chapter: str, folder: Path | None) -> None:
+    """Make a chapter whole again, keeping your answers and your own cells.
+
+    It mends cells that were deleted, merged, split, moved or turned into Markdown. The old
+    notebook is kept in DIR/backups.
+    """
+    paths = _to_rewrite(chapter, folder)
+    from gptcourse.learner import repairing
+
+    for path in paths:
+        click.echo("\n".join(repairing.repair(path)))
+
+
+@click.command()
+@click.argument("chapter")
+@folder_argument
+def reset(chapter: str, folder: Path | None) -> None:
+    """Start a chapter afresh, with blank answers. The old notebook is kept in DIR/backups."""
+    paths = _to_rewrite(chapter, folder)
+    from gptcourse.learner import workspace
+
+    for path in paths:
+        backup = workspace.reset_file(path)
+        click.echo(f"{path.stem} is fresh." + (f" The old notebook is {backup}." if backup else ""))
+    click.echo(workspace.RELOAD)
+
+
+ALL = [check, progress, practice, export, repair, reset]

@@ -1,0 +1,242 @@
+"""`repair`, and commands that are run from anywhere, with a chapter named in any way."""
+
+import copy
+import json
+import random
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell
+
+from gptcourse import cli
+from gptcourse.grading.masters import defined_names, packaged_masters
+from gptcourse.learner.mending import mended
+from gptcourse.learner.pieces import is_for_the_learner
+from gptcourse.stamps import squeezed, stamp
+from support import CHAPTERS, cell, chapter, invoke, save
+
+NAME = "02_layernorm"
+WRITTEN = "It would see the future.\n\nAnd a batch of one has no spread."
+
+
+def worked(name=NAME):
+    """A chapter with its answers, a helper, a note and an edited demonstration."""
+    notebook = chapter(name, "chapters")
+    for mine, solved in zip(notebook.cells, chapter(name).cells, strict=True):
+        if is_for_the_learner(mine):
+            is_code = mine.cell_type == "code"
+            mine.source = solved.source.replace("### ", "# ") if is_code else WRITTEN
+    next(c for c in notebook.cells if c.source.startswith("%%demo")).source += "\nprint('mine')"
+    notebook.cells.insert(4, new_code_cell("def helper(x):\n    return x + 1"))
+    notebook.cells.insert(1, new_markdown_cell("My notes, in café."))
+    return notebook
+
+
+# What JupyterLab does to the cell at a place.
+def delete(cells, at):
+    del cells[at]
+
+
+def retype(cells, at, kind=None):
+    kind = kind or ("markdown" if cells[at]["cell_type"] == "code" else "code")
+    kept = {key: cells[at][key] for key in ("id", "source", "metadata")}
+    cells[at] = kept | {"cell_type": kind}
+
+
+def make_raw(cells, at):
+    retype(cells, at, "raw")
+
+
+def make_heading(cells, at):
+    if cells[at]["cell_type"] == "code" and not cells[at]["source"].startswith("#"):
+        retype(cells, at)
+        cells[at]["source"] = "## " + cells[at]["source"]
+
+
+def merge(cells, at, into=0):
+    pair = cells[at : at + 2]
+    cells[at : at + 2] = [pair[into] | {"source": "\n\n".join(c["source"] for c in pair)}]
+
+
+def merge_into_the_second(cells, at):
+    merge(cells, at, -1)
+
+
+def split(cells, at):
+    top, _, rest = cells[at]["source"].partition("\n")
+    if rest:
+        first = cells[at] | {"source": top, "id": f"new-{at}-{len(cells)}"}
+        cells[at : at + 1] = [first, cells[at] | {"source": rest.lstrip("\n")}]
+
+
+def move_down(cells, at):
+    cells.insert(at + 2, cells.pop(at))
+
+
+SLIPS = [delete, retype, make_raw, make_heading, merge, merge_into_the_second, split, move_down]
+
+
+def texts(notebook):
+    return [(c["cell_type"], squeezed(c["source"])) for c in notebook["cells"]]
+
+
+def answers(notebook):
+    return {c["id"]: squeezed(c["source"]) for c in notebook["cells"] if is_for_the_learner(c)}
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_work_is_not_damage(name):
+    for notebook in (chapter(name, "chapters"), worked(name)):
+        result = mended(notebook, packaged_masters()[name])
+        assert result.damage == [] and texts(result.notebook) == texts(notebook)
+
+
+@pytest.mark.parametrize("slip", SLIPS, ids=lambda slip: slip.__name__)
+def test_any_one_slip_is_undone(slip):
+    before, master = json.loads(json.dumps(worked())), packaged_masters()[NAME]
+    for at in range(7, len(before["cells"]) - 1):  # Below the learner's own cells.
+        slipped = copy.deepcopy(before)
+        slip(slipped["cells"], at)
+        result = mended(slipped, master)
+        expected = copy.deepcopy(before)
+        if slip is delete:
+            expected["cells"][at] = master.notebook["cells"][at - 2]
+        assert texts(result.notebook) == texts(expected), before["cells"][at]["source"]
+        assert bool(result.damage) == (slipped != before)
+        assert answers(result.notebook) == answers(expected)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(s, marks=pytest.mark.slow) for s in range(12, 400))]
+)
+def test_many_slips_lose_no_line_and_leave_a_whole_chapter(seed):
+    chance = random.Random(seed)
+    name = chance.choice(CHAPTERS)
+    notebook, master = json.loads(json.dumps(worked(name))), packaged_masters()[name]
+    for _ in range(6):
+        chance.choice(SLIPS)(notebook["cells"], chance.randrange(len(notebook["cells"]) - 1))
+    if seed % 3 == 0:  # As some editors save it.
+        notebook["cells"] = [c | {"metadata": {}, "id": None} for c in notebook["cells"]]
+    result = mended(notebook, master).notebook
+    nbformat.validate(nbformat.from_dict(result))
+    kept = squeezed("".join(c["source"] for c in result["cells"]))
+    lines = [line for c in notebook["cells"] for line in c["source"].splitlines()]
+    assert [line for line in lines if squeezed(line).lstrip("#") not in kept] == []
+    assert mended(result, master).damage == []
+    assert [c["id"] for c in result["cells"] if not c["id"].startswith("own-")] == [
+        c["id"] for c in master.notebook["cells"]
+    ]
+
+
+def last_definition(notebook, name):
+    return [c["source"] for c in notebook["cells"] if name in defined_names(c["source"])][-1]
+
+
+def test_the_definition_that_counted_still_counts():
+    notebook = worked()
+    answer = cell(notebook, "answer-layer_norm")
+    notebook.cells.remove(answer)
+    notebook.cells[-4:-4] = [new_code_cell("def layer_norm(x): 'scratch'")]
+    notebook.cells.append(answer)
+    result = mended(notebook, packaged_masters()[NAME])
+    assert last_definition(result.notebook, "layer_norm") == answer.source
+    assert [str(each) for each in result.damage] == ["your `layer_norm`: its cell had been moved"]
+
+
+def test_an_answer_written_again_in_a_new_cell_takes_its_place():
+    notebook = worked()
+    at = notebook.cells.index(cell(notebook, "answer-layer_norm"))
+    notebook.cells[at] = new_code_cell("def layer_norm(x): 'again'")
+    result = mended(notebook, packaged_masters()[NAME]).notebook
+    assert answers(result)["answer-layer_norm"] == squeezed("def layer_norm(x): 'again'")
+
+
+def test_an_earlier_edition_is_repaired_too():
+    old = chapter(NAME, "chapters")
+    at = old.cells.index(cell(old, "answer-layer_norm"))
+    old.cells[at - 1].source = "Older words."
+    old.metadata.update(stamp(old))
+    old.cells[at].source = "def layer_norm(x): 'mine'"
+    master = packaged_masters()[NAME]
+    assert mended(old, master).damage == []
+    merge(old.cells, at - 1)
+    result = mended(old, master)
+    assert result.damage and len(result.notebook["cells"]) == len(master.notebook["cells"])
+    assert result.notebook["cells"][at]["source"] == "def layer_norm(x): 'mine'"
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    invoke("start", "--no-lab")
+    return tmp_path / "my-work"
+
+
+@pytest.mark.heavy
+def test_check_and_progress_point_to_repair_which_keeps_the_marks(work, monkeypatch):
+    monkeypatch.chdir(work)
+    notebook = worked()
+    save(notebook, work / ".ipynb_checkpoints" / f"{NAME}-checkpoint.ipynb")
+    for name, slip in [
+        ("check-layer_norm", delete),
+        ("answer-LayerNorm", delete),
+        ("answer-layer_norm", retype),
+    ]:
+        slip(notebook.cells, [each["id"] for each in notebook.cells].index(name))
+    (work / f"{NAME}.ipynb").write_bytes(before := json.dumps(notebook).encode("utf-16"))
+    checked, shown = invoke("check", "02").stdout, invoke("progress", "2").stdout
+    assert "4 of 7" in checked and "put back" not in checked and "03_feed" not in shown
+    assert f"`repair {NAME}.ipynb`" in checked and "`repair " in shown.splitlines()[-1]
+
+    said = invoke("repair", "02").stdout
+    assert "Your `LayerNorm` is blank again" in said and "-checkpoint.ipynb" in said
+    assert [each.read_bytes() for each in work.glob("backups/*")] == [before]
+    checked = invoke("check", f"{NAME}.ipynb").stdout
+    assert "4 of 7" in checked and "Note" not in checked
+    assert "Nothing was changed" in invoke("repair", "02").stdout
+
+
+@pytest.mark.parametrize("inside", ["my-work", "my-work/backups", "my-work/solutions"])
+@pytest.mark.parametrize("named", [[], ["my-work"]])
+def test_start_from_inside_makes_no_second_folder(work, inside, named, monkeypatch):
+    invoke("start", "--no-lab", "--solutions")
+    (work / "backups").mkdir()
+    monkeypatch.chdir(work.parent / inside)
+    assert "copied 0 chapters" in invoke("start", "--no-lab", *named).stdout
+    assert list(work.rglob("my-work")) == []
+
+
+def test_a_stray_chapter_makes_no_workspace_and_a_nested_one_is_kept(work, monkeypatch):
+    save(chapter(NAME, "chapters"), work.parent / "Downloads" / f"{NAME}.ipynb")
+    monkeypatch.chdir(work.parent / "Downloads")
+    assert "my-work: copied 21" in invoke("start", "--no-lab").stdout
+    invoke("start", work / "my-work", "--no-lab")
+    monkeypatch.chdir(work)
+    assert f"Using {work / 'my-work'}" in invoke("start", "--no-lab").stderr
+
+
+@pytest.mark.parametrize(
+    "named", ["02", "2", NAME, f"{NAME}.ipynb", f"my-work/{NAME}.ipynb", "my-work/02"]
+)
+def test_a_chapter_is_named_by_number_or_by_path(work, named, monkeypatch):
+    for command, said in [("repair", "Repaired"), ("reset", "backups")]:
+        notebook = worked()
+        delete(notebook.cells, 0)
+        save(notebook, work / f"{NAME}.ipynb")
+        assert said in invoke(command, named).stdout
+    opened = []
+    monkeypatch.setattr(cli, "open_lab", lambda folder, page, _: opened.append((folder, page)))
+    invoke("start", named)
+    assert [(f.resolve(), page) for f, page in opened] == [(work, f"/lab/tree/{NAME}.ipynb")]
+
+
+def test_a_renamed_copy_is_repaired_and_what_cannot_be_is_left(work):
+    notebook = worked()
+    delete(notebook.cells, 0)
+    path = save(notebook, work / "my norm (1).ipynb")
+    assert "Repaired" in invoke("repair", path).stdout
+    (work / f"{NAME}.ipynb").write_text("{")
+    assert "`reset 02`" in invoke("repair", "02").stderr
+    assert (work / f"{NAME}.ipynb").read_text() == "{"
+    for named in ("99", "nowhere/02.ipynb"):
+        assert "There is no" in invoke("repair", named).stderr
