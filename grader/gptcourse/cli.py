@@ -226,3 +226,15 @@ def build() -> None:
     for path, content in [*built.items(), *grown_lists(root, built)]:
         if write_if_changed(path, content):
             click.echo(f"Wrote {path.relative_to(root)}")
+
+
+@main.command()
+@click.option("--out", type=FOLDER, required=True, help="A new folder, or an earlier site's.")
+@click.option("--chapters", help="Which to include, as in 02,03. All by default.")
+def site(out: Path, chapters: str | None) -> None:
+    """Build the course as a static website. The first time, this runs every chapter."""
+    names = chapter_names(chapters)
+    from gptcourse.authoring.site.command import build_site
+
+    for line in build_site(out, names):
+        click.echo(line)

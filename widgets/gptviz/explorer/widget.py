@@ -22,12 +22,13 @@ from gptviz.stills import WithStill
 from gptviz.style import BLUE, KEY, QUERY, RED, VALUE, Picture, script
 
 HERE = Path(__file__).parent
+SCRIPT = script(HERE.parent / "attention_lines.js", HERE / "grids.js", HERE / "explorer.js")
+STYLE = (HERE / "explorer.css").read_text(encoding="utf-8")
 PROMPT = "Data visualization empowers users to"
 
 
 class Explorer(WithStill, anywidget.AnyWidget):
-    _esm = script(HERE.parent / "attention_lines.js", HERE / "grids.js", HERE / "explorer.js")
-    _css = (HERE / "explorer.css").read_text(encoding="utf-8")
+    _esm, _css = SCRIPT, STYLE
 
     # The controls. Top-k 0 and top-p 1 are off.
     prompt = Unicode().tag(sync=True)

@@ -1,0 +1,1 @@
+"""`site`: the course as a static website, made with Sphinx."""

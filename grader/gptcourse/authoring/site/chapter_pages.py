@@ -1,0 +1,78 @@
+"""A chapter that has been run, as a page of Markdown."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator
+from html import escape
+
+import nbformat
+from nbformat import NotebookNode
+
+from gptcheck.notebooks import grade_ids
+from gptcheck.notebooks.statements import demonstration_body
+from gptcourse.notebooks import notebooks
+from gptviz.stills import ADVICE
+
+INLINED = re.compile(r"data:image/png;base64,([\w+/=]+)")
+MARKER = re.compile(r"(?m)^ *### (BEGIN|END) SOLUTION\n?")
+FENCE = "`" * 6
+ABOUT = (
+    "This page shows a real run of the solved chapter. To write the answers yourself, and to work "
+    "the widgets, [get the course](../start.md)."
+)
+
+
+def files(chapter: str, run: NotebookNode) -> Iterator[tuple[str, bytes]]:
+    """The page, and the figures that it shows."""
+    figures: dict[str, bytes] = {}
+
+    def as_a_file(match: re.Match[str]) -> str:
+        png = base64.b64decode(match[1])
+        name = f"{hashlib.sha256(png).hexdigest()[:12]}.png"
+        figures[name] = png
+        return name
+
+    blank = {
+        cell.id: cell.source for cell in nbformat.read(notebooks("chapters")[chapter], 4).cells
+    }
+    blocks: list[str] = []
+    for cell in run.cells:
+        if cell.cell_type == "markdown":
+            cell.source = INLINED.sub(as_a_file, cell.source)
+        blocks += _blocks(cell, blank[cell.id])
+    yield f"chapters/{chapter}.md", ("\n\n".join(blocks) + "\n").encode()
+    yield from ((f"chapters/{name}", png) for name, png in figures.items())
+
+
+def _blocks(cell: NotebookNode, blank: str) -> list[str]:
+    if cell.id.startswith(grade_ids.WRITTEN):
+        return _folded("A model answer", cell.source)
+    if cell.cell_type == "markdown":
+        return [cell.source]
+    if cell.id == grade_ids.SETUP:
+        return [f"```{{note}}\n{ABOUT}\n```", *_folded("The set-up", _code(cell.source))]
+    if cell.id.startswith((grade_ids.ANSWER, grade_ids.CHALLENGE)):
+        return [_code(blank), *_folded("The solution", _code(MARKER.sub("", cell.source)))]
+    if cell.id.startswith((grade_ids.CHECK, "checking-")):
+        return []  # The run has shown that they pass.
+    shown = "".join(map(_as_html, cell.outputs))
+    code = _code(demonstration_body(cell.source) or cell.source)
+    return [code, f'{FENCE}{{raw}} html\n<div class="output">{shown}</div>\n{FENCE}' * bool(shown)]
+
+
+def _code(source: str) -> str:
+    return f"{FENCE}python\n{source.strip()}\n{FENCE}"
+
+
+def _folded(title: str, markdown: str) -> list[str]:
+    return [f'<details class="solution"><summary>{title}</summary>', markdown, "</details>"]
+
+
+def _as_html(output: NotebookNode) -> str:
+    data = output.get("data", {})
+    if html := data.get("text/html"):
+        html = re.sub(r"(?s)<style>.*?</style>", "", html)
+        return html.replace(ADVICE, "In the notebook, you work its controls.")
+    text = output.text if output.get("name") == "stdout" else data.get("text/plain", "")
+    return f"<pre>{escape(text)}</pre>" if text.strip() else ""
