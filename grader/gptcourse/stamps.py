@@ -7,6 +7,8 @@ another fingerprint is the learner's, even after the course's own text has chang
 import hashlib
 from typing import Any
 
+from gptcourse import figures
+
 Cell = dict[str, Any]
 Notebook = dict[str, Any]
 HANDOUT = "gptcourse_handout"
@@ -53,8 +55,7 @@ def as_handed_out(notebook: Notebook, stock: Notebook) -> Notebook | None:
     """The instructor's edition that a notebook began as. None if it does not record one."""
     try:
         cells = notebook["metadata"][HANDOUT]["cells"]
-        both = [*notebook["cells"], *stock["cells"]]
-        pictures = {name: data for c in both for name, data in c.get("attachments", {}).items()}
+        pictures = figures.by_name([*notebook["cells"], *stock["cells"]])
         restored = []
         for cell in cells:
             shown = {n: data for n, data in pictures.items() if f"attachment:{n}" in cell["source"]}

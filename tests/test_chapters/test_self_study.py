@@ -28,7 +28,8 @@ def questions(name):
 
 @pytest.mark.parametrize("name", CHAPTERS)
 def test_a_chapter_opens_with_what_it_teaches_and_needs(name):
-    assert re.search(r"\*\*You will learn\*\* .+\n\n\*\*You need\*\* .+", prose(name)[0])
+    _title, _figure, opening, *_ = prose(name)
+    assert re.search(r"\*\*You will learn\*\* .+\n\n\*\*You need\*\* .+", opening)
 
 
 @pytest.mark.parametrize("name", CHAPTERS)

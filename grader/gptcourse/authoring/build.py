@@ -1,7 +1,6 @@
 """From a chapter's source to its solved notebook, and from that to the learner's."""
 
 import ast
-import base64
 import copy
 import hashlib
 import re
@@ -19,13 +18,15 @@ from nbgrader.preprocessors import InstantiateTests, SaveCells
 from gptcheck.notebooks import grade_ids
 from gptcheck.reference import reference_source
 from gptcheck.topics import CHALLENGES, EXERCISES
+from gptcourse import figures
 from gptcourse.authoring.preprocessors import release_preprocessors
 from gptcourse.authoring.quizzes import quiz
 from gptcourse.notebooks import KERNEL
 from gptcourse.stamps import stamp
 from gptref import CourseError
 
-FIGURE = re.compile(r"\]\(figures/([\w.-]+\.png)\)")
+FIGURE = re.compile(r"!\[(.*)\]\(figures/([\w.-]+\.png)\)")
+FIGURE_LINE = re.compile(r"(?m)^(!\[.*\]\(figures/.*\))$")
 SOLUTION = re.compile(r"(?ms)^( *)### BEGIN SOLUTION$.*?### END SOLUTION$")
 
 
@@ -86,7 +87,7 @@ def _cells(cell: NotebookNode, source: Path) -> Iterator[NotebookNode]:
     elif "challenge" in options:
         yield from _challenge_cells(options.challenge, source)
     elif cell.cell_type == "markdown":
-        yield _with_figures(cell.source, source.parent / "figures")
+        yield from _prose_and_figures(cell.source, source)
     elif "exercise" in options:
         name = options.exercise
         if name not in EXERCISES:
@@ -147,13 +148,21 @@ def _grading(grade_id: str, solution: bool = False, points: float | None = None)
     return {"nbgrader": fields if points is None else fields | {"points": points}}
 
 
-def _with_figures(text: str, folder: Path) -> NotebookNode:
-    """Attach figures, so that a notebook is whole wherever it goes. JupyterLab refuses SVG here."""
-    cell = new_markdown_cell(FIGURE.sub(r"](attachment:\1)", text))
-    for name in FIGURE.findall(text):
-        image = base64.b64encode((folder / name).read_bytes()).decode()
-        cell.setdefault("attachments", {})[name] = {"image/png": image}
-    return cell
+def _prose_and_figures(text: str, source: Path) -> Iterator[NotebookNode]:
+    """A cell for each figure, so that a notebook is whole wherever it goes, and for the rest."""
+    for part in filter(None, (each.strip("\n") for each in FIGURE_LINE.split(text))):
+        if figure := FIGURE.fullmatch(part):
+            caption, name = figure.groups()
+            png = (source.parent / "figures" / name).read_bytes()
+            shown = f"![{caption}]({figures.address(png)})"
+            yield new_markdown_cell(shown, metadata={figures.NAME: name})
+        elif "](figures/" in part or part.count("<details") != part.count("</details>"):
+            raise CourseError(
+                f"{source.name}: put each figure, a PNG, on a line of its own and outside any "
+                "<details>, and close each <details>."
+            )
+        else:
+            yield new_markdown_cell(part)
 
 
 def with_solution_markers(answer: str) -> str:

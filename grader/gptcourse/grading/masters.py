@@ -13,6 +13,7 @@ from typing import Any
 
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
+from gptcourse import figures
 from gptcourse.notebooks import notebooks
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 from gptref import CourseError
@@ -146,8 +147,13 @@ class Master:
     @cached_property
     def pictures(self) -> set[str]:
         """The names of the course's own figures."""
-        cells = [cell for each in [self.notebook, *self.earlier] for cell in each["cells"]]
-        return {name for cell in cells for name in cell.get("attachments", {})}
+        editions = [self.notebook, *self.earlier]
+        return {name for each in editions for name in figures.by_name(each["cells"])}
+
+    @cached_property
+    def captions(self) -> set[str]:
+        """What the course's own figures are said to show."""
+        return figures.captions(c for each in [self.notebook, *self.earlier] for c in each["cells"])
 
     def place_of(self, cell: Cell, after: int = -1) -> int | None:
         """Where a cell of just this text stands: the next such after a place, if there is one."""

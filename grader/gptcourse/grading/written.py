@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 
+from gptcourse import figures
 from gptcourse.grading.masters import Master, digest, is_demonstration, wording
 from gptcourse.stamps import Cell, squeezed
 
@@ -68,6 +69,7 @@ def own_prose(cell: Cell, master: Master) -> Prose:
     if any(given):
         given = [bool(line.strip()) and squeezed(line) in master.given_lines for line in lines]
     text = "\n".join(line for line, is_given in zip(lines, given, strict=True) if not is_given)
+    text = figures.without(text, master.captions)
     return Prose(text.strip("\n"), own_pictures(cell, master))
 
 
