@@ -27,7 +27,7 @@ def started(folder, *options, theme="Light"):
 
 
 @contextmanager
-def serving(folder, arguments, theme="Light"):
+def serving(folder, arguments, theme="Light", python=sys.executable):
     """Run Python with these arguments, and yield the address that it opens in the browser."""
     settings = SETTINGS | {"apputils-extension/themes": f'{{"theme": "JupyterLab {theme}"}}'}
     for name, text in settings.items():
@@ -43,7 +43,7 @@ def serving(folder, arguments, theme="Light"):
         "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
         "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
     }
-    command = [sys.executable, *arguments]
+    command = [python, *arguments]
     with log.open("w") as output:
         server = subprocess.Popen(
             command, cwd=ROOT, env=environment, stdout=output, stderr=output, start_new_session=True

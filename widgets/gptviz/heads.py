@@ -57,7 +57,7 @@ class AttentionLines(anywidget.AnyWidget):
 
     _esm = script(*map(Path(__file__).with_name, ("attention_lines.js", "heads.js")))
     tokens = traitlets.List(traitlets.Unicode()).tag(sync=True)
-    weights: traitlets.List[list[float]] = traitlets.List().tag(sync=True)
+    weights: traitlets.List = traitlets.List().tag(sync=True)
     colours = traitlets.Dict({"query": QUERY, "key": KEY}).tag(sync=True)
 
 

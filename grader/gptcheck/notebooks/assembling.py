@@ -32,6 +32,7 @@ from gptcheck.notebooks.definitions import (
     placeholders,
     readings,
 )
+from gptcheck.notebooks.hosts import chapter_file
 from gptcheck.notebooks.reading import read_notebook
 from gptcheck.notebooks.statements import Statement, compiled, statements
 from gptcheck.reference import define_reference
@@ -144,7 +145,7 @@ def _exercises(before: str | None) -> list[Exercise]:
 
 
 def _path(folder: Path, exercise: Exercise) -> Path:
-    return folder / f"{exercise.chapter}.ipynb"
+    return chapter_file(folder, exercise.chapter)
 
 
 def _values(parts: dict[str, Part]) -> dict[str, Any]:

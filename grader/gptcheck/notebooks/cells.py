@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -14,8 +13,9 @@ from gptcheck import picturing
 from gptcheck.evaluating import PUBLIC_SEED, evaluate
 from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.findings import Report, finding
-from gptcheck.notebooks.assembling import Part, assemble
+from gptcheck.notebooks.assembling import NO_NOTEBOOK, Part, assemble
 from gptcheck.notebooks.history import remember
+from gptcheck.notebooks.hosts import chapters_folder, how_to_be_found
 from gptcheck.topics import CHALLENGES, CHAPTERS, EXERCISES, find_exercise
 from gptref import CourseError
 
@@ -79,7 +79,7 @@ def check(name: str, answer: Any) -> None:
         return
     if not report.passed:
         if name in EXERCISES and get_ipython() and not under_grading():
-            remember(Path(), name, report.causes)
+            remember(chapters_folder(), name, report.causes)
         raise CheckFailed(report)
     notice("pass", report.message)
 
@@ -118,7 +118,7 @@ def earlier_answers(chapter: str) -> None:
     """
     if chapter not in CHAPTERS:
         raise CourseError(f"There is no chapter {chapter!r}: choose from {', '.join(CHAPTERS)}.")
-    parts = assemble(None if under_grading() else Path.cwd(), before=chapter)
+    parts = assemble(None if under_grading() else chapters_folder(), before=chapter)
     sys._getframe(1).f_globals.update({name: part.value for name, part in parts.items()})
     if parts and not under_grading():
         notice("note", whose_parts(parts))
@@ -127,7 +127,8 @@ def earlier_answers(chapter: str) -> None:
 def whose_parts(parts: dict[str, Part]) -> str:
     """A line a chapter: which parts are the learner's, and why the others are not."""
     own = sum(part.is_learners for part in parts.values())
-    lines = [f"Earlier answers: {own} of {len(parts)} are yours, from the saved notebooks here."]
+    where = "here" if chapters_folder().samefile(".") else f"in `{chapters_folder()}`"
+    lines = [f"Earlier answers: {own} of {len(parts)} are yours, from the saved notebooks {where}."]
     for chapter, names in groupby(parts, key=lambda name: EXERCISES[name].chapter):
         by_reason: dict[str, list[str]] = {}
         for name in names:
@@ -137,4 +138,6 @@ def whose_parts(parts: dict[str, Part]) -> str:
             for reason, listed in by_reason.items()
         ]
         lines.append(f"Chapter {chapter[:2]}. {'; '.join(groups)}.")
+    if any(part.why_reference == NO_NOTEBOOK for part in parts.values()):
+        lines.append(f"To use your own, {how_to_be_found()}. Then run this cell again.")
     return "\n".join(lines)

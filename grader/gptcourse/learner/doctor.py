@@ -3,6 +3,7 @@
 Each check does its own imports, since any of them may be what is broken.
 """
 
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -12,6 +13,12 @@ from typing import Any, Literal, cast
 
 REINSTALL = "Delete .venv and run `python course.py start`, or install the course again with pip."
 EXTENSIONS = {"@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets", "anywidget": "anywidget"}
+# A hosted notebook's install leaves these out.
+BEYOND_THE_CHAPTERS = {
+    "jupyterlab": "`start` without `--no-lab`",
+    "nbgrader": "an instructor's commands",
+    "dateparser": "an instructor's commands",
+}
 PATIENCE = 180  # Seconds. A first import of torch is slow under a virus scanner.
 
 
@@ -20,6 +27,19 @@ class Finding:
     state: Literal["ok", "note", "problem"]  # A note limits the course, and a problem stops it.
     text: str
     fix: str = ""
+
+
+def _version(package: str) -> str:
+    """Empty if it is not installed."""
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return ""
+
+
+def _is_colab() -> bool:
+    """Asked here, since gptcheck's own test needs torch to import."""
+    return "COLAB_RELEASE_TAG" in os.environ
 
 
 def _python() -> Iterator[Finding]:
@@ -33,28 +53,36 @@ def _python() -> Iterator[Finding]:
 def _packages() -> Iterator[Finding]:
     from packaging.requirements import Requirement
 
-    needed = [Requirement(line) for line in metadata.requires("gptcourse") or []]
+    listed = map(Requirement, metadata.requires("gptcourse") or [])
+    needed = [each for each in listed if not each.marker or each.marker.evaluate({"extra": ""})]
+    fitting = 0
     for each in needed:
-        try:
-            found = metadata.version(each.name)
-        except metadata.PackageNotFoundError:
-            found = ""
-        if not found or not each.specifier.contains(found, prereleases=True):
-            fix = f'Run: "{sys.executable}" -m pip install "{each}"'
-            yield Finding("problem", f"{each.name} is {found or 'missing'}", fix)
+        found = _version(each.name)
+        if found and each.specifier.contains(found, prereleases=True):
+            fitting += 1
+            continue
+        fault = f"{each.name} is {found or 'missing'}"
+        fix = f'Run: "{sys.executable}" -m pip install "{each}"'
+        if each.name not in BEYOND_THE_CHAPTERS:
+            yield Finding("problem", fault, fix)
             return
+        limit = f"{fault}, which matters only for {BEYOND_THE_CHAPTERS[each.name]}"
+        yield Finding("note", limit, "" if _is_colab() else fix)  # It would replace Colab's own.
     trial = [sys.executable, "-c", "import gptviz, torch; print(torch.__version__)"]
     result = subprocess.run(trial, capture_output=True, errors="replace", timeout=PATIENCE)
     if result.returncode:
         reason = (result.stderr.strip() or "Python crashed").splitlines()[-1]
         yield Finding("problem", f"they do not import: {reason}", REINSTALL)
     else:
-        yield Finding("ok", f"all {len(needed)}, with torch {result.stdout.strip()}")
+        count = f"all {fitting}" if fitting == len(needed) else f"the other {fitting}"
+        yield Finding("ok", f"{count}, with torch {result.stdout.strip()}")
 
 
 def _kernel() -> Iterator[Finding]:
     from jupyter_client.manager import run_kernel
 
+    if _is_colab():  # A cell is running this, so the kernel works.
+        return
     fix = (
         "See where it comes from with `jupyter kernelspec list`, and replace it with: "
         f'"{sys.executable}" -m ipykernel install --user'
@@ -75,6 +103,10 @@ def _kernel() -> Iterator[Finding]:
 
 
 def _widgets() -> Iterator[Finding]:
+    if _is_colab() or not _version("jupyterlab"):
+        fix = "Colab and VS Code draw widgets themselves. Chapter 00 shows whether they work."
+        yield Finding("note", "not checked, as JupyterLab is not used here", fix)
+        return
     from jupyter_core.paths import jupyter_path
     from jupyterlab_server.config import get_page_config
 
@@ -106,6 +138,8 @@ def _downloads() -> Iterator[Finding]:
 
 
 def _isolation() -> Iterator[Finding]:
+    if not _version("nbgrader"):  # Then nothing is graded here, as `packages` says.
+        return
     from gptcourse.sandbox.job import Job
     from gptcourse.sandbox.supervising import run_job
 
