@@ -14,6 +14,7 @@ from IPython.display import display
 
 from gptcheck import evaluate
 from gptcheck.notebooks.cells import notice, under_grading
+from gptcheck.notebooks.hosts import cells_on_colab
 from gptcheck.notebooks.reading import read_notebook
 from gptcheck.notebooks.statements import is_demonstration
 from gptcheck.topics import EXERCISES
@@ -116,7 +117,7 @@ class DemoMagics(Magics):
         history = "\n".join(self.shell.user_ns.get("In", []))
         for chapter in re.findall(r'earlier_answers\("(\w+)"', history)[-1:] or [""]:
             with suppress(CourseError):
-                cells = read_notebook(saved_notebook(chapter))["cells"]
+                cells = cells_on_colab() or read_notebook(saved_notebook(chapter))["cells"]
                 return [Cell.of(c["source"]) for c in cells if c.get("cell_type") == "code"]
         return []
 

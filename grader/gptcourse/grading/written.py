@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 
 from gptcheck.notebooks.statements import is_demonstration
+from gptcourse import figures
 from gptcourse.grading.masters import Master, digest, wording
 from gptcourse.stamps import Cell, squeezed
 
@@ -69,6 +70,7 @@ def own_prose(cell: Cell, master: Master) -> Prose:
     if any(given):
         given = [bool(line.strip()) and squeezed(line) in master.given_lines for line in lines]
     text = "\n".join(line for line, is_given in zip(lines, given, strict=True) if not is_given)
+    text = figures.without(text, master.captions)
     return Prose(text.strip("\n"), own_pictures(cell, master))
 
 
