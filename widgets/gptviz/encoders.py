@@ -68,7 +68,7 @@ def blank_lab(bert: nn.Module, tokenizer: tokenizers.Tokenizer, text: str) -> Pa
     if text.count(BLANK) > 1:
         with suppress(CourseError):  # The panel shows it.
             best = tokenizer.id_to_token(int(guesses(text)[2].indices[0, 0]))
-            panel.discussed = [{"text": text.replace(BLANK, best, 1)}]
+            panel.discussed = [{"text": text.replace(BLANK, str(best), 1)}]
     return panel
 
 

@@ -50,7 +50,7 @@ def _rejoined(cells: list[Cell], absent: set[str], master: Master) -> list[Cell]
             run = joined[-count:]
             whole = {"source": _as_one(run), MISHAP: SPLIT}
             is_courses = fingerprint(whole) in absent and all(c["source"].strip() for c in run)
-            if is_courses or (count == 2 and _are_halves(*run, master=master)):
+            if is_courses or (count == 2 and _are_halves(run[0], cell, master)):
                 named = next((c for c in run if c.get("id") in master.places_by_id), run[0])
                 joined[-count:] = [named | whole]
                 break

@@ -32,7 +32,7 @@ SETTINGS = {
     "html_copy_source": False,
     "html_show_copyright": False,
     "html_use_index": False,
-    "suppress_warnings": ["myst.header"],
+    "suppress_warnings": ["myst.header", "misc.highlighting_failure"],
 }
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -62,7 +63,8 @@ def _run(chapter: str, folder: Path) -> NotebookNode:
         notebook, allow_errors=True, store_widget_state=False, coalesce_streams=True
     )
     try:
-        client.execute(cwd=str(folder), env=os.environ | {"NBGRADER_EXECUTION": ""})
+        environment = os.environ | {"NBGRADER_EXECUTION": ""}
+        client.execute(cwd=str(folder), env=environment, stderr=subprocess.DEVNULL)
     except DeadKernelError:
         raise CourseError(
             f"The kernel died in {chapter}. Free some memory, and try again."

@@ -40,7 +40,7 @@ def files(chapters: list[str]) -> Iterator[tuple[str, bytes]]:
     yield "start.md", _start_page(readme, chapters).encode()
     for name in pages:
         text = (root / f"{name}.md").read_text("utf-8").replace("../README.md", "../start.md")
-        yield f"{name}.md", text.encode()
+        yield f"{name}.md", _unlinked(text, r"\.\./(?!start\.md)").encode()
     yield from ((f"docs/images/{p.name}", p.read_bytes()) for p in root.glob("docs/images/*"))
 
 
@@ -60,10 +60,14 @@ def _contents(caption: str, pages: list[str], hidden: bool = False) -> str:
     return "\n".join(["```{toctree}", *options, "", *pages, "```", ""])
 
 
+def _unlinked(markdown: str, beginning: str) -> str:
+    """Links to the repository's other files become text, since the site lacks those."""
+    return re.sub(rf"\[([^]]*)\]\({beginning}[^)]*\)", r"\1", markdown)
+
+
 def _start_page(readme: str, chapters: list[str]) -> str:
-    """Its chapters become links, and its links to files that the site lacks become text."""
-    text = re.sub(r"\A# .*", "# Get the course", readme)
-    text = re.sub(r"\[([^]]*)\]\((?!http|docs/|#)[^)]*\)", r"\1", text)
+    """The README, with its table of chapters made into links."""
+    text = _unlinked(re.sub(r"\A# .*", "# Get the course", readme), "(?!http|docs/|#)")
     for name in chapters:
         text = re.sub(rf"(?m)^\| ({name[:2]} [^|]*?) \|", rf"| [\1](chapters/{name}.md) |", text)
     return text

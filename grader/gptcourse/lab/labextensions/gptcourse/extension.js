@@ -1,4 +1,5 @@
-// JupyterLab's Run All goes to the last cell, even if it stopped at the third. This goes to where it stopped.
+// What a chapter needs of JupyterLab. Run All goes to the last cell even if it stopped at the third,
+// so this goes to where it stopped. And a widget whose kernel has gone gives way to its still.
 (() => {
   const NEEDS_SETUP = /Cell magic `%%demo` not found|name '(check|practise|torch|nn|Tensor|viz)' is not defined/;
 
@@ -10,11 +11,24 @@
     return `The run stopped here, ${why}. The cells below have not run.`;
   }
 
+  // ipywidgets sets this class on a restart, but not when the kernel dies or is shut down.
+  const watched = new WeakSet();
+  function retireWidgetsWithTheKernel(notebook) {
+    const session = notebook.parent?.sessionContext;
+    if (!session || watched.has(notebook)) return;
+    watched.add(notebook);
+    const retire = () => notebook.isDisposed || notebook.widgets.forEach(({ node }) =>
+      node.querySelectorAll(".gptviz-live").forEach((live) => live.classList.add("jupyter-widgets-disconnected")));
+    session.kernelChanged.connect(retire);
+    session.statusChanged.connect((_, status) => /restarting|dead/.test(status) && retire());
+  }
+
   function activate({ NotebookActions }, { Notification }) {
     const failures = new WeakMap();
     const isOurs = ({ model }) => Object.keys(model?.metadata ?? {}).some((key) => key.startsWith("gptcourse"));
     let notice = null;
-    NotebookActions.executionScheduled.connect(() => {
+    NotebookActions.executionScheduled.connect((_, { notebook }) => {
+      retireWidgetsWithTheKernel(notebook);
       if (notice) Notification.dismiss(notice);
       notice = null;
     });
@@ -41,7 +55,7 @@
   let shared;
   const library = async (name) => (await Object.values(shared[name])[0].get())();
   const plugin = {
-    id: "gptcourse:stopping",
+    id: "gptcourse:chapters",
     autoStart: true,
     activate: async () => activate(await library("@jupyterlab/notebook"), await library("@jupyterlab/apputils")),
   };
