@@ -51,7 +51,7 @@ def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monke
             assert "0 of 7 automatic points" in invoke(*arguments).stdout
         elif arguments[0] == "practice":
             assert "No exercise passes yet" in invoke(*arguments).output
-        elif arguments != ["test"]:  # That one is running.
+        elif arguments[0] not in ("test", "site"):  # One is running, and test_site runs the other.
             briefly = ["--steps", 2] * (arguments[0] in ("train", "finetune"))
             result = invoke(*arguments, *briefly, stdin="")
             assert result.exit_code == 0, f"{arguments}\n{result.output}"

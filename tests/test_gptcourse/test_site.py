@@ -130,7 +130,7 @@ def work_a_chapter(page):
 def test_it_works_on_a_desktop_and_on_a_phone(site, width, scheme, chromium, gpt2):
     with served(site) as address, browsing(chromium, f"{address}/", notebook=False) as browser:
         page, failed = browser.page, []
-        page.on("requestfailed", lambda request: failed.append(request.url))
+        page.on("requestfailed", lambda r: "ABORTED" in r.failure or failed.append(r.url))
         page.on("response", lambda response: response.ok or failed.append(response.url))
         page.set_viewport_size({"width": width, "height": 850})
         page.emulate_media(color_scheme=scheme)
@@ -150,7 +150,7 @@ def test_it_works_on_a_desktop_and_on_a_phone(site, width, scheme, chromium, gpt
         expect(page.locator("#search-results")).to_contain_text("02 · Layer norm")
         page.goto((site / "index.html").as_uri())
         expect(page.locator(".next")).to_contain_text("15.8%")
-        assert browser.errors == [] and [url for url in failed if "search" not in url] == []
+        assert browser.errors == [] and failed == []
 
 
 def test_a_folder_of_other_files_is_refused(tmp_path):

@@ -18,7 +18,7 @@ def _style(model_id: str) -> str:
     gone = ".jupyter-widgets-disconnected"
     alive = f"{own}.gptviz-live:not({gone}, {gone} *)"
     still = f"{own}.gptviz-still"
-    widget = f"{output}:has(.jupyter-widgets):has(+ {output} {still})"
+    widget = f"{output}:has(.jupyter-widgets, .gptviz-live):has(+ {output} {still})"
     hidden = [
         f"body:has({alive}) {still}",
         f".jp-OutputArea:has({alive}) {output}:has({still})",

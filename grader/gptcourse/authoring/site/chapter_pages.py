@@ -16,6 +16,10 @@ from gptviz.stills import ADVICE
 
 INLINED = re.compile(r"data:image/png;base64,([\w+/=]+)")
 MARKER = re.compile(r"(?m)^ *### (BEGIN|END) SOLUTION\n?")
+FOLD = r"(?:(?!</details>).)*</details>"
+HINTS_AFTER_A_SOLUTION = re.compile(
+    rf"(?s)(<details[^>]*><summary>The solution{FOLD})((?:\s*<details><summary>Hint{FOLD})+)"
+)
 FENCE = "`" * 6
 ABOUT = (
     "This page shows a real run of the solved chapter. To write the answers yourself, and to work "
@@ -41,7 +45,8 @@ def files(chapter: str, run: NotebookNode) -> Iterator[tuple[str, bytes]]:
         if cell.cell_type == "markdown":
             cell.source = INLINED.sub(as_a_file, cell.source)
         blocks += _blocks(cell, blank[cell.id])
-    yield f"chapters/{chapter}.md", ("\n\n".join(blocks) + "\n").encode()
+    page = HINTS_AFTER_A_SOLUTION.sub(r"\2\n\n\1", "\n\n".join(filter(None, blocks)))
+    yield f"chapters/{chapter}.md", f"{page}\n".encode()
     yield from ((f"chapters/{name}", png) for name, png in figures.items())
 
 

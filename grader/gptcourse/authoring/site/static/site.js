@@ -1,5 +1,8 @@
-// Marks a quick question's choices, so that the style can colour one once it has been opened.
 document.addEventListener("DOMContentLoaded", () => {
+  for (const picture of document.querySelectorAll(".output svg, article img")) {
+    picture.addEventListener("click", () => picture.classList.toggle("enlarged"));
+  }
+  // So that the style can colour a quick question's choice once it has been opened.
   for (const choice of document.querySelectorAll("#quick-questions > details")) {
     const verdict = choice.querySelector("blockquote strong")?.textContent;
     if (verdict) choice.classList.add("choice", verdict === "Yes." ? "right" : "wrong");
