@@ -76,6 +76,12 @@ def chromium():
 
 
 @pytest.fixture(scope="session")
+def libreoffice():
+    found = shutil.which("soffice") or shutil.which("libreoffice")
+    return found or unavailable("no LibreOffice on PATH: install its Calc")
+
+
+@pytest.fixture(scope="session")
 def grade():
     """The `grade` command in this process, keeping the warm parent from call to call."""
     with ThreadPoolExecutor(2) as executor:

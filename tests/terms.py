@@ -1,5 +1,6 @@
 """Playing an instructor's term quickly: the real `grade` and gradebook, with canned verdicts."""
 
+import csv
 import io
 import json
 import re
@@ -18,6 +19,7 @@ from nbgrader.coursedir import CourseDirectory
 
 from gptcheck.reference import reference_source
 from gptcourse.grading import command, handouts
+from gptcourse.grading.marking import command as marking
 from gptcourse.notebooks import notebooks
 from gptcourse.release import course_config
 from gptcourse.sandbox.job import Result, Verdict
@@ -37,7 +39,13 @@ class Canned(Executor):
             own = [c for c in job.cells if re.search(rf"(?m)^(def|class) {name}\b", c)]
             return bool(own) and "NotImplementedError" not in own[-1] and "# wrong" not in own[-1]
 
-        verdicts = {test: Verdict(passes(test.removeprefix("check-")), "") for test in job.tests}
+        def verdict(name):
+            causes = [] if passes(name) else [f"{name}-slip"]
+            if any(re.search(rf"(?s)(def|class) {name}\b.*NotImpl", c) for c in job.cells):
+                causes = ["not-written"] * len(causes)
+            return Verdict(passes(name), "", causes, has_more_wrong=False)
+
+        verdicts = {test: verdict(test.removeprefix("check-")) for test in job.tests}
         future = Future()
         future.set_result(Result(verdicts))
         return future
@@ -90,6 +98,24 @@ def zipped(files, when=None):
     return buffer.getvalue()
 
 
+def fill(sheet, **by_answer):
+    """Type a mark, or a mark and a comment, into the rows whose answers hold these words."""
+    rows = read_csv(sheet)
+    for row in rows:
+        for word, typed in by_answer.items():
+            if word in row["answer"]:
+                row["mark"], row["comment"] = typed if type(typed) is tuple else (typed, "")
+    return save_rows(sheet, rows)
+
+
+def save_rows(sheet, rows):
+    with sheet.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0].keys())
+        writer.writeheader()
+        writer.writerows(rows)
+    return sheet
+
+
 class Term:
     def __init__(self, folder, executor=None):
         self.folder, self.course = folder, folder / "course"
@@ -127,6 +153,19 @@ class Term:
             text += f"\n[{under}]\n" * (f"[{under}]\n" not in text)
             text = text.replace(f"[{under}]\n", f"[{under}]\n{line}\n")
         path.write_text(f"{top}\n{text}", "utf-8")
+
+    def sheets(self, name="marks.csv", **options):
+        """Runs `mark --sheet`, and returns the files."""
+        marking.write(self.course, self.folder / name, **options)
+        stem, suffix = name.rsplit(".", 1)
+        return sorted([*self.folder.glob(name), *self.folder.glob(f"{stem}-*.{suffix}")])
+
+    def read(self, *sheets, **options):
+        """Runs `mark --read`, and returns its refusals."""
+        return marking.read(self.course, list(sheets), **options)[1]
+
+    def feedback(self, path):
+        return (self.course / "feedback" / path).read_text("utf-8")
 
     def follow(self, advice):
         """Do as the first "add ... under ..." in some advice says."""

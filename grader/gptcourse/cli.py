@@ -16,7 +16,7 @@ from gptcourse.learner import commands as learner_commands
 from gptcourse.learner import places
 from gptcourse.models import commands as model_commands
 from gptcourse.notebooks import chapter_names, notebook_root
-from gptcourse.options import FILE, FOLDER, a_number
+from gptcourse.options import FILE, FOLDER, NEW_FILE, a_number
 from gptcourse.sandbox import uncollected, warm_kernels
 from gptcourse.sandbox.job import Limits
 
@@ -204,10 +204,41 @@ def grade(
 
 @main.command()
 @click.option("--course", type=FOLDER, required=True, help="A course folder that has been graded.")
-def mark(course: Path) -> None:
-    """Open nbgrader's formgrader, to mark written answers."""
+@click.option("--sheet", type=NEW_FILE, help="Write the unmarked answers to this .xlsx or .csv.")
+@click.option("--markers", help="Split the sheet among this many, or these names, as in ann,bo.")
+@click.option("--anonymous", is_flag=True, help="Leave the students' names out of the sheet.")
+@click.option("--assignment", help="Put only this assignment into the sheet.")
+@click.option("--read", type=FILE, multiple=True, help="Take the marks in this sheet, or these.")
+@click.option("--overwrite", is_flag=True, help="Let what is read replace marks that differ.")
+@click.argument("more", metavar="", type=FILE, nargs=-1)
+def mark(
+    course: Path,
+    sheet: Path | None,
+    markers: str | None,
+    anonymous: bool,
+    assignment: str | None,
+    read: tuple[Path, ...],
+    overwrite: bool,
+    more: tuple[Path, ...],
+) -> None:
+    """Mark written answers: in nbgrader's formgrader, or with --sheet and --read."""
     if not (course / "nbgrader_config.py").exists():
         raise errors.CourseError(f"{course} is not a course folder: run `grade` first.")
+    if sheet and read:
+        raise click.UsageError("Give --sheet or --read, and not both.")
+    if not sheet and (markers is not None or anonymous or assignment):
+        raise click.UsageError("--markers, --anonymous and --assignment go with --sheet.")
+    if not read and (overwrite or more):
+        raise click.UsageError("To take the marks in a sheet, give it with --read.")
+    if sheet or read:
+        from gptcourse.grading.marking import command
+
+        if sheet:
+            click.echo("\n".join(command.write(course, sheet, markers, assignment, anonymous)))
+            return
+        summary, refusals = command.read(course, [*read, *more], overwrite)
+        click.echo("\n".join([*summary, *(f"Refused {each}" for each in refusals)]))
+        sys.exit(1 if refusals else 0)
     click.echo(
         "Choose a chapter in your browser. When done, press Ctrl+C here and run `grade` again."
     )

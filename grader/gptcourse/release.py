@@ -8,6 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from nbgrader.converters import GenerateFeedback
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
@@ -30,6 +31,10 @@ def configure(config: Config, config_file: str) -> None:
     config.GenerateAssignment.preprocessors = steps
     config.GenerateAssignment.pre_convert_hook = _if_graded(course, "before_generating")
     config.GenerateAssignment.post_convert_hook = _if_graded(course, "after_generating")
+    config.GenerateFeedback.preprocessors = [
+        WithholdPoints,
+        *GenerateFeedback.preprocessors.default(),
+    ]
     with suppress(ValueError):  # `grade` and `release` say what is wrong with it.
         config.NbGraderAPI.timezone = str(read_settings(course).zone)
     # The default, 30 s, is short for a first import of torch on a busy machine.

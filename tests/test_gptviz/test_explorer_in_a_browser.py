@@ -157,7 +157,7 @@ def test_the_explorer_and_the_still_that_it_leaves(tmp_path, chromium, weights):
         if shots:
             lab.page.screenshot(path=Path(shots) / f"{theme}-explorer-saved.png")
     exported = run("--to", "html", "--stdout", path, module="nbconvert").stdout
-    assert exported.count('class="gptviz-still"') == 2 and "15.8%" in exported
+    assert exported.count('class="gptviz-still ') == 2 and "15.8%" in exported
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import pytest
 
 from gptcourse.grading.gradebook import Gradebook
 from support import read_csv
-from terms import ALL, THREE, TWO, WRITTEN, blank, worked
+from terms import ALL, THREE, TWO, WRITTEN, blank, save_rows, worked
 
 pytestmark = pytest.mark.heavy
 
@@ -46,10 +46,15 @@ class Model:
         default_factory=dict
     )  # The work that `grade` has seen, by owner and chapter.
     marks: dict = field(default_factory=dict)  # Each is an answer, and the share that it was given.
+    credit: dict = field(default_factory=dict)  # The share for a wrong answer, by exercise.
 
     def work(self, owner, chapter):
         notebooks = [w for w in self.known.get((owner, chapter), ()) if w.kind != "pdf"]
         return max(notebooks, key=lambda w: (w.kind != "blank", w.number), default=None)
+
+    def mark_on(self, owner, chapter, text):
+        marks = self.marks.get((owner, chapter, WRITTEN[chapter]), [])
+        return next((share for given_to, share in reversed(marks) if given_to == text), None)
 
     def earned(self, owner, chapter):
         """The total, or None if it is not known, and whether a mark is for another answer."""
@@ -64,7 +69,8 @@ class Model:
             elif cell.startswith("written"):
                 scores.append(None if answer else 0)
             else:
-                scores.append(points * (not answer))
+                share = self.credit.get(cell.removeprefix("check-"), 0) * (answer is True)
+                scores.append(points * (share if answer else 1))
         return None if None in scores else sum(scores), is_stale
 
 
@@ -76,6 +82,7 @@ class Play:
         cells = {c: [*(f"check-{name}" for name in ALL[c]), WRITTEN[c]] for c in WEEKS}
         self.model = Model({c: dict(zip(cells[c], points[c], strict=True)) for c in WEEKS})
         self.names, self.latest, self.downloads, self.count = dict(NAMES), {}, [], 0
+        self.out = []  # The sheets that markers have, each with the points of its day.
         self.totals, self.logged, self.uploaded = {}, 0, {}
         for chapter, name in WEEKS.items():
             term.release(chapter, name)
@@ -139,6 +146,56 @@ class Play:
             self.term.mark(student, share * cells[cell], cell, chapter)
             answer = "blank" if work.kind == "blank" and "check" in cell else work.answer(cell)
             self.model.marks.setdefault((owner, chapter, cell), []).append((answer, share))
+
+    def give_credit(self):
+        name = self.chance.choice([*ALL[TWO], *ALL[THREE]])
+        self.model.credit[name] = self.chance.choice([0, 0.25, 0.5])
+        path = self.term.course / "course.toml"
+        lines = [x for x in path.read_text().splitlines() if not x.startswith(f'"{name}-slip"')]
+        path.write_text("\n".join(lines) + "\n")
+        self.term.declare(under="credit", line=f'"{name}-slip" = {self.model.credit[name]}')
+
+    def hand_out_a_sheet(self):
+        if self.totals:
+            self.count += 1
+            sheets = self.term.sheets(f"sheet{self.count}.csv", markers="2")
+            rows = [(row, sheet) for sheet in sheets for row in read_csv(sheet)]
+            waiting = {
+                (owner, chapter)
+                for owner, chapter in self.model.known
+                if (work := self.model.work(owner, chapter))
+                and self.model.mark_on(owner, chapter, work.text) is None
+                and (work.text or (owner, chapter, WRITTEN[chapter]) in self.model.marks)
+            }
+            listed = [(self.owner_of(row), row["chapter"]) for row, _ in rows]
+            assert len(listed) == len(waiting) and {*listed} == waiting
+            self.out += [sheet for sheet in sheets if read_csv(sheet)]
+
+    def owner_of(self, row):
+        return self.owner(int(row["student"][-4:-1]), row["chapter"])
+
+    def take_a_sheet_back(self):
+        """Much may have happened since it was handed out."""
+        if not self.out:
+            return
+        sheet = self.out.pop(self.chance.randrange(len(self.out)))
+        rows, refused = read_csv(sheet), 0
+        for row in rows:
+            owner, chapter, text = self.owner_of(row), row["chapter"], row["answer"] or None
+            if not (float(row["out of"]) and self.model.points[chapter][WRITTEN[chapter]]):
+                continue
+            share = self.chance.choice([0, 0.5, 1])
+            row["mark"] = str(share * float(row["out of"]))
+            given = self.model.mark_on(owner, chapter, text)
+            if self.model.work(owner, chapter).text != text or given not in (None, share):
+                refused += 1
+            elif given is None:
+                key = owner, chapter, WRITTEN[chapter]
+                self.model.marks.setdefault(key, []).append((text, share))
+        save_rows(sheet, rows)
+        if self.chance.random() < 0.4:
+            self.killing(lambda: self.term.read(sheet))
+        assert len(self.term.read(sheet)) == refused
 
     def change_points(self):
         chapter = self.chance.choice([TWO, THREE])
@@ -230,7 +287,8 @@ class Play:
                     if self.totals.get((user, chapter), "none") != row["total"]:
                         assert (row["student"], chapter) in reported
                     self.totals[user, chapter] = row["total"]
-                assert (float(row["total"]) if row["total"] else None) == total, row
+                assert (row["total"] == "") == (total is None), row
+                assert abs(float(row["total"] or 0) - (total or 0)) < 0.0051, row
                 assert (total or 0) <= maximum
                 if chapter == exported:
                     cell = sheet_row.get("Grade", list(sheet_row.values())[-1])
@@ -249,8 +307,9 @@ class Play:
 def test_a_random_term(term, seed, monkeypatch):
     play = Play(term, seed, monkeypatch)
     steps = [play.hand_in] * 4 + [play.mark] * 6 + [play.grade_an_old_download] * 2
-    steps += [play.grade, play.change_points, play.rename]
-    for _ in range(36):
+    steps += [play.grade, play.change_points, play.rename, play.give_credit]
+    steps += [play.hand_out_a_sheet, play.take_a_sheet_back] * 2
+    for _ in range(42):
         play.chance.choice(steps)()
     play.grade()
     assert play.totals

@@ -20,6 +20,7 @@ from gptcheck.judging.verdict import Judging
 
 # The work that a search may do. Where the cause is known, only the line is sought.
 WHOLE_RATION, SMALL_RATION, FIRST_LOOK = 1_100_000, 250_000, 60_000
+NOT_THE_ONLY = "That is not the only mistake."
 
 
 def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
@@ -121,9 +122,7 @@ def _in_part(given: Account, mending: Mending, evaluate: Evaluate) -> Finding | 
     if not (is_sure or (is_apart and is_known)) or set(rest.finding.causes) & set(opening.causes):
         return None
     more = " ".join(rest.messages or rest.finding.lines[:1]) if is_known else ""
-    closing = (
-        f"With that mended, there is more. {more}" if more else "That is not the only mistake."
-    )
+    closing = f"With that mended, there is more. {more}" if more else NOT_THE_ONLY
     causes = [*opening.causes, *(rest.finding.causes if is_known else ())]
     return Finding(tuple(causes), (*opening.lines, closing), places=opening.places)
 

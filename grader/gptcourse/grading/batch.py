@@ -52,6 +52,8 @@ def reading_of(work: Repaired) -> Reading:
         [name for name, answer in work.written.items() if answer.old_question],
         work.notes,
         work.flags,
+        [name for name, answer in work.written.items() if answer.pictures],
+        any("### BEGIN SOLUTION" in work.code[index] for index in work.answers.values()),
     )
 
 
@@ -67,6 +69,7 @@ class Batch:
     tried: set[tuple[str, str]] = field(default_factory=set)  # Attempts, by sender and id.
     ran: int = 0
     not_isolated: set[str] = field(default_factory=set)
+    gives_credit: bool = False
 
     def admit(self, handins: list[Handin]) -> Iterator[None]:
         """Enter a download. Yields once for each hand-in that is done."""
@@ -92,7 +95,8 @@ class Batch:
             (attempt, self._read(attempt, notebook, is_handed_in=False))
             for attempt in list(self.ledger.attempts())
             if attempt.reading and attempt.chapter in versions
-            if attempt.reading.master != versions[attempt.chapter] or not _is_run(attempt)
+            if attempt.reading.master != versions[attempt.chapter]
+            or not (_is_run(attempt) and self._serves_for_credit(attempt))
             if (attempt.sender.ref, attempt.id) not in self.tried
             if (notebook := self.ledger.notebook(attempt))
         )
@@ -122,12 +126,21 @@ class Batch:
         record = self.ledger.records.get((attempt.sender.ref, attempt.chapter))
         for other in [attempt, *(record.attempts if record else ())]:
             # A newer checker reaches an attempt only when its download is graded again.
-            if _is_decided(other) and (
-                other.ran == run if is_handed_in else other.ran[0] == run[0]
+            if (
+                _is_decided(other)
+                and self._serves_for_credit(other)
+                and (other.ran == run if is_handed_in else other.ran[0] == run[0])
             ):
                 attempt.result, attempt.ran = other.result, other.ran
                 return None
         return work.job(self.seed, self.limits, self.hidden)
+
+    def _serves_for_credit(self, attempt: Attempt) -> bool:
+        """An earlier release did not say whether a cause was all that was wrong with an answer."""
+        verdicts = attempt.result.verdicts.values() if attempt.result else []
+        return not self.gives_credit or all(
+            v.passed or v.has_more_wrong is not None for v in verdicts
+        )
 
     def _checker(self) -> str:
         limits = [float(value) for value in vars(self.limits).values()]

@@ -47,6 +47,7 @@ def snapshot(standings: list[Standing]) -> dict[str, Any]:
             "points": digest([line.question.points for line in each.lines]),
             "run": digest(each.attempt.ran),
             "marks": each.marked,
+            "credit": [line.credited for line in each.lines if line.credited] or None,
         }
         for each in standings
         if each.attempt
@@ -98,6 +99,7 @@ def _reasons(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
         reasons = [f"{new['file']} now counts"]
     else:
         reasons = ["run again, with other tests, limits or checks"] * ("run" in changed)
+        reasons += ["the credit for its mistakes changed"] * ("credit" in changed)
         if changed & {"late", "lost"}:
             causes = [text for key, text in TIMING.items() if key in changed]
             reasons += causes or ["the late policy, or the LMS's word on lateness, changed"]

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from gptcourse.grading import credit
 from gptcourse.grading.facts import Attempt, Flag
 from gptcourse.grading.settings import Settings, line_to_add
 from gptcourse.grading.times import instant
@@ -65,19 +66,22 @@ def choose(attempts: list[Attempt], settings: Settings) -> Choice:
     # Work is as old as its first copy, and the latest word on that copy holds.
     chosen = next(attempt for attempt in copies if _stamp(attempt) == _stamp(copies[-1]))
     earlier = worked[: -len(copies)]
-    return Choice(chosen, copies, earlier, _doubts(chosen, newest, earlier))
+    return Choice(chosen, copies, earlier, _doubts(chosen, newest, earlier, settings))
 
 
 def came_together(one: Attempt, other: Attempt) -> bool:
     return bool(one.downloads.keys() & other.downloads.keys())
 
 
-def outcome(attempt: Attempt) -> tuple[object, object]:
+def outcome(attempt: Attempt, settings: Settings) -> tuple[object, object]:
     """What of an attempt decides its grade: the verdicts, and the answers for a person to mark."""
     verdicts = attempt.result.verdicts if attempt.result else {}
     reading = attempt.reading
     return (
-        {name: (verdict.passed, verdict.points) for name, verdict in verdicts.items()},
+        {
+            n: (v.passed, v.points, credit.earned(v, 1, settings.credit))
+            for n, v in verdicts.items()
+        },
         reading and {name: reading.answers.get(name) for name in reading.written},
     )
 
@@ -90,16 +94,22 @@ def _stamp(attempt: Attempt) -> tuple[str, int]:
     return attempt.time, attempt.upload
 
 
-def _doubts(chosen: Attempt, newest: Attempt, earlier: list[Attempt]) -> list[Flag]:
+def _doubts(
+    chosen: Attempt, newest: Attempt, earlier: list[Attempt], settings: Settings
+) -> list[Flag]:
     """Flags for other work that may as well be the newer."""
+
+    def differs(other: Attempt) -> bool:
+        return outcome(other, settings) != outcome(chosen, settings)
+
     fix = f"if that is the wrong one, {to_ignore(newest.handle)}"
     tied = [a for a in earlier if _stamp(a) == _stamp(newest) and a.work != newest.work]
     if rivals := {a.work: a for a in tied if came_together(a, newest)}:
         text = f"{len(rivals) + 1} different copies were handed in; {chosen.file} was graded"
-        return [Flag(text, fix, holds=any(outcome(a) != outcome(chosen) for a in rivals.values()))]
+        return [Flag(text, fix, holds=any(differs(a) for a in rivals.values()))]
     for last in earlier[-1:]:
         is_tied = last in tied and (last.modified, last.saved) == (newest.modified, newest.saved)
-        if outcome(last) != outcome(chosen) and last.downloads:
+        if differs(last) and last.downloads:
             if is_tied:
                 return [
                     Flag(f"{chosen.file} counts only for having been graded after {last.file}", fix)

@@ -82,6 +82,7 @@ def grade(
         hidden = [str(path.resolve()) for path in private]
         conditions = grading_seed(course), limits or Limits(), hidden
         batch = Batch(opened.ledger, opened.masters, *conditions, executor, window=2 * jobs)
+        batch.gives_credit = bool(settings.credit)
         if intake:
             _admit(opened, intake, batch)
         ran = batch.ran

@@ -6,6 +6,7 @@ from pathlib import Path
 from nbgrader.coursedir import CourseDirectory
 
 from gptcourse.grading.classlist import ClassList
+from gptcourse.grading.copying import flag_copies
 from gptcourse.grading.course import Course, locked, open_course
 from gptcourse.grading.formgrader import Formgrader, to_be_shown
 from gptcourse.grading.gradebook import Changes, open_gradebook
@@ -20,6 +21,11 @@ from gptref import CourseError
 KEPT_ROSTER = "roster.csv"
 
 
+def kept_roster(course: Course) -> list[ClassList]:
+    path = course.folder / KEPT_ROSTER
+    return [ClassList.read(path)] if path.exists() else []
+
+
 def people_of(course: Course, lists: list[ClassList]) -> People:
     rows = [who for each in reversed(lists) for who in each.people]
     return People(course.ledger.attempts(), [*rows, *course.memory.listed], course.settings)
@@ -29,6 +35,7 @@ def derive(course: Course, people: People) -> Grades:
     """Take in the latest marks, compute the grades, and show them in nbgrader's gradebook."""
     contents = course.take_marks()
     grades = compute(course.ledger, people, course.layouts, course.settings, course.memory.times)
+    flag_copies(grades.standings, course.masters)
     adopted = Changes()
     for each in grades.standings:  # Stock nbgrader may have graded it, and a person marked it.
         key = each.person.id, each.chapter
@@ -46,8 +53,7 @@ def derive(course: Course, people: People) -> Grades:
 
 def refresh(course: Course) -> None:
     """Show new points in formgrader at once, so that every mark is known to be out of which."""
-    roster = course.folder / KEPT_ROSTER
-    derive(course, people_of(course, [ClassList.read(roster)] if roster.exists() else []))
+    derive(course, people_of(course, kept_roster(course)))
 
 
 def before_generating(folder: Path) -> None:

@@ -7,10 +7,13 @@ from gptcourse.grading import changes, results
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.columns import targets, worksheet_target
 from gptcourse.grading.course import Course
+from gptcourse.grading.feedback import Feedback
 from gptcourse.grading.filling import Filling
 from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.notices import notices, some
 from gptcourse.grading.people import People
+from gptcourse.grading.report import write_report
+from gptcourse.grading.returning import write_returns
 from gptcourse.grading.scores import Grades, Standing, by_person
 from gptcourse.grading.settings import Assignment
 from gptcourse.grading.sheets import as_text, write_sheet
@@ -45,7 +48,10 @@ class Export:
         results.write_grades(folder, standings, course.settings)
         given = [a for a in self._assignments() if {*a.chapters} & {*course.handed_out}]
         results.write_totals(folder, standings, given, maxima)
-        results.write_feedback(folder, standings, course.masters)
+        results.write_exercises(folder, standings, course.layouts)
+        feedback = Feedback(course, standings)
+        feedback.write()
+        returns = list(write_returns(feedback, self._assignments()))
         warnings = [*course.warnings, *self.grades.problems]
         warnings += notices(course, self.people, standings, self.roster)
         filling, refusal = None, ""
@@ -60,9 +66,11 @@ class Export:
             )
         news = [change for change in moved if not change.is_routine]
         remarks = filling.remarks if filling else []
-        results.write_report(
+        write_report(
             folder,
             standings,
+            course.settings,
+            returns=returns,
             warnings=warnings,
             changes=news,
             lms_summary=lms_summary,
@@ -72,6 +80,12 @@ class Export:
         course.save()
         self._sum_up(standings, moved, warnings)
         self.summary += [line for line in lms_summary if line != refusal] + _remarked(remarks)
+        moving = {course.settings.assignment_of(change.chapter).name for change in moved}
+        self.summary += [
+            str(each)
+            for each in returns
+            if each.count and each.assignment in {*moving, named and named.name}
+        ]
         self.summary.append(f"See grades.csv, report.html and feedback/ in {folder}.")
         if refusal:
             raise Unfilled(refusal, self.summary)
@@ -162,7 +176,7 @@ class Export:
         self.summary += [line.strip() for line in _capped(warnings, "report.html")]
         if waiting := sum(each.to_mark for each in standings):
             self.summary.append(
-                f"Written answers to mark: {waiting}. Run `mark`, and then this again."
+                f"Written answers to mark: {waiting}. Run `mark`, or `mark --sheet`."
             )
 
 

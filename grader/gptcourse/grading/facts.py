@@ -46,6 +46,8 @@ class Reading:
     reworded: list[str] = field(default_factory=list)  # Answers to an earlier wording.
     notes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
+    pictured: list[str] = field(default_factory=list)  # Written answers that have a picture.
+    has_solution_markers: bool = False  # Only the solved notebook comes with those.
 
 
 @dataclass
@@ -73,6 +75,7 @@ class Attempt:
     )
     bundle: str = ""  # Names all that its sender had in the download.
     beside: list[str] = field(default_factory=list)  # Documents that came with it.
+    secret: str = ""  # By which nbgrader's exchange gets feedback back to its sender.
     unreadable: str = ""  # The reason, if it is.
     is_broken: bool = False  # It is unreadable, but was meant as a notebook.
     is_provisional: bool = False  # Reading the same file again may tell better whose it is.

@@ -200,9 +200,8 @@ class Formgrader:
         assert attempt and attempt.result
         path = page_path(self.course, standing.person.id, standing.chapter)
         notice = _notice(standing)
-        shown.page = digest(
-            attempt.content, attempt.ran, master and master.version, shown.points, notice
-        )
+        edition = master and (master.version, list(map(master.rubric, shown.points)))
+        shown.page = digest(attempt.content, attempt.ran, edition, shown.points, notice)
         shown.size = size_of(path) or -1
         if before and (before.page, before.size) == (shown.page, shown.size):
             return

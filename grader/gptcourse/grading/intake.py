@@ -121,6 +121,7 @@ def _examine(file: File, origin: Origin, wanted: Wanted, intake: Intake) -> Iter
             members=origin.members,
             is_provisional=origin.is_guessed,
             flags=list(origin.flags),
+            secret=origin.secret,
         )
         handin = Handin(attempt, opened.inside[-1])
         try:

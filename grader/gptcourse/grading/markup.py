@@ -1,9 +1,12 @@
-"""Making a student's Markdown safe for formgrader, which renders it in the marker's browser."""
+"""Making people's Markdown safe for a browser: in formgrader, and on the feedback page."""
 
 import re
+from functools import lru_cache
 from html import escape
 from typing import Any
 
+import nh3
+from latex2mathml.converter import convert
 from nbconvert.filters.markdown_mistune import (
     IPythonRenderer,
     MarkdownWithMath,
@@ -13,6 +16,9 @@ from nbconvert.filters.markdown_mistune import (
 from gptcourse.grading.written import Prose
 
 LONGEST_RENDERED = 20_000  # Past this, Markdown can take minutes.
+LONGEST_FORMULA = 1000
+MATHML = {"math", "mfrac", "mi", "mn", "mo", "mover", "mroot", "mrow", "mspace", "msqrt", "mstyle"}
+MATHML |= {"msub", "msubsup", "msup", "mtable", "mtd", "mtext", "mtr", "munder", "munderover"}
 PICTURE = re.compile(r"data:image/[\w.+-]+;base64,[\w+/=\s]*", re.ASCII)
 # MathJax's ways to make a link, restyle the page or load more of itself.
 LIVE_TEX = re.compile(r"\\(?=href|require|style|class|cssId|unicode|mmlToken|bbox)")
@@ -42,6 +48,37 @@ class Inert(IPythonRenderer):
 
     def latex_environment(self, name: str, body: str, **_: Any) -> str:
         return escape(f"\\begin{{{name}}}{body}\\end{{{name}}}")
+
+
+class Typeset(Inert):
+    """For a page with no script, where formulas are MathML."""
+
+    def inline_math(self, body: str) -> str:
+        return _formula(body, "inline")
+
+    def block_math(self, body: str) -> str:
+        return _formula(body, "block")
+
+    def image(self, text: str, url: str, title: str | None = None) -> str:
+        return _picture(url) if PICTURE.fullmatch(url) else "[a picture]"
+
+
+def _formula(tex: str, display: str) -> str:
+    try:
+        mathml = convert(tex, display=display) if len(tex) <= LONGEST_FORMULA else ""
+    except Exception:  # It has a class of its own for each way in which TeX can be wrong.
+        mathml = ""
+    kept = {"*": {"display", "mathvariant", "stretchy", "accent", "linethickness"}}
+    return nh3.clean(mathml, tags=MATHML, attributes=kept) or escape(f"${tex}$")
+
+
+@lru_cache(maxsize=1024)
+def as_html(markdown: str) -> str:
+    """HTML and links are shown as text, and nothing is fetched."""
+    renderer = Typeset({})
+    if len(PICTURE.sub("", markdown)) > LONGEST_RENDERED:
+        return renderer.block_code(markdown[:LONGEST_RENDERED])
+    return str(MarkdownWithMath(renderer).render(markdown))
 
 
 def _picture(address: str) -> str:

@@ -18,6 +18,7 @@ from gptcourse.notebooks import notebooks
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 from gptref import CourseError
 
+DELIMITER = re.compile(r"(?m)^.*\b(BEGIN|END) (SOLUTION|MARK SCHEME)\b.*\n?")
 SHARED_CELLS = 6  # With this many of a chapter's cells, a notebook is that chapter.
 
 
@@ -165,6 +166,20 @@ class Master:
             return grade_id(self.notebook["cells"][place])
         defined = defined_names(cell["source"]) if cell.get("cell_type") == "code" else set()
         return next((name for name, names in self.answers.items() if names & defined), "")
+
+    def question(self, name: str) -> str:
+        """The text before an answer's cell, or a task's own."""
+        cells, place = self.notebook["cells"], self.places_by_id[name]
+        before = cells[place if name in self.tasks else max(place - 1, 0)]
+        return wording(before) if before["cell_type"] == "markdown" else ""
+
+    def model_answers(self, name: str) -> list[str]:
+        """The course's own, and then the instructor's, each with its rubric."""
+        found = (c["source"] for each in self.solved for c in each["cells"] if grade_id(c) == name)
+        return [DELIMITER.sub("", text).strip() for text in found]
+
+    def rubric(self, name: str) -> str:
+        return "".join(self.model_answers(name)[-1:])
 
     def points(self, name: str) -> float:
         return float(grading(self.graded[name]).get("points", 0))

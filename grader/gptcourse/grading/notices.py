@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from difflib import get_close_matches
 
+from gptcheck.topics import MISTAKES
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.course import Course
+from gptcourse.grading.credit import EARN_NOTHING
 from gptcourse.grading.filling import no_row
 from gptcourse.grading.names import spoken
 from gptcourse.grading.people import People
@@ -52,6 +55,12 @@ def _unused_lines(course: Course) -> Iterator[str]:
     ids = {each for a in course.ledger.attempts() for each in (a.handle, *a.downloads)}
     if unknown := sorted({*settings.ignored, *settings.checked, *settings.handed_in} - ids):
         yield f"{SETTINGS} has lines for {some(unknown)}, but no hand-in or download has that id."
+    results = (attempt.result for attempt in course.ledger.attempts() if attempt.result)
+    causes = {c for result in results for v in result.verdicts.values() for c in v.causes}
+    causes |= {*EARN_NOTHING, *(mistake.id for mistake in MISTAKES)}
+    for cause in sorted(settings.credit.causes.keys() - causes):
+        alike = "".join(f" Is it {quoted(each)}?" for each in get_close_matches(cause, causes, 1))
+        yield f"{SETTINGS} gives credit for {quoted(cause)}, which no answer has been told.{alike}"
 
 
 def _who(people: People, standings: list[Standing], roster: ClassList | None) -> Iterator[str]:

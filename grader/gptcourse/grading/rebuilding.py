@@ -1,11 +1,14 @@
 """The notebook that formgrader shows: the master, with a student's work and results in place."""
 
-from gptcheck.notebooks.grade_ids import grade_id, grading
+from gptcheck.notebooks.grade_ids import POINTS, grade_id, grading
 from gptcourse.grading.markup import PICTURE, inert
+from gptcourse.grading.masters import Master
 from gptcourse.grading.repair import Repaired
 from gptcourse.grading.written import Prose, Written
 from gptcourse.sandbox.job import Result
 from gptcourse.stamps import Cell, Notebook
+
+FOR_MARKERS: Cell = {POINTS: []}  # `nbgrader generate_feedback` leaves out a cell with this.
 
 
 def graded_notebook(
@@ -33,7 +36,12 @@ def graded_notebook(
                 made.append(with_code(cell | {"cell_type": "code", "execution_count": None}, item))
         return made
 
-    top = {"id": "notice", "cell_type": "markdown", "metadata": {}, "source": inert(Prose(notice))}
+    top = {
+        "id": "notice",
+        "cell_type": "markdown",
+        "metadata": FOR_MARKERS,
+        "source": inert(Prose(notice)),
+    }
     cells = [top, *own_cells(-1)] if notice else own_cells(-1)
     for place, cell in enumerate(work.master.notebook["cells"]):
         name = grade_id(cell)
@@ -50,8 +58,22 @@ def graded_notebook(
             cell = cell | {
                 "outputs": [shown if verdict.passed else {"output_type": "error"} | failure]
             }
-        cells += [cell, *own_cells(place)]
+        cells += [cell, *_rubric(name, work.master), *own_cells(place)]
     return work.master.notebook | {"cells": cells}
+
+
+def _rubric(name: str, master: Master) -> list[Cell]:
+    is_marked = name in master.tasks or (
+        name in {*master.written, *master.answers} and master.is_marked_by_hand(name)
+    )
+    if not (text := master.rubric(name) if is_marked else ""):
+        return []
+    text = f"```python\n{text}\n```" if name in master.answers else text
+    quoted = f"**For the marker: the model answer.**\n\n{text}".replace("\n", "\n> ")
+    cell_id = f"rubric-{master.places_by_id[name]}"
+    return [
+        {"id": cell_id, "cell_type": "markdown", "metadata": FOR_MARKERS, "source": f"> {quoted}"}
+    ]
 
 
 def _with_its_question(answer: Written) -> Prose:

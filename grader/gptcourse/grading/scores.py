@@ -1,9 +1,11 @@
 """Every grade, computed from the ledger's facts and today's points. Nothing here is stored."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from gptcourse.grading import credit
 from gptcourse.grading.choosing import Choice, came_together, choose, is_ignored, outcome, to_ignore
 from gptcourse.grading.facts import Attempt, Entry, Flag
 from gptcourse.grading.gradebook import Layout, Question
@@ -26,6 +28,7 @@ class Line:
     automatic: float | None = None
     by_hand: float | None = None
     extra: float | None = None
+    credited: float = 0  # The share that course.toml gives a failing answer.
     is_stale: bool = False  # The mark by hand was given to another answer, or out of other points.
     marked_text: str = ""  # That other answer, if it was a written one.
 
@@ -54,6 +57,17 @@ class Standing:
     repairs: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # Worth telling, but changing no status.
     fix: str = ""  # What would get an unreadable hand-in a grade.
+    looked_at: Callable[[Flag], bool] = lambda _: False  # Whether a person has taken a flag off.
+    private: set[str] = field(default_factory=set)  # Notes that the student is not shown.
+
+    def suspect(self, flag: Flag) -> None:
+        """Flag it for the instructor alone."""
+        if flag.text not in self.private:
+            self.private.add(flag.text)
+            if self.looked_at(flag):
+                self.remarks.append(flag.text)
+            else:
+                self.flags.append(flag)
 
     @property
     def status(self) -> str:
@@ -102,10 +116,14 @@ class Standing:
 
     @property
     def notes(self) -> list[str]:
-        """What the student may be told."""
         attempt = self.attempt
         reason = [f"{attempt.file}: {attempt.unreadable}"] if attempt and attempt.unreadable else []
         return [*reason, *(flag.text for flag in self.flags), *self.repairs, *self.remarks]
+
+    @property
+    def told(self) -> list[str]:
+        """What the student may be told."""
+        return [note for note in self.notes if note not in self.private]
 
     @property
     def fixes(self) -> list[str]:
@@ -213,7 +231,7 @@ def _fill_in(standing: Standing, entries: list[Entry], days: float, clock: Clock
         days_late = standing.lateness.days
         standing.share_lost = None if days_late is None else min(1, days_late * share)
     for question in layout.questions.values() if layout else ():
-        standing.lines.append(_line(standing, question, marks[question.name]))
+        standing.lines.append(_line(standing, question, marks[question.name], settings.credit))
     if attempt.reading and attempt.result:
         replacement = _replacement(choice, standing, extension, clock)
         _add_flags(standing, choice, entries, replacement, attempt.handle in settings.checked)
@@ -251,6 +269,7 @@ def _add_flags(
     assert attempt.reading and attempt.result
     marked = {e.cell for e in entries if e.kind == "mark" and e.attempt in copies}
     looked_at = {e.text for e in entries if e.kind == "looked" and e.attempt in copies}
+    standing.looked_at = lambda flag: is_checked or flag.text in looked_at
     found = map(Flag, attempt.reading.flags + attempt.result.flags)
     flags = [*attempt.flags, *choice.flags, *found, *standing.lateness.flags]
     is_settled = dict.fromkeys(flags, False)
@@ -268,7 +287,7 @@ def _add_flags(
     if replacement and not choice.flags:
         is_settled[replacement] = bool(marked)
     for flag, by_marking in is_settled.items():
-        if by_marking or is_checked or flag.text in looked_at:
+        if by_marking or standing.looked_at(flag):
             standing.remarks.append(flag.text)
         else:
             standing.flags.append(flag)
@@ -284,7 +303,8 @@ def _replacement(
         return None
     before = choice.earlier[-1]
     was_late = clock.lateness(Choice(before), due, extension).is_late
-    is_same = outcome(before) == outcome(attempt) and was_late == standing.lateness.is_late
+    is_same = outcome(before, clock.settings) == outcome(attempt, clock.settings)
+    is_same &= was_late == standing.lateness.is_late
     if is_same or any(came_together(before, copy) for copy in choice.copies):
         return None
     download = min(attempt.downloads, default=attempt.handle)
@@ -296,13 +316,14 @@ def _replacement(
     )
 
 
-def _line(standing: Standing, question: Question, marks: list[Entry]) -> Line:
+def _line(standing: Standing, question: Question, marks: list[Entry], given: credit.Credit) -> Line:
     attempt, line, name = standing.attempt, Line(question), question.name
     assert attempt
     if attempt.reading and question.by_a_person:
         line.automatic = None if question.is_task or name in attempt.reading.written else 0
     elif attempt.result and (verdict := attempt.result.verdicts.get(name)):
-        line.automatic = verdict.earned(question.points)
+        line.automatic = credit.earned(verdict, question.points, given)
+        line.credited = 0 if verdict.passed else credit.share(verdict, given)
         if (verdict.points or 0) > question.points > 0 and not marks:
             text = (
                 f"the test {name} gave {number(verdict.points)} of {number(question.points)} points"

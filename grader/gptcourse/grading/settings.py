@@ -15,6 +15,7 @@ import tomlkit
 
 from gptcourse import errors
 from gptcourse.files import decoded, write_if_absent, write_whole
+from gptcourse.grading.credit import EARN_NOTHING, Allowance, Credit
 from gptcourse.notebooks import chapter_names
 
 SETTINGS = "course.toml"
@@ -26,6 +27,11 @@ TEMPLATE = """\
 [late]
 # grace_minutes = 15
 # share_per_day = 0.1
+
+# A share of the points for a diagnosed mistake. The report gives each mistake's line.
+[credit]
+# forgive_helpers = true
+# "variance-n-minus-1" = { share = 0.5, comment = "Divide by D." }
 
 # Two names that are one person.
 [same]
@@ -71,6 +77,7 @@ class Settings:
     ignored: Collection[str] = ()
     checked: Collection[str] = ()
     handed_in: dict[str, datetime] = field(default_factory=dict)
+    credit: Credit = field(default_factory=Credit)
 
     def assignment_of(self, chapter: str) -> Assignment:
         """A chapter that is in no declared assignment is one by itself."""
@@ -163,13 +170,13 @@ def _checked(text: str, path: Path) -> Settings:
 
 
 def _settings(data: dict[str, Any]) -> Settings:
-    tables = ["assignments", "late", "same", "ignore", "checked", "handed_in"]
+    tables = ["assignments", "late", "same", "ignore", "checked", "handed_in", "credit"]
     _only(data, ["time_zone", *tables], "the top of the file")
-    assignments, late, same, ignore, checked, handed_in = (
+    assignments, late, same, ignore, checked, handed_in, credit = (
         _get(data, key, dict, {}) for key in tables
     )
     _only(late, ["grace_minutes", "share_per_day"], "[late]")
-    if "time_zone" in [*same, *ignore, *checked, *handed_in]:
+    if "time_zone" in [*same, *ignore, *checked, *handed_in, *credit]:
         raise ValueError("move time_zone to the top of the file, above every [heading]")
     declared = [_assignment(name, _get(assignments, name, dict, {})) for name in assignments]
     for index, one in enumerate(declared):
@@ -189,7 +196,24 @@ def _settings(data: dict[str, Any]) -> Settings:
         {key.lstrip("#") for key in ignore},
         {key.lstrip("#") for key in checked},
         {key.lstrip("#"): _time(handed_in, key) for key in handed_in},
+        Credit(
+            {cause: _allowance(credit, cause) for cause in credit if cause != "forgive_helpers"},
+            _get(credit, "forgive_helpers", bool, False),
+        ),
     )
+
+
+def _allowance(credit: dict[str, Any], cause: str) -> Allowance:
+    """A table, or a share alone."""
+    given = credit[cause] if isinstance(credit[cause], dict) else {"share": credit[cause]}
+    _only(given, ["share", "comment"], f"{quoted(cause)} under [credit]")
+    try:
+        allowance = Allowance(_amount(given, "share", 1), _get(given, "comment", str, ""))
+    except ValueError as error:
+        raise ValueError(f"for {quoted(cause)} under [credit], {error}") from None
+    if allowance.share and cause in EARN_NOTHING:
+        raise ValueError(f"{quoted(cause)} is no diagnosed mistake, so it can have only a comment")
+    return allowance
 
 
 def _assignment(name: str, table: dict[str, Any]) -> Assignment:

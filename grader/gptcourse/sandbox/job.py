@@ -44,10 +44,12 @@ class Verdict:
     causes: list[str] = field(default_factory=list)
     points: float | None = None  # What an instructor's test says was earned. None means all.
     exhibits: dict[str, Any] = field(default_factory=dict)  # For `gptcheck.picturing.failure`.
+    passes_alone: bool = False  # With the reference's answers in place of those that it calls.
+    has_more_wrong: bool | None = None  # Than its causes. None in an earlier release's records.
 
     @classmethod
     def failing(cls, cause: str, message: str) -> "Verdict":
-        return cls(False, message, [cause])
+        return cls(False, message, [cause], has_more_wrong=False)
 
     def earned(self, out_of: float) -> float:
         return self.passed * (out_of if self.points is None else min(self.points, out_of))

@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptcheck import CheckFailed, Report, evaluate
+from gptcheck.diagnosis.explaining import NOT_THE_ONLY
+from gptcheck.diagnosis.parts import IN_A_PART
 from gptcheck.judging import limits
 from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.settings import standard_torch
@@ -37,7 +39,8 @@ from gptcheck.notebooks.statements import (
     syntax_error,
 )
 from gptcheck.picturing import exhibits_of
-from gptcheck.topics import EXERCISES
+from gptcheck.reference import define_reference
+from gptcheck.topics import EXERCISES, exercises_before
 from gptcourse.sandbox.job import CHECK, DIAGNOSIS, MACHINE_FAULT, Job, Verdict
 from gptcourse.sandbox.side_roads import side_roads
 from gptcourse.sandbox.tampering import Snapshot
@@ -227,6 +230,8 @@ class Session:
                 if (verdict := self._give(grade_id, _verdict(report))).passed:
                     self.send(note=f"a stray line breaks `{name}`, and was left out")
                 break
+        if not verdict.passed and self._passes_alone(grade_id, name):
+            verdict = self._give(grade_id, self._as_its_helpers(verdict))
         if verdict.passed:
             self._flag_side_roads(grade_id, name)
         elif name in self.borrowed:
@@ -235,6 +240,30 @@ class Session:
             self.send(flag=f"{name} hands its job to the reference")
         elif "not-defined" in verdict.causes and name in self.namespace:
             self.send(flag=f"{name} is made by code that the source does not show, such as `exec`")
+
+    def _passes_alone(self, grade_id: str, name: str) -> bool:
+        """Whether it passes with the reference's answers in place of the chapter's earlier ones."""
+        everything = list(self.steps)
+        earlier = [each for each in exercises_before(name) if each not in self.base]
+        code = [
+            s
+            for a in definitions(name, everything)[:1]
+            for s in programs(name, a, everything, self.base)[0]
+        ]
+        if not any(s.uses.intersection(earlier) for s in code):
+            return False
+        helpers: Namespace = {}
+        for each in earlier:
+            helpers[each] = define_reference(each, self.base | helpers)
+        notebook = [*statements(self.job.setup), *everything]
+        passing = self._passing_readings(grade_id, name, helpers)
+        return any(not side_roads(name, program, notebook) for _, program in passing)
+
+    def _as_its_helpers(self, verdict: Verdict) -> Verdict:
+        """The whole fault is a helper's. So it is as well explained as it is in the helper."""
+        is_told = IN_A_PART in verdict.message
+        is_whole = is_told and NOT_THE_ONLY not in verdict.message
+        return replace(verdict, passes_alone=True, has_more_wrong=not is_whole)
 
     def _may_pass_apart(self, name: str, failure: Verdict) -> bool:
         everything = list(self.steps)
@@ -261,15 +290,18 @@ class Session:
             self.send(begin=grade_id)
         return report
 
-    def _passing_readings(self, grade_id: str, name: str) -> Iterator[tuple[Report, Program]]:
-        """The answer, built again with nothing but what it depends on."""
+    def _passing_readings(
+        self, grade_id: str, name: str, helpers: Namespace | None = None
+    ) -> Iterator[tuple[Report, Program]]:
+        """The answer, built again with nothing but what it depends on, or with these `helpers`."""
+        helpers = helpers or {}
 
         def run(statement: Statement, namespace: Namespace) -> bool:
             self.send(begin=grade_id)
             with standard_torch(0):
                 return self.steps[statement] not in self.skipped and execute(statement, namespace)
 
-        for answer, code in readings(name, list(self.steps), self.base, run=run):
+        for answer, code in readings(name, list(self.steps), self.base | helpers, helpers, run):
             report = self._judge(grade_id, name, answer, diagnose=False)
             self.output.take()
             if report.passed:
@@ -327,7 +359,10 @@ def _verdict(report: Report) -> Verdict:
     places = tuple(place for place in report.places if len(place.text) < LONGEST_MESSAGE)
     exhibits = {} if report.passed else exhibits_of(replace(report, places=places))
     message = report.message[:LONGEST_MESSAGE]
-    return Verdict(report.passed, message, list(report.causes), exhibits=exhibits)
+    # A fault in a part may hide one of the answer's own, until it is seen to pass alone.
+    has_more = NOT_THE_ONLY in report.message or IN_A_PART in report.message
+    causes = list(report.causes)
+    return Verdict(report.passed, message, causes, exhibits=exhibits, has_more_wrong=has_more)
 
 
 def _end_if_no_room(error: str) -> None:

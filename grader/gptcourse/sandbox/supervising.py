@@ -163,8 +163,9 @@ class Watch:
             passed = verdict["passed"] is True
             points = None if verdict["points"] is None else float(verdict["points"])
             message, exhibits = str(verdict["message"]), dict(verdict["exhibits"])
+            more = verdict["passes_alone"] is True, verdict["has_more_wrong"] is True
             picturing.failure(message, exhibits)  # What cannot be shown is not kept.
-            result.verdicts[self.step] = Verdict(passed, message, causes, points, exhibits)
+            result.verdicts[self.step] = Verdict(passed, message, causes, points, exhibits, *more)
         elif "output" in event and event["cell"] in range(len(self.job.cells)):
             result.outputs.setdefault(event["cell"], str(event["output"]))
         elif "undecided" in event and event["undecided"] == self.step:

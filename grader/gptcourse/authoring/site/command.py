@@ -11,7 +11,7 @@ from gptcourse.authoring.site import chapter_pages, executing, manual_pages
 from gptcourse.files import write_whole
 from gptref import CourseError
 
-NEEDED = ["sphinx", "furo", "myst_parser", "latex2mathml", "ziamath"]
+NEEDED = ["sphinx", "furo", "myst_parser", "ziamath"]
 STATIC = Path(__file__).with_name("static")
 LISTING = ".gptcourse-site"  # The files that a build wrote, and that the next may replace.
 SETTINGS = {

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from gptcourse.grading.archives import File
-from gptcourse.grading.facts import Identity
+from gptcourse.grading.facts import Attempt, Identity
 from gptcourse.grading.lms.system import (
     Column,
     Known,
@@ -13,8 +13,10 @@ from gptcourse.grading.lms.system import (
     Sheet,
     System,
     header_row,
+    set_as_such,
 )
 from gptcourse.grading.names import may_be_one, plain
+from gptcourse.grading.people import Person
 from gptcourse.grading.sheets import Table, read_number
 
 # name[_LATE]_user_fileid_file. Canvas takes `_7_` out of a name, but a group's may end in `_7`.
@@ -129,4 +131,11 @@ def sheet(table: Table) -> Sheet | None:
     return None if top is None else Gradebook(table, top)
 
 
-SYSTEM = System("Canvas", origins, sheet)
+def feedback_name(person: Person, attempts: list[Attempt]) -> str:
+    """Canvas takes a name's first two numbers for a user, and a file of their latest submission."""
+    latest = max(set_as_such(attempts), key=lambda attempt: attempt.upload)
+    name = re.sub(r"^\d*$", "group", plain(latest.sender.name)) if latest.sender.name else "anon"
+    return f"{name}_{latest.sender.key}_{latest.upload}_feedback.html" * bool(latest.upload)
+
+
+SYSTEM = System("Canvas", origins, sheet, feedback_name)

@@ -15,6 +15,7 @@ from gptcourse.grading.names import as_id
 from gptcourse.grading.times import read_time
 
 TIMESTAMP = "timestamp.txt"
+SECRET = "submission_secret.txt"  # nbgrader's exchange adds it to a submission.
 OUR_TIMESTAMP = ".gptcourse"  # A copy of a timestamp that is there only for formgrader's lists.
 WRAPPERS = ("submitted", "submissions")
 LEARNERS_FOLDERS = {"my-work", "chapters", "solutions", "backups"}
@@ -45,20 +46,34 @@ def origins(files: list[File], known: Known) -> Origins:
 def at_depth(files: list[File], depth: int, known: Known) -> Origins:
     """Whose each file is, if the students' own folders lie inside `depth` others."""
     times = {file.parts[:-1]: _time(file) for file in files if file.parts[-1] == TIMESTAMP}
+    secrets = {file.parts[:-1]: _secret(file) for file in files if file.parts[-1] == SECRET}
     found: Origins = {}
     for file in files:
         path = file.parts[depth:]
         stem, dot, _ = "".join(path).partition(".ipynb")
-        if file.parts[-1] == TIMESTAMP:
+        if file.parts[-1] in (TIMESTAMP, SECRET):
             found[file] = "a receipt"
         elif len(path) > 1:
             above = (file.parts[:end] for end in range(len(file.parts) - 1, depth, -1))
             time = next((times[folder] for folder in above if folder in times), None)
             flags = [Flag(f"its {TIMESTAMP} holds no time that can be read")] * (time == "")
-            found[file] = Origin(sender(path[0]), path[1:], time or "", flags=flags)
+            found[file] = Origin(
+                sender(path[0]),
+                path[1:],
+                time or "",
+                flags=flags,
+                secret=secrets.get(file.parts[:-1], ""),
+            )
         elif dot and stem and not stem.startswith(tuple(known.chapters)):
             found[file] = Origin(sender(stem), path)
     return found
+
+
+def _secret(file: File) -> str:
+    try:
+        return decoded(file.read())[:200]
+    except Unreadable:
+        return ""
 
 
 def _time(file: File) -> str:

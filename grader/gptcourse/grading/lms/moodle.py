@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 from gptcourse.grading.archives import File
-from gptcourse.grading.facts import Identity
+from gptcourse.grading.facts import Attempt, Identity
 from gptcourse.grading.lms.system import (
     Column,
     Known,
@@ -16,9 +16,11 @@ from gptcourse.grading.lms.system import (
     Sheet,
     System,
     first_match,
+    set_as_such,
 )
 from gptcourse.grading.masters import digest
 from gptcourse.grading.names import as_id, plain
+from gptcourse.grading.people import Person
 from gptcourse.grading.roster import row_identity
 from gptcourse.grading.sheets import Table, read_number
 from gptref import CourseError
@@ -147,4 +149,15 @@ def sheet(table: Table) -> Sheet | None:
     return None
 
 
-SYSTEM = System("Moodle", origins, sheet)
+def feedback_name(person: Person, attempts: list[Attempt]) -> str:
+    """Moodle goes by the participant's id alone, so a group's id would reach somebody else."""
+    latest = max(set_as_such(attempts), key=lambda attempt: attempt.seen)
+    is_a_groups = latest.members and not latest.is_a_members
+    is_own = latest.sender.ref in person.refs and not is_a_groups
+    known = [latest.sender] if is_own else [who for who in latest.members if who.ref in person.refs]
+    ids = [who.ids["participant"] for who in known if who.ids.get("participant")]
+    name = re.sub(r"[_/\\]|^[.~]", " ", person.name or person.label).strip()
+    return f"{name}_{ids[0]}_assignsubmission_file_/feedback.html" if ids else ""
+
+
+SYSTEM = System("Moodle", origins, sheet, feedback_name, trusts_any_id=True)

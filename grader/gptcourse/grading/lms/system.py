@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from gptcourse.grading.archives import File
-from gptcourse.grading.facts import Flag, Identity
+from gptcourse.grading.facts import Attempt, Flag, Identity
 from gptcourse.grading.names import plain
+from gptcourse.grading.people import Person
 from gptcourse.grading.roster import row_identity
 from gptcourse.grading.sheets import Table, number
 
@@ -24,6 +25,7 @@ class Origin:
     flags: list[Flag] = field(default_factory=list)
     is_guessed: bool = False
     unreadable: str = ""  # Why it cannot be a notebook, if its name tells.
+    secret: str = ""
 
 
 @dataclass
@@ -100,6 +102,14 @@ class System:
     name: str
     origins: Callable[[list[File], Known], Origins]
     sheet: Callable[[Table], Sheet | None] = lambda table: None
+    # What its bulk upload wants a person's feedback called, given their hand-ins. "" if unknown.
+    feedback_name: Callable[[Person, list[Attempt]], str] | None = None
+    trusts_any_id: bool = False  # That upload does not check that an id goes with the name.
+
+
+def set_as_such(attempts: list[Attempt]) -> list[Attempt]:
+    """Without those that only came along with another week's work, and have that week's ids."""
+    return [each for each in attempts if each.chapter in each.chapters] or attempts
 
 
 def first_match(

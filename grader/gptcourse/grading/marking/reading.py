@@ -1,0 +1,150 @@
+"""`mark --read`: marks and comments from sheets into the ledger. A bad row costs no other."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from gptcourse.grading.facts import Entry
+from gptcourse.grading.ledger import Ledger
+from gptcourse.grading.marking.formats import Row, as_typed
+from gptcourse.grading.marking.rows import Answer
+from gptcourse.grading.sheets import number
+from gptcourse.stamps import squeezed
+
+NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)", re.ASCII)
+FORMULAS_ERROR = re.compile(r"#[A-Z/0]+[?!]|#N/A|Err:\d+")
+OVERWRITE = "If the sheet is right, add --overwrite"
+
+
+class Refusal(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Marking:
+    where: str
+    answer: Answer
+    mark: float | None
+    out_of: float
+    comment: str
+
+    @property
+    def scaled(self) -> float | None:
+        """Out of today's points."""
+        points = self.answer.line.question.points
+        is_as_given = self.mark is None or self.out_of in (points, 0)
+        return self.mark if is_as_given else round((self.mark or 0) / self.out_of * points, 6)
+
+
+@dataclass
+class Reader:
+    answers: list[Answer]
+    overwrite: bool
+    refusals: list[str] = field(default_factory=list)
+    taken: int = 0
+    known: int = 0  # Rows that say what the ledger says already.
+    blank: int = 0
+
+    def __post_init__(self) -> None:
+        self.by_place: dict[str, list[Answer]] = defaultdict(list)
+        for each in self.answers:  # By every name that they have handed in under.
+            for place in {each.place(attempt) for attempt in each.standing.attempts}:
+                self.by_place[place].append(each)
+        self.beginnings = {_beginning(each.text) for each in self.answers} - {""}
+
+    def read(self, rows: list[tuple[str, Row]], ledger: Ledger) -> None:
+        by_answer: dict[str, list[Marking]] = defaultdict(list)
+        for where, row in rows:
+            if not (row["mark"] + row["comment"]).strip():
+                self.blank += bool(row["id"].strip())
+                continue
+            try:
+                marking = self._understood(where, row)
+                by_answer[marking.answer.id].append(marking)
+            except Refusal as reason:
+                self.refusals.append(f"{where}: {reason}.")
+        clock = ledger.tick()
+        for markings in by_answer.values():
+            try:
+                self._enter(self._agreed(markings), ledger, clock)
+            except Refusal as reason:
+                self.refusals += [f"{each.where}: {reason}." for each in markings]
+
+    def _understood(self, where: str, row: Row) -> Marking:
+        place, _, version = row["id"].strip().lstrip("'").lower().partition("-")
+        if not (candidates := self.by_place.get(place)):
+            raise Refusal(
+                "no answer that counts in this course has that id. It may have been edited, or the "
+                "hand-in set aside"
+                if place
+                else "it has no id"
+            )
+        # Out of what the sheet says, if the points have changed since it was written.
+        stated = _number(row["out of"])
+        fitting = [
+            (each, out_of)
+            for each in candidates
+            for out_of in (each.line.question.points, stated)
+            if out_of is not None and each.version(out_of) == version
+        ]
+        if not fitting:
+            raise Refusal("the answer has changed since the sheet was written. Write a new sheet")
+        answer, out_of = fitting[0]
+        shown = _beginning(row["answer"])
+        if shown != _beginning(answer.text) and shown in self.beginnings:
+            raise Refusal("its id is of another row's answer, as if one column had been sorted")
+        typed, comment = as_typed(row["mark"]), as_typed(row["comment"])
+        mark = _number(typed)
+        if typed and (mark is None or mark > out_of):
+            raise Refusal(f"the mark {typed[:30]!r} is not a number from 0 to {number(out_of)}")
+        if FORMULAS_ERROR.fullmatch(comment):
+            raise Refusal(f"the comment is {comment}, as it was taken for a formula. Type it again")
+        return Marking(where, answer, mark, out_of, comment)
+
+    def _agreed(self, markings: list[Marking]) -> Marking:
+        """One answer may be in several rows, so long as they do not differ."""
+        marks = {each.scaled for each in markings} - {None}
+        comments = {squeezed(each.comment): each.comment for each in markings if each.comment}
+        if len(marks) > 1 or len(comments) > 1:
+            rows = " and ".join(each.where for each in markings)
+            what = "marks" if len(marks) > 1 else "comments"
+            raise Refusal(f"one answer has different {what}, in {rows}. Blank all but one")
+        chosen = max(markings, key=lambda each: each.mark is not None)
+        comment = next(iter(comments.values()), "")
+        return Marking(chosen.where, chosen.answer, chosen.mark, chosen.out_of, comment)
+
+    def _enter(self, marking: Marking, ledger: Ledger, clock: int) -> None:
+        answer, scaled = marking.answer, marking.scaled
+        is_new_mark = scaled is not None and number(scaled) != number(answer.mark)
+        is_new_comment = squeezed(marking.comment) not in ("", squeezed(answer.comment))
+        if is_new_mark and answer.mark is not None and not self.overwrite:
+            raise Refusal(f"it is marked {number(answer.mark)} already. {OVERWRITE}")
+        is_added_to = squeezed(answer.comment) in squeezed(marking.comment)
+        if is_new_comment and not (is_added_to or answer.line.is_stale or self.overwrite):
+            raise Refusal(f"it has another comment already, {answer.comment[:40]!r}. {OVERWRITE}")
+        about = clock, answer.attempt.id, sorted(answer.standing.person.refs), answer.cell
+        record = ledger.record_of(answer.attempt)
+        if is_new_mark:
+            given_to = answer.attempt.answer(answer.cell)
+            values = "", marking.mark, answer.line.extra, given_to, marking.out_of
+            record.entries.append(Entry("mark", *about, *values))
+        if is_new_comment:
+            record.entries.append(Entry("comment", *about, marking.comment))
+        if is_new_mark or is_new_comment:
+            ledger.save(record)
+            self.taken += 1
+        else:
+            self.known += 1
+
+
+def _number(text: str) -> float | None:
+    """A mark has no thousands, so a comma is a decimal point."""
+    is_a_fraction = any(unicodedata.category(character) == "No" for character in text)  # As ½.
+    match = None if is_a_fraction else NUMBER.fullmatch(unicodedata.normalize("NFKC", text).strip())
+    return float(match[1].replace(",", ".")) if match else None
+
+
+def _beginning(text: str) -> str:
+    """Enough to know an answer by, whatever encoding it has been through."""
+    return re.sub(r"[^a-z]", "", text[:2000].lower())[:200]

@@ -1,0 +1,105 @@
+"""Credit by cause, on real diagnoses."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gptref import CourseError
+from support import edited_source
+from terms import THREE, Term, place, weak, worked
+
+GELU = edited_source("gelu", "0.044715", "0.44715")
+NO_BEND = edited_source("FeedForward", "gelu(", "2 * gelu(")
+TWO_SLIPS = "def gelu(x):\n    y = torch.tanh(x.sum() + x**5)\n    return y.exp().cumsum(-1) * z"
+
+
+def with_answers(**answers):
+    def change(cells):
+        for name, source in answers.items():
+            cells[place(cells, f"answer-{name}")]["source"] = source
+
+    return worked(THREE, written=None, change=change)
+
+
+@pytest.fixture(scope="module")
+def graded(tmp_path_factory):
+    with ThreadPoolExecutor(2) as executor:
+        term = Term(tmp_path_factory.mktemp("credit"), executor)
+        term.grade({
+            "helper/a.ipynb": with_answers(gelu=re.sub(r"(?m)(0.44715.*)$", r"\1  # By Ann", GELU)),
+            "both/a.ipynb": with_answers(gelu=GELU, FeedForward=NO_BEND),
+            "lost/a.ipynb": with_answers(gelu=TWO_SLIPS),
+        })  # fmt: skip
+        yield term
+
+
+def scores(term, credit):
+    path = term.course / "course.toml"
+    path.write_text(f"[credit]\n{credit}")
+    summary = term.grade()
+    assert "Ran" not in summary
+    return term.column("auto_score", THREE), summary
+
+
+@pytest.mark.heavy
+class TestOnRealAnswers:
+    def test_both_are_off_by_default(self, graded):
+        assert scores(graded, "")[0] == {"both": "1", "helper": "1", "lost": "1"}
+
+    def test_the_reports_line_gives_a_share_but_not_where_more_is_wrong(self, graded):
+        scores(graded, "")
+        line = re.search(r'add `("gelu-cubic-constant".*?)` under \[credit\]', graded.report())[1]
+        got, summary = scores(graded, line.replace("...", "A *slip*."))
+        assert got == {"both": "2", "helper": "3.5", "lost": "1"}
+        assert "the credit for its mistakes changed" in summary
+        assert "A <em>slip</em>." in graded.feedback("helper.html")
+        assert graded.in_gradebook("helper", "check-gelu", THREE)[0] == 1
+
+    def test_an_answer_that_is_right_but_for_a_helper_keeps_its_marks(self, graded):
+        assert scores(graded, "forgive_helpers = true")[0] == {
+            "both": "1",
+            "helper": "4",
+            "lost": "4",
+        }
+        assert "right in itself" in graded.feedback("helper.html")
+
+    def test_the_report_has_a_nameless_example_and_a_question(self, graded):
+        scores(graded, "")
+        mistake = re.search(r"(?s)`gelu-cubic-constant`.*?</details>", graded.report())[0]
+        assert "0.44715" in mistake and "Ask the class" in mistake and "Ann" not in mistake
+
+    def test_an_earlier_releases_verdicts_are_found_again_before_they_earn(self, graded):
+        [record] = graded.course.glob("records/*both*/*.json")
+        stored = json.loads(record.read_text())
+        for verdict in stored["attempts"][0]["result"]["verdicts"].values():
+            del verdict["passes_alone"], verdict["has_more_wrong"]
+        record.write_text(json.dumps(stored))
+        scores(graded, "")
+        graded.declare(under="credit", line='"gelu-cubic-constant" = 0.5')
+        assert "Ran 1 earlier" in graded.grade()
+        assert graded.row("both", "auto_score", chapter=THREE) == ("2",)
+
+
+def test_a_mark_by_hand_stands_and_a_mistyped_cause_is_reported(term):
+    term.grade({"ann/a.ipynb": weak(), "bo/a.ipynb": weak()})
+    term.mark("bo", 0, "check-LayerNorm")
+    term.declare(under="credit", line='"LayerNorm-slip" = 0.5\n"variance-n-minus-one" = 1')
+    assert 'Is it "variance-n-minus-1"?' in term.grade()
+    assert term.column() == {"ann": "5.5", "bo": "4"}
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('"a" = 50', "from 0 to 1"),
+        ('"a" = { points = 1 }', "share, comment"),
+        ('"not-written" = 0.5', "only a comment"),
+        ('forgive_helpers = "yes"', "true or false"),
+    ],
+)
+def test_a_bad_line_is_refused(term, line, said):
+    term.declare(under="credit", line=line)
+    with pytest.raises(CourseError, match=said):
+        term.grade({"ann/a.ipynb": weak()})
