@@ -9,7 +9,9 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
@@ -157,12 +159,22 @@ def resolve(target, python):
     return result
 
 
+@pytest.fixture(scope="module")
+def resolved():
+    """All are begun at once, as most of their time goes in waiting for the index."""
+    with ThreadPoolExecutor(8) as pool:
+        yield {case: pool.submit(resolve, *case) for case in product(SERVED | UNSERVED, CLAIMED)}
+        pool.shutdown(cancel_futures=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("python", CLAIMED, ids=str)
 @pytest.mark.parametrize("target", SERVED | UNSERVED)
-def test_the_requirements_resolve_to_wheels_just_where_the_launcher_goes_on(target, python):
+def test_the_requirements_resolve_to_wheels_just_where_the_launcher_goes_on(
+    target, python, resolved
+):
     machine = (SERVED | UNSERVED)[target]._replace(python=python)
-    result = resolve(target, python)
+    result = resolved[target, python].result()
     if course.obstacle(machine, "C:\\gptcourse"):
         assert "No solution found" in result.stderr
     else:
@@ -175,8 +187,8 @@ def test_the_requirements_resolve_to_wheels_just_where_the_launcher_goes_on(targ
 @pytest.mark.slow
 @pytest.mark.parametrize("python", [CLAIMED[0], CLAIMED[-1]], ids=str)
 def test_the_longest_path_is_that_of_the_wheels_for_windows(python, tmp_path):
-    resolved = resolve("x86_64-pc-windows-msvc", python).stdout
-    deepest = re.findall(r"(?m)^(?:torch|jupyterlab)==.*", resolved)
+    pins = resolve("x86_64-pc-windows-msvc", python).stdout
+    deepest = re.findall(r"(?m)^(?:torch|jupyterlab)==.*", pins)
     target = ["--platform", "win_amd64", "--python-version", "{}.{}".format(*python)]
     download = ["pip", "download", "--no-cache-dir", "--no-deps", "-d", tmp_path, *target]
     without_settings = os.environ | {"PIP_CONFIG_FILE": os.devnull}  # Such as a constraint.
