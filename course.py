@@ -253,6 +253,8 @@ def install(requirements: str) -> None:
 def main(arguments: "list[str]") -> int:
     install("requirements.txt")
     testing = arguments[:1] == ["test"]
+    if testing or arguments[:1] == ["site"]:
+        install("requirements-site.txt")
     if testing:
         install("requirements-test.txt")
     if arguments in ([], ["--help"]):
