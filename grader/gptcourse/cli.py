@@ -33,6 +33,11 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except ImportError as error:
+            if isinstance(error, ModuleNotFoundError) and error.name == "nbgrader":
+                sys.exit(
+                    "Error: This command needs nbgrader, which an install for Colab leaves out. "
+                    "Run it on your own machine, or if this is that, run `doctor`."
+                )
             sys.exit(f"Error: A package is broken ({error}): run `doctor`.")
         except OSError as error:
             if error.errno == errno.ENOSPC and not error.filename:

@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
+
+from gptcourse import errors
 
 ADDITIONS = Path(__file__).with_name("lab")
 
@@ -20,6 +23,11 @@ def _environment(for_learner: bool) -> dict[str, str]:
 
 def open_lab(folder: Path, page: str, for_learner: bool = False) -> int:
     """Run JupyterLab in a folder, opened at a page, until it is stopped. Returns its status."""
+    if not find_spec("jupyterlab"):
+        raise errors.CourseError(
+            f"JupyterLab is not installed. On Colab or in VS Code, open the notebooks in {folder} "
+            "from there. Anywhere else, run `doctor`."
+        )
     command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url={page}"]
     command.append(f"--ServerApp.root_dir={folder.resolve()}")
     if hasattr(os, "geteuid") and os.geteuid() == 0:

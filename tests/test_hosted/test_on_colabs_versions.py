@@ -25,6 +25,7 @@ pytestmark = pytest.mark.slow
 
 PAGE = (ROOT / "docs" / "hosted.md").read_text("utf-8")
 (INSTALL,) = re.findall(r"(?m)^%pip .*", PAGE)
+FIRST_CELL = re.findall(r"(?s)```python\n(.*?)```", PAGE)[0]
 COMMANDS = re.findall(r"(?m)^!gptcourse .*", PAGE)
 PYTHON = "3.13"
 NORM, HEADS, GPT = "02_layernorm", "06_multi_head", "08_gpt"
@@ -121,13 +122,22 @@ def test_the_documented_line_replaces_nothing(colab):
 
 
 def test_the_documented_commands_run_and_doctor_tells_the_truth(colab, weights):
-    save(chapter(NORM), colab.work / f"{NORM}.ipynb")
+    notebook = chapter(NORM)
+    notebook.cells.insert(0, new_code_cell(FIRST_CELL))
+    save(notebook, colab.work / f"{NORM}.ipynb")
     start, progress, check, doctor = map(text_of, colab.run_cells(*COMMANDS))
     assert "copied 20 chapters, kept 1" in start
     assert "layer_norm" in progress and "Error" not in progress
     assert "7 of 7 automatic points" in check
     assert "problem" not in doctor and "pip install" not in doctor
     assert re.findall(r"note +packages: (\w+)", doctor) == ["dateparser", "jupyterlab", "nbgrader"]
+
+
+def test_a_command_that_needs_what_was_left_out_says_so(colab):
+    start, release = map(
+        text_of, colab.run_cells("!gptcourse start w", "!gptcourse release --course c")
+    )
+    assert "JupyterLab is not installed. On Colab" in start and "needs nbgrader" in release
 
 
 def test_three_chapters_run_and_their_answers_carry_forward_through_drive(colab, weights):
@@ -144,11 +154,13 @@ def test_three_chapters_run_and_their_answers_carry_forward_through_drive(colab,
     assert f"in `{colab.work}`" in said
 
 
-def test_a_wrong_answer_is_diagnosed_by_its_line(colab):
+def test_a_wrong_answer_and_a_typo_are_diagnosed(colab):
     wrong = edited_source("layer_norm", "+ eps", "+ 1")
     setup = cell(chapter(NORM), "setup").source
     helper = cell(chapter(NORM), "answer-row_variances").source
-    *_, checked = colab.run_cells(setup, helper, wrong, 'check("layer_norm", layer_norm)')
+    slips = [wrong, 'check("layer_norm", layer_norm)', "%%demo\nlayer_nrom"]
+    *_, checked, typo = colab.run_cells(setup, helper, *slips)
+    assert "Did you mean `layer_norm`?" in typo.outputs[0].traceback
     picture, failure = checked.outputs
     assert failure.ename == "CheckFailed" and "+ 1" in failure.evalue
     assert "text/html" in picture.data
@@ -194,6 +206,8 @@ def test_figures_show_and_widgets_work_in_a_browser(colab, chromium, weights, mo
         explorer.get_by_label("Prompt").fill("The Eiffel Tower is in the city of")
         page.keyboard.press("Enter")
         expect(explorer).to_contain_text("Paris")
+        expect(page.locator(".gptviz-still")).to_have_count(2)
+        expect(page.locator(".gptviz-still:visible")).to_have_count(0)
 
         widths = page.locator(".text_cell img").evaluate_all("all => all.map(i => i.naturalWidth)")
         assert len(widths) == 2 and all(widths)

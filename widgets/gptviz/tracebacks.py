@@ -39,4 +39,6 @@ def shorten(error: BaseException, shell: InteractiveShell) -> None:
     whole, error.__traceback__ = error.__traceback__, frames
     lines = shell.InteractiveTB.structured_traceback(type(error), error, frames, tb_offset=0)
     error.__traceback__ = whole
+    # Colab's IPython 7 leaves out an error's notes.
+    lines += [note for note in getattr(error, "__notes__", []) if note not in "".join(lines)]
     error._render_traceback_ = lambda: lines  # type: ignore[attr-defined]
