@@ -139,8 +139,9 @@ def qkv_lab(
             )
             for i, token in enumerate(TOKENS)
         ]
-        layout = {"border_top": f"4px solid {colour}", "margin": "2px 14px 6px 2px"}
-        return widgets.VBox([widgets.HTML(f"<b>{title}</b>"), *rows], layout=layout)
+        # Not in the layout: Colab's ipywidgets 7 has no border for one side.
+        heading = widgets.HTML(f'<div style="border-top: 4px solid {colour}"><b>{title}</b></div>')
+        return widgets.VBox([heading, *rows], layout={"margin": "2px 14px 6px 2px"})
 
     change = choice("Change", ["nothing", *EXPERIMENTS])
     controls = {f"{name}{i}": box for name in boxes for i, box in enumerate(boxes[name])}

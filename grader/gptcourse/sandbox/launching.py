@@ -46,6 +46,7 @@ class Launcher:
         environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         environment |= {
             "PYTHONPATH": os.pathsep.join(p for p in sys.path if p and Path(p) != Path.cwd()),
+            "USER": "student",  # torch 2.11's optimizers ask, and the list of users is closed.
             "PYTHONHASHSEED": "0",
             "PYTHONUTF8": "1",
             "MPLCONFIGDIR": matplotlib.get_cachedir(),  # Or it would scan the fonts again.
