@@ -7,12 +7,14 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 import gptref
 from accidents import solved
 from gptcourse import cli
+from gptcourse.grading.marking.formats import content_of, read_rows
 from support import CHAPTERS, ROOT, chapter, invoke
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,6 +54,10 @@ def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monke
         elif arguments[0] == "practice":
             assert "No exercise passes yet" in invoke(*arguments).output
         elif arguments[0] not in ("test", "site"):  # One is running, and test_site runs the other.
+            if "--read" in arguments:
+                for sheet in Path().glob("marks-*"):
+                    rows = [row | {"mark": "1"} for _, row in read_rows(sheet)]
+                    sheet.write_bytes(content_of(rows, sheet.suffix))
             briefly = ["--steps", 2] * (arguments[0] in ("train", "finetune"))
             result = invoke(*arguments, *briefly, stdin="")
             assert result.exit_code == 0, f"{arguments}\n{result.output}"

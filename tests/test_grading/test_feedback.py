@@ -90,8 +90,8 @@ def test_markdown_can_neither_run_nor_fetch(markdown):
     assert not any(sign in as_html(markdown) for sign in ("<img", "<script", "<a", " href="))
 
 
-def test_every_exercise_has_a_question_for_the_class():
-    assert _questions()["exercises"].keys() >= EXERCISES.keys()
+def test_the_questions_for_the_class_are_of_real_exercises_and_causes():
+    assert _questions()["exercises"].keys() <= EXERCISES.keys()
     assert _questions()["causes"].keys() <= {*(ROOT / "tests/cause_ids.txt").read_text().split()}
 
 

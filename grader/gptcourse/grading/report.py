@@ -44,7 +44,7 @@ class Mistake:
     def add(self, name: str, verdict: Verdict, person: Person) -> None:
         self.students.add(person)
         self.exercises.add(name)
-        is_second_hand = verdict.passes_alone or verdict.has_more_wrong
+        is_second_hand = verdict.passes_alone or bool(verdict.has_more_wrong)
         has_no_line = not verdict.exhibits.get("places")
         rank = is_second_hand, len(verdict.causes), has_no_line, len(verdict.message)
         if not self.best or rank < self.best[0]:

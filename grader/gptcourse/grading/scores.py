@@ -316,14 +316,16 @@ def _replacement(
     )
 
 
-def _line(standing: Standing, question: Question, marks: list[Entry], given: credit.Credit) -> Line:
+def _line(
+    standing: Standing, question: Question, marks: list[Entry], policy: credit.Credit
+) -> Line:
     attempt, line, name = standing.attempt, Line(question), question.name
     assert attempt
     if attempt.reading and question.by_a_person:
         line.automatic = None if question.is_task or name in attempt.reading.written else 0
     elif attempt.result and (verdict := attempt.result.verdicts.get(name)):
-        line.automatic = credit.earned(verdict, question.points, given)
-        line.credited = 0 if verdict.passed else credit.share(verdict, given)
+        line.automatic = credit.earned(verdict, question.points, policy)
+        line.credited = 0 if verdict.passed else credit.share(verdict, policy)
         if (verdict.points or 0) > question.points > 0 and not marks:
             text = (
                 f"the test {name} gave {number(verdict.points)} of {number(question.points)} points"

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gptcourse.grading.facts import Entry
 from gptcourse.grading.ledger import Ledger
@@ -123,14 +124,17 @@ class Reader:
         is_added_to = squeezed(answer.comment) in squeezed(marking.comment)
         if is_new_comment and not (is_added_to or answer.line.is_stale or self.overwrite):
             raise Refusal(f"it has another comment already, {answer.comment[:40]!r}. {OVERWRITE}")
-        about = clock, answer.attempt.id, sorted(answer.standing.person.refs), answer.cell
+        student = sorted(answer.standing.person.refs)
+        entry = partial(
+            Entry, clock=clock, attempt=answer.attempt.id, student=student, cell=answer.cell
+        )
         record = ledger.record_of(answer.attempt)
         if is_new_mark:
             given_to = answer.attempt.answer(answer.cell)
-            values = "", marking.mark, answer.line.extra, given_to, marking.out_of
-            record.entries.append(Entry("mark", *about, *values))
+            mark = entry("mark", value=marking.mark, answer=given_to, points=marking.out_of)
+            record.entries.append(replace(mark, extra=answer.line.extra))
         if is_new_comment:
-            record.entries.append(Entry("comment", *about, marking.comment))
+            record.entries.append(entry("comment", text=marking.comment))
         if is_new_mark or is_new_comment:
             ledger.save(record)
             self.taken += 1
