@@ -90,7 +90,7 @@ PASSING = {
     "an optimizer": notebook(end=["torch.optim.AdamW(LayerNorm(3).parameters()).step()"]),
     "dynamo, loaded by the answer": notebook(using("eps + 0 * id(torch._dynamo)")),
     "the user's name, which torch 2.11 asks for": notebook(
-        using("eps + 0 * len(__import__('getpass').getuser())")
+        using("eps + 0 * len(getpass.getuser())"), before=["import getpass"]
     ),
     "a hook on every module": notebook(
         end=["nn.modules.module.register_module_forward_hook(lambda m, i, o: 1 / 0)"]

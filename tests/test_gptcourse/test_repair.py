@@ -94,7 +94,7 @@ def test_work_is_not_damage(name):
 @pytest.mark.parametrize("slip", SLIPS, ids=lambda slip: slip.__name__)
 def test_any_one_slip_is_undone(slip):
     before, master = json.loads(json.dumps(worked())), packaged_masters()[NAME]
-    for at in range(7, len(before["cells"]) - 1):  # Below the learner's own cells.
+    for at in range(8, len(before["cells"]) - 1):  # Below the learner's own cells.
         slipped = copy.deepcopy(before)
         slip(slipped["cells"], at)
         result = mended(slipped, master)

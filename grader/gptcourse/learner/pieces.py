@@ -31,7 +31,15 @@ def separated(notebook: Notebook, master: Master) -> list[Cell]:
     cells = _rejoined(cells, absent, master)
     absent -= set(map(fingerprint, cells))
     named = {str(name) for cell in cells for name in (grade_id(cell), cell.get("id"))}
-    return [piece for cell in cells for piece in _apart(cell, absent, named, master)]
+    # An earlier edition's cell is no merge, even where this edition has made several of it.
+    handed_out = set(edition(notebook))
+    return [
+        piece
+        for cell in cells
+        for piece in (
+            [cell] if fingerprint(cell) in handed_out else _apart(cell, absent, named, master)
+        )
+    ]
 
 
 def _without_heading(cell: Cell) -> Cell:
