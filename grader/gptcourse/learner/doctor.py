@@ -16,9 +16,11 @@ EXTENSIONS = {"@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets", "anyw
 # A hosted notebook's install leaves these out.
 BEYOND_THE_CHAPTERS = {
     "jupyterlab": "`start` without `--no-lab`",
-    "nbgrader": "an instructor's commands",
-    "dateparser": "an instructor's commands",
-}
+    "nh3": "exporting from JupyterLab, and an instructor's commands",
+} | dict.fromkeys(
+    ["dateparser", "latex2mathml", "nbgrader", "python-calamine", "xlsxwriter"],
+    "an instructor's commands",
+)
 PATIENCE = 180  # Seconds. A first import of torch is slow under a virus scanner.
 
 
