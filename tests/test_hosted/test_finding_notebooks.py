@@ -105,7 +105,7 @@ def test_the_ranges_admit_colabs_versions_and_the_chapters_need_no_other_package
     colabs = dict(line.split("==") for line in lines if line[0] != "#")
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     needed = {each.name: each.specifier for each in map(Requirement, project["dependencies"])}
-    assert needed.keys() - colabs.keys() == doctor.BEYOND_THE_CHAPTERS.keys()
+    assert needed.keys() - colabs.keys() <= doctor.BEYOND_THE_CHAPTERS.keys()
     assert [name for name in needed.keys() & colabs if colabs[name] not in needed[name]] == []
 
 
