@@ -137,12 +137,15 @@ for command in [*learner_commands.ALL, *model_commands.ALL]:
 @click.option("--chapters", help="Which to release, as in 02,03. All by default.")
 @click.option("--assignment", help='Names them as one assignment, as in "Week 2".')
 @click.option("--due", metavar="TIME", help='In the course\'s time zone, as in "2026-03-01 23:59".')
-def release(course: Path, chapters: str | None, assignment: str | None, due: str | None) -> None:
+@click.option("--gradescope", is_flag=True, help="Also write an autograder, to upload there.")
+def release(
+    course: Path, chapters: str | None, assignment: str | None, due: str | None, gradescope: bool
+) -> None:
     """Make an nbgrader course, and a zip to hand out. Run it again after editing a chapter."""
     chapter_names(chapters)  # A mistyped one is refused at once.
     from gptcourse.grading import handouts
 
-    click.echo("\n".join(handouts.release(course, chapters, assignment, due)))
+    click.echo("\n".join(handouts.release(course, chapters, assignment, due, gradescope)))
 
 
 @main.command(context_settings={"show_default": True})

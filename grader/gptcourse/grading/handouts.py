@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import write_if_changed
+from gptcourse.grading.autograder.packing import write_autograders
 from gptcourse.grading.course import Course, open_course
 from gptcourse.grading.deriving import refresh
 from gptcourse.grading.settings import (
@@ -26,7 +27,11 @@ HANDOUT, HANDOUTS = "handout.zip", "handouts"
 
 
 def release(
-    folder: Path, selection: str | None, name: str | None = None, due: str | None = None
+    folder: Path,
+    selection: str | None,
+    name: str | None = None,
+    due: str | None = None,
+    gradescope: bool = False,
 ) -> list[str]:
     """Release chapters, and return what was done. No source is replaced."""
     settings, time = read_settings(folder), _due(due)
@@ -85,6 +90,7 @@ def release(
             hint += ", and give --due again" * bool(hint and not name)
             summary.append(f"Due {clock}, {settings.zone}{hint}.")
         summary.append(f"Hand out {handout}, and keep the rest of the folder private.")
+        summary += write_autograders(course, name, chapters, gradescope)
     return summary
 
 

@@ -38,6 +38,7 @@ class Wanted:
     assignment: Assignment | None = None
     handed_out: Collection[str] = ()
     has_released: bool = False
+    is_a_class: bool = True  # Which is refused as a whole if it is another assignment's.
 
 
 @dataclass(eq=False)
@@ -238,7 +239,7 @@ def _select(source: Path, classes: list[list[Handin]], wanted: Wanted, intake: I
     counts = Counter(chapter for chapters in worked for chapter in chapters)
     present = sorted({h.attempt.chapter for own in readable for h in own})
     assignment = wanted.assignment
-    if assignment and present and not {*present} & {*assignment.chapters}:
+    if assignment and wanted.is_a_class and present and not {*present} & {*assignment.chapters}:
         raise CourseError(
             f"{source} holds {', '.join(present)}, but nothing of {quoted(assignment.name)}, which "
             f"is {', '.join(assignment.chapters)}. Is it the right download?"

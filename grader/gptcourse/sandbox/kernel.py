@@ -19,6 +19,7 @@ from traitlets.config import Config
 import gptviz
 from gptcheck import evaluate
 from gptcheck.topics import EXERCISES
+from gptcourse.sandbox import demoting
 from gptcourse.sandbox.confining import confine
 from gptcourse.sandbox.job import MACHINE_FAULT, Job, Limits
 from gptcourse.sandbox.session import Session
@@ -72,6 +73,8 @@ def run(folder: Path, shell: InteractiveShell) -> None:
         sys.path.append(str(scratch))
     tempfile.tempdir = str(scratch)
     os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "HF_HOME"), str(scratch)))
+    if demoting.VARIABLE in os.environ:
+        demoting.demote(folder, scratch)
     send(not_isolated=confine(scratch, [Path(path) for path in job.hidden], job.limits))
     try:
         session = Session(shell, job, send, order["skipped"], order["needed_only"])

@@ -16,6 +16,8 @@ from typing import Any
 import matplotlib
 import psutil
 
+from gptcourse.sandbox import demoting
+
 # Forking after torch has loaded is not safe on macOS, and not possible on Windows.
 CAN_FORK = sys.platform == "linux"
 NEEDED_BY_PYTHON = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
@@ -36,6 +38,7 @@ class Launcher:
         self.lock = threading.Lock()
         self.parent: subprocess.Popen[str] | None = None
         self.home: TemporaryDirectory[str] | None = None
+        self.demotes = False  # Whether kernels run as another user. Set it before the first.
         atexit.register(self.stop)
 
     def _popen(self, *arguments: str, **streams: Any) -> "subprocess.Popen[str]":
@@ -53,6 +56,7 @@ class Launcher:
             "HF_HUB_OFFLINE": "1",
             "NBGRADER_EXECUTION": "autograde",
         }
+        environment |= {demoting.VARIABLE: "1"} if self.demotes else {}
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "gptcourse.sandbox", *arguments],
             cwd=self.home.name,

@@ -1,0 +1,1 @@
+"""Gradescope's autograder: the zip that `release` writes, and what runs inside it."""
