@@ -181,14 +181,15 @@ def test_the_script_gives_the_marks_that_grade_gives(root, later, grade):
         "import os; os._exit(0)",
         row_variances=f"def row_variances(x): return x.var(-1, keepdim=True)  # {MARKUP}",
     )
-    files = {"hw.zip": zipped(**{"mine.ipynb": work}), "notes.pdf": b"%PDF-1.7"}
+    files = {"hw.zip": zipped(**{"mine.ipynb": work}), "3.ipynb": worked(THREE)}
     with ThreadPoolExecutor(1) as meanwhile:
         running = meanwhile.submit(autograde, root, files)
         grade(later.download(exported(ann=files)), later.course, assignment="Week 2")
         results, printed = running.result()
     by_grade = {n: later.in_gradebook("ann", f"check-{n}")[0] for n in list(scores(results))[:3]}
     assert by_grade.items() <= scores(results).items()
-    assert 0 < results["score"] == float(later.row("ann", "auto_score")[0]) < 11
+    totals = [float(later.row("ann", "auto_score", chapter=c)[0]) for c in (TWO, THREE)]
+    assert results["score"] == sum(totals) == 6
     assert sum(test["max_score"] for test in results["tests"]) == 17
     wrong, *_, own = results["tests"][:4]
     assert MARKUP in wrong["output"] and "n - 1" in prose(wrong) and wrong["status"] == "failed"
