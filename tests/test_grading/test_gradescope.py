@@ -126,7 +126,7 @@ def release(term, *arguments):
 
 @pytest.fixture(scope="module")
 def week(tmp_path_factory, released_course):
-    """Chapters 02 and 03, with other points, a hidden test and its data: 9 + 2 + 6 points."""
+    """Chapters 02 and 03, with other points, credit, and a hidden test with data: 11 + 6."""
     term = Term(tmp_path_factory.mktemp("week"))
     shutil.copytree(released_course, term.course)
     fields = {"grade_id": "own", "grade": True, "points": 2, "solution": False, "locked": True}
@@ -135,6 +135,8 @@ def week(tmp_path_factory, released_course):
     term.set_points("check-LayerNorm", 5)
     (term.course / "source" / TWO / "size.txt").write_text("5")
     term.declare(under="same", line='"finn" = "foxfinn_106"')
+    term.declare(under="credit", line="forgive_helpers = true  # As foxfinn asked.")
+    term.declare(under="credit", line='"variance-n-minus-1" = { share = 0.5, comment = "By D." }')
     options = "--chapters", "02,03", "--assignment", "Week 2", "--gradescope"
     term.said = invoke("release", "--course", term.course, *options).stdout
     return term
@@ -189,10 +191,11 @@ def test_the_script_gives_the_marks_that_grade_gives(root, later, grade):
     by_grade = {n: later.in_gradebook("ann", f"check-{n}")[0] for n in list(scores(results))[:3]}
     assert by_grade.items() <= scores(results).items()
     totals = [float(later.row("ann", "auto_score", chapter=c)[0]) for c in (TWO, THREE)]
-    assert results["score"] == sum(totals) == 6
+    assert results["score"] == sum(totals) == 0.5 + 3 + 5 + 6
     assert sum(test["max_score"] for test in results["tests"]) == 17
-    wrong, *_, own = results["tests"][:4]
+    wrong, forgiven, _, own = results["tests"][:4]
     assert MARKUP in wrong["output"] and "n - 1" in prose(wrong) and wrong["status"] == "failed"
+    assert wrong["output"].startswith("By D.") and "keeps its marks" in prose(forgiven)
     assert "mine.ipynb was recognised" in prose(results) and "ended the kernel" in prose(results)
     assert own["score"] == 0 and "secret" not in json.dumps(results) and "secret is 2" in printed
 
@@ -249,7 +252,8 @@ def test_a_grader_that_is_killed_leaves_a_result_that_says_so(week, tmp_path):
 
 
 def test_a_later_release_refreshes_the_zips_that_it_changes(later, tmp_path):
-    assert "with 6 autograder points" in release(later, "03", None, None, True)
+    said = release(later, "03", None, None, True)
+    assert "with 6 autograder points" in said and "has changed" not in said
     later.set_points("check-LayerNorm", 4)
     said = release(later, "02")
     assert f"{later.course / ZIP} has changed: upload it to Gradescope again, with 16" in said

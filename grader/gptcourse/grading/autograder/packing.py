@@ -126,7 +126,7 @@ def _library() -> Iterator[tuple[str, Path]]:
             parts = path.relative_to(top).parts
             is_clutter = any(part.startswith(".") or part == "__pycache__" for part in parts)
             is_a_notebook = package == "gptcourse" and parts[0] == "notebooks"
-            if path.is_file() and not is_clutter and not is_a_notebook:
+            if path.is_file() and not (is_clutter or is_a_notebook or path.name in SCRIPTS):
                 yield "/".join([package, *parts]), path
     for path in [*notebooks("chapters").values(), *notebooks("solutions").values()]:
         yield f"gptcourse/notebooks/{path.parent.name}/{path.name}", path

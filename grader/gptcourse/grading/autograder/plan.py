@@ -27,7 +27,11 @@ class Plan:
         masters, questions = {}, {}
         for chapter in chapters:
             master = course.masters[chapter]
-            masters[chapter] = replace(master, solved=list(map(_unrun, master.solved)))
+            # Today's edition joins the earlier ones only when the course is next opened.
+            earlier = [each for each in master.earlier if each != master.notebook]
+            masters[chapter] = replace(
+                master, earlier=earlier, solved=list(map(_unrun, master.solved))
+            )
             named = {each.name: each for each in course.layouts[chapter].questions.values()}
             questions[chapter] = [named[cell] for cell in master.graded if cell in named]
         return cls(name, grading_seed(course.folder), masters, questions)

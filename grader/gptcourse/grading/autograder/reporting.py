@@ -8,6 +8,7 @@ from typing import Any
 
 from gptcheck.judging.findings import Place, Sample
 from gptcheck.notebooks import grade_ids
+from gptcourse.grading import credit
 from gptcourse.grading.autograder.marking import SUBMISSION, Marked
 from gptcourse.grading.autograder.plan import Plan
 from gptcourse.grading.gradebook import Question
@@ -98,8 +99,11 @@ def _test(marked: Marked, chapter: str, question: Question) -> Results:
         if line.automatic is None:
             return _unscored(chapter, question)
         verdict = standing.attempt.result.verdicts[question.name]
-        score, has_passed = line.automatic, verdict.passed and line.automatic >= question.points
-        said = list(_diagnosis(verdict, question.name, marked.plan.masters[chapter]))
+        score = line.automatic
+        has_passed = score >= question.points if question.points else verdict.passed
+        said = credit.comments(verdict, marked.settings.credit)
+        said += [""] * bool(said)
+        said += _diagnosis(verdict, question.name, marked.plan.masters[chapter])
     return {
         "name": _title(chapter, question),
         "score": score,
@@ -161,7 +165,7 @@ def _overview(marked: Marked) -> Iterator[str]:
         score, most = standing.score(by_a_person=False), standing.layout.maximum(False)
         got = "not fully graded" if score is None else f"{number(score)} of {number(most)} points"
         yield f"{chapter}: {got}, from {_own(standing.attempt.file)}."
-        yield from (f"- Note: {_own(note)}." for note in standing.notes)
+        yield from (f"- Note: {_own(note)}." for note in standing.told)
         for line in standing.lines:
             if line.question.by_a_person and line.automatic == 0:
                 yield f"- No answer was found to {line.question.name}."
