@@ -70,7 +70,7 @@ def test_links_lead_somewhere(page):
         assert target.exists() or path == "figures/x.png", path
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_the_manual_shows_every_command_and_option():
