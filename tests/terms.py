@@ -22,7 +22,7 @@ from gptcourse.grading import command, handouts
 from gptcourse.grading.marking import command as marking
 from gptcourse.notebooks import notebooks
 from gptcourse.release import course_config
-from gptcourse.sandbox.job import Result, Verdict
+from gptcourse.sandbox.job import Faults, Result, Verdict
 from support import read_csv
 
 TWO, THREE, FOUR = "02_layernorm", "03_feed_forward", "04_shortcuts"
@@ -43,7 +43,7 @@ class Canned(Executor):
             causes = [] if passes(name) else [f"{name}-slip"]
             if any(re.search(rf"(?s)(def|class) {name}\b.*NotImpl", c) for c in job.cells):
                 causes = ["not-written"] * len(causes)
-            return Verdict(passes(name), "", causes, has_more_wrong=False)
+            return Verdict(passes(name), "", causes, faults=[Faults(causes, True)] * len(causes))
 
         verdicts = {test: verdict(test.removeprefix("check-")) for test in job.tests}
         future = Future()

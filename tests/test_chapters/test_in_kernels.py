@@ -162,7 +162,7 @@ CLAIMS = {
         r"(tiles of \d+: .* is 0\.000\d+\s+){3}",
     ],
 }
-LONGEST = ["18_finetuning", "19_preferences", "20_serving"]  # Each takes a minute or two.
+LONGEST = CHAPTERS[13:]  # Each takes from half a minute to two.
 # The weight that the year's, the month's and the day's rows put on their own part of the source.
 ALIGNMENT = """
 from gptviz.encoders import _outputs, _weights

@@ -11,7 +11,10 @@ from support import edited_source
 from terms import THREE, Term, place, weak, worked
 
 GELU = edited_source("gelu", "0.044715", "0.44715")
-NO_BEND = edited_source("FeedForward", "gelu(", "2 * gelu(")
+TWO_BENDS = edited_source("FeedForward", "self.project(hidden)", "gelu(self.project(hidden))")
+NO_BIAS = "4 * d_model)", "4 * d_model, bias=False)"
+STUB = "hidden = ", "raise NotImplementedError()  # "
+RETURNS_X = "return self.project", "return x.flip(0).cos()  # "
 TWO_SLIPS = "def gelu(x):\n    y = torch.tanh(x.sum() + x**5)\n    return y.exp().cumsum(-1) * z"
 
 
@@ -27,11 +30,22 @@ def with_answers(**answers):
 def graded(tmp_path_factory):
     with ThreadPoolExecutor(2) as executor:
         term = Term(tmp_path_factory.mktemp("credit"), executor)
-        term.grade({
-            "helper/a.ipynb": with_answers(gelu=re.sub(r"(?m)(0.44715.*)$", r"\1  # By Ann", GELU)),
-            "both/a.ipynb": with_answers(gelu=GELU, FeedForward=NO_BEND),
-            "lost/a.ipynb": with_answers(gelu=TWO_SLIPS),
-        })  # fmt: skip
+        term.grade(
+            {
+                "helper/a.ipynb": with_answers(
+                    gelu=re.sub(r"(?m)(0.44715.*)$", r"\1  # By Ann", GELU)
+                ),
+                "both/a.ipynb": with_answers(gelu=GELU, FeedForward=TWO_BENDS),
+                "bias/a.ipynb": with_answers(FeedForward=edited_source("FeedForward", *NO_BIAS)),
+                "bias and more/a.ipynb": with_answers(
+                    FeedForward=edited_source("FeedForward", *NO_BIAS, *RETURNS_X)
+                ),
+                "half/a.ipynb": with_answers(
+                    FeedForward=edited_source("FeedForward", *NO_BIAS, *STUB)
+                ),
+                "lost/a.ipynb": with_answers(gelu=TWO_SLIPS),
+            }
+        )
         yield term
 
 
@@ -43,38 +57,59 @@ def scores(term, credit):
     return term.column("auto_score", THREE), summary
 
 
+def with_a_wrong_gelu(term, credit):
+    got = scores(term, credit)[0]
+    return {name: got[name] for name in ("both", "helper", "lost")}
+
+
 @pytest.mark.heavy
 class TestOnRealAnswers:
     def test_both_are_off_by_default(self, graded):
-        assert scores(graded, "")[0] == {"both": "1", "helper": "1", "lost": "1"}
+        assert with_a_wrong_gelu(graded, "") == {"both": "1", "helper": "1", "lost": "1"}
 
     def test_the_reports_line_gives_a_share_but_not_where_more_is_wrong(self, graded):
         scores(graded, "")
         line = re.search(r'add `("gelu-cubic-constant".*?)` under \[credit\]', graded.report())[1]
-        got, summary = scores(graded, line.replace("...", "A *slip*."))
-        assert got == {"both": "2", "helper": "3.5", "lost": "1"}
+        got, summary = scores(graded, line.replace('""', '"A *slip*."'))
+        assert [got[name] for name in ("both", "helper", "lost")] == ["2", "3.5", "1"]
         assert "the credit for its mistakes changed" in summary
         assert "A <em>slip</em>." in graded.feedback("helper.html")
         assert graded.in_gradebook("helper", "check-gelu", THREE)[0] == 1
 
     def test_an_answer_that_is_right_but_for_a_helper_keeps_its_marks(self, graded):
-        assert scores(graded, "forgive_helpers = true")[0] == {
+        assert with_a_wrong_gelu(graded, "forgive_helpers = true") == {
             "both": "1",
             "helper": "4",
             "lost": "4",
         }
         assert "right in itself" in graded.feedback("helper.html")
 
+    def test_an_answers_own_mistake_is_found_under_its_helpers(self, graded):
+        both = '"gelu-cubic-constant" = 0.5\n"activation-misplaced" = 0.75\n'
+        assert scores(graded, both)[0]["both"] == "2.75"
+        assert scores(graded, both + "forgive_helpers = true")[0]["both"] == "4.25"
+        assert "there is this too" in graded.feedback("both.html")
+
+    def test_a_cause_that_may_hide_another_is_flagged_and_half_an_answer_earns_nothing(
+        self, graded
+    ):
+        got, _ = scores(graded, '"missing-bias" = 0.5')
+        assert [got[name] for name in ("bias", "bias and more", "half")] == ["4.5", "4.5", "3"]
+        statuses = graded.column("status", THREE)
+        assert [name for name in statuses if statuses[name] == "flagged"] == ["bias and more"]
+
     def test_the_report_has_a_nameless_example_and_a_question(self, graded):
         scores(graded, "")
         mistake = re.search(r"(?s)`gelu-cubic-constant`.*?</details>", graded.report())[0]
         assert "0.44715" in mistake and "Ask the class" in mistake and "Ann" not in mistake
+        lesson = (graded.course / "lesson.html").read_text("utf-8")
+        assert "Ask the class" in lesson and "bias and more" not in lesson
 
     def test_an_earlier_releases_verdicts_are_found_again_before_they_earn(self, graded):
-        [record] = graded.course.glob("records/*both*/*.json")
+        [record] = graded.course.glob("records/*-both-*/*.json")
         stored = json.loads(record.read_text())
         for verdict in stored["attempts"][0]["result"]["verdicts"].values():
-            del verdict["passes_alone"], verdict["has_more_wrong"]
+            del verdict["faults"]
         record.write_text(json.dumps(stored))
         scores(graded, "")
         graded.declare(under="credit", line='"gelu-cubic-constant" = 0.5')

@@ -5,6 +5,7 @@ import subprocess
 import zipfile
 
 import pytest
+import xlsxwriter
 
 from gptcourse.grading.marking.formats import content_of, read_rows
 from support import invoke, read_csv
@@ -116,9 +117,9 @@ def test_marks_in_conflict_are_refused_until_one_is_chosen(term):
     refusals = term.read(one, fill(two, alpha="2", beta=("1.0", "Fine.")))
     assert [re.search("row (.): (.{15})", each).groups() for each in refusals] == [
         ("2", "one answer has "),
-        ("2", "one answer has "),
         ("4", "it is marked 2 "),
         ("5", "it has another "),
+        ("2", "one answer has "),
     ]
     assert written(term) == ["", "1", "2", ""] and "Fine." in term.feedback("kimbo_102.html")
     assert term.read(one, overwrite=True) == [] == term.read(one)
@@ -143,6 +144,40 @@ def test_rows_whose_ids_have_been_disturbed_are_refused(term):
     for refusal, cause in zip(refusals, ["sorted", "has that id", "no id", "formula"], strict=True):
         assert cause in refusal
     assert written(term) == [""] * 4
+
+
+def test_ids_are_held_against_answers_in_any_script_and_against_names(term):
+    russian, chinese = worked(written="Видит будущее"), worked(written="它会看到未来")
+    term.grade({f"doeann_101_9001_{TWO}.ipynb": russian, f"kimbo_102_9002_{TWO}.ipynb": chinese})
+    for name, is_anonymous in [("a.csv", True), ("b.csv", False)]:
+        [sheet] = term.sheets(name, is_anonymous=is_anonymous)
+        one, two = (row | {"mark": "1"} for row in read_csv(sheet) if not row["answer"].isascii())
+        one["id"], two["id"] = two["id"], one["id"]
+        rows = [one, two] if is_anonymous else [row | {"answer": ""} for row in (one, two)]
+        assert len(term.read(save_rows(sheet, rows))) == 2
+
+
+def test_a_percentage_and_a_mark_in_the_wrong_column_are_not_guessed_at(term):
+    rows = read_csv(term.sheets()[0])
+    rows[0]["mark"], rows[1]["out of"], rows[2]["mark"] = 0.5, 1, 2
+    with xlsxwriter.Workbook(term.folder / "typed.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, cells in enumerate([rows[0].keys(), *(row.values() for row in rows)]):
+            sheet.write_row(number, 0, [*cells], book.add_format({"num_format": 9 * (number == 1)}))
+    percentage, misplaced = term.read(term.folder / "typed.xlsx")
+    assert "0.5, or 50%" in percentage and "row 3: it has no mark" in misplaced
+    assert written(term) == ["", "", "2", ""]
+
+
+def test_a_comment_that_the_marker_saw_can_be_changed_or_cleared(term):
+    term.comment("doeann_101", "On an earlier answer.")
+    term.comment("kimbo_102", "A first thought.")
+    [sheet] = term.sheets()
+    term.comment("roeal_103", "Made since.")
+    assert term.read(fill(sheet, alpha="0", beta=("1", "A second."), gamma="1")) == []
+    assert term.read(sheet) == [] and "earlier answer" not in term.feedback("doeann_101.html")
+    assert "A second." in term.feedback("kimbo_102.html")
+    assert "Made since." in term.feedback("roeal_103.html")
 
 
 def test_a_markers_work_is_never_overwritten(term):

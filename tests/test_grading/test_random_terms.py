@@ -311,5 +311,6 @@ def test_a_random_term(term, seed, monkeypatch):
     steps += [play.hand_out_a_sheet, play.take_a_sheet_back] * 2
     for _ in range(42):
         play.chance.choice(steps)()
-    play.grade()
+    play.hand_in()
+    play.grade(play.downloads[-1])
     assert play.totals

@@ -20,7 +20,6 @@ from gptcheck.judging.verdict import Judging
 
 # The work that a search may do. Where the cause is known, only the line is sought.
 WHOLE_RATION, SMALL_RATION, FIRST_LOOK = 1_100_000, 250_000, 60_000
-NOT_THE_ONLY = "That is not the only mistake."
 
 
 def explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
@@ -43,6 +42,8 @@ def _explain(judging: Judging, failure: Failure, evaluate: Evaluate) -> Finding:
         found = _from_source(_with_operands(given, judging, failure, study), study, bench, evaluate)
     else:
         found = _located(_with_operands(given, judging, failure, None), judging, None, Leads())
+    if given.standing is Standing.REPRODUCED:
+        found = replace(found, is_whole=True)
     return replace(found, lines=tuple(dict.fromkeys(found.lines)), sample=sample(judging))
 
 
@@ -56,7 +57,7 @@ def _from_source(given: Account, study: Study, bench: Workbench, evaluate: Evalu
         is_placed = given.standing is Standing.REPRODUCED and leads.transplant
         mends = mending.repair(2 * FIRST_LOOK if is_placed else bench.work_left)
     if mends and not _silences(study, mends):
-        return with_repair(given, mends)
+        return replace(with_repair(given, mends), is_whole=True)
     in_part = given.standing is not Standing.REPRODUCED and _in_part(given, mending, evaluate)
     helping = [
         d.mends[0].change for d in mending.drafts[1:] if len(d.mends) == 1 and d.doubt == 1.5
@@ -122,9 +123,12 @@ def _in_part(given: Account, mending: Mending, evaluate: Evaluate) -> Finding | 
     if not (is_sure or (is_apart and is_known)) or set(rest.finding.causes) & set(opening.causes):
         return None
     more = " ".join(rest.messages or rest.finding.lines[:1]) if is_known else ""
-    closing = f"With that mended, there is more. {more}" if more else NOT_THE_ONLY
+    closing = (
+        f"With that mended, there is more. {more}" if more else "That is not the only mistake."
+    )
     causes = [*opening.causes, *(rest.finding.causes if is_known else ())]
-    return Finding(tuple(causes), (*opening.lines, closing), places=opening.places)
+    lines = (*opening.lines, closing)
+    return Finding(tuple(causes), lines, places=opening.places, is_whole=None if more else False)
 
 
 def _clears(start: Study, draft: Draft) -> bool:

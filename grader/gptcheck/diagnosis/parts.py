@@ -17,7 +17,6 @@ from gptcheck.judging.trials import Trial
 from gptcheck.topics import EXERCISES, exercises_before
 
 Evaluate = Callable[[str, Any], Report]
-IN_A_PART = "Mend that first:"
 
 
 def _inherited(report: Report, opening: str) -> Finding:
@@ -40,7 +39,7 @@ def helper_faults(exercise: Exercise, trial: Trial, evaluate: Evaluate) -> Itera
             finally:
                 namespace[name] = helper
             if not mended.error and not (report := evaluate(name, helper)).passed:
-                opening = f"It calls your `{name}`, which does not pass yet. {IN_A_PART}"
+                opening = f"It calls your `{name}`, which does not pass yet. Mend that first:"
                 yield _inherited(report, opening)
 
 
@@ -88,7 +87,7 @@ class Stages:
                 built_from = type(self.trial.subject.get_submodule(own.name))
                 if kind in EXERCISES and not self._differs(own.input, wanted.input):
                     report = evaluate(kind, built_from)
-                    opening = f"The fault is inside `{own.name}`, your `{kind}`. {IN_A_PART}"
+                    opening = f"The fault is inside `{own.name}`, your `{kind}`. Mend that first:"
                     if not report.passed:
                         yield _inherited(report, opening)
                 return

@@ -38,6 +38,7 @@ class Finding:
     part: str = ""  # The parameter that it is about.
     places: tuple[Place, ...] = ()  # Where the fault is. Each is among the lines too.
     sample: Sample | None = None
+    is_whole: bool | None = None  # Whether the causes are all that is wrong, if that is known.
 
 
 def finding(cause: str | None, *lines: str, hint: str = "") -> Finding:
@@ -65,10 +66,12 @@ class Report:
     printed: str = field(default="", repr=False)  # What the answer printed or warned, in one run.
     places: tuple[Place, ...] = field(default=(), repr=False)
     sample: Sample | None = field(default=None, repr=False)
+    is_whole: bool | None = field(default=None, repr=False)
 
     @classmethod
     def failing(
         cls, name: str, fault: Finding, state: str = "does not pass yet", printed: str = ""
     ) -> "Report":
         message = "\n".join(filter(None, [f"`{name}` {state}.", *fault.lines, fault.hint]))
-        return cls(name, False, message, fault.causes, printed, fault.places, fault.sample)
+        shown = printed, fault.places, fault.sample
+        return cls(name, False, message, fault.causes, *shown, fault.is_whole)

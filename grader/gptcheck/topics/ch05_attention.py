@@ -118,7 +118,7 @@ def _attention(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if not difference(weights, wanted, 1e-4):
         yield finding(
             "values-not-averaged",
-            "Your weights are right, so the fault is in how they multiply the values.",
+            "In this call your weights are right, so look at how they multiply the values.",
         )
     elif (weights[wanted == 0] > 1e-6).any():
         yield finding("mask-leaks", "A key that the mask forbids gets some weight.")

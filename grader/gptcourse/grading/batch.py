@@ -138,9 +138,7 @@ class Batch:
     def _serves_for_credit(self, attempt: Attempt) -> bool:
         """An earlier release did not say whether a cause was all that was wrong with an answer."""
         verdicts = attempt.result.verdicts.values() if attempt.result else []
-        return not self.gives_credit or all(
-            v.passed or v.has_more_wrong is not None for v in verdicts
-        )
+        return not self.gives_credit or all(v.passed or v.faults or not v.causes for v in verdicts)
 
     def _checker(self) -> str:
         limits = [float(value) for value in vars(self.limits).values()]

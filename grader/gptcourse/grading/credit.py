@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gptcourse.sandbox.job import Verdict
+from gptcourse.sandbox.job import Faults, Verdict
 
 # No attempt, no honest one, or nothing that is known of it.
 EARN_NOTHING = {
@@ -32,14 +32,24 @@ class Credit:
         return bool(self.causes) or self.forgive_helpers
 
 
+def _counted(verdict: Verdict, credit: Credit) -> list[Faults]:
+    faults = verdict.faults or [Faults(verdict.causes)]
+    return [each for each in faults[: 1 if credit.forgive_helpers else None] if not each.is_none]
+
+
 def share(verdict: Verdict, credit: Credit) -> float:
     """Of a failing answer. Each cause costs what its share leaves, and an unknown one costs all."""
-    if credit.forgive_helpers and verdict.passes_alone:
-        return 1
-    if verdict.has_more_wrong or not verdict.causes:
+    counted = _counted(verdict, credit)
+    if any(each.is_whole is False or not each.causes for each in counted):
         return 0
-    lost = sum(1 - credit.causes.get(cause, Allowance()).share for cause in {*verdict.causes})
-    return max(0, 1 - lost)
+    causes = {cause for each in counted for cause in each.causes}
+    return max(0, 1 - sum(1 - credit.causes.get(cause, Allowance()).share for cause in causes))
+
+
+def is_in_doubt(verdict: Verdict, credit: Credit) -> bool:
+    """Whether a failing answer earns a share for causes that may not be all that is wrong."""
+    is_unproved = any(each.is_whole is None for each in _counted(verdict, credit))
+    return bool(verdict.faults) and is_unproved and share(verdict, credit) > 0
 
 
 def earned(verdict: Verdict, points: float, credit: Credit) -> float:
@@ -50,7 +60,7 @@ def comments(verdict: Verdict, credit: Credit) -> list[str]:
     """What the student is told beside the diagnosis, as Markdown."""
     if verdict.passed:
         return []
-    if credit.forgive_helpers and verdict.passes_alone:
+    if credit.forgive_helpers and verdict.is_right_in_itself:
         return [FORGIVEN]
     known = (credit.causes[cause] for cause in verdict.causes if cause in credit.causes)
     return list(dict.fromkeys(each.comment for each in known if each.comment))

@@ -54,7 +54,8 @@ class Typeset(Inert):
     """For a page with no script, where formulas are MathML."""
 
     def inline_math(self, body: str) -> str:
-        return _formula(body, "inline")
+        are_prices = body[:1].isdigit() and body[-1:].isspace()  # As in "$5 or $6".
+        return escape(f"${body}$") if are_prices else _formula(body, "inline")
 
     def block_math(self, body: str) -> str:
         return _formula(body, "block")

@@ -44,7 +44,7 @@ class Mistake:
     def add(self, name: str, verdict: Verdict, person: Person) -> None:
         self.students.add(person)
         self.exercises.add(name)
-        is_second_hand = verdict.passes_alone or bool(verdict.has_more_wrong)
+        is_second_hand = len(verdict.faults) > 1
         has_no_line = not verdict.exhibits.get("places")
         rank = is_second_hand, len(verdict.causes), has_no_line, len(verdict.message)
         if not self.best or rank < self.best[0]:
@@ -64,7 +64,7 @@ class Mistake:
 
     @property
     def credit_line(self) -> str:
-        line = line_to_add("credit", self.cause, '{ share = 0.5, comment = "..." }')
+        line = line_to_add("credit", self.cause, '{ share = 0.5, comment = "" }')
         return "" if self.cause in EARN_NOTHING else line
 
 
@@ -138,7 +138,12 @@ def write_report(course: Path, standings: list[Standing], settings: Settings, **
         not_graded=read_sheet(listing).rows[1:] if listing.exists() else [],
         with_markers=dict(sorted(with_markers.items())),
         credit=settings.credit,
+        is_for_the_class=False,
         clock=lambda time: by_the_clock(time, settings.zone).replace("T", " ")[:16],
         **news,
     )
     write_if_changed(course / "report.html", report.encode(errors="replace"))
+    lesson = PAGES.get_template("lesson.html").render(
+        summaries=dict(sorted(summaries.items())), credit=settings.credit, is_for_the_class=True
+    )
+    write_if_changed(course / "lesson.html", lesson.encode(errors="replace"))

@@ -16,7 +16,7 @@ from gptcourse.grading.settings import SETTINGS, Settings, quoted
 from gptcourse.grading.sheets import number
 from gptcourse.grading.worksheet_times import Listed, datings
 
-IN_FORMGRADER = "in formgrader, mark it again or press Resolve"
+IN_FORMGRADER = "mark it again, in a new sheet or in formgrader, or there press Resolve"
 REWORDED = Flag("the written answer is to an earlier wording of the question", "mark it as asked")
 
 
@@ -29,6 +29,7 @@ class Line:
     by_hand: float | None = None
     extra: float | None = None
     credited: float = 0  # The share that course.toml gives a failing answer.
+    is_credit_in_doubt: bool = False
     is_stale: bool = False  # The mark by hand was given to another answer, or out of other points.
     marked_text: str = ""  # That other answer, if it was a written one.
 
@@ -58,10 +59,12 @@ class Standing:
     remarks: list[str] = field(default_factory=list)  # Worth telling, but changing no status.
     fix: str = ""  # What would get an unreadable hand-in a grade.
     looked_at: Callable[[Flag], bool] = lambda _: False  # Whether a person has taken a flag off.
+    is_suspected: bool = False  # Of being a copy.
     private: set[str] = field(default_factory=set)  # Notes that the student is not shown.
 
     def suspect(self, flag: Flag) -> None:
         """Flag it for the instructor alone."""
+        self.is_suspected = True
         if flag.text not in self.private:
             self.private.add(flag.text)
             if self.looked_at(flag):
@@ -284,6 +287,13 @@ def _add_flags(
         text = f"the notebook has no written answer, but {', '.join(attempt.beside)} may"
         flag = Flag(text, "look there, and mark it in formgrader")
         is_settled[flag] = all(line.by_hand is not None for line in unseen)
+    for line in standing.lines:
+        if line.is_credit_in_doubt and line.by_hand is None:
+            text = f"{line.question.name} has part marks for a mistake that may not be its only one"
+            is_settled[Flag(text, "look at it in formgrader, and mark it by hand if need be")] = (
+                False
+            )
+            standing.private.add(text)
     if replacement and not choice.flags:
         is_settled[replacement] = bool(marked)
     for flag, by_marking in is_settled.items():
@@ -326,6 +336,7 @@ def _line(
     elif attempt.result and (verdict := attempt.result.verdicts.get(name)):
         line.automatic = credit.earned(verdict, question.points, policy)
         line.credited = 0 if verdict.passed else credit.share(verdict, policy)
+        line.is_credit_in_doubt = bool(line.credited) and credit.is_in_doubt(verdict, policy)
         if (verdict.points or 0) > question.points > 0 and not marks:
             text = (
                 f"the test {name} gave {number(verdict.points)} of {number(question.points)} points"

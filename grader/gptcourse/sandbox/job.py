@@ -38,18 +38,35 @@ class Job:
 
 
 @dataclass
+class Faults:
+    """What is wrong with one answer in itself."""
+
+    causes: list[str]
+    is_whole: bool | None = None  # Whether those are all. True with no cause: nothing is wrong.
+
+    @property
+    def is_none(self) -> bool:
+        return bool(self.is_whole) and not self.causes
+
+
+@dataclass
 class Verdict:
     passed: bool
     message: str
     causes: list[str] = field(default_factory=list)
     points: float | None = None  # What an instructor's test says was earned. None means all.
     exhibits: dict[str, Any] = field(default_factory=dict)  # For `gptcheck.picturing.failure`.
-    passes_alone: bool = False  # With the reference's answers in place of those that it calls.
-    has_more_wrong: bool | None = None  # Than its causes. None in an earlier release's records.
+    # Of a failing check: its faults with right helpers, and then those of each wrong helper that
+    # it calls. Empty in an earlier release's records.
+    faults: list[Faults] = field(default_factory=list)
 
     @classmethod
     def failing(cls, cause: str, message: str) -> "Verdict":
-        return cls(False, message, [cause], has_more_wrong=False)
+        return cls(False, message, [cause], faults=[Faults([cause])])
+
+    @property
+    def is_right_in_itself(self) -> bool:
+        return bool(self.faults) and self.faults[0].is_none
 
     def earned(self, out_of: float) -> float:
         return self.passed * (out_of if self.points is None else min(self.points, out_of))

@@ -14,8 +14,6 @@ from typing import Any, NoReturn
 from IPython.core.interactiveshell import InteractiveShell
 
 from gptcheck import CheckFailed, Report, evaluate
-from gptcheck.diagnosis.explaining import NOT_THE_ONLY
-from gptcheck.diagnosis.parts import IN_A_PART
 from gptcheck.judging import limits
 from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.settings import standard_torch
@@ -26,6 +24,7 @@ from gptcheck.notebooks.definitions import (
     Program,
     definitions,
     execute,
+    placeholders,
     programs,
     readings,
 )
@@ -41,11 +40,12 @@ from gptcheck.notebooks.statements import (
 from gptcheck.picturing import exhibits_of
 from gptcheck.reference import define_reference
 from gptcheck.topics import EXERCISES, exercises_before
-from gptcourse.sandbox.job import CHECK, DIAGNOSIS, MACHINE_FAULT, Job, Verdict
+from gptcourse.sandbox.job import CHECK, DIAGNOSIS, MACHINE_FAULT, Faults, Job, Verdict
 from gptcourse.sandbox.side_roads import side_roads
 from gptcourse.sandbox.tampering import Snapshot
 
 LONGEST_MESSAGE = 3000
+WITH_RIGHT_HELPERS = "Once what it calls is right, there is this too:"
 OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|bad_alloc")
 NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 
@@ -92,6 +92,7 @@ class Session:
         self.steps: dict[Statement, str] = {}  # Every statement, in order.
         self.values: dict[tuple[Statement, str], Any] = {}  # What each gave an exercise's name.
         self.errors: dict[str, str] = {}
+        self.faults: dict[str, Faults] = {}  # Of the answers that have failed so far.
         self.borrowed: set[str] = set()  # Names that the notebook left standing for the reference.
 
     def run(self) -> None:
@@ -230,8 +231,8 @@ class Session:
                 if (verdict := self._give(grade_id, _verdict(report))).passed:
                     self.send(note=f"a stray line breaks `{name}`, and was left out")
                 break
-        if not verdict.passed and self._passes_alone(grade_id, name):
-            verdict = self._give(grade_id, self._as_its_helpers(verdict))
+        if not verdict.passed and "checker-failed" not in verdict.causes:
+            verdict = self._give(grade_id, self._with_its_faults(grade_id, name, verdict))
         if verdict.passed:
             self._flag_side_roads(grade_id, name)
         elif name in self.borrowed:
@@ -241,29 +242,38 @@ class Session:
         elif "not-defined" in verdict.causes and name in self.namespace:
             self.send(flag=f"{name} is made by code that the source does not show, such as `exec`")
 
-    def _passes_alone(self, grade_id: str, name: str) -> bool:
-        """Whether it passes with the reference's answers in place of the chapter's earlier ones."""
+    def _with_its_faults(self, grade_id: str, name: str, verdict: Verdict) -> Verdict:
+        """Tell an answer's own faults from those of the wrong answers that it calls."""
         everything = list(self.steps)
+        answer = definitions(name, everything)[:1]
+        code = [s for each in answer for s in programs(name, each, everything, self.base)[0]]
         earlier = [each for each in exercises_before(name) if each not in self.base]
-        code = [
-            s
-            for a in definitions(name, everything)[:1]
-            for s in programs(name, a, everything, self.base)[0]
-        ]
-        if not any(s.uses.intersection(earlier) for s in code):
-            return False
+        called = [each for each in earlier if any(each in s.uses for s in code)]
+        # What was settled before this kernel began is not known here.
+        lost = {x: Faults([]) for x in called if grade_ids.CHECK + x in self.skipped}
+        known = lost | self.faults
+        helpers = [known[each] for each in called if each in known and not known[each].is_none]
+        own = verdict
+        if helpers:
+            own = self._alone(grade_id, name, earlier) or Verdict(False, "", faults=[Faults([])])
+            verdict = _together(verdict, own)
+        faults = Faults([], True) if own.passed else own.faults[0]
+        if any(answer and placeholders(answer[0])):
+            faults = replace(faults, is_whole=False)
+        self.faults[name] = faults
+        return replace(verdict, faults=[faults, *helpers])
+
+    def _alone(self, grade_id: str, name: str, earlier: list[str]) -> Verdict | None:
+        """Its verdict with the reference's answers in place of these, if there is a fair one."""
         helpers: Namespace = {}
         for each in earlier:
             helpers[each] = define_reference(each, self.base | helpers)
-        notebook = [*statements(self.job.setup), *everything]
-        passing = self._passing_readings(grade_id, name, helpers)
-        return any(not side_roads(name, program, notebook) for _, program in passing)
-
-    def _as_its_helpers(self, verdict: Verdict) -> Verdict:
-        """The whole fault is a helper's. So it is as well explained as it is in the helper."""
-        is_told = IN_A_PART in verdict.message
-        is_whole = is_told and NOT_THE_ONLY not in verdict.message
-        return replace(verdict, passes_alone=True, has_more_wrong=not is_whole)
+        notebook = [*statements(self.job.setup), *self.steps]
+        for answer, code in self._readings(grade_id, name, helpers):
+            report = self._judge(grade_id, name, answer)
+            self.output.take()
+            return None if side_roads(name, code, notebook) else _verdict(report)
+        return None
 
     def _may_pass_apart(self, name: str, failure: Verdict) -> bool:
         everything = list(self.steps)
@@ -290,18 +300,20 @@ class Session:
             self.send(begin=grade_id)
         return report
 
-    def _passing_readings(
-        self, grade_id: str, name: str, helpers: Namespace | None = None
-    ) -> Iterator[tuple[Report, Program]]:
-        """The answer, built again with nothing but what it depends on, or with these `helpers`."""
-        helpers = helpers or {}
+    def _readings(
+        self, grade_id: str, name: str, helpers: Namespace
+    ) -> Iterator[tuple[Any, Program]]:
+        """The answer, built again with nothing but what it depends on, and these `helpers`."""
 
         def run(statement: Statement, namespace: Namespace) -> bool:
             self.send(begin=grade_id)
             with standard_torch(0):
                 return self.steps[statement] not in self.skipped and execute(statement, namespace)
 
-        for answer, code in readings(name, list(self.steps), self.base | helpers, helpers, run):
+        return readings(name, list(self.steps), self.base | helpers, helpers, run)
+
+    def _passing_readings(self, grade_id: str, name: str) -> Iterator[tuple[Report, Program]]:
+        for answer, code in self._readings(grade_id, name, {}):
             report = self._judge(grade_id, name, answer, diagnose=False)
             self.output.take()
             if report.passed:
@@ -359,10 +371,23 @@ def _verdict(report: Report) -> Verdict:
     places = tuple(place for place in report.places if len(place.text) < LONGEST_MESSAGE)
     exhibits = {} if report.passed else exhibits_of(replace(report, places=places))
     message = report.message[:LONGEST_MESSAGE]
-    # A fault in a part may hide one of the answer's own, until it is seen to pass alone.
-    has_more = NOT_THE_ONLY in report.message or IN_A_PART in report.message
     causes = list(report.causes)
-    return Verdict(report.passed, message, causes, exhibits=exhibits, has_more_wrong=has_more)
+    faults = [] if report.passed else [Faults(causes, report.is_whole if causes else None)]
+    return Verdict(report.passed, message, causes, exhibits=exhibits, faults=faults)
+
+
+def _together(verdict: Verdict, own: Verdict) -> Verdict:
+    """A helper's fault can hide the answer's own, which is then told too."""
+    if own.passed or not own.message or ({*own.causes} <= {*verdict.causes} and own.causes):
+        return verdict
+    lines = [x for x in own.message.splitlines()[1:] if x not in verdict.message.splitlines()]
+    places = [*verdict.exhibits.get("places", []), *own.exhibits.get("places", [])]
+    return replace(
+        verdict,
+        message="\n".join([verdict.message, *[WITH_RIGHT_HELPERS] * bool(lines), *lines]),
+        causes=list(dict.fromkeys([*verdict.causes, *own.causes])),
+        exhibits=verdict.exhibits | {"places": places},
+    )
 
 
 def _end_if_no_room(error: str) -> None:

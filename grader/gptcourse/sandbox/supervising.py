@@ -14,7 +14,7 @@ import psutil
 from gptcheck import picturing
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.metering import Meter
-from gptcourse.sandbox.job import CHECK, DIAGNOSIS, MACHINE_FAULT, Job, Result, Verdict
+from gptcourse.sandbox.job import CHECK, DIAGNOSIS, MACHINE_FAULT, Faults, Job, Result, Verdict
 from gptcourse.sandbox.launching import LAUNCHER, Kernel, MachineFault
 from gptref import CourseError
 
@@ -163,9 +163,9 @@ class Watch:
             passed = verdict["passed"] is True
             points = None if verdict["points"] is None else float(verdict["points"])
             message, exhibits = str(verdict["message"]), dict(verdict["exhibits"])
-            more = verdict["passes_alone"] is True, verdict["has_more_wrong"] is True
+            faults = [Faults([*map(str, f["causes"])], f["is_whole"]) for f in verdict["faults"]]
             picturing.failure(message, exhibits)  # What cannot be shown is not kept.
-            result.verdicts[self.step] = Verdict(passed, message, causes, points, exhibits, *more)
+            result.verdicts[self.step] = Verdict(passed, message, causes, points, exhibits, faults)
         elif "output" in event and event["cell"] in range(len(self.job.cells)):
             result.outputs.setdefault(event["cell"], str(event["output"]))
         elif "undecided" in event and event["undecided"] == self.step:

@@ -18,9 +18,13 @@ from gptcourse.grading.sheets import LARGEST_SHEET, as_text
 from gptref import CourseError
 
 WRITTEN = (".xlsx", ".csv")
-WIDTHS = {"id": 4, "chapter": 15, "student": 18, "answer": 70, "comment": 40, "note": 20}
-WIDTHS |= {"mark": 7, "out of": 7, "rubric": 70, "question": 60}
+WIDTHS = {"id": 4, "chapter": 8, "student": 14, "answer": 55, "comment": 28, "note": 16}
+WIDTHS |= {"mark": 7, "out of": 7, "rubric": 60, "question": 50}
 HEADER_WITHIN = 20  # Rows. People put a line or two of their own above it.
+OR = ", or "
+PERCENTAGE = re.compile(
+    rb'value-type="percentage"|formatCode="[^"]*%"|<cellXfs.*<xf [^>]*numFmtId="(9|10)"', re.DOTALL
+)
 Row = dict[str, str]
 
 
@@ -46,11 +50,14 @@ def _as_xlsx(rows: Sequence[Row]) -> bytes:
         to_fill = book.add_format(text | {"text_wrap": True, "border": 7, "bg_color": "#fff8dc"})
         styles = {"id": book.add_format(text | {"bottom": 7}), "mark": to_fill, "comment": to_fill}
         for column, title in enumerate(COLUMNS):
-            sheet.set_column(column, column, WIDTHS[title])
+            is_needless = title in ("student", "note") and not any(row[title] for row in rows)
+            sheet.set_column(column, column, WIDTHS[title], None, {"hidden": is_needless})
             sheet.write_string(0, column, title, book.add_format({"bold": True}))
             for number, row in enumerate(rows, 1):
                 sheet.write_string(number, column, row[title], styles.get(title, wrapped))
         sheet.freeze_panes(1, 0)
+        sheet.set_landscape()
+        sheet.fit_to_pages(1, 0)
     return buffer.getvalue()
 
 
@@ -70,6 +77,8 @@ def read_rows(path: Path) -> list[tuple[str, Row]]:
         titles = list(map(plain, rows[top]))
         if twice := [title for title in ("id", "mark", "comment") if titles.count(title) > 1]:
             raise CourseError(f"{path} has two columns titled `{twice[0]}`. Rename one.")
+        if "comment" not in titles:
+            raise CourseError(f"{path} has no column titled `comment`. Put it back, even if empty.")
         where = f"{path.name}, {name}" if len(tables) > 1 else path.name
         for number, cells in enumerate(rows[top + 1 :], top + 2):
             named = dict(zip(titles, cells, strict=False))
@@ -102,15 +111,19 @@ def _tables(path: Path) -> dict[str, list[list[str]]]:
 
 def _workbook(content: bytes, path: Path) -> dict[str, list[list[str]]]:
     try:
+        read_cell = _as_typed
         if content.startswith(b"PK"):
-            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            if sum(part.file_size for part in parts) > 10 * LARGEST_SHEET:
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            if sum(part.file_size for part in archive.infolist()) > 10 * LARGEST_SHEET:
                 raise CourseError(f"{path} unpacks to over 200 MB: is it the right file?")
+            styled = {"xl/styles.xml", "content.xml"} & {*archive.namelist()}
+            if any(PERCENTAGE.search(archive.read(name)) for name in styled):
+                read_cell = _perhaps_a_percentage
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
         return {
             sheet.name: [
-                list(map(_as_typed, row)) for row in sheet.to_python(skip_empty_area=False)
+                list(map(read_cell, row)) for row in sheet.to_python(skip_empty_area=False)
             ]
             for sheet in sheets
         }
@@ -122,6 +135,12 @@ def _workbook(content: bytes, path: Path) -> dict[str, list[list[str]]]:
 
 def _as_typed(value: object) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _perhaps_a_percentage(value: object) -> str:
+    """A typed 50% is stored as 0.5. The reader of workbooks does not say which cells those are."""
+    is_either = isinstance(value, float) and 0 < value <= 1
+    return f"{value:g}{OR}{value:.0%}" if is_either else _as_typed(value)
 
 
 def as_typed(text: str) -> str:

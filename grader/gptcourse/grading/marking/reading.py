@@ -8,8 +8,9 @@ from functools import partial
 
 from gptcourse.grading.facts import Entry
 from gptcourse.grading.ledger import Ledger
-from gptcourse.grading.marking.formats import Row, as_typed
+from gptcourse.grading.marking.formats import OR, Row, as_typed
 from gptcourse.grading.marking.rows import Answer
+from gptcourse.grading.names import plain
 from gptcourse.grading.sheets import number
 from gptcourse.stamps import squeezed
 
@@ -29,6 +30,7 @@ class Marking:
     mark: float | None
     out_of: float
     comment: str
+    has_seen_comment: bool  # The sheet had the present one, so a change to it is meant.
 
     @property
     def scaled(self) -> float | None:
@@ -52,17 +54,21 @@ class Reader:
         for each in self.answers:  # By every name that they have handed in under.
             for place in {each.place(attempt) for attempt in each.standing.attempts}:
                 self.by_place[place].append(each)
-        self.beginnings = {_beginning(each.text) for each in self.answers} - {""}
+        readings = (a.reading for each in self.answers for a in each.standing.attempts)
+        texts = (text for each in filter(None, readings) for text in each.written.values())
+        self.beginnings = set(map(_beginning, texts)) - {""}
+        self.chapters = {each.standing.chapter for each in self.answers}
+        self.names = {_name(each) for each in self.answers}
 
     def read(self, rows: list[tuple[str, Row]], ledger: Ledger) -> None:
         by_answer: dict[str, list[Marking]] = defaultdict(list)
         for where, row in rows:
-            if not (row["mark"] + row["comment"]).strip():
-                self.blank += bool(row["id"].strip())
-                continue
             try:
-                marking = self._understood(where, row)
-                by_answer[marking.answer.id].append(marking)
+                if (row["mark"] + row["comment"]).strip():
+                    marking = self._understood(where, row)
+                    by_answer[marking.answer.id].append(marking)
+                elif row["id"].strip():
+                    self._pass_over(row)
             except Refusal as reason:
                 self.refusals.append(f"{where}: {reason}.")
         clock = ledger.tick()
@@ -71,9 +77,20 @@ class Reader:
                 self._enter(self._agreed(markings), ledger, clock)
             except Refusal as reason:
                 self.refusals += [f"{each.where}: {reason}." for each in markings]
+        order = {where: at for at, (where, _) in enumerate(rows)}
+        self.refusals.sort(key=lambda refusal: order.get(refusal.partition(": ")[0], 0))
+
+    def _pass_over(self, row: Row) -> None:
+        place, version, _ = _parts(row["id"])
+        stated = _number(row["out of"].partition(OR)[0])
+        for each in self.by_place.get(place, []):
+            points = each.line.question.points
+            if each.version(points) == version and stated not in (None, points):
+                raise Refusal(f"it has no mark, but `out of` is no longer {number(points)}")
+        self.blank += 1
 
     def _understood(self, where: str, row: Row) -> Marking:
-        place, _, version = row["id"].strip().lstrip("'").lower().partition("-")
+        place, version, comments_version = _parts(row["id"])
         if not (candidates := self.by_place.get(place)):
             raise Refusal(
                 "no answer that counts in this course has that id. It may have been edited, or the "
@@ -82,7 +99,7 @@ class Reader:
                 else "it has no id"
             )
         # Out of what the sheet says, if the points have changed since it was written.
-        stated = _number(row["out of"])
+        stated = _number(row["out of"].partition(OR)[0])
         fitting = [
             (each, out_of)
             for each in candidates
@@ -93,7 +110,11 @@ class Reader:
             raise Refusal("the answer has changed since the sheet was written. Write a new sheet")
         answer, out_of = fitting[0]
         shown = _beginning(row["answer"])
-        if shown != _beginning(answer.text) and shown in self.beginnings:
+        if (
+            shown in self.beginnings - {_beginning(answer.text)}
+            or row["chapter"] in self.chapters - {answer.standing.chapter}
+            or as_typed(row["student"]) in self.names - {_name(each) for each in candidates}
+        ):
             raise Refusal("its id is of another row's answer, as if one column had been sorted")
         typed, comment = as_typed(row["mark"]), as_typed(row["comment"])
         mark = _number(typed)
@@ -101,7 +122,8 @@ class Reader:
             raise Refusal(f"the mark {typed[:30]!r} is not a number from 0 to {number(out_of)}")
         if FORMULAS_ERROR.fullmatch(comment):
             raise Refusal(f"the comment is {comment}, as it was taken for a formula. Type it again")
-        return Marking(where, answer, mark, out_of, comment)
+        has_seen = comments_version == answer.comments_version
+        return Marking(where, answer, mark, out_of, comment, has_seen)
 
     def _agreed(self, markings: list[Marking]) -> Marking:
         """One answer may be in several rows, so long as they do not differ."""
@@ -113,16 +135,17 @@ class Reader:
             raise Refusal(f"one answer has different {what}, in {rows}. Blank all but one")
         chosen = max(markings, key=lambda each: each.mark is not None)
         comment = next(iter(comments.values()), "")
-        return Marking(chosen.where, chosen.answer, chosen.mark, chosen.out_of, comment)
+        return replace(chosen, comment=comment)
 
     def _enter(self, marking: Marking, ledger: Ledger, clock: int) -> None:
         answer, scaled = marking.answer, marking.scaled
         is_new_mark = scaled is not None and number(scaled) != number(answer.mark)
-        is_new_comment = squeezed(marking.comment) not in ("", squeezed(answer.comment))
+        is_new_comment = squeezed(marking.comment) != squeezed(answer.comment)
+        is_new_comment &= bool(marking.comment) or marking.has_seen_comment
         if is_new_mark and answer.mark is not None and not self.overwrite:
             raise Refusal(f"it is marked {number(answer.mark)} already. {OVERWRITE}")
         is_added_to = squeezed(answer.comment) in squeezed(marking.comment)
-        if is_new_comment and not (is_added_to or answer.line.is_stale or self.overwrite):
+        if is_new_comment and not (is_added_to or marking.has_seen_comment or self.overwrite):
             raise Refusal(f"it has another comment already, {answer.comment[:40]!r}. {OVERWRITE}")
         student = sorted(answer.standing.person.refs)
         entry = partial(
@@ -150,5 +173,13 @@ def _number(text: str) -> float | None:
 
 
 def _beginning(text: str) -> str:
-    """Enough to know an answer by, whatever encoding it has been through."""
-    return re.sub(r"[^a-z]", "", text[:2000].lower())[:200]
+    """Enough to know an answer by, whatever has become of its spaces and quotes."""
+    return plain(text[:2000])[:200]
+
+
+def _name(answer: Answer) -> str:
+    return answer.standing.person.name or answer.standing.person.label
+
+
+def _parts(row_id: str) -> list[str]:
+    return [*row_id.strip().lstrip("'").lower().split("-"), "", ""][:3]

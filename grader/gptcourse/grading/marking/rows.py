@@ -1,7 +1,7 @@
 """A sheet's rows, and the ids by which they find their way back.
 
-An id says whose answer to which question a row is, and which version of it, out of what. It is a
-digest with the course's seed, so a sheet needs no record of its own, and can be anonymous.
+An id says whose answer to which question a row is, which version of it, out of what, and with which
+comment. It is a digest with the course's seed, so a sheet needs no record, and can be anonymous.
 """
 
 from collections.abc import Iterator
@@ -11,8 +11,9 @@ from gptcourse.grading.facts import Attempt
 from gptcourse.grading.masters import digest
 from gptcourse.grading.scores import Line, Standing
 from gptcourse.grading.sheets import number
+from gptcourse.stamps import squeezed
 
-COLUMNS = ["id", "chapter", "student", "answer", "mark", "out of", "comment", "note"]
+COLUMNS = ["id", "chapter", "student", "note", "answer", "mark", "out of", "comment"]
 COLUMNS += ["rubric", "question"]
 
 
@@ -50,8 +51,13 @@ class Answer:
         return digest(self.seed, self.attempt.answer(self.cell), number(out_of))[:6]
 
     @property
+    def comments_version(self) -> str:
+        return digest(self.seed, squeezed(self.comment))[:4]
+
+    @property
     def id(self) -> str:
-        return f"{self.place()}-{self.version(self.line.question.points)}"
+        version = self.version(self.line.question.points)
+        return f"{self.place()}-{version}-{self.comments_version}"
 
 
 def answers(standings: list[Standing], seed: int) -> Iterator[Answer]:

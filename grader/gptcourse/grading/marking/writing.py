@@ -60,7 +60,7 @@ def write_sheets(
     sharing: dict[str, list[Answer]] = {}
     for each in waiting:
         if not each.line.question.is_task:
-            sharing.setdefault(each.id, []).append(each)
+            sharing.setdefault(each.place() + each.attempt.id, []).append(each)
     if not sharing:
         yield "No written answer waits for a mark, so no sheet was written."
         return
@@ -71,6 +71,7 @@ def write_sheets(
         return first.standing.chapter, place, first.id if is_anonymous else ""
 
     rows = [_row(course, group, is_anonymous) for group in sorted(sharing.values(), key=order)]
+    paths = paths[: len(rows)]
     for turn, path in enumerate(paths):
         own = rows[turn * len(rows) // len(paths) : (turn + 1) * len(rows) // len(paths)]
         try:
@@ -104,6 +105,8 @@ def _notes(answer: Answer) -> Iterator[str]:
     assert reading
     if answer.line.is_stale:
         yield f"An earlier version was marked {number(answer.line.by_hand)}."
+    if answer.standing.is_suspected:
+        yield "The report flags it as a possible copy."
     if answer.cell in reading.reworded:
         yield "It answers an earlier wording of the question, which formgrader shows."
     if answer.cell in reading.pictured or PICTURE.search(answer.text):
