@@ -66,7 +66,9 @@ class Typeset(Inert):
 
 def _formula(tex: str, display: str) -> str:
     try:
-        mathml = convert(tex, display=display) if len(tex) <= LONGEST_FORMULA else ""
+        mathml = (
+            convert(tex, display=display).replace("\\_", "_") if len(tex) <= LONGEST_FORMULA else ""
+        )
     except Exception:  # It has a class of its own for each way in which TeX can be wrong.
         mathml = ""
     kept = {"*": {"display", "mathvariant", "stretchy", "accent", "linethickness"}}

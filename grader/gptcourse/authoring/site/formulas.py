@@ -1,6 +1,7 @@
 """A Sphinx extension that sets formulas as MathML, which browsers draw with no script."""
 
 import io
+import re
 from importlib.resources import files
 from typing import Any
 
@@ -19,16 +20,20 @@ def font() -> tuple[str, bytes]:
     return "math.woff", packed.getvalue()
 
 
+def _mathml(tex: str, display: str) -> str:
+    return convert(tex, display=display).replace("\\_", "_")  # It leaves those within \text.
+
+
 def _inline(writer: Any, node: nodes.Element) -> None:
-    writer.body.append(convert(node.astext()))
+    writer.body.append(_mathml(node.astext(), "inline"))
     raise nodes.SkipNode
 
 
 def _block(writer: Any, node: nodes.Element) -> None:
     """Formulas that stand side by side may then wrap on a narrow screen."""
     tex = node.astext().strip()
-    pieces = [tex] if "\\begin" in tex else tex.split("\\qquad")
-    set_apart = "".join(convert(piece, display="block") for piece in pieces)
+    pieces = [tex] if "\\begin" in tex else re.split(r"(?:\\qquad\s*)+", tex)
+    set_apart = "".join(_mathml(piece, "block") for piece in pieces)
     writer.body.append(f'<div class="formulas">{set_apart}</div>')
     raise nodes.SkipNode
 
