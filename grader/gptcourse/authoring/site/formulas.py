@@ -21,7 +21,9 @@ def font() -> tuple[str, bytes]:
 
 
 def _mathml(tex: str, display: str) -> str:
-    return convert(tex, display=display).replace("\\_", "_")  # It leaves those within \text.
+    """The converter leaves no space in `\\ln p`, and a backslash in `\\text{a\\_b}`."""
+    spaced = re.sub(r"(\\(?:ln|log|exp|tanh|sin|cos)) (?=[a-z\\])", r"\1\\, ", tex)
+    return convert(spaced, display=display).replace("\\_", "_")
 
 
 def _inline(writer: Any, node: nodes.Element) -> None:
