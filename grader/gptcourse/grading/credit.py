@@ -62,5 +62,6 @@ def comments(verdict: Verdict, credit: Credit) -> list[str]:
         return []
     if credit.forgive_helpers and verdict.is_right_in_itself:
         return [FORGIVEN]
-    known = (credit.causes[cause] for cause in verdict.causes if cause in credit.causes)
+    causes = [cause for each in _counted(verdict, credit) for cause in each.causes]
+    known = (credit.causes[cause] for cause in causes if cause in credit.causes)
     return list(dict.fromkeys(each.comment for each in known if each.comment))

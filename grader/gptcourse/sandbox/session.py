@@ -386,7 +386,7 @@ def _together(verdict: Verdict, own: Verdict) -> Verdict:
         verdict,
         message="\n".join([verdict.message, *[WITH_RIGHT_HELPERS] * bool(lines), *lines]),
         causes=list(dict.fromkeys([*verdict.causes, *own.causes])),
-        exhibits=verdict.exhibits | {"places": places},
+        exhibits=own.exhibits | {"places": places},
     )
 
 
