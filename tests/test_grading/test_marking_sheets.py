@@ -52,7 +52,7 @@ def test_a_sheet_has_the_waiting_answers_a_question_at_a_time(term):
 def test_an_anonymous_sheet_names_nobody_and_comes_back(term):
     [sheet] = term.sheets(is_anonymous=True)
     assert not re.search(r"(?i)doe|kim|roe|\bwu|_10\d", sheet.read_text("utf-8"))
-    assert term.read(fill(sheet, alpha="2", beta="1,5", gamma=" 0 ", delta=".5")) == []
+    assert term.read(fill(sheet, alpha="2.00E+00", beta="1,5", gamma=" 0 ", delta=".5")) == []
     assert written(term) == ["2", "1.5", "0", "0.5"]
 
 
@@ -86,7 +86,7 @@ def test_two_markers_sheets_come_back_from_libreoffice_beside_formgraders_marks(
     assert "<li>Très bien</li>" in term.feedback("roeal_103.html")
 
 
-@pytest.mark.parametrize("typed", ["2.5", "-1", "1/2", "50%", "½", "good", "nan", "1 1", "1e0"])
+@pytest.mark.parametrize("typed", ["2.5", "-1", "1/2", "50%", "½", "good", "nan", "1 1", "1e1"])
 def test_a_mark_that_is_out_of_range_is_refused_and_the_other_rows_are_taken(term, typed):
     [refusal] = term.read(fill(term.sheets()[0], alpha="1", gamma=(typed, "Not kept.")))
     assert refusal.startswith("marks.csv, row 4: the mark") and "from 0 to 2" in refusal

@@ -14,7 +14,7 @@ from gptcourse.grading.names import plain
 from gptcourse.grading.sheets import number
 from gptcourse.stamps import squeezed
 
-NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)", re.ASCII)
+NUMBER = re.compile(r"\+?((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?)", re.ASCII)
 FORMULAS_ERROR = re.compile(r"#[A-Z/0]+[?!]|#N/A|Err:\d+")
 OVERWRITE = "If the sheet is right, add --overwrite"
 
