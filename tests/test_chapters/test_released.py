@@ -12,6 +12,8 @@ from gptcheck.notebooks.assembling import survey
 from gptcheck.notebooks.grade_ids import POINTS
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
+from gptcourse.grading.masters import packaged_masters
+from gptcourse.learner.mending import mended
 from support import (
     CHAPTERS,
     cell,
@@ -154,3 +156,7 @@ def test_an_instructors_release_leaves_out_the_points_and_an_update_does_too(tmp
     invoke("start", work, "--no-lab", "--handout", course / "handout.zip")
     invoke("start", work, "--no-lab", "--update")
     assert "good_answer" not in (work / f"{NORM}.ipynb").read_text("utf-8")
+
+
+def test_none_is_taken_to_need_repair():
+    assert [name for name in OLD if mended(released(name), packaged_masters()[name]).damage] == []

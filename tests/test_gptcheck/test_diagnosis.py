@@ -264,3 +264,10 @@ def relu(x):
     return x.sin()"""
     report = evaluate("relu", defined("relu", source))
     assert kept.read_text() == "mine" and [place.line for place in report.places] == [5]
+
+
+def test_an_earlier_answer_that_is_not_defined_is_not_taken_for_a_wrong_name():
+    answer = defined("layer_norm", edited_source("layer_norm"))
+    del answer.__globals__["row_variances"]
+    report = evaluate("layer_norm", answer)
+    assert report.causes == ("undefined-name",) and "which defines it has run" in report.message

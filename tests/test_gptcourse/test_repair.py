@@ -128,6 +128,37 @@ def test_many_slips_lose_no_line_and_leave_a_whole_chapter(seed):
     ]
 
 
+@pytest.mark.parametrize("into", [0, -1])
+@pytest.mark.parametrize("name", ["answer-row_variances", "answer-LayerNorm", "written-batch_norm"])
+def test_an_answer_comes_out_of_prose_that_was_changed_too(name, into):
+    notebook = worked()
+    at = notebook.cells.index(cell(notebook, name))
+    notebook.cells[at - 1].source = "# " + notebook.cells[at - 1].source.replace(" the ", " my ", 1)
+    before = copy.deepcopy(notebook)
+    merge(notebook.cells, at - 1, into)
+    assert texts(mended(notebook, packaged_masters()[NAME]).notebook) == texts(before)
+
+
+@pytest.mark.parametrize("slip", [retype, make_heading, lambda cells, at: merge(cells, at - 1)])
+def test_a_helper_that_an_answer_needs_becomes_code_again(slip):
+    notebook = worked()
+    at = notebook.cells.index(cell(notebook, "answer-row_variances"))
+    notebook.cells[at].source = "def row_variances(x):\n    return spread(x)"
+    notebook.cells.insert(at, new_code_cell("def spread(x):\n    return x.var()"))
+    notebook.cells.append(new_markdown_cell("def unused(x): return 'a note'"))
+    before = copy.deepcopy(notebook)
+    slip(notebook.cells, at)
+    result = mended(notebook, packaged_masters()[NAME])
+    assert result.damage and texts(result.notebook) == texts(before)
+
+
+def test_an_edited_demonstration_stays_one_cell():
+    notebook = worked()
+    before = copy.deepcopy(notebook)
+    merge(notebook.cells, [c.source.endswith("print('mine')") for c in notebook.cells].index(True))
+    assert texts(mended(notebook, packaged_masters()[NAME]).notebook) == texts(before)
+
+
 def last_definition(notebook, name):
     return [c["source"] for c in notebook["cells"] if name in defined_names(c["source"])][-1]
 

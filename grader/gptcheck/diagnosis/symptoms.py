@@ -15,6 +15,7 @@ from gptcheck.judging.findings import Failure, Finding, Sample, finding
 from gptcheck.judging.limits import TooSlow
 from gptcheck.judging.trials import Trial
 from gptcheck.judging.verdict import Judging
+from gptcheck.topics import exercises_before
 
 NOTHING_TO_MEND = {"not-written", "name-rebound", "uses-reference"}
 
@@ -65,8 +66,17 @@ def account(judging: Judging, failure: Failure, evaluate: Evaluate) -> Account:
         given = Account(found, Standing.SYMPTOM if failure.error else Standing.TOLD)
     else:
         given = _of_results(judging, evaluate)
-    is_final = NOTHING_TO_MEND.intersection(given.finding.causes)
+    is_final = NOTHING_TO_MEND.intersection(given.finding.causes) or _lacks_an_answer(
+        judging, failure
+    )
     return replace(given, standing=Standing.FINAL) if is_final else given
+
+
+def _lacks_an_answer(judging: Judging, failure: Failure) -> bool:
+    """It calls an earlier exercise whose cell has not run. The name is right, so none is sought."""
+    errors = [failure.error, *(trial.actual.error for trial in judging.trials if trial.actual)]
+    earlier = exercises_before(judging.exercise.name)
+    return any(type(error) is NameError and error.name in earlier for error in errors)
 
 
 def _outside_the_results(exercise: Exercise, failure: Failure) -> Finding:

@@ -1,5 +1,7 @@
 """`repair`: a chapter made whole, with everything that the learner wrote still in it."""
 
+import re
+import textwrap
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,24 +9,25 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 from gptcheck.notebooks.grade_ids import grade_id, grading
-from gptcheck.notebooks.statements import demonstration_body, is_demonstration, start_of
+from gptcheck.notebooks.statements import demonstration_body, is_demonstration
 from gptcourse.grading.masters import Master, defined_names
 from gptcourse.learner.editions import moved_work, plain_copy
-from gptcourse.learner.pieces import MERGED, MISHAP, is_for_the_learner, separated
+from gptcourse.learner.pieces import MERGED, MISHAP, RETYPED, is_for_the_learner, separated
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 
 MISSING = "was missing"
+MOST_PASSES = 3
 KINDS = {"code": "code", "markdown": "Markdown", "raw": "raw text"}
 
 
 @dataclass(frozen=True)
 class Damage:
-    cell: Cell  # The master's.
+    cell: Cell  # The master's, or one of the learner's own.
     what: str
 
     @property
     def is_graded(self) -> bool:
-        return bool(grade_id(self.cell))
+        return bool(grade_id(self.cell)) or self.what == RETYPED
 
     @property
     def is_a_lost_answer(self) -> bool:
@@ -35,7 +38,10 @@ class Damage:
         if is_for_the_learner(self.cell):
             names = sorted(defined_names(source))
             return f"your {f'`{names[0]}`' if names else 'written answer'}: its cell {self.what}"
-        begins = start_of(demonstration_body(source) or source)
+        first = (demonstration_body(source) or source).strip().partition("\n")[0]
+        begins = textwrap.shorten(
+            re.sub(r"</?\w+>|`|\]\(data:.*", "", first), 50, placeholder=" ..."
+        )
         return f"the cell that begins `{begins}` {self.what}"
 
 
@@ -50,8 +56,11 @@ def mended(notebook: Notebook, master: Master) -> Mended:
     first = _one_pass(notebook, master)
     if not first.damage:
         return first
-    # The halves of a split cell may be side by side only now that the order is right.
-    return Mended(_one_pass(first.notebook, master).notebook, first.damage)
+    # One mend can uncover another, as when the halves of a split cell come side by side.
+    latest = first
+    for _ in range(MOST_PASSES):
+        latest = _one_pass(latest.notebook, master) if latest.damage else latest
+    return Mended(latest.notebook, first.damage)
 
 
 def _one_pass(notebook: Notebook, master: Master) -> Mended:
@@ -64,6 +73,11 @@ def _one_pass(notebook: Notebook, master: Master) -> Mended:
         Damage(original, what)
         for place, original in enumerate(given)
         for what in _wrong_with(held.get(place), original, place in in_order)
+    ]
+    damage += [
+        Damage(c, RETYPED)
+        for at, c in enumerate(cells)
+        if c.get(MISHAP) == RETYPED and at not in places
     ]
     if edition(notebook) not in ([], edition(master.notebook)):
         handed_out = set(edition(notebook))
@@ -163,7 +177,7 @@ def _wrong_with(cell: Cell | None, original: Cell, is_in_order: bool) -> Iterato
     elif _is_locked(original) and fingerprint(cell) != fingerprint(original):
         yield "had been edited"
     elif grade_id(cell) != grade_id(original):
-        yield "had lost its label"
+        yield "had lost the metadata by which grading knows it"
     elif original.get("attachments") and not cell.get("attachments"):
         yield from ["had lost its picture"] * ("attachment:" in cell["source"])
 

@@ -5,9 +5,12 @@ import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import SequenceMatcher
+from itertools import pairwise
 
+from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import CHALLENGE, grade_id, grading
-from gptcheck.notebooks.statements import is_demonstration
+from gptcheck.notebooks.statements import is_demonstration, statements
 from gptcourse.grading.masters import Master, defined_names
 from gptcourse.stamps import FINGERPRINT_LENGTH, Cell, Notebook, edition, fingerprint, squeezed
 
@@ -15,6 +18,7 @@ LONGEST_SEARCHED = 1000  # Lines.
 # In JupyterLab, the keys 1 to 6 turn a cell into Markdown, and its first line into a heading.
 MADE_A_HEADING = re.compile(r"\A#{1,6} (?=def |class |import |from \S+ import |@|%%demo|check\()")
 MERGED, SPLIT, HEADED = "was merged with another", "was split", "had been made a heading"
+RETYPED = "had been turned into text"
 MISHAP = "mishap"  # A key of the cells that are made here. It is never saved.
 
 
@@ -33,13 +37,80 @@ def separated(notebook: Notebook, master: Master) -> list[Cell]:
     named = {str(name) for cell in cells for name in (grade_id(cell), cell.get("id"))}
     # An earlier edition's cell is no merge, even where this edition has made several of it.
     handed_out = set(edition(notebook))
-    return [
-        piece
-        for cell in cells
-        for piece in (
-            [cell] if fingerprint(cell) in handed_out else _apart(cell, absent, named, master)
+    pieces: list[Cell] = []
+    for cell in cells:
+        is_whole = fingerprint(cell) in handed_out
+        pieces += [cell] if is_whole else _apart(cell, absent, named, master)
+    prose = [each for each in _beside_answers(master) if fingerprint(each) in absent]
+    return _with_helpers_as_code(
+        [
+            part
+            for piece in pieces
+            for part in (
+                [piece]
+                if fingerprint(piece) in handed_out | master.given
+                else _apart_from_edited(piece, prose, named, master)
+            )
+        ]
+    )
+
+
+def _beside_answers(master: Master) -> list[Cell]:
+    """The prose that an answer can be merged with."""
+    pairs = list(pairwise(master.notebook["cells"]))
+    found = (
+        one for pair in pairs for one, other in (pair, pair[::-1]) if is_for_the_learner(other)
+    )
+    return [each for each in found if each["cell_type"] == "markdown" and not grade_id(each)]
+
+
+def _apart_from_edited(
+    cell: Cell, prose: list[Cell], named: set[str], master: Master
+) -> list[Cell]:
+    """An answer that was merged with prose which has been changed, and so has no fingerprint."""
+    lines, given = cell["source"].split("\n"), master.notebook["cells"]
+    for original in prose if len(lines) <= LONGEST_SEARCHED else []:
+        wanted = [line for line in original["source"].split("\n") if len(line) > 12]
+        found = [at for at, line in enumerate(lines) if _is_among(line, wanted)]
+        place = given.index(original)
+        slots = filter(is_for_the_learner, given[max(place - 1, 0) : place + 2])
+        loose = [s for s in slots if s.get("id") not in named or s.get("id") == cell.get("id")]
+        if not (found and loose and 2 * len(found) >= len(wanted)):
+            continue
+        start, end = found[0], found[-1] + 1
+        end += next((n + 1 for n, x in enumerate(lines[end : end + 2]) if x == "</details>"), 0)
+        above, middle, below = (
+            "\n".join(x).strip("\n") for x in (lines[:start], lines[start:end], lines[end:])
         )
+        is_first = given.index(loose[-1]) > place  # The prose comes before the answer.
+        text, answer = (f"{above}\n{middle}", below) if is_first else (f"{middle}\n{below}", above)
+        if answer.strip():
+            label = {"id": loose[-1].get("id"), "metadata": loose[-1]["metadata"]}
+            own = _piece(answer, False, cell, master) | label
+            kept = _piece(text.strip("\n"), False, cell, master)
+            kept |= {"id": original.get("id"), "cell_type": "markdown"}
+            return [kept, own] if is_first else [own, kept]
+    return [cell]
+
+
+def _is_among(line: str, lines: list[str]) -> bool:
+    """Or is one of them, a little changed."""
+    return any(SequenceMatcher(None, line.split(), x.split()).ratio() > 0.7 for x in lines)
+
+
+def _with_helpers_as_code(cells: list[Cell]) -> list[Cell]:
+    """A cell of the learner's that is no longer code, though their code needs what it defines."""
+    texts = [c for c in cells if c.get("cell_type") != "code" and _looks_like_code(c["source"])]
+    if not texts:
+        return cells
+    code = [s for c in cells if holds_code(c) for s in statements(c["source"])]
+    needed = {name for s in code for name in s.uses} - {name for s in code for name in s.binds}
+    lost = [
+        c
+        for c in texts
+        if not holds_code(c) and any(s.binds & needed for s in statements(c["source"]))
     ]
+    return [c | {"cell_type": "code", MISHAP: RETYPED} if c in lost else c for c in cells]
 
 
 def _without_heading(cell: Cell) -> Cell:
@@ -88,11 +159,18 @@ def _spans(lines: list[str], absent: set[str]) -> Iterator[tuple[int, int, bool]
             so_far.update(squeezed(lines[end]).encode())
             if lines[end].strip() and so_far.hexdigest()[:FINGERPRINT_LENGTH] in absent:
                 ends.append(end + 1)
-        if ends:
+        if (
+            ends
+            and is_demonstration(lines[start])
+            and _looks_like_code("".join(lines[ends[-1] :][:1]))
+        ):
+            yield done, start, False  # The learner has added to it: a merge leaves a blank line.
+            done = start
+        elif ends:
             yield from [(done, start, False), (start, ends[-1], True)]
             start = done = ends[-1]
             continue
-        if lines[start].startswith("%%demo") and not is_demonstration("\n".join(lines[done:])):
+        elif lines[start].startswith("%%demo") and not is_demonstration("\n".join(lines[done:])):
             yield done, start, False
             done = start
         start += 1
@@ -138,7 +216,12 @@ def _is_an_edit(cell: Cell, spans: list[tuple[str, bool]], named: set[str], mast
     is_intact = cell.get("cell_type") == original["cell_type"] and grade_id(cell) == grade_id(
         original
     )
-    return is_intact and not (has_an_answer or is_another or "\n%%demo" in f"\n{added}")
+    has_a_helper = original["cell_type"] != "code" and any(
+        defined_names(s.source) for s in statements(added)
+    )
+    return is_intact and not (
+        has_an_answer or has_a_helper or is_another or "\n%%demo" in f"\n{added}"
+    )
 
 
 def _piece(text: str, is_given: bool, whole: Cell, master: Master) -> Cell:

@@ -5,10 +5,9 @@ from pathlib import Path
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import replace_keeping_old
 from gptcourse.grading.masters import Master, notebook_if_whole
-from gptcourse.grading.repair import repair as sort_work
 from gptcourse.learner import workspace
 from gptcourse.learner.mending import Damage, mended
-from gptcourse.stamps import Notebook, edition
+from gptcourse.stamps import Notebook, edition, fingerprint
 from gptref import CourseError
 
 MOST_LISTED = 12
@@ -21,9 +20,12 @@ def pointer(path: Path, notebook: Notebook, master: Master) -> tuple[str, bool]:
         return "", False
     first = max(damage, key=lambda each: each.is_graded)
     now = str(first).replace(" was ", " is ").replace(" had ", " has ")
-    more = f", and {len(damage) - 1} more" * (len(damage) > 1)
+    more = f" (damaged cells: {len(damage)} in all)" * (len(damage) > 1)
     command = f'repair "{path}"' if " " in str(path) else f"repair {path}"
-    return f"{now}{more}. `{command}` mends that, and keeps your work", first.is_graded
+    return (
+        f"{now}{more}. `{command}` mends that, and keeps all that the notebook holds",
+        first.is_graded,
+    )
 
 
 def repair(path: Path) -> list[str]:
@@ -57,6 +59,8 @@ def _in_checkpoint(path: Path, lost: Damage | None, master: Master | None = None
     copy = path.parent / ".ipynb_checkpoints" / f"{path.stem}-checkpoint.ipynb"
     notebook = notebook_if_whole(copy)
     if notebook and lost and master:
-        is_there = sort_work(notebook, master).is_answered(str(lost.cell.get("id")))
+        cells = mended(notebook, master).notebook["cells"]
+        then = next(cell for cell in cells if cell.get("id") == lost.cell.get("id"))
+        is_there = fingerprint(then) != fingerprint(lost.cell)
         return [f"  An earlier version of it is in {copy}."] * is_there
     return [f"JupyterLab has an earlier copy: {copy}."] * bool(notebook)

@@ -64,6 +64,7 @@ function render({ model, el }) {
   const box = (name) => element("div", { class: name });
   const [message, chips, heads, remark, lines, waiting, next, detail, switches, comparison] =
     ["message", "chips", "heads", "remark", "lines", "waiting", "next", "detail", "switches", "comparison"].map(box);
+  const key = element("div");
   message.setAttribute("role", "status");
 
   const prompt = recorded
@@ -118,6 +119,8 @@ function render({ model, el }) {
     heads.replaceChildren(...["", ...numbers(n_heads)].map((head) => element("small", {}, String(head))),
       ...numbers(n_layers).flatMap((block) =>
         [element("small", {}, String(block)), ...numbers(n_heads).map((head) => thumbnail(block, head))]));
+    const hasOverflowed = new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength).includes(255);
+    key.replaceChildren(hasOverflowed ? swatch(OVERFLOWED, "overflowed: NaN") : "");
     markHead();
   });
   watch("block head breaks", markHead);
@@ -136,7 +139,8 @@ function render({ model, el }) {
     remark.replaceChildren(
       !weights.length ? `Block ${block} is switched off.`
       : isOff(block, head) ? "This head is switched off. It still looks, but what it finds is dropped."
-      : weights.flat().some((weight) => weight < 0) ? swatch(OVERFLOWED, "Its weights have overflowed: NaN.") : "");
+      : weights.flat().some((weight) => weight < 0) ? swatch(OVERFLOWED, "Its weights have overflowed: NaN.")
+      : tokens.length > 14 ? "Scroll this list for the other tokens." : "");
     const where = { attention: `Block ${block}, head ${head}. `, "feed-forward": `Block ${block}. ` }[stage] ?? "";
     const caption = !stage ? "Choose a stage above to see its numbers."
       : grids.length ? `${where}${captions[stage]} Point at a square, or use the arrow keys, to read it.`
@@ -165,7 +169,7 @@ function render({ model, el }) {
   watch("comparison", () => comparison.replaceChildren(...model.get("comparison").map((side) =>
     element("div", {},
       element("b", {}, side.title), ...bars(side.candidates, null, likeliest()),
-      element("p", {}, "Greedy text: ", element("code", {}, side.text)),
+      element("p", {}, "Greedy text: ", side.candidates.length ? element("code", {}, side.text) : "none, as no token is likeliest"),
       element("p", { class: "loss" }, `Loss on the prompt (lower is better): ${side.loss}`))),
     ...(model.get("comparison").length ? [element("p", {}, COMPARED)] : [])));
 
@@ -190,7 +194,7 @@ function render({ model, el }) {
     },
     element("label", { class: "prompt" }, "Prompt", prompt), message, chips,
     element("div", { class: "columns" },
-      column("Attention: blocks ↓, heads →", heads,
+      column("Attention: blocks ↓, heads →", heads, key,
         slider("block", "Block", 0, n_layers - 1, 1), slider("head", "Head", 0, n_heads - 1, 1)),
       column("The chosen head", remark, lines),
       column("Next token, with its logit", next, waiting,

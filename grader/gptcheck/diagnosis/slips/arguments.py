@@ -54,8 +54,8 @@ USUAL_KEYWORDS = dict.fromkeys(
     ["sum", "mean", "var", "std", "max", "amax", "argmax", "norm", "logsumexp"],
     ["dim=-1", "keepdim=True", "dim=-1, keepdim=True"],
 ) | {
-    "var": ["unbiased=False", "dim=-1", "keepdim=True"],
-    "std": ["unbiased=False", "dim=-1", "keepdim=True"],
+    "var": ["correction=0", "dim=-1", "keepdim=True"],
+    "std": ["correction=0", "dim=-1", "keepdim=True"],
     "Linear": ["bias=False"],
     "triu": ["diagonal=1"],
     "tril": ["diagonal=-1"],

@@ -3,9 +3,11 @@
 (() => {
   const NEEDS_SETUP = /Cell magic `%%demo` not found|name '(check|practise|torch|nn|Tensor|viz)' is not defined/;
 
-  function advice(error, hasOthersWaiting) {
+  function advice(error, cell, hasOthersWaiting) {
     const { errorName, errorValue = "" } = error;
     if (NEEDS_SETUP.test(errorValue)) return "Run the set-up cell first: it is the top code cell. Do so after every restart.";
+    const [, answer] = cell.model.sharedModel.getSource().match(/^check\("(\w+)"/) ?? [];
+    if (errorValue === `name '${answer}' is not defined`) return `Run the cell above, which defines ${answer}, and then this one.`;
     if (!hasOthersWaiting) return "";
     const why = errorName === "CheckFailed" ? "at a check that does not pass yet" : "at an error";
     return `The run stopped here, ${why}. The cells below have not run.`;
@@ -39,7 +41,7 @@
       const { cell, error } = failures.get(notebook) ?? {};
       failures.delete(notebook);
       if (!cell || cell.isDisposed) return;
-      const text = advice(error, cell !== lastCell);
+      const text = advice(error, cell, cell !== lastCell);
       if (text) notice = Notification.warning(text, { autoClose: 20000 });
       if (cell === lastCell) return;
       // After JupyterLab's own move to the last cell.
