@@ -180,6 +180,18 @@ def test_a_comment_that_the_marker_saw_can_be_changed_or_cleared(term):
     assert "Made since." in term.feedback("roeal_103.html")
 
 
+def test_a_groups_row_reaches_every_member_whichever_was_marked_before(new_term):
+    roster = "id,name,group\n1,Ann Doe,Pair A\n2,Bo Kim,Pair A\n3,Cy Roe,Pair A\n"
+    new_term.grade({f"Pair A/{TWO}.ipynb": worked(written="alpha")}, roster)
+    [sheet], (*_, last) = new_term.sheets(), new_term.rows()
+    new_term.mark(last, 2)
+    new_term.comment(last, "First.")
+    assert len(read_csv(sheet)) == 1
+    assert new_term.read(fill(sheet, alpha=("1", "Second.")), overwrite=True) == []
+    assert written(new_term) == ["1"] * 3
+    assert all("Second." in new_term.feedback(f"{each}.html") for each in new_term.rows())
+
+
 def test_a_markers_work_is_never_overwritten(term):
     before = fill(term.sheets()[0], alpha="1").read_bytes()
     result = invoke("mark", "--course", term.course, "--sheet", term.folder / "marks.csv")

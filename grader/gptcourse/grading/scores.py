@@ -171,7 +171,7 @@ def compute(
         for chapter, own in chapters.items():
             standing = Standing(person, chapter, layouts.get(chapter), attempts=own)
             if chapter or not _is_made_good(own, chapters):
-                entries = _entries(standing, ledger)
+                entries = entries_on(standing, ledger)
                 _fill_in(standing, entries, extensions.get((person, chapter), 0), clock)
                 standings.append(standing)
     return Grades(standings, removed - attempts.keys(), people.problems + problems)
@@ -198,7 +198,7 @@ def _is_made_good(unknown: list[Attempt], chapters: dict[str, list[Attempt]]) ->
     return all(readable & {*a.chapters} if a.chapters else readable for a in unknown)
 
 
-def _entries(standing: Standing, ledger: Ledger) -> list[Entry]:
+def entries_on(standing: Standing, ledger: Ledger) -> list[Entry]:
     """What people have entered on this person's work, or on a group-mate's copy of it."""
     ids, refs = {attempt.id for attempt in standing.attempts}, standing.person.refs
     records = [ledger.records.get((ref, standing.chapter)) for ref in {*refs, *_senders(standing)}]

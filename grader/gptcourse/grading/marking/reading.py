@@ -11,6 +11,7 @@ from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.marking.formats import OR, Row, as_typed
 from gptcourse.grading.marking.rows import Answer
 from gptcourse.grading.names import plain
+from gptcourse.grading.scores import entries_on
 from gptcourse.grading.sheets import number
 from gptcourse.stamps import squeezed
 
@@ -27,6 +28,7 @@ class Refusal(Exception):
 class Marking:
     where: str
     answer: Answer
+    sharing: list[Answer]  # It, and its group's copies.
     mark: float | None
     out_of: float
     comment: str
@@ -108,7 +110,8 @@ class Reader:
         ]
         if not fitting:
             raise Refusal("the answer has changed since the sheet was written. Write a new sheet")
-        answer, out_of = fitting[0]
+        answer, out_of = min(fitting, key=lambda pair: pair[0].mark is not None)
+        sharing = [each for each in candidates if each.attempt is answer.attempt]
         shown = _beginning(row["answer"])
         if (
             shown in self.beginnings - {_beginning(answer.text)}
@@ -123,7 +126,7 @@ class Reader:
         if FORMULAS_ERROR.fullmatch(comment):
             raise Refusal(f"the comment is {comment}, as it was taken for a formula. Type it again")
         has_seen = comments_version == answer.comments_version
-        return Marking(where, answer, mark, out_of, comment, has_seen)
+        return Marking(where, answer, sharing, mark, out_of, comment, has_seen)
 
     def _agreed(self, markings: list[Marking]) -> Marking:
         """One answer may be in several rows, so long as they do not differ."""
@@ -147,22 +150,38 @@ class Reader:
         is_added_to = squeezed(answer.comment) in squeezed(marking.comment)
         if is_new_comment and not (is_added_to or marking.has_seen_comment or self.overwrite):
             raise Refusal(f"it has another comment already, {answer.comment[:40]!r}. {OVERWRITE}")
-        student = sorted(answer.standing.person.refs)
-        entry = partial(
-            Entry, clock=clock, attempt=answer.attempt.id, student=student, cell=answer.cell
-        )
         record = ledger.record_of(answer.attempt)
-        if is_new_mark:
+        entry = partial(Entry, clock=clock, attempt=answer.attempt.id, cell=answer.cell)
+        alike = [each for each in marking.sharing if each.mark == answer.mark]
+        for each in _leaders("mark", alike, ledger) * is_new_mark:
+            mark = entry("mark", student=sorted(each.standing.person.refs), extra=each.line.extra)
             given_to = answer.attempt.answer(answer.cell)
-            mark = entry("mark", value=marking.mark, answer=given_to, points=marking.out_of)
-            record.entries.append(replace(mark, extra=answer.line.extra))
-        if is_new_comment:
-            record.entries.append(entry("comment", text=marking.comment))
+            record.entries.append(
+                replace(mark, value=marking.mark, answer=given_to, points=marking.out_of)
+            )
+        alike = [each for each in marking.sharing if each.comment == answer.comment]
+        for each in _leaders("comment", alike, ledger) * is_new_comment:
+            student = sorted(each.standing.person.refs)
+            record.entries.append(entry("comment", student=student, text=marking.comment))
         if is_new_mark or is_new_comment:
             ledger.save(record)
             self.taken += 1
         else:
             self.known += 1
+
+
+def _leaders(kind: str, members: list[Answer], ledger: Ledger) -> list[Answer]:
+    """A group's members follow one copy, but for those who have entries of their own."""
+
+    def has_own(member: Answer) -> bool:
+        entries = (
+            e
+            for e in entries_on(member.standing, ledger)
+            if (e.kind, e.cell) == (kind, member.cell)
+        )
+        return any(not member.standing.person.refs.isdisjoint(each.student) for each in entries)
+
+    return [*filter(has_own, members)] or members[:1]
 
 
 def _number(text: str) -> float | None:
