@@ -36,6 +36,7 @@ def users_files(tmp_path, monkeypatch):
     (tmp_path / "export.csv").write_text('Student,ID,SIS User ID,Section\n"Doe, Ann",101,a1,A\n')
     with zipfile.ZipFile(tmp_path / "download.zip", "w") as download:
         download.writestr("doeann_101_9001_02_layernorm.ipynb", solved())
+        download.writestr("kimbo_102_9002_02_layernorm.ipynb", solved())
     yield
     for large in ("usb-stick", "my-assistant"):
         shutil.rmtree(tmp_path / large, ignore_errors=True)

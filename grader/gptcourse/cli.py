@@ -218,7 +218,7 @@ def grade(
 @click.option("--assignment", help="Put only this assignment into the sheet.")
 @click.option("--read", type=FILE, multiple=True, help="Take the marks in this sheet, or these.")
 @click.option("--overwrite", is_flag=True, help="Let what is read replace marks that differ.")
-@click.argument("more", metavar="", type=FILE, nargs=-1)
+@click.argument("more", metavar="[MORE TO READ]...", type=FILE, nargs=-1)
 def mark(
     course: Path,
     sheet: Path | None,

@@ -87,7 +87,9 @@ def test_grade_gives_the_same_marks_as_stock_autograde(scores, course, grade, tm
     grade(course / "submitted", tmp_path)
     rows = read_csv(tmp_path / "grades.csv")
     ours = {(r["student"], r["chapter"]): (int(r["auto_score"]), int(r["auto_max"])) for r in rows}
-    assert ours == scores and {row["status"] for row in rows} == {"graded"}
+    assert ours == scores
+    remarked = {(row["status"], row["notes"]) for row in rows if row["status"] != "graded"}
+    assert remarked == {("flagged", "this is the course's solved notebook")}
 
 
 def test_the_handout_is_the_learners_edition(course):

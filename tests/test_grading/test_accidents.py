@@ -70,11 +70,12 @@ def test_every_file_that_was_not_graded_is_listed(course):
 
 
 def test_the_pages_hold_diagnoses_and_nothing_live(course):
-    pages = {path.stem: path.read_text("utf-8") for path in course.glob("**/*.html")}
-    assert pages.keys() == {"report", *map(student_id, ACCIDENTS)}
+    paths = [*course.glob("*.html"), *course.glob("feedback/*.html")]
+    pages = {path.stem: path.read_text("utf-8") for path in paths}
+    assert pages.keys() == {"report", "lesson", *map(student_id, ACCIDENTS)}
     assert "for an eps of 1e-5, whatever eps is given" in pages["wrong"]
     assert ">return layer_norm(x, self.scale, self.shift)</mark>" in pages["wrong"]
     assert "It would see later tokens." in pages["no-ids"]
     assert "eps-not-passed" in pages["report"]
-    for page in pages.values():
+    for page in (path.read_text("utf-8") for path in course.rglob("*.html")):
         assert not any(text in page for text in ("<script", "<img", "://", "Rubric", "torch.sqrt("))

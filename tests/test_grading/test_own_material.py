@@ -109,7 +109,7 @@ def test_own_cells_are_found_by_their_place_and_keep_their_plots(extended, tmp_p
         cell.update(metadata={}, id="x")
     term.grade({f"di/{FILE}": json.dumps(notebook)})
     assert term.in_gradebook("di", "later")[0] == 1 and term.in_gradebook("di", "essay")[2]
-    assert plot in term.page("di").cells[-2].outputs
+    assert plot in next(c for c in term.page("di").cells if c.source == "plot()").outputs
 
 
 def test_a_changed_test_is_applied_without_the_download(extended):

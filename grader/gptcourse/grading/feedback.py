@@ -1,7 +1,9 @@
 """Each student's feedback: a page for the term, one for each assignment, and nbgrader's layout."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from markupsafe import Markup
@@ -106,3 +108,9 @@ def _remove_others(folder: Path, wanted: set[Path]) -> None:
     for path in [*folder.glob("*.html"), *folder.glob("*/*.html"), *folder.glob("*/*/*.html")]:
         if path not in wanted and path.is_file() and GENERATOR.encode() in path.read_bytes():
             path.unlink()
+            if path.parent.parent.parent == folder:
+                for name in (SECRET, TIMESTAMP):
+                    path.with_name(name).unlink(missing_ok=True)
+            for above in takewhile(lambda each: each != folder, path.parents):
+                with suppress(OSError):  # It is not empty.
+                    above.rmdir()

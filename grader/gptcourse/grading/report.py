@@ -32,7 +32,7 @@ def _questions() -> dict[str, dict[str, str]]:
 
 
 @dataclass
-class Mistake:
+class CommonMistake:
     """One cause, across a class's work on one chapter."""
 
     cause: str
@@ -96,7 +96,7 @@ class Summary:
     late: int = 0
     scores: Counter[float] = field(default_factory=Counter)
     passes: Counter[str] = field(default_factory=Counter)
-    mistakes: dict[str, Mistake] = field(default_factory=dict)
+    mistakes: dict[str, CommonMistake] = field(default_factory=dict)
 
     def add(self, standing: Standing) -> None:
         assert standing.attempt and standing.attempt.result
@@ -109,10 +109,12 @@ class Summary:
         for name, verdict in standing.attempt.result.verdicts.items():
             self.passes[name] += verdict.passed and name not in in_part
             for cause in [] if verdict.passed else verdict.causes or ["unexplained"]:
-                self.mistakes.setdefault(cause, Mistake(cause)).add(name, verdict, standing.person)
+                self.mistakes.setdefault(cause, CommonMistake(cause)).add(
+                    name, verdict, standing.person
+                )
 
     @property
-    def commonest(self) -> list[Mistake]:
+    def commonest(self) -> list[CommonMistake]:
         ranked = sorted(self.mistakes.values(), key=lambda each: (-len(each.students), each.cause))
         return ranked[:MOST_MISTAKES]
 
