@@ -16,11 +16,12 @@ for module in pkgutil.iter_modules(answers.__path__):
 
 
 def first_quick(group):
-    """--quick runs the first answer to each exercise."""
+    """--quick runs the first answer in each chapter."""
     seen = set()
     for answer in group:
-        yield pytest.param(answer, marks=[pytest.mark.heavy] * (answer.exercise in seen))
-        seen.add(answer.exercise)
+        chapter = CHECKED[answer.exercise].chapter
+        yield pytest.param(answer, marks=[pytest.mark.heavy] * (chapter in seen))
+        seen.add(chapter)
 
 
 def test_every_exercise_has_both_kinds():

@@ -10,6 +10,8 @@ from gptref import CourseError
 from support import edited_source
 from terms import THREE, Term, place, weak, worked
 
+pytestmark = pytest.mark.heavy
+
 GELU = edited_source("gelu", "0.044715", "0.44715")
 TWO_BENDS = edited_source("FeedForward", "self.project(hidden)", "gelu(self.project(hidden))")
 NO_BIAS = "4 * d_model)", "4 * d_model, bias=False)"
@@ -62,7 +64,6 @@ def with_a_wrong_gelu(term, credit):
     return {name: got[name] for name in ("both", "helper", "lost")}
 
 
-@pytest.mark.heavy
 class TestOnRealAnswers:
     def test_both_are_off_by_default(self, graded):
         assert with_a_wrong_gelu(graded, "") == {"both": "1", "helper": "1", "lost": "1"}

@@ -13,6 +13,8 @@ from lab import browsing
 from support import ROOT, read_csv, run
 from terms import THREE, TWO, perfect, weak, worked
 
+pytestmark = pytest.mark.heavy
+
 
 def returned(term, name):
     with zipfile.ZipFile(term.course / "returns" / name) as archive:
@@ -126,7 +128,6 @@ def test_nbgraders_exchange_carries_work_in_and_feedback_out(term, tmp_path):
     assert "Well put." in stock and "information leaks" not in stock
 
 
-@pytest.mark.heavy
 def test_the_report_and_the_feedback_fit_a_phone(term, chromium):
     term.release("02,03", "Week 2", "2026-03-01 12:00")
     term.declare(under="late", line="share_per_day = 0.1")
