@@ -336,7 +336,7 @@ def _line(
     elif attempt.result and (verdict := attempt.result.verdicts.get(name)):
         line.automatic = credit.earned(verdict, question.points, policy)
         line.credited = 0 if verdict.passed else credit.share(verdict, policy)
-        line.is_credit_in_doubt = bool(line.credited) and credit.is_in_doubt(verdict, policy)
+        line.is_credit_in_doubt = credit.is_in_doubt(verdict, policy)
         if (verdict.points or 0) > question.points > 0 and not marks:
             text = (
                 f"the test {name} gave {number(verdict.points)} of {number(question.points)} points"

@@ -22,10 +22,14 @@ class Table:
     delimiter: str
 
 
-def read_sheet(path: Path) -> Table:
+def sheet_bytes(path: Path) -> bytes:
     if path.stat().st_size > LARGEST_SHEET:
         raise CourseError(f"{path} is over 20 MB: is it the right file?")
-    content = path.read_bytes()
+    return path.read_bytes()
+
+
+def read_sheet(path: Path) -> Table:
+    content = sheet_bytes(path)
     text = decoded(content)
     if content.startswith((b"PK", b"\xd0\xcf")) or "\0" in text:
         raise CourseError(f"{path} is not CSV: open it in your spreadsheet and save it as CSV.")

@@ -55,11 +55,10 @@ def workspace(named: Path | None = None, is_to_exist: bool = True) -> Path:
 def notebooks_named(chapter: str, folder: Path | None = None) -> list[Path]:
     """The files that "02", "02,03", "02_layernorm" or a path stand for. They need not exist."""
     path = Path(chapter)
-    if folder is None and path.is_file():
+    has_a_folder = len(path.parts) > 1
+    if path.is_file() and (has_a_folder or folder is None):
         return [path]
-    if len(path.parts) > 1:
-        if path.is_file():
-            return [path]
+    if has_a_folder:
         home = workspace(path.parent)
         if not home.is_dir():
             raise errors.CourseError(f"There is no {path}. Give a chapter's number, as in 02.")
@@ -72,9 +71,9 @@ def place(argument: str | None, is_to_exist: bool = True) -> Place:
     if argument is None:
         return Place(workspace(None, is_to_exist))
     path = Path(argument)
-    names = {each for name in chapter_names() for each in (name, name[:2], name[:2].lstrip("0"))}
+    names = {each for name in chapter_names() for each in (name, name[:2], str(int(name[:2])))}
     is_beside_chapters = len(path.parts) == 1 or _count_chapters(path.parent)
-    is_a_number = is_beside_chapters and path.name in names - {""} | {"0"}
+    is_a_number = is_beside_chapters and path.name in names
     if not path.is_dir() and (path.suffix == ".ipynb" or is_a_number):
         notebook = notebooks_named(argument)[0]
         return Place(notebook.parent, notebook)

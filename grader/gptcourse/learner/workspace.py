@@ -37,7 +37,7 @@ def copy_missing(kind: Edition, folder: Path) -> list[str]:
         name
         for name in notebooks(kind)
         if not (folder / f"{name}.ipynb").exists()
-        and write_if_absent(folder / f"{name}.ipynb", _fresh(kind, folder, name))
+        and write_if_absent(folder / f"{name}.ipynb", _fresh(kind, folder / f"{name}.ipynb"))
     ]
 
 
@@ -70,8 +70,9 @@ def master_for(folder: Path, chapter: str, notebook: Notebook) -> Master:
     return stock
 
 
-def _fresh(kind: Edition, folder: Path, chapter: str) -> bytes:
-    handed_out = _instructors_edition(folder, chapter, _saved(folder, chapter))
+def _fresh(kind: Edition, path: Path) -> bytes:
+    chapter = chapter_in(path)
+    handed_out = _instructors_edition(path.parent, chapter, notebook_if_whole(path))
     if handed_out and kind == "chapters":
         return as_file(handed_out)
     return notebooks(kind)[chapter].read_bytes()
@@ -119,15 +120,12 @@ def update(folder: Path, chapter: str) -> Path | None:
 
 def reset(kind: Edition, folder: Path, chapter: str) -> Path | None:
     """Put a fresh copy of a chapter into the folder. Returns the backup, if one was needed."""
-    return replace_keeping_old(folder / f"{chapter}.ipynb", _fresh(kind, folder, chapter))
+    return reset_file(folder / f"{chapter}.ipynb", kind)
 
 
-def reset_file(path: Path) -> Path | None:
-    """The same, for a learner's notebook under any name."""
-    chapter = chapter_in(path)
-    handed_out = _instructors_edition(path.parent, chapter, notebook_if_whole(path))
-    stock = notebooks("chapters")[chapter].read_bytes()
-    return replace_keeping_old(path, as_file(handed_out) if handed_out else stock)
+def reset_file(path: Path, kind: Edition = "chapters") -> Path | None:
+    """The same, for a notebook under any name."""
+    return replace_keeping_old(path, _fresh(kind, path))
 
 
 def take_handout(path: Path, folder: Path) -> tuple[list[str], list[str]]:

@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from gptcourse.files import decoded
 from gptcourse.grading.marking.rows import COLUMNS
 from gptcourse.grading.names import plain
-from gptcourse.grading.sheets import LARGEST_SHEET, as_text
+from gptcourse.grading.sheets import LARGEST_SHEET, as_text, sheet_bytes
 from gptref import CourseError
 
 WRITTEN = (".xlsx", ".csv")
@@ -63,8 +63,6 @@ def _as_xlsx(rows: Sequence[Row]) -> bytes:
 
 def read_rows(path: Path) -> list[tuple[str, Row]]:
     """The rows under the header, each with its place as a spreadsheet shows it."""
-    if path.stat().st_size > LARGEST_SHEET:
-        raise CourseError(f"{path} is over 20 MB: is it the right file?")
     found: list[tuple[str, Row]] = []
     tables = {name: rows for name, rows in _tables(path).items() if _header(rows) is not None}
     if not tables:
@@ -96,7 +94,7 @@ def _header(rows: list[list[str]]) -> int | None:
 
 
 def _tables(path: Path) -> dict[str, list[list[str]]]:
-    content = path.read_bytes()
+    content = sheet_bytes(path)
     if content.startswith((b"PK", b"\xd0\xcf")):
         return _workbook(content, path)
     text = decoded(content)
