@@ -7,6 +7,7 @@ from typing import Any
 CHECK = re.compile(r'check\("(\w+)", \1\)')  # A test cell as the course writes it.
 DIAGNOSIS = "diagnosis of "  # With a grade id, the step that follows a failing verdict.
 MACHINE_FAULT = 75  # How a kernel exits when there is no room for what it must write.
+WITHHELD = "This test fails. Some of it is hidden, so its error is not shown."
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Job:
     # Tests that run in the notebook's order, by how many cells come first. The rest run last.
     positions: dict[str, int] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # The instructor's data, in base 64.
+    # The .py files that the student handed in beside the notebook: their text, by relative path.
+    modules: dict[str, str] = field(default_factory=dict)
+    hidden_tests: list[str] = field(default_factory=list)  # The tests that have hidden lines.
+    allows_no_isolation: bool = False  # The instructor has asked for that, with --no-isolation.
 
 
 @dataclass
@@ -59,6 +64,7 @@ class Verdict:
     # Of a failing check: its faults with right helpers, and then those of each wrong helper that
     # it calls. Empty in an earlier release's records.
     faults: list[Faults] = field(default_factory=list)
+    private_message: str = ""  # What a hidden test said. It is for the instructor alone.
 
     @classmethod
     def failing(cls, cause: str, message: str) -> "Verdict":
@@ -77,6 +83,7 @@ class Result:
     verdicts: dict[str, Verdict] = field(default_factory=dict)  # By grade id.
     outputs: dict[int, str] = field(default_factory=dict)  # By index into the job's cells.
     notes: list[str] = field(default_factory=list)
-    flags: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)  # The student is shown these, and the notes.
     not_isolated: list[str] = field(default_factory=list)
     fault: str = ""  # Of the machine or of the checker. It has left some tests with no verdict.
+    private_flags: list[str] = field(default_factory=list)  # Suspicions, for the instructor alone.

@@ -1,0 +1,133 @@
+"""The options of `release`, `grade` and `mark`. Each imports its work only when it is run."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from gptcourse import errors
+from gptcourse.jupyter import open_lab
+from gptcourse.notebooks import chapter_names
+from gptcourse.options import FILE, FOLDER, NEW_FILE, a_number
+from gptcourse.sandbox import uncollected, warm_kernels
+from gptcourse.sandbox.job import Limits
+
+
+@click.command()
+@click.option("--course", type=FOLDER, required=True, help="The course folder, new or existing.")
+@click.option("--chapters", help="Which to release, as in 02,03. All by default.")
+@click.option("--assignment", help='Names them as one assignment, as in "Week 2".')
+@click.option("--due", metavar="TIME", help='In the course\'s time zone, as in "2026-03-01 23:59".')
+@click.option("--gradescope", is_flag=True, help="Also write an autograder, to upload there.")
+def release(
+    course: Path, chapters: str | None, assignment: str | None, due: str | None, gradescope: bool
+) -> None:
+    """Make an nbgrader course, and a zip to hand out. Run it again after editing a chapter."""
+    chapter_names(chapters)  # A mistyped one is refused at once.
+    from gptcourse.grading import handouts
+
+    click.echo("\n".join(handouts.release(course, chapters, assignment, due, gradescope)))
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("submissions", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option("--course", type=FOLDER, required=True, help="The course folder, new or existing.")
+@click.option("--assignment", help="Grade and export this assignment alone.")
+@click.option("--roster", type=FILE, help="A CSV of the class, with its groups if it has any.")
+@click.option("--lms-gradebook", type=FILE, help="Your LMS's gradebook export, to be filled in.")
+@click.option("--overwrite", is_flag=True, help="Replace the numbers that you typed there, too.")
+@click.option(
+    "--jobs", type=click.IntRange(1), help="How many to run at once. One a core by default."
+)
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(1),
+    default=Limits.seconds,
+    callback=a_number,
+    help="Seconds for one statement or check.",
+)
+@click.option(
+    "--memory-limit",
+    type=click.IntRange(256),
+    default=Limits.memory_mb,
+    help="MB for a submission.",
+)
+def grade(
+    submissions: Path | None,
+    course: Path,
+    assignment: str | None,
+    roster: Path | None,
+    lms_gradebook: Path | None,
+    overwrite: bool,
+    jobs: int | None,
+    time_limit: float,
+    memory_limit: int,
+) -> None:
+    """Grade a class.
+
+    SUBMISSIONS is a download from Canvas, Moodle, Blackboard, Brightspace or Gradescope, or a
+    folder with a sub-folder for each student. Leave it out to bring the results up to date after
+    marking in formgrader.
+    """
+    if submissions:
+        warm_kernels()
+    with uncollected():
+        from gptcourse.grading import command
+        from gptcourse.grading.exporting import Unfilled
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = Limits(time_limit, memory_limit)
+    inputs = submissions, course, roster, lms_gradebook, limits, jobs or cores or 1
+    try:
+        summary = command.grade(*inputs, assignment=assignment, overwrite=overwrite)
+    except Unfilled as refusal:
+        click.echo("\n".join(refusal.summary))
+        raise
+    click.echo("\n".join(summary))
+
+
+@click.command()
+@click.option("--course", type=FOLDER, required=True, help="A course folder that has been graded.")
+@click.option("--sheet", type=NEW_FILE, help="Write the unmarked answers to this .xlsx or .csv.")
+@click.option("--markers", help="Split the sheet among this many, or these names, as in ann,bo.")
+@click.option("--anonymous", is_flag=True, help="Leave the students' names out of the sheet.")
+@click.option("--assignment", help="Put only this assignment into the sheet.")
+@click.option("--read", type=FILE, multiple=True, help="Take the marks in this sheet, or these.")
+@click.option("--overwrite", is_flag=True, help="Let what is read replace marks that differ.")
+@click.argument("more", metavar="[MORE TO READ]...", type=FILE, nargs=-1)
+def mark(
+    course: Path,
+    sheet: Path | None,
+    markers: str | None,
+    anonymous: bool,
+    assignment: str | None,
+    read: tuple[Path, ...],
+    overwrite: bool,
+    more: tuple[Path, ...],
+) -> None:
+    """Mark written answers: in nbgrader's formgrader, or with --sheet and --read."""
+    if not (course / "nbgrader_config.py").exists():
+        raise errors.CourseError(f"{course} is not a course folder: run `grade` first.")
+    if sheet and read:
+        raise click.UsageError("Give --sheet or --read, and not both.")
+    if not sheet and (markers is not None or anonymous or assignment):
+        raise click.UsageError("--markers, --anonymous and --assignment go with --sheet.")
+    if not read and (overwrite or more):
+        raise click.UsageError("To take the marks in a sheet, give it with --read.")
+    if sheet or read:
+        from gptcourse.grading.marking import command
+
+        if sheet:
+            click.echo("\n".join(command.write(course, sheet, markers, assignment, anonymous)))
+            return
+        summary, refusals = command.read(course, [*read, *more], overwrite)
+        click.echo("\n".join([*summary, *(f"Refused {each}" for each in refusals)]))
+        sys.exit(1 if refusals else 0)
+    click.echo(
+        "Choose a chapter in your browser. When done, press Ctrl+C here and run `grade` again."
+    )
+    sys.exit(open_lab(course, "/formgrader/gradebook"))
+
+
+ALL = [release, grade, mark]
