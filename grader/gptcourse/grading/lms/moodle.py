@@ -8,6 +8,7 @@ import unicodedata
 
 from gptcourse.grading.archives import File
 from gptcourse.grading.facts import Attempt, Identity
+from gptcourse.grading.lms import moodle_words
 from gptcourse.grading.lms.system import (
     Column,
     Known,
@@ -104,6 +105,44 @@ class Worksheet(Sheet):
         if column is None and "identifier" not in self.titles and dated:
             column = dated[0]
         return {who.ref: row[column].strip() for who, row in self.people() if column is not None}
+
+    def statuses(self) -> dict[str, str]:
+        """The rows whose submission is out of the ordinary, by their ref.
+
+        Each is "draft" (which includes reopened), "extension", "draft and extension", or "unknown"
+        if its words cannot be read. Submitted rows and rows with no submission are left out.
+        """
+        column = self._status_column()
+        if column is None and "identifier" in self.titles:
+            return {}  # The titles are English, so the column has been deleted.
+        times = self.times()
+        found = {}
+        for who, row in self.people():
+            if column is None:
+                status = "unknown"
+            elif row[column].strip():
+                status = moodle_words.read_status(row[column])
+            else:
+                continue
+            # In any language, a row with no submission has a dash in place of its time.
+            if status == "unknown" and times.get(who.ref) == "-":
+                continue
+            if status:
+                found[who.ref] = status
+        return found
+
+    def _status_column(self) -> int | None:
+        titled = self._titled("status")
+        if titled is not None:
+            return titled
+        # A name or a group may begin like a status, so the column with the most statuses wins.
+        counts = {
+            column: sum(moodle_words.is_a_known_status(row[column]) for row in self.students)
+            for column in range(self.grade)
+        }
+        if not any(counts.values()):
+            return None
+        return max(counts, key=counts.__getitem__)
 
     def columns(self) -> list[Column]:
         assert self.maximum
