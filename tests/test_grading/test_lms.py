@@ -278,3 +278,46 @@ def test_blank_chapters_that_came_along_put_no_zeros_into_later_columns(term):
 def test_a_title_that_comes_near_is_pointed_out(graded, title):
     assert f'column = "{title}"' in graded.grade(lms=canvas(("Chapter 21", 9), (title, 9)))
     assert graded.filled(title)[1] == "" and graded.filled(TWO)[1] == "7"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{user}-54321 - {id} - Ann Doe- 1 March 2026 1015 - f.ipynb",
+        "{user}-54321 - {id} - Ann Doe - 1 March 2026 1015/f.ipynb",
+        "{user}-54321 - {id}_Ann_Doe_Mar 1, 2026 1015 AM_f.ipynb",
+    ],
+)
+@pytest.mark.parametrize("ids", [("N0123456", "A00123457"), ("adoe", "adoe2")])
+def test_brightspace_namesakes_are_matched_by_the_id_in_the_file_name(term, form, ids):
+    term.grade(
+        {form.format(user=71, id=ids[0]): perfect(), form.format(user=72, id=ids[1]): weak()}
+    )
+    title = f"{TWO} Points Grade <Numeric MaxPoints:9>"
+    term.grade(
+        lms=f"OrgDefinedId,Username,Last Name,First Name,{title},End-of-Line Indicator\n"
+        "#A00123457,#adoe2,Doe,Ann,,#\n#N0123456,#adoe,Doe,Ann,,#\n"
+    )
+    assert term.filled(title) == ["4", "7"]
+    assert set(term.column("submitted").values()) == {"2026-03-01T10:15:00"}
+
+
+@pytest.mark.parametrize("sender", ["N0123456_Ann_Doe", "Ann_Doe"])
+def test_a_brightspace_grade_does_not_go_to_another_ann(term, sender):
+    export = (
+        "OrgDefinedId,Username,Last Name,First Name,End-of-Line Indicator\n#N7,#ann,Lee,Ann,#\n"
+    )
+    if sender.startswith("N0"):
+        export += "#N0999999,#adoe,Doe,Ann,#\n"
+    summary = term.grade({f"71-5 - {sender}_Mar 1, 2026 1015 AM_f.ipynb": perfect()}, lms=export)
+    assert not any(term.filled(f"{TWO} Points Grade")) and "fits no row" in summary
+
+
+def test_marks_under_a_brightspace_name_that_was_read_as_a_folders_are_kept(term):
+    name = "71-5 - N0123456_Ann_Doe_Mar 1, 2026 1015 AM_f"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gptcourse.grading.lms.SYSTEMS", [])
+        term.grade({f"{name}.ipynb": worked()})
+    term.mark(name, 2)
+    term.grade({f"{name}.ipynb": worked()})
+    assert term.column() == {"Ann Doe": "9"}

@@ -180,7 +180,7 @@ class People:
                         self._join([who, other])
 
     def _join_folders(self) -> None:
-        """A folder may be named as grades.csv names a student, or as Canvas would."""
+        """A folder may be named as grades.csv names a student, or as an LMS would."""
         labels = self._index(lambda who: [who.label, f"{who.label} ({_own_id(who)})"])
         ids = self._index(lambda who: {who.ids.get("canvas"), who.ids.get("any")})
         for who in self.identities:
@@ -189,6 +189,10 @@ class People:
                 if match := re.fullmatch(r"(.+)_(\d+)", who.label):
                     fitting = ids.get(as_id(match[2]), [])
                     self._join([who, *(o for o in fitting if may_be_one(match[1], o.name))])
+                if match := re.match(r"(\d+)-\d+ - ", who.label):
+                    # Earlier releases took some of Brightspace's file names for students' names.
+                    if sender := self.by_ref.get(f"brightspace:{match[1]}"):
+                        self._join([sender.identities[0], who])
 
     def _join_by_any_id(self) -> None:
         """An id of one kind, or of no known kind, under the title of another."""

@@ -1,6 +1,8 @@
 """Brightspace. A file, or its folder, is `user-assignment - name - time`.
 
-That user id is internal, and seldom in a grade export, so the two are mostly joined by name.
+That user id is internal, and seldom in a grade export. Some sites put the student's Org Defined ID
+or username before the name, and some part the fields with underscores. Where there is no such id,
+a download and an export are joined by name.
 """
 
 import re
@@ -18,14 +20,22 @@ from gptcourse.grading.lms.system import (
     first_match,
     header_row,
 )
-from gptcourse.grading.names import plain
+from gptcourse.grading.names import as_id, plain
 from gptcourse.grading.sheets import Table, number, read_number
 from gptcourse.grading.times import read_time
 
-NAME = re.compile(
-    r"(?P<user>\d+)-\d+ - (?P<name>.+?) ?- (?P<date>(?:(?! - ).)*?\d{4}(?:(?! - ).)*?)"
-    r" (?P<hour>\d\d?)[_.:h]?(?P<minute>\d\d)(?P<half>\s?[AaPp]\.? ?[Mm]\.?)?(?: - (?P<file>.*))?"
+USER = r"(?P<user>\d+)-\d+ - "
+CLOCK = r" (?P<hour>\d\d?)[_.:h]?(?P<minute>\d\d)(?P<half>\s?[AaPp]\.? ?[Mm]\.?)?"
+WITH_DASHES = re.compile(
+    USER
+    + r"(?P<name>.+?) ?- (?P<date>(?:(?!- ).)*?\d{4}(?:(?!- ).)*?)"
+    + CLOCK
+    + r"(?: - (?P<file>.*))?"
 )
+WITH_UNDERSCORES = re.compile(
+    USER + r"(?P<name>.+?)_(?P<date>[^_]*?\d{4}[^_]*?)" + CLOCK + r"(?:_(?P<file>.*))?"
+)
+STUDENT_NUMBER = re.compile(r"\S*\d{4}\S*")
 POINTS = "pointsgrade"
 HEADING = re.compile(
     r"(?P<title>.*) (?P<kind>Points Grade|Grade Symbol|Text Grade|Scheme Symbol|Weighted Grade)"
@@ -35,19 +45,38 @@ HEADING = re.compile(
 
 
 def origins(files: list[File], known: Known) -> Origins:
+    groups = {plain(group) for person in known.people for group in person.groups}
     found: Origins = {}
     for file in files:
-        if matched := first_match(NAME, file):
+        if matched := first_match(WITH_DASHES, file) or first_match(WITH_UNDERSCORES, file):
             match, inside = matched
-            name, user = unicodedata.normalize("NFC", match["name"]), match["user"]
-            sender = Identity("brightspace", user, name, name, {"brightspace": user})
             written = f"{match['date']} {match['hour']}:{match['minute']}{match['half'] or ''}"
             time = read_time(written)
-            flags = [Flag(f"its time, {written}, cannot be read in just one way")] * (not time)
-            found[file] = Origin(sender, inside, time, flags=flags)
+            flags = [] if time else [Flag(f"its time, {written}, cannot be read in just one way")]
+            found[file] = Origin(_sender(match, groups), inside, time, flags=flags)
         elif file.parts[-1] == "index.html":
             found[file] = "Brightspace's list of the files"
     return found
+
+
+def _sender(match: re.Match[str], groups: set[str]) -> Identity:
+    """What stands before a name may be a student number, a username or a group."""
+    text = unicodedata.normalize("NFC", match["name"])
+    has_dashes = match.re is WITH_DASHES
+    first, _, rest = text.partition(" - " if has_dashes else "_")
+    if not has_dashes:
+        text, rest = text.replace("_", " "), rest.replace("_", " ")
+
+    name, ids = text, {"brightspace": match["user"]}
+    if rest and plain(first) in groups:
+        name = f"{first} - {rest}"
+    elif rest and STUDENT_NUMBER.fullmatch(first):
+        name, ids["number"] = rest, as_id(first)
+    elif rest and " " not in first:
+        # Between underscores, only its small letters tell a username from a first name.
+        if has_dashes or (first.islower() and not rest.islower()):
+            ids["any"] = as_id(first)
+    return Identity("brightspace", match["user"], name, name, ids)
 
 
 class Export(Sheet):
