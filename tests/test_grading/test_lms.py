@@ -3,6 +3,7 @@
 import pytest
 
 from gptref import CourseError
+from support import read_csv
 from terms import ALL, FOUR, THREE, TWO, blank, perfect, weak, worked
 
 pytestmark = pytest.mark.heavy
@@ -321,3 +322,78 @@ def test_marks_under_a_brightspace_name_that_was_read_as_a_folders_are_kept(term
     term.mark(name, 2)
     term.grade({f"{name}.ipynb": worked()})
     assert term.column() == {"Ann Doe": "9"}
+
+
+def remarks(term):
+    return {row["student"]: row["remark"] for row in read_csv(term.course / "lms-remarks.csv")}
+
+
+@pytest.mark.parametrize("state", ["Needs Grading", "In Progress", "Needs Marking "])
+def test_blackboards_grade_behind_a_new_attempt_is_a_number(graded, state):
+    title = f"{TWO} [Total Pts: 9 Score] |5"
+
+    def filled(cell, **options):
+        graded.grade(lms=f"Username,{title}\nadoe,{cell}\n", **options)
+        return graded.filled(title)[0]
+
+    assert filled("") == filled(f"{state}(7.00)") == "7"
+    graded.grade({f"doeann_101_7002_{TWO}.ipynb": weak()})
+    assert filled(f"{state}(7.00)") == "4"
+    assert filled(f"{state}(5.00)") == f"{state}(5.00)"
+    assert filled(f"{state}(5.00)", overwrite=True) == "4"
+    assert filled("Exempt(5.00)", overwrite=True) == "Exempt(5.00)"
+
+
+def test_canvass_late_deduction_is_recognised_and_blocks_no_regrade(term):
+    term.grade({f"doeann_LATE_101_7001_{TWO}.ipynb": perfect()}, lms=canvas((TWO, 9)))
+    deducted = canvas((TWO, 9), cells="6.10")
+    summary = term.grade(lms=deducted)
+    assert "1 filled, 0 not" in summary and "6.10 is 7 less Canvas's late deduction" in summary
+    assert term.filled(TWO)[1] == "6.10"
+    term.mark("doeann_101", 2)
+    for _ in range(2):  # The first file may never be uploaded.
+        term.grade(lms=deducted)
+        assert term.filled(TWO)[1] == "9"
+
+
+@pytest.mark.parametrize(
+    ("late", "points", "cell", "classmate"),
+    [
+        ("", 9, "6.10", ""),  # Canvas does not call it late.
+        ("LATE_", 9, "6.30", ""),  # This is 90% of the grade, which is not how Canvas deducts.
+        ("LATE_", 9, "7.90", ""),
+        ("LATE_", 9, "0", ""),
+        ("LATE_", 90, "61", ""),  # 70 less 10% of 90, but people type such numbers too.
+        ("LATE_", 9, "6.10", "7"),  # Other late work has lost nothing.
+    ],
+)
+def test_what_may_be_the_instructors_own_late_penalty_is_kept(term, late, points, cell, classmate):
+    files = {f"doeann_{late}101_7001_{TWO}.ipynb": perfect()}
+    files[f"kimbo_LATE_102_7002_{TWO}.ipynb"] = perfect()
+    term.grade(files, lms=canvas((TWO, points)) + "Bo Kim,102,A,\n")
+    term.mark("doeann_101", 2)
+    term.grade(lms=canvas((TWO, points), cells=cell) + f"Bo Kim,102,A,{classmate}\n")
+    assert term.filled(TWO)[1] == cell and "kept your" in remarks(term)["doeann_101"]
+
+
+def test_students_with_no_submission_are_counted_and_listed(term):
+    term.release("02", "Week 2")
+    files = {
+        f"doeann_101_7001_{TWO}.ipynb": perfect(),
+        f"roeal_103_7003_{THREE}.ipynb": weak(THREE),
+    }
+    export = canvas(("Week 2", 9)) + "Bo Kim,102,A,\nAl Roe,103,A,\nLi Wu,104,A,EX\n"
+    summary = term.grade(files, lms=export, assignment="Week 2")
+    assert "1 filled, 0 not, 3 with no submission" in summary
+    assert term.filled("Week 2")[1:] == ["7", "", "", "EX"]
+    told = remarks(term)
+    assert told["Bo Kim"] == told["Al Roe"] and "Canvas leaves a blank out" in told["Bo Kim"]
+    assert "keeps EX" in told["Li Wu"] and "enter 0" not in told["Li Wu"]
+    term.grade({f"bobby/{TWO}.ipynb": perfect()}, lms=export, assignment="Week 2")
+    assert "unless it is one of those that fit no row" in remarks(term)["Bo Kim"]
+
+
+def test_moodles_blanks_and_the_order_of_its_uploads_are_explained(term):
+    summary = term.grade(moodle(11, TWO, perfect()), lms=worksheet(11, 12))
+    assert "1 with no submission. Upload the grades before the feedback zip" in summary
+    assert "excludes empty grades" in remarks(term)["S2 Doe"]

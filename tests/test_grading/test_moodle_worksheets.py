@@ -69,3 +69,18 @@ def test_statuses(tmp_path, header, expected):
 def test_in_an_unknown_language_only_rows_with_a_submission_are_unknown(tmp_path):
     rows = [["Lähetetty", "", "9", "Kyllä", TIME], ["Ei palautusta", "", "9", "Kyllä", "-"]]
     assert worksheet(tmp_path, FINNISH, rows).statuses() == {"moodle-sheet:0 s0doe": "unknown"}
+
+
+@pytest.mark.parametrize("workflow", [[], ["Freigegeben"]])
+@pytest.mark.parametrize(("yes", "no"), [("Ja", "Nein"), ("Oui", "Non"), ("Да", "Нет")])
+def test_a_locked_grade_in_another_language(tmp_path, yes, no, workflow):
+    header = GERMAN.replace("Bestwertung", "Bestwertung,Workflow") if workflow else GERMAN
+    rows = [["Entwurf", "", "9", *workflow, answer, TIME] for answer in (yes, no)]
+    sheet = worksheet(tmp_path, header, rows)
+    free, locked = map(sheet.refusal, sheet.students)
+    assert free == "" and "has locked this grade" in locked
+
+
+def test_a_word_that_may_be_yes_or_no_leaves_the_grade_out(tmp_path):
+    sheet = worksheet(tmp_path, FINNISH, [["Imetumwa", "", "9", "Hapana", TIME]])
+    assert "'Hapana', under 'Voi muuttaa', may mean" in sheet.refusal(sheet.students[0])

@@ -189,10 +189,10 @@ class People:
                 if match := re.fullmatch(r"(.+)_(\d+)", who.label):
                     fitting = ids.get(as_id(match[2]), [])
                     self._join([who, *(o for o in fitting if may_be_one(match[1], o.name))])
-                if match := re.match(r"(\d+)-\d+ - ", who.label):
-                    # Earlier releases took some of Brightspace's file names for students' names.
-                    if sender := self.by_ref.get(f"brightspace:{match[1]}"):
-                        self._join([sender.identities[0], who])
+                # Earlier releases took some of Brightspace's file names for students' names.
+                match = re.match(r"(\d+)-\d+ - ", who.label)
+                if match and (sender := self.by_ref.get(f"brightspace:{match[1]}")):
+                    self._join([sender.identities[0], who])
 
     def _join_by_any_id(self) -> None:
         """An id of one kind, or of no known kind, under the title of another."""

@@ -27,6 +27,10 @@ RECEIPT = re.compile(r"[^:\n]*: *(?P<name>.*) \((?P<user>[^()\n]+)\)")
 HEADING = re.compile(r"(?P<title>.*?)\s*(?:\[(?P<about>[^\[\]]*:[^\[\]]*)\])?\s*(?:\|\s*\d+)?")
 POINTS = re.compile(r".*: *(?P<calculated>\D*?)(?P<points>\d[\d.,\s]*?)\s*(?P<shown>[^\d.,\s].*)?")
 STUDENT_COLUMNS = {"lastname", "firstname", "username", "studentid", "lastaccess", "availability"}
+# A graded cell for which another attempt is waiting, or is under way.
+WITH_A_NEW_ATTEMPT = re.compile(
+    r"(?:Needs Grading|Needs Marking|In Progress)\s*\((?P<grade>.*)\)", re.IGNORECASE
+)
 AS_TEXT = (
     "Blackboard makes such a column text, worth no points. Edit it there: set its display to "
     "Score, and its points to {:g}."
@@ -125,11 +129,17 @@ def _users(who: str, titles: set[str], shared: str, logins: set[str]) -> list[st
 class Download(Sheet):
     system = "Blackboard"
     blanks = ("", "-", "--", "needs grading", "needs marking", "in progress")
+    identifying_titles = STUDENT_COLUMNS
+    meaning_of_a_blank = "Blackboard leaves a blank out of a running total"
 
     def __init__(self, table: Table, top: int) -> None:
         super().__init__(table, top)
         if "username" not in self.titles:  # In any language, they come in this order.
             self.titles[:3] = "lastname", "firstname", "username"
+
+    def value_in(self, cell: str) -> float | None:
+        match = WITH_A_NEW_ATTEMPT.fullmatch(cell)
+        return super().value_in(match["grade"] if match else cell)
 
     def columns(self) -> list[Column]:
         found = []

@@ -66,21 +66,25 @@ def _sender(match: re.Match[str], groups: set[str]) -> Identity:
     first, _, rest = text.partition(" - " if has_dashes else "_")
     if not has_dashes:
         text, rest = text.replace("_", " "), rest.replace("_", " ")
+    # Between underscores, only its small letters tell a username from a first name.
+    is_lower_case = first.islower() and not rest.islower()
+    may_be_a_username = " " not in first and (has_dashes or is_lower_case)
 
     name, ids = text, {"brightspace": match["user"]}
     if rest and plain(first) in groups:
         name = f"{first} - {rest}"
     elif rest and STUDENT_NUMBER.fullmatch(first):
         name, ids["number"] = rest, as_id(first)
-    elif rest and " " not in first:
-        # Between underscores, only its small letters tell a username from a first name.
-        if has_dashes or (first.islower() and not rest.islower()):
-            ids["any"] = as_id(first)
+    elif rest and may_be_a_username:
+        ids["any"] = as_id(first)
     return Identity("brightspace", match["user"], name, name, ids)
 
 
 class Export(Sheet):
     system = "Brightspace"
+    # D2L says not to import any other details of a student, such as their name.
+    identifying_titles = ("orgdefinedid", "username", "endoflineindicator")
+    meaning_of_a_blank = "Brightspace drops a blank, unless it treats ungraded items as 0"
 
     def columns(self) -> list[Column]:
         matches = [HEADING.fullmatch(heading.strip()) for heading in self.header]

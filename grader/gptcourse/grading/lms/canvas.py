@@ -93,6 +93,9 @@ def _origin(match: re.Match[str]) -> Origin:
 
 class Gradebook(Sheet):
     system, id_column = "Canvas", "canvas"
+    has_own_late_policy = True
+    identifying_titles = STUDENT_COLUMNS
+    meaning_of_a_blank = "Canvas leaves a blank out of their current score"
 
     def __init__(self, table: Table, top: int) -> None:
         super().__init__(table, top)

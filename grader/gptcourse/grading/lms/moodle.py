@@ -29,6 +29,9 @@ from gptref import CourseError
 NAME = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<file>.*)")
 PARTICIPANT = re.compile(r"\s*(\D{2,}?)\s*(\d+)\s*")
 
+# A feedback file counts as a change to the grade, and a worksheet may not undo a later change.
+UPLOAD_ORDER = "Upload the grades before the feedback zip, or Moodle skips them as out of date."
+
 
 def sender(name: str, participant: str) -> Identity:
     name = unicodedata.normalize("NFC", name)
@@ -51,6 +54,8 @@ class Worksheet(Sheet):
     system = "Moodle"
     is_one_assignment = True
     takes_extra_credit = False
+    meaning_of_a_blank = "Moodle leaves a blank out of their total if it excludes empty grades"
+    upload_advice = UPLOAD_ORDER
 
     def __init__(self, table: Table, top: int, identifier: int) -> None:
         super().__init__(table, top)
@@ -60,6 +65,7 @@ class Worksheet(Sheet):
         self.grade = self._titled("grade") or (self.maximum or 1) - 1
         if self.maximum and (mark := re.search("[.,]", self.students[0][self.maximum])):
             self.decimal = mark[0]
+        self.can_be_changed = self._titled("gradecanbechanged") or self._yes_or_no_column()
 
     def _titled(self, *titles: str) -> int | None:
         return next((i for i, title in enumerate(self.titles) if title in titles), None)
@@ -74,6 +80,23 @@ class Worksheet(Sheet):
             if not others and (read_number(value) or "\n" in value):
                 return column
         return None
+
+    def _yes_or_no_column(self) -> int | None:
+        """Where "Grade can be changed" is, in another language.
+
+        It follows the maximum grade and any marking workflow's state, and comes before the times.
+        """
+        if not self.maximum or "identifier" in self.titles:
+            return None
+        last = None
+        for column in range(self.maximum + 1, len(self.header))[:2]:
+            values = self._values(column)
+            if any(plain(value) in moodle_words.YES + moodle_words.NO for value in values):
+                return column
+            if values <= {"", "-"} or any(map(moodle_words.TIME_OF_DAY.search, values)):
+                break
+            last = column
+        return last
 
     def people(self) -> list[tuple[Identity, list[str]]]:
         titles = list(self.titles)
@@ -163,9 +186,17 @@ class Worksheet(Sheet):
         return [Column(self.grade, self.header[self.grade], points.pop(), refusal)]
 
     def refusal(self, row: list[str]) -> str:
-        column = self._titled("gradecanbechanged")
-        is_locked = column is not None and plain(row[column]) == "no"
-        return "Moodle has locked this grade, or it is overridden in its gradebook" * is_locked
+        if self.can_be_changed is None:
+            return ""
+        answer = row[self.can_be_changed].strip()
+        if plain(answer) in moodle_words.YES:
+            return ""
+        if plain(answer) in moodle_words.NO:
+            return "Moodle has locked this grade, or it is overridden in its gradebook"
+        return (
+            f"{answer!r}, under {self.header[self.can_be_changed]!r}, may mean that the grade is "
+            "locked. Set your language in Moodle to English, and download the worksheet again"
+        )
 
 
 def sheet(table: Table) -> Sheet | None:

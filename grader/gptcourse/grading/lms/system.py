@@ -1,7 +1,7 @@
 """What every system must offer: whose each file of its download is, and its gradebook's form."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from gptcourse.grading.archives import File
@@ -9,7 +9,7 @@ from gptcourse.grading.facts import Attempt, Flag, Identity
 from gptcourse.grading.names import plain
 from gptcourse.grading.people import Person
 from gptcourse.grading.roster import row_identity
-from gptcourse.grading.sheets import Table, number
+from gptcourse.grading.sheets import Table, number, read_number
 
 
 @dataclass
@@ -62,6 +62,11 @@ class Sheet:
     blanks: tuple[str, ...] = ("", "-")
     is_one_assignment = False
     takes_extra_credit = True
+    has_own_late_policy = False  # It deducts from the grades that are uploaded for late work.
+    # The titles of the columns that go into the upload beside ours. None keeps every column.
+    identifying_titles: Collection[str] | None = None
+    meaning_of_a_blank = ""  # For the student's course grade.
+    upload_advice = ""
 
     def __init__(self, table: Table, top: int) -> None:
         self.path, self.delimiter = table.path, table.delimiter
@@ -70,6 +75,7 @@ class Sheet:
             row += [""] * (len(self.header) - len(row))
         self.titles = list(map(plain, self.header))
         self.decimal = "," if self.delimiter == ";" else "."
+        self.filled_columns: set[int] = set()
 
     def people(self) -> list[tuple[Identity, list[str]]]:
         """Each student, with their row."""
@@ -86,6 +92,25 @@ class Sheet:
     def refusal(self, row: list[str]) -> str:
         """Why the LMS would not take a grade for this row, if it would not."""
         return ""
+
+    def value_in(self, cell: str) -> float | None:
+        """The grade that a cell holds, if it is a number."""
+        return read_number(cell, self.decimal)
+
+    def rows_to_upload(self) -> list[list[str]]:
+        """The header and the rows, without the columns of other assignments.
+
+        Those hold the grades of the day of the export, which would replace any newer ones.
+        """
+        rows = [self.header, *self.body]
+        if self.identifying_titles is None:
+            return rows
+        kept = [
+            index
+            for index, title in enumerate(self.titles)
+            if title in self.identifying_titles or index in self.filled_columns
+        ]
+        return [[row[index] for index in kept] for row in rows]
 
     def score(self, value: float) -> str:
         return number(value).replace(".", self.decimal)
