@@ -53,21 +53,68 @@ def test_canvas_gets_the_user_and_a_file_of_the_latest_submission(term):
     assert "not marked yet: roeal_103" in summary
 
 
-def test_moodle_gets_each_participants_own_id_and_never_a_groups(term):
-    sheet = "Identifier,Full name,Group,Email address,Grade,Maximum Grade\n"
-    sheet += "Participant 11,Ann Doe,Pair A,a@x,,9\nParticipant 12,Bo Kim,Pair A,b@x,,9\n"
-    sheet += "Participant 13,Al_Roe,,c@x,,9\n"
-    term.grade({
-        f"Pair A_13_assignsubmission_file/{TWO}.ipynb": perfect(),
-        f"Pair B_11_assignsubmission_file/{TWO}.ipynb": weak(),
-        f"Al Roe_13_assignsubmission_file/{TWO}.ipynb": weak(),
-    }, lms=sheet)  # fmt: skip
+GROUPS = "Identifier,Full name,Group,Grade,Maximum Grade\n"
+GROUPS += "Participant 11,Ann Doe,Pair A,,9\nParticipant 12,Bo Kim,Pair A,,9\n"
+GROUPS += "Participant 13,Al_Roe,Pair B,,9\n"
+
+
+def in_moodle(folder, content):
+    return {f"{folder}_assignsubmission_file/{TWO}.ipynb": content}
+
+
+def by_moodle_id(term):
+    if not list(term.course.glob("returns/*")):
+        return {}
     pages = returned(term, f"{TWO} for Moodle.zip")
-    by_id = {name.split("_")[1]: page for name, page in pages.items()}
-    assert len(pages) == 3 and all(
-        name.split("_")[2:4] == ["assignsubmission", "file"] for name in pages
+    assert all(name.split("_")[2:4] == ["assignsubmission", "file"] for name in pages)
+    return {name.split("_")[1]: page for name, page in pages.items()}
+
+
+def test_a_moodle_group_gets_one_page_under_the_groups_id(term):
+    files = in_moodle("Pair A_21", perfect()) | in_moodle("Pair B_13", weak())
+    summary = term.grade(files, lms=GROUPS)
+    pages = by_moodle_id(term)
+    assert pages.keys() == {"21", "13"} and "4 of 9" in pages["13"]
+    assert "Ann Doe and Bo Kim" in pages["21"] and "7 of 9" in pages["21"]
+    [line] = [line for line in summary.splitlines() if line.startswith("returns/")]
+    assert "Moodle 4.1.5, 4.2.2 or later" in line and "grades before the feedback zip" in line
+
+
+def test_a_groups_id_that_is_another_students_too_is_not_used(term):
+    summary = term.grade(
+        in_moodle("Pair A_21", perfect()) | in_moodle("Pair B_11", weak()), lms=GROUPS
     )
-    assert "Ann Doe" in by_id["11"] and "Bo Kim" in by_id["12"] and "4 of 9" in by_id["13"]
+    assert by_moodle_id(term).keys() == {"21"} and "by hand: Al_Roe" in summary
+
+
+def test_a_moodle_id_that_cannot_be_checked_is_not_used(term):
+    term.grade(in_moodle("Pair A_21", perfect()))
+    assert by_moodle_id(term) == {} and "may be a group" in term.report()
+    term.grade(roster="name,group\nAnn Doe,Pair A\nBo Kim,Pair A\n")
+    assert by_moodle_id(term) == {} and "until you give the worksheet" in term.report()
+    term.grade(lms=GROUPS)
+    assert by_moodle_id(term).keys() == {"21"}
+
+
+def test_a_group_whose_marks_differ_gets_no_shared_page(term):
+    term.grade(in_moodle("Pair A_21", worked()), lms=GROUPS)
+    term.mark("Ann Doe", 2)
+    term.grade()
+    assert by_moodle_id(term).keys() == {"21"}
+    term.mark("Bo Kim", 1)
+    term.grade()
+    assert by_moodle_id(term) == {} and "their marks differ" in term.report()
+    term.mark("Bo Kim", None)
+    term.grade()
+    assert by_moodle_id(term) == {} and "a member who is left out: Ann Doe" in term.report()
+
+
+def test_moodle_folders_in_students_own_names_go_back_under_their_ids(term):
+    files = in_moodle("Pair A-Ann Doe_11", perfect()) | in_moodle("Pair A-Bo Kim_12", perfect())
+    summary = term.grade(files | in_moodle("Al Roe_13", weak()), lms=GROUPS)
+    pages = by_moodle_id(term)
+    assert "Ann Doe" in pages["11"] and "Bo Kim" in pages["12"] and "4 of 9" in pages["13"]
+    assert len(pages) == 3 and "4.1.5" not in summary
 
 
 def test_work_that_is_set_aside_leaves_no_page_to_send(term):

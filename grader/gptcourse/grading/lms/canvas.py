@@ -6,6 +6,7 @@ from collections import defaultdict
 from gptcourse.grading.archives import File
 from gptcourse.grading.facts import Attempt, Identity
 from gptcourse.grading.lms.system import (
+    Address,
     Column,
     Known,
     Origin,
@@ -134,11 +135,13 @@ def sheet(table: Table) -> Sheet | None:
     return None if top is None else Gradebook(table, top)
 
 
-def feedback_name(person: Person, attempts: list[Attempt]) -> str:
+def feedback_address(person: Person, attempts: list[Attempt], rows: list[Identity]) -> Address:
     """Canvas takes a name's first two numbers for a user, and a file of their latest submission."""
     latest = max(set_as_such(attempts), key=lambda attempt: attempt.upload)
     name = re.sub(r"^\d*$", "group", plain(latest.sender.name)) if latest.sender.name else "anon"
-    return f"{name}_{latest.sender.key}_{latest.upload}_feedback.html" * bool(latest.upload)
+    if not latest.upload:
+        return Address()
+    return Address(f"{name}_{latest.sender.key}_{latest.upload}_feedback.html")
 
 
-SYSTEM = System("Canvas", origins, sheet, feedback_name)
+SYSTEM = System("Canvas", origins, sheet, feedback_address)

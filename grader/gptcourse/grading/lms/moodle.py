@@ -10,6 +10,7 @@ from gptcourse.grading.archives import File
 from gptcourse.grading.facts import Attempt, Identity
 from gptcourse.grading.lms import moodle_words
 from gptcourse.grading.lms.system import (
+    Address,
     Column,
     Known,
     Origin,
@@ -31,6 +32,7 @@ PARTICIPANT = re.compile(r"\s*(\D{2,}?)\s*(\d+)\s*")
 
 # A feedback file counts as a change to the grade, and a worksheet may not undo a later change.
 UPLOAD_ORDER = "Upload the grades before the feedback zip, or Moodle skips them as out of date."
+GROUP_VERSIONS = "A group's page is under the group's id, which needs Moodle 4.1.5, 4.2.2 or later."
 
 
 def sender(name: str, participant: str) -> Identity:
@@ -219,15 +221,50 @@ def sheet(table: Table) -> Sheet | None:
     return None
 
 
-def feedback_name(person: Person, attempts: list[Attempt]) -> str:
-    """Moodle goes by the participant's id alone, so a group's id would reach somebody else."""
+def feedback_address(person: Person, attempts: list[Attempt], rows: list[Identity]) -> Address:
+    """Moodle goes by the number in a name alone, as in feedback/file/importziplib.php.
+
+    Where students submit in groups, it takes that for a group's id. Releases before 4.1.5 and
+    4.2.2 take it for a participant's id all the same.
+    """
     latest = max(set_as_such(attempts), key=lambda attempt: attempt.seen)
-    is_a_groups = latest.members and not latest.is_a_members
-    is_own = latest.sender.ref in person.refs and not is_a_groups
-    known = [latest.sender] if is_own else [who for who in latest.members if who.ref in person.refs]
-    ids = [who.ids["participant"] for who in known if who.ids.get("participant")]
-    name = re.sub(r"[_/\\]|^[.~]", " ", person.name or person.label).strip()
-    return f"{name}_{ids[0]}_assignsubmission_file_/feedback.html" if ids else ""
+    own_id = latest.sender.ids["participant"]
+    name = person.name or person.label
+    if not latest.members:
+        is_listed = any(who.sheet for who in person.identities)
+        objection = "" if is_listed else "they are on no worksheet or roster, and may be a group"
+        return Address(_feedback_path(name, own_id), objection)
+    if latest.is_a_members and latest.sender.ref in person.refs:
+        return Address(_feedback_path(name, own_id))
+    if not latest.is_a_members and plain(latest.sender.name) == latest.group:
+        path = _feedback_path(latest.sender.name, own_id)
+        return Address(path, _objection_to_group_id(person, latest, rows), GROUP_VERSIONS)
+    # The folder has one member's id, as in "Pair A-Ann Doe_11", so this Moodle wants members' ids.
+    ids = [who.ids.get("participant", "") for who in latest.members if who.ref in person.refs]
+    return Address(_feedback_path(name, ids[0] if ids else ""))
 
 
-SYSTEM = System("Moodle", origins, sheet, feedback_name, trusts_any_id=True)
+def _feedback_path(name: str, moodle_id: str) -> str:
+    if not moodle_id:
+        return ""
+    name = re.sub(r"[_/\\]|^[.~]", " ", name).strip()
+    return f"{name}_{moodle_id}_assignsubmission_file_/feedback.html"
+
+
+def _objection_to_group_id(person: Person, attempt: Attempt, rows: list[Identity]) -> str:
+    """Nothing says which release a site runs, so the id must be harmless as a participant's too."""
+    members = {who.ref for who in attempt.members}
+    rows = [who for who in rows if who.source == "moodle-sheet"]
+    worksheets = {who.sheet for who in rows if who.ref in members}
+    if not worksheets:  # The group is from a roster, so any of their worksheets may be this one.
+        worksheets = {who.sheet for who in rows if who.ref in person.refs}
+    if not worksheets:
+        return "their group's id cannot be checked until you give the worksheet"
+    for who in rows:
+        has_the_id = who.ids["participant"] == attempt.sender.ids["participant"]
+        if has_the_id and who.sheet in worksheets and who.ref not in members:
+            return "their group's id is also another student's, so attach their page by hand"
+    return ""
+
+
+SYSTEM = System("Moodle", origins, sheet, feedback_address, UPLOAD_ORDER)

@@ -123,13 +123,22 @@ class Sheet:
 
 
 @dataclass(frozen=True)
+class Address:
+    """Where a person's feedback goes in an LMS's bulk upload."""
+
+    path: str = ""  # Within the zip. Empty if the LMS's id for their hand-in is not known.
+    objection: str = ""  # Why a page there might reach somebody else.
+    advice: str = ""  # What the instructor should know before uploading it.
+
+
+@dataclass(frozen=True)
 class System:
     name: str
     origins: Callable[[list[File], Known], Origins]
     sheet: Callable[[Table], Sheet | None] = lambda table: None
-    # What its bulk upload wants a person's feedback called, given their hand-ins. "" if unknown.
-    feedback_name: Callable[[Person, list[Attempt]], str] | None = None
-    trusts_any_id: bool = False  # That upload does not check that an id goes with the name.
+    # Takes a person, their hand-ins in this system, and the rows of every LMS file so far.
+    feedback_address: Callable[[Person, list[Attempt], list[Identity]], Address] | None = None
+    feedback_advice: str = ""
 
 
 def set_as_such(attempts: list[Attempt]) -> list[Attempt]:
