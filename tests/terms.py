@@ -13,6 +13,7 @@ from functools import cache
 from html import unescape
 
 import nbformat
+from nbformat.v4 import new_code_cell
 from nbgrader.api import Gradebook
 from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
@@ -86,6 +87,33 @@ def weak(chapter=TWO):
     return worked(chapter, wrong=ALL[chapter][-1:], written=None)
 
 
+def graded(name, source, points=None, solution=False, task=False, kind=new_code_cell):
+    """One of nbgrader's cells, as an instructor would add it."""
+    fields = {"grade_id": name, "grade": points is not None and not task, "solution": solution}
+    fields |= {"locked": not solution, "task": task, "schema_version": 3}
+    worth = {} if points is None else {"points": points}
+    return kind(source, metadata={"nbgrader": fields | worth})
+
+
+def solution(name, source, points=None):
+    return graded(name, f"### BEGIN SOLUTION\n{source}\n### END SOLUTION", points, solution=True)
+
+
+def hidden_test(name, source, points=1):
+    return graded(name, f"### BEGIN HIDDEN TESTS\n{source}\n### END HIDDEN TESTS", points)
+
+
+def answering(edition, written=None, **sources):
+    """An instructor's edition with the course's answers right, and these cells' sources."""
+
+    def change(cells):
+        for cell in cells:
+            name = cell["metadata"].get("nbgrader", {}).get("grade_id", "")
+            cell["source"] = sources.get(name.removeprefix("answer-"), cell["source"])
+
+    return worked(edition=edition, written=written, change=change)
+
+
 def place(cells, cell_id):
     return next(index for index, cell in enumerate(cells) if cell["id"] == cell_id)
 
@@ -117,8 +145,8 @@ def save_rows(sheet, rows):
 
 
 class Term:
-    def __init__(self, folder, executor=None):
-        self.folder, self.course = folder, folder / "course"
+    def __init__(self, folder, executor=None, course="course"):
+        self.folder, self.course = folder, folder / course
         self.executor, self.downloads = executor or Canned(), 0
 
     def download(self, files):
@@ -153,6 +181,12 @@ class Term:
             text += f"\n[{under}]\n" * (f"[{under}]\n" not in text)
             text = text.replace(f"[{under}]\n", f"[{under}]\n{line}\n")
         path.write_text(f"{top}\n{text}", "utf-8")
+
+    def set_zone(self, name):
+        """Replace any time zone in course.toml. With None, leave it with none."""
+        path = self.course / "course.toml"
+        text = re.sub(r"(?m)^time_zone = .*\n", "", path.read_text("utf-8"))
+        path.write_text(f'time_zone = "{name}"\n{text}' if name else text, "utf-8")
 
     def sheets(self, name="marks.csv", **options):
         """Runs `mark --sheet`, and returns the files."""

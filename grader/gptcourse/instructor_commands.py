@@ -16,21 +16,25 @@ from gptcourse.sandbox.job import Limits
 
 @click.command()
 @click.option("--course", type=FOLDER, required=True, help="The course folder, new or existing.")
-@click.option("--chapters", help="Which to release, as in 02,03. All by default.")
+@click.option("--chapters", help="Which to release, as in 02,03.")
 @click.option("--assignment", help='Names them as one assignment, as in "Week 2".')
 @click.option("--due", metavar="TIME", help='In the course\'s time zone, as in "2026-03-01 23:59".')
 @click.option("--gradescope", is_flag=True, help="Also write an autograder, to upload there.")
 def release(
     course: Path, chapters: str | None, assignment: str | None, due: str | None, gradescope: bool
 ) -> None:
-    """Make an nbgrader course, and a zip to hand out. Run it again after editing a chapter."""
+    """Make an nbgrader course, and a zip to hand out.
+
+    With no chapters and no assignment, it refreshes what you have released, as after an edit. In a
+    new course folder, it releases every chapter.
+    """
     chapter_names(chapters)  # A mistyped one is refused at once.
     from gptcourse.grading import handouts
 
     click.echo("\n".join(handouts.release(course, chapters, assignment, due, gradescope)))
 
 
-@click.command(context_settings={"show_default": True})
+@click.command()
 @click.argument("submissions", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--course", type=FOLDER, required=True, help="The course folder, new or existing.")
 @click.option("--assignment", help="Grade and export this assignment alone.")
@@ -43,15 +47,19 @@ def release(
 @click.option(
     "--time-limit",
     type=click.FloatRange(1),
-    default=Limits.seconds,
     callback=a_number,
-    help="Seconds for one statement or check.",
+    help=f"Seconds for one statement or check. {Limits.seconds:g} by default.",
 )
 @click.option(
     "--memory-limit",
     type=click.IntRange(256),
-    default=Limits.memory_mb,
-    help="MB for a submission.",
+    help=f"MB for a submission. {Limits.memory_mb} by default.",
+)
+@click.option("--regroup", is_flag=True, help="Replace the assignment's groups with the roster's.")
+@click.option(
+    "--no-isolation",
+    is_flag=True,
+    help="Where students' code cannot be isolated, run it anyway, with your own rights.",
 )
 def grade(
     submissions: Path | None,
@@ -61,8 +69,10 @@ def grade(
     lms_gradebook: Path | None,
     overwrite: bool,
     jobs: int | None,
-    time_limit: float,
-    memory_limit: int,
+    time_limit: float | None,
+    memory_limit: int | None,
+    regroup: bool,
+    no_isolation: bool,
 ) -> None:
     """Grade a class.
 
@@ -77,10 +87,22 @@ def grade(
         from gptcourse.grading.exporting import Unfilled
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = Limits(time_limit, memory_limit)
-    inputs = submissions, course, roster, lms_gradebook, limits, jobs or cores or 1
+    limits = None
+    if time_limit or memory_limit:
+        limits = Limits(time_limit or Limits.seconds, memory_limit or Limits.memory_mb)
     try:
-        summary = command.grade(*inputs, assignment=assignment, overwrite=overwrite)
+        summary = command.grade(
+            submissions,
+            course,
+            roster_file=roster,
+            lms_file=lms_gradebook,
+            limits=limits,
+            jobs=jobs or cores or 1,
+            assignment=assignment,
+            overwrite=overwrite,
+            regroup=regroup,
+            no_isolation=no_isolation,
+        )
     except Unfilled as refusal:
         click.echo("\n".join(refusal.summary))
         raise

@@ -3,18 +3,19 @@
 import os
 import secrets
 import sysconfig
-from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 
 from nbgrader.converters import GenerateFeedback
+from sqlalchemy import URL
 from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
 from gptcourse import errors
 from gptcourse.authoring.preprocessors import StampEdition, WithholdPoints, release_preprocessors
 from gptcourse.files import decoded, write_if_absent
+from gptcourse.grading.gate.notebooks import KeepPublicParts
 from gptcourse.grading.settings import read_settings
 
 SEED_FILE = "grading_seed.txt"
@@ -27,10 +28,13 @@ def configure(config: Config, config_file: str) -> None:
     course = Path(config_file).resolve().parent
     config.CourseDirectory.root = str(course)
     config.CourseDirectory.setdefault("course_id", "gptcourse")
-    steps = [WithholdPoints, *release_preprocessors(), StampEdition]
+    # nbgrader would put the path into the address as it is, where ? and % have meanings.
+    database = URL.create("sqlite", database=str(course / "gradebook.db"))
+    config.CourseDirectory.setdefault("db_url", database.render_as_string())
+    steps = [WithholdPoints, *release_preprocessors(), KeepPublicParts, StampEdition]
     config.GenerateAssignment.preprocessors = steps
-    config.GenerateAssignment.pre_convert_hook = _if_graded(course, "before_generating")
-    config.GenerateAssignment.post_convert_hook = _if_graded(course, "after_generating")
+    config.GenerateAssignment.pre_convert_hook = partial(_before_generating, course)
+    config.GenerateAssignment.post_convert_hook = partial(_after_generating, course)
     config.GenerateFeedback.preprocessors = [
         WithholdPoints,
         *GenerateFeedback.preprocessors.default(),
@@ -47,14 +51,27 @@ def configure(config: Config, config_file: str) -> None:
         os.environ["PATH"] = scripts + os.pathsep + path
 
 
-def _if_graded(course: Path, step: str) -> Callable[..., None]:
-    """A hook that keeps marks in step with changed points. It loads the grader only if need be."""
+def _has_grades(course: Path) -> bool:
+    return any(course.glob("records/*/*.json"))
 
-    def hook(**_: object) -> None:
-        if any(course.glob("records/*/*.json")):
-            getattr(import_module("gptcourse.grading.deriving"), step)(course)
 
-    return hook
+def _before_generating(course: Path, **_: object) -> None:
+    """Keeps marks in step with changed points. It loads the grader only if need be."""
+    if _has_grades(course):
+        from gptcourse.grading.deriving import before_generating
+
+        before_generating(course)
+
+
+def _after_generating(course: Path, notebooks: list[str], **_: object) -> None:
+    """nbgrader has copied every file beside the source into release/. Take the private ones out."""
+    from gptcourse.grading.gate.files import withdraw_private_files
+
+    withdraw_private_files(course, Path(notebooks[0]).parent.name)
+    if _has_grades(course):
+        from gptcourse.grading.deriving import after_generating
+
+        after_generating(course)
 
 
 def grading_seed(course: Path) -> int:
@@ -79,12 +96,3 @@ def course_config(course: Path) -> Config:
         raise
     except Exception as error:
         raise errors.CourseError(f"{path} fails with {error!r}. Mend it and run again.") from None
-
-
-def release(course: Path, chapters: list[str]) -> list[str]:
-    """For programs that import it from here. Returns the chapters that were added."""
-    from gptcourse.grading import handouts
-
-    new = [name for name in chapters if not (course / "release" / name / f"{name}.ipynb").exists()]
-    handouts.release(course, ",".join(chapters))
-    return new

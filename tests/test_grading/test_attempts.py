@@ -69,17 +69,63 @@ def test_with_no_assignment_a_change_is_flagged_and_lateness_stays(term, again, 
     assert (f"{ANN}, {THREE}: 3 of 8, late -> 6 of 8, late" in summary) == is_flagged
 
 
-def test_a_download_graded_without_its_assignment_can_be_taken_back(term):
+def test_work_for_two_assignments_is_not_graded_until_one_is_named(term):
     term.release("03", "Week 2")
     term.release("04", "Week 3")
     term.grade(canvas(7001, weak(THREE)), assignment="Week 2")
-    week_3 = term.download(my_work(7050, a3=perfect(THREE), a4=perfect(FOUR)))
-    term.grade(week_3, lms=CANVAS.format("Week 2"))
-    assert term.filled("Week 2")[1] == ""
-    term.follow(term.report())
+    # Most of the class has sent last week's chapter along, which once decided what this was.
+    files = my_work(7050, a3=perfect(THREE), a4=perfect(FOUR))
+    week_3 = term.download(files | {"kimbo_102_7051_a.ipynb": perfect(THREE)})
+    before = {path: path.read_bytes() for path in term.course.glob("records/*/*")}
+    with pytest.raises(CourseError, match='--assignment "Week 2" or --assignment "Week 3"'):
+        term.grade(week_3)
+    assert {path: path.read_bytes() for path in term.course.glob("records/*/*")} == before
     term.grade(week_3, assignment="Week 3")
-    assert term.row(ANN, "total", "status", chapter=THREE) == ("3", "repaired")
+    assert term.column(chapter=THREE) == {ANN: "3"}
     assert term.row(ANN, "auto_score", chapter=FOUR) == term.row(ANN, "auto_max", chapter=FOUR)
+
+
+def test_an_undeclared_chapter_beside_an_assignments_is_a_second_assignment(term):
+    term.release("03", "Week 3")
+    with pytest.raises(CourseError, match=f'--assignment "{TWO}" or --assignment "Week 3"'):
+        term.grade(my_work(7001, a2=perfect(), a3=perfect(THREE)))
+
+
+def test_work_for_one_assignment_needs_no_name_and_blank_copies_are_no_work(term):
+    term.release("02", "Week 2")
+    term.release("03", "Week 3")
+    term.grade(my_work(7001, a2=perfect(), a3=blank(THREE)))
+    assert term.column() == {ANN: "7"} and not term.rows(THREE)
+
+
+def test_nbgraders_exchange_says_itself_which_assignment_each_file_is_for(term):
+    term.release("02", "Week 2")
+    term.release("03", "Week 3")
+    files = {}
+    for chapter in (TWO, THREE):
+        files[f"submitted/ann/{chapter}/{chapter}.ipynb"] = perfect(chapter)
+        files[f"submitted/ann/{chapter}/timestamp.txt"] = "2026-03-01 12:00:00 UTC"
+    term.grade(files)
+    assert term.column() == {"ann": "7"} and term.column(chapter=THREE) == {"ann": "6"}
+
+
+def test_with_no_assignments_an_old_chapter_that_came_along_stays_out_of_the_lms_file(term):
+    term.grade(canvas(7001, perfect(THREE)))
+    week_3 = term.download(my_work(7050, a3=weak(THREE), a4=perfect(FOUR)))
+    term.grade(week_3, lms=CANVAS.format(THREE))
+    assert term.filled(THREE)[1] == ""
+    term.follow(term.report())
+    term.grade(week_3, assignment="04")
+    assert term.row(ANN, "total", "status", chapter=THREE) == ("6", "repaired")
+
+
+@pytest.mark.parametrize("draft_number", [7000, 7002])
+def test_two_copies_in_one_canvas_submission_are_flagged_whatever_their_numbers(term, draft_number):
+    files = canvas(7001, perfect(), name=f"{TWO}.ipynb")
+    files |= canvas(draft_number, weak(), name=f"{TWO}-Copy1.ipynb")
+    term.grade(files, lms=CANVAS.format(TWO))
+    assert term.row(ANN, "status") == ("flagged",) and term.filled(TWO)[1] == ""
+    assert "2 different copies" in term.report()
 
 
 def test_a_resubmission_within_an_assignment_is_reported_and_not_flagged(term):
@@ -350,7 +396,7 @@ def test_a_damaged_record_costs_one_grade_and_is_named(term):
 def test_a_record_of_a_later_format_is_refused(term):
     term.grade(own(worked()))
     [record] = term.course.glob("records/*/*.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 3}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 4}))
     with pytest.raises(CourseError, match="newer gptcourse"):
         term.grade()
 

@@ -1,11 +1,13 @@
 """Due dates, extensions, the time zone and the late policy."""
 
 import shutil
+import sys
 from datetime import UTC, datetime
 from itertools import permutations
 
 import pytest
 
+from gptcourse.grading.settings import read_due
 from gptref import CourseError
 from terms import THREE, TWO, Term, perfect, weak, zipped
 
@@ -74,8 +76,8 @@ def test_nbgraders_timestamps(term, time, late):
 
 def test_a_timestamp_that_cannot_be_read_is_flagged(term):
     term.declare(under="late", line="share_per_day = 0.1")
-    assert "count as on time: ann" in term.grade(stamped("soon"))
-    assert term.row("ann", "status") == ("flagged",)
+    term.grade(stamped("soon"))
+    assert term.row("ann", "status", "total") == ("flagged", "")
 
 
 def test_blackboards_times_are_the_courses_own(term):
@@ -142,7 +144,7 @@ def test_moodles_times_come_from_its_worksheet(term, times):
 
 
 def test_a_date_with_two_readings_is_not_taken(term):
-    assert "count as on time: S0 Doe" in term.grade(
+    assert "not shown as late: S0 Doe" in term.grade(
         moodle(0, perfect()), lms=worksheet("3/1/2026 21:05")
     )
 
@@ -215,12 +217,111 @@ def test_one_declared_time_serves_all_the_files_of_a_hand_in(term):
     assert term.column() == {"doeann_101": "3.5"}
 
 
-def test_with_no_zone_that_is_said_where_it_matters(new_term):
-    assert "set time_zone" in new_term.release("02", due="2026-03-01")
-    assert "read as UTC" not in new_term.grade(stamped("2026-02-20 12:00:00 UTC"))
-    assert "close to a due date: bo" in new_term.grade(
-        stamped("2026-03-02 01:00:00 UTC", student="bo")
-    )
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps its zone in the registry")
+def test_a_due_date_with_no_zone_declares_this_machines(new_term, monkeypatch):
+    monkeypatch.setenv("TZ", "America/New_York")
+    summary = new_term.release("02", "Week 2", "2026-03-01 23:59")
+    assert "this machine's was written there" in summary
+    assert 'time_zone = "America/New_York"' in (new_term.course / "course.toml").read_text()
+    monkeypatch.setenv("TZ", "Asia/Tokyo")  # The instructor travels, and the course does not.
+    assert "America/New_York" in new_term.release("03", "Week 3", "2026-03-08 23:59")
+    new_term.grade(stamped("2026-03-01 21:00:00 -0500"))
+    assert new_term.row("ann", "late", "submitted") == ("", "2026-03-01T21:00:00")
+
+
+def test_with_no_zone_a_penalty_that_depends_on_it_is_held_back(term):
+    term.set_zone(None)
+    term.declare(under="late", line="share_per_day = 0.1")
+    times = {"early": "02-20 12:00", "close": "03-01 20:00", "after": "03-02 02:00"}
+    files = [stamped(f"2026-{time}:00 UTC", student=who) for who, time in times.items()]
+    term.grade({name: content for each in files for name, content in each.items()})
+    assert term.column() == {"early": "7", "close": "", "after": ""}
+    assert "time_zone" in term.report()
+    term.set_zone("Asia/Tokyo")
+    term.grade()
+    assert term.column() == {"early": "7", "close": "6.3", "after": "6.3"}
+
+
+@pytest.mark.parametrize(
+    ("due", "extension", "time", "days_late"),
+    [
+        # The clocks go back on Sunday 1 November, so that day has 25 hours.
+        ("2026-10-31 23:59", 2, "2026-11-02 23:30:00 -0500", ""),
+        ("2026-10-31 23:59", 2, "2026-11-03 00:30:00 -0500", "1"),
+        ("2026-10-31 23:59", 0, "2026-11-01 23:30:00 -0500", "1"),
+        ("2026-10-31 23:59", 0, "2026-11-02 00:00:00 -0500", "2"),
+        ("2026-10-31 23:59", 1.5, "2026-11-02 11:58:00 -0500", ""),
+        # They go forward on Sunday 8 March, so that day has 23.
+        ("2026-03-07 23:59", 1, "2026-03-09 00:30:00 -0400", "1"),
+        ("2026-03-07 23:59", 0, "2026-03-09 00:30:00 -0400", "2"),
+    ],
+)
+def test_days_are_days_on_the_calendar(term, due, extension, time, days_late):
+    term.release(assignment="Week 2", due=due)
+    term.declare(under='assignments."Week 2"', line=f"extensions = {{ ann = {extension} }}")
+    term.grade(stamped(time))
+    assert term.row("ann", "days_late") == (days_late,)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("2026-03-01 23.59", "2026-03-01T23:59:00"),
+        ("2026-03-01 9h05", "2026-03-01T09:05:00"),
+        (" 2026-03-01T23:59:30 ", "2026-03-01T23:59:30"),
+        ("2026-03-01 23:59 UTC", "2026-03-01T23:59:00+00:00"),
+        ("2026-03-01 23:59-05:00", "2026-03-01T23:59:00-05:00"),
+        ("2026-03-01", "2026-03-01T23:59:59"),
+    ],
+)
+def test_a_due_date_as_people_type_it(typed, meant):
+    assert read_due(typed).isoformat() == meant
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["9999-12-31", "0001-01-01", "2026-03-01 23:59.30", "2026-03-01 23,5", "2026-03-01-05:00",
+     "2026-03-01 11:59 PM", "2026-02-30", "01/03/2026"],
+)  # fmt: skip
+def test_a_due_date_that_may_be_misread_is_refused(term, typed):
+    with pytest.raises(CourseError, match="is not a time"):
+        term.release(assignment="Week 2", due=typed)
+
+
+def test_under_a_late_policy_work_with_no_time_has_no_total_until_it_is_given_one(term):
+    term.declare(under="late", line="share_per_day = 0.1")
+    term.grade({f"101/{FILE}": perfect(), f"kimbo_102_70001_{FILE}": weak()}, lms=CANVAS)
+    assert term.column() == {"101": "", "kimbo_102": "4"} and term.filled("Week 2")[1] == ""
+    advice = term.report().replace("YYYY-MM-DDTHH:MM", "2026-03-02T10:00")
+    assert "right as it stands" not in advice
+    term.declare(under="checked", line=f'"{term.column("handin")["101"]}" = "fine"')
+    assert "does not settle" in term.grade() and term.column()["101"] == ""
+    term.follow(advice)
+    term.grade(lms=CANVAS)
+    assert term.filled("Week 2")[1] == "6.3"
+
+
+def test_moodles_drafts_and_extensions_are_flagged(term):
+    term.declare(under="late", line="share_per_day = 0.1")
+    statuses = [
+        "Submitted for grading",
+        "Draft (not submitted)",
+        "Submitted for grading - Extension granted until: Friday, 6 March 2026, 12:00 AM",
+    ]
+    rows = [
+        f'Participant {11 + n},S{n} Doe,"{text}",,9,"{LATE}"' for n, text in enumerate(statuses)
+    ]
+    header = "Identifier,Full name,Status,Grade,Maximum Grade,Last modified (submission)"
+    sheet = "\n".join([header, *rows])
+    files = moodle(0, perfect()) | moodle(1, perfect()) | moodle(2, perfect())
+    path = term.folder / "moodle.zip"
+    path.write_bytes(zipped(files, datetime(2026, 3, 5, tzinfo=UTC).timestamp()))
+    term.grade(path, lms=sheet)
+    assert list(term.column("status").values()) == ["graded", "flagged", "flagged"]
+    assert term.filled("Grade") == ["5.6", "", ""]
+    term.declare(under='assignments."Week 2"', line='extensions = { "S2 Doe" = 4 }')
+    term.grade(lms=sheet.replace(statuses[1], statuses[0]))
+    assert term.filled("Grade") == ["5.6", "5.6", "7"]
 
 
 @pytest.mark.parametrize(

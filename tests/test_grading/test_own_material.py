@@ -13,30 +13,23 @@ from nbgrader.converters import base
 from gptcheck.notebooks.grade_ids import POINTS
 from gptref import CourseError
 from support import invoke, run, save
-from terms import THREE, TWO, WRITTEN, Term, blank, perfect, place, worked
+from terms import (
+    THREE,
+    TWO,
+    WRITTEN,
+    Term,
+    answering,
+    blank,
+    graded,
+    perfect,
+    place,
+    solution,
+    worked,
+)
 
 pytestmark = pytest.mark.heavy
 
 FILE = f"{TWO}.ipynb"
-
-
-def graded(name, source, points=None, solution=False, task=False, kind=new_code_cell):
-    fields = {"grade_id": name, "grade": points is not None and not task, "solution": solution}
-    fields |= {"locked": not solution, "task": task, "schema_version": 3}
-    return kind(source, metadata={"nbgrader": fields | ({"points": points} if points else {})})
-
-
-def solution(name, source, points=None):
-    return graded(name, f"### BEGIN SOLUTION\n{source}\n### END SOLUTION", points, solution=True)
-
-
-def answering(edition, **sources):
-    def change(cells):
-        for cell in cells:
-            name = cell["metadata"].get("nbgrader", {}).get("grade_id")
-            cell["source"] = sources.get(name, cell["source"])
-
-    return worked(edition=edition, written=None, change=change)
 
 
 OWN_CELLS = [
@@ -150,6 +143,7 @@ def test_a_handout_overwrites_no_work_until_it_is_asked_to_move_it(term, tmp_pat
     (work / FILE).write_bytes(worked())
     (work / "notes.txt").write_text("mine")
     (term.course / "source" / THREE / "notes.txt").write_text("theirs")
+    term.declare(under="files", line='"03" = ["notes.txt"]')
     for chapter, cell in [(TWO, "check-LayerNorm"), (THREE, "check-gelu")]:
         term.set_points(cell, 9, chapter)
     term.release("02,03")
@@ -212,6 +206,12 @@ def test_an_answer_to_a_question_since_reworded_is_found_and_flagged(
     term.grade({f"ann/{FILE}": worked(change=strip), f"bo/{FILE}": new})
     assert term.column("status") == {"ann": "flagged", "bo": "graded"}
     assert "earlier wording" in term.row("ann", "notes")[0]
+    for student, asked, not_asked in [
+        ("ann", "Give two", "eps needed"),
+        ("bo", "eps needed", "Give two"),
+    ]:
+        page = term.feedback(f"{student}.html")
+        assert asked in page and not_asked not in page
     name = "written-eps" if is_renamed else WRITTEN[TWO]
     [shown] = [c.source for c in term.page("ann").cells if name in str(c.metadata)]
     assert "Give two reasons" in shown and shown.count("It would see later tokens.") == 1
@@ -287,7 +287,8 @@ def test_what_goes_out_is_current_and_whole(term, monkeypatch):
 def test_assignments_declared_ahead_do_not_go_out(term):
     term.declare(under='assignments."Week 3"', line='chapters = ["04", "05"]')
     term.release("02", "Week 2")
-    term.grade({"ann/a.ipynb": perfect(), "ann/b.ipynb": perfect("04_shortcuts")})
+    term.grade({"ann/a.ipynb": perfect()})
+    term.grade({"ann/b.ipynb": perfect("04_shortcuts")})
     term.release("02")
     assert term.handed_out() == [TWO, THREE] and len([*term.course.glob("handouts/*")]) == 1
     assert "Released 2 chapters" in term.release(assignment="Week 3")

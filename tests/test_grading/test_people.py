@@ -184,13 +184,12 @@ def test_next_months_groups_do_not_move_this_months_grades(term):
     term.release("02", "Week 2")
     term.grade({f"Team 1/{FILE}": perfect()}, ROSTER)
     regrouped = ROSTER.replace("102,Team 1", "102,Team 2").replace(",1,Team 2", ",1,Team 1")
-    summary = term.grade({f"Team 1/{THREE}.ipynb": perfect(THREE)}, regrouped)
-    assert (
-        term.column() == {"adoe": "7", "bkim": "7", "croe": ""}
-        and "stay with the members" in summary
-    )
+    term.grade({f"Team 1/{THREE}.ipynb": perfect(THREE)}, regrouped)
+    assert term.column() == {"adoe": "7", "bkim": "7", "croe": ""}
     assert term.column(chapter=THREE) == {"adoe": "6", "bkim": "", "croe": "6"}
-    term.grade(roster=regrouped, assignment="Week 2")
+    assert "--regroup" in term.grade(roster=regrouped, assignment="Week 2")
+    assert term.column() == {"adoe": "7", "bkim": "7", "croe": ""}
+    term.grade(assignment="Week 2", regroup=True)
     assert term.column() == {"adoe": "7", "bkim": "", "croe": "7"}
 
 

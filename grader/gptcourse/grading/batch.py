@@ -4,12 +4,12 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from gptcourse.grading.facts import Attempt, Reading
+from gptcourse.grading.facts import Attempt, Flag, Reading
 from gptcourse.grading.intake import Handin
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.masters import Master, digest
@@ -19,13 +19,19 @@ from gptcourse.sandbox.supervising import run_job
 from gptcourse.stamps import Notebook, squeezed
 
 JUDGES = ("gptcheck", "gptref", "gptcourse.sandbox")
+STOPPED = {"stopped", "never-ends"}
+OTHER_LIMITS = Flag(
+    "an answer that passed before is now stopped by a limit, and the old limits were not recorded",
+    "if you gave it more time or memory, grade its download again with those options",
+    holds=True,
+)
 
 
 @cache
 def checker_version() -> str:
     """Changes with the checks or the reference, so that a corrected check is applied to all."""
     paths = [p for name in JUDGES for p in Path(str(files(name))).rglob("*.py")]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:16]
 
 
 def reading_of(work: Repaired) -> Reading:
@@ -54,6 +60,7 @@ def reading_of(work: Repaired) -> Reading:
         work.flags,
         [name for name, answer in work.written.items() if answer.pictures],
         any("### BEGIN SOLUTION" in work.code[index] for index in work.answers.values()),
+        {name: each.old_question for name, each in work.written.items() if each.old_question},
     )
 
 
@@ -62,14 +69,14 @@ class Batch:
     ledger: Ledger
     masters: dict[str, Master]
     seed: int
-    limits: Limits
+    limits: Limits | None  # None if the instructor gave none, so that each attempt keeps its own.
     hidden: list[str]
     executor: Executor
     window: int  # How many jobs are in memory at a time.
     tried: set[tuple[str, str]] = field(default_factory=set)  # Attempts, by sender and id.
     ran: int = 0
     not_isolated: set[str] = field(default_factory=set)
-    gives_credit: bool = False
+    allows_no_isolation: bool = False
 
     def admit(self, handins: list[Handin]) -> Iterator[None]:
         """Enter a download. Yields once for each hand-in that is done."""
@@ -81,27 +88,34 @@ class Batch:
                 attempt, job = self._as_known(handin.attempt, clock), None
                 if not attempt.unreadable:
                     self.ledger.keep_notebook(attempt, handin.content)
-                    job = self._read(attempt, json.loads(handin.content), is_handed_in=True)
+                    job = self._read(attempt, json.loads(handin.content))
                 yield attempt, job
 
         for attempt in self._run(prepared()):
             self._store(attempt, provisional.pop((attempt.chapter, attempt.file), None))
             yield None
 
-    def follow_edits(self, chapters: Iterable[str]) -> None:
-        """Read kept notebooks again where their chapter has changed, and run any new tests."""
+    def out_of_date(self, chapters: Iterable[str]) -> list[Attempt]:
+        """The kept attempts whose chapter or checker has changed, or that have no result yet."""
         versions = {c: self.masters[c].version for c in chapters if c in self.masters}
-        prepared = (
-            (attempt, self._read(attempt, notebook, is_handed_in=False))
-            for attempt in list(self.ledger.attempts())
+        return [
+            attempt
+            for attempt in self.ledger.attempts()
             if attempt.reading and attempt.chapter in versions
-            if attempt.reading.master != versions[attempt.chapter]
-            or not (_is_run(attempt) and self._serves_for_credit(attempt))
+            if attempt.reading.master != versions[attempt.chapter] or not self._is_current(attempt)
             if (attempt.sender.ref, attempt.id) not in self.tried
+        ]
+
+    def run_again(self, attempts: list[Attempt]) -> Iterator[None]:
+        """Run the ledger's copies of these attempts. Yields once for each that is done."""
+        prepared = (
+            (attempt, self._read(attempt, notebook))
+            for attempt in attempts
             if (notebook := self.ledger.notebook(attempt))
         )
         for attempt in self._run(prepared):
             self.ledger.save(self.ledger.record_of(attempt))
+            yield None
 
     def _as_known(self, attempt: Attempt, clock: int) -> Attempt:
         """An attempt, with what the ledger has learned of it if it has come before."""
@@ -112,37 +126,46 @@ class Batch:
                 attempt.seen, attempt.modified = known.seen, min(known.modified, attempt.modified)
                 attempt.saved = min(known.saved, attempt.saved)
                 attempt.downloads = known.downloads | attempt.downloads
-                attempt.chapters = known.chapters
+                attempt.chapters, attempt.limits = known.chapters or attempt.chapters, known.limits
                 attempt.members, attempt.group = attempt.members or known.members, known.group
                 attempt.is_a_members = known.is_a_members
                 attempt.flags = attempt.flags if known.flags else []  # Once settled, it stays so.
         return attempt
 
-    def _read(self, attempt: Attempt, notebook: Notebook, is_handed_in: bool) -> Job | None:
+    def _read(self, attempt: Attempt, notebook: Notebook) -> Job | None:
         """Lay a notebook over its chapter. Returns the job, unless its result is known."""
         work = repair(notebook, self.masters[attempt.chapter])
+        work.modules = attempt.modules
         attempt.reading = reading_of(work)
-        run = [attempt.reading.job, self._checker()]
+        limits = self._limits_for(attempt)
+        run = [attempt.reading.job, self._conditions(limits)]
         record = self.ledger.records.get((attempt.sender.ref, attempt.chapter))
         for other in [attempt, *(record.attempts if record else ())]:
-            # A newer checker reaches an attempt only when its download is graded again.
-            if (
-                _is_decided(other)
-                and self._serves_for_credit(other)
-                and (other.ran == run if is_handed_in else other.ran[0] == run[0])
-            ):
-                attempt.result, attempt.ran = other.result, other.ran
+            if other.result and not other.result.fault and other.ran == run:
+                self._give(attempt, other.result)
                 return None
-        return work.job(self.seed, self.limits, self.hidden)
+        job = work.job(self.seed, limits, self.hidden)
+        return replace(job, allows_no_isolation=self.allows_no_isolation)
 
-    def _serves_for_credit(self, attempt: Attempt) -> bool:
-        """An earlier release did not say whether a cause was all that was wrong with an answer."""
-        verdicts = attempt.result.verdicts.values() if attempt.result else []
-        return not self.gives_credit or all(v.passed or v.faults or not v.causes for v in verdicts)
+    def _limits_for(self, attempt: Attempt) -> Limits:
+        return self.limits or attempt.limits or Limits()
 
-    def _checker(self) -> str:
-        limits = [float(value) for value in vars(self.limits).values()]
-        return digest(self.seed, limits, checker_version())
+    def _conditions(self, limits: Limits) -> str:
+        """Names all that a result depends on, besides the job."""
+        numbers = [float(value) for value in vars(limits).values()]
+        return digest(self.seed, numbers, checker_version())
+
+    def _is_current(self, attempt: Attempt) -> bool:
+        """A result with a fault in it is kept only to be shown. Every run tries its code again."""
+        if not (attempt.reading and attempt.result and attempt.limits) or attempt.result.fault:
+            return False
+        return attempt.ran == [attempt.reading.job, self._conditions(attempt.limits)]
+
+    def _give(self, attempt: Attempt, result: Result) -> None:
+        assert attempt.reading
+        attempt.result, attempt.limits = result, self._limits_for(attempt)
+        attempt.ran = [attempt.reading.job, self._conditions(attempt.limits)]
+        attempt.checker = checker_version()
 
     def _run(self, prepared: Iterable[tuple[Attempt, Job | None]]) -> Iterator[Attempt]:
         """Each attempt, once it has its result."""
@@ -151,8 +174,9 @@ class Batch:
         def finished() -> Iterator[Attempt]:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 attempt, result = running.pop(future), future.result()
-                assert attempt.reading
-                attempt.result, attempt.ran = result, [attempt.reading.job, self._checker()]
+                if attempt.limits is None and _is_now_stopped(attempt.result, result):
+                    attempt.flags.append(OTHER_LIMITS)
+                self._give(attempt, result)
                 self.ran += 1
                 self.tried.add((attempt.sender.ref, attempt.id))
                 self.not_isolated.update(result.not_isolated)
@@ -189,15 +213,12 @@ class Batch:
             self.ledger.save(old)
 
 
-def _is_decided(attempt: Attempt) -> bool:
-    """A result with a fault in it is kept only to be shown. Every run tries its code again."""
-    return bool(attempt.result and not attempt.result.fault)
-
-
-def _is_run(attempt: Attempt) -> bool:
-    return bool(
-        attempt.reading and attempt.ran[:1] == [attempt.reading.job] and _is_decided(attempt)
-    )
+def _is_now_stopped(before: Result | None, now: Result) -> bool:
+    """Whether an answer that passed before has now been stopped."""
+    for name, verdict in before.verdicts.items() if before else ():
+        if verdict.passed and name in now.verdicts and STOPPED & {*now.verdicts[name].causes}:
+            return True
+    return False
 
 
 def _is_the_same_file(one: Attempt, other: Attempt) -> bool:

@@ -54,9 +54,12 @@ def snapshot(standings: list[Standing]) -> dict[str, Any]:
     }
 
 
-def differences(before: dict[str, Any], now: dict[str, Any]) -> list[Change]:
-    # Work that has only changed its student's name is one change, and not two.
-    gone = {before[key].get("id"): key for key in before.keys() - now.keys()}
+def differences(before: dict[str, Any], now: dict[str, Any], students: set[str]) -> list[Change]:
+    """`students` are the labels of all who are in the class now, with a grade or without."""
+    # Work that has only changed its student's name is one change, and not two. If the old name is
+    # still somebody's, as when groups are replaced, that student has lost a grade.
+    renamed = [key for key in before.keys() - now.keys() if key.partition("/")[2] not in students]
+    gone = {before[key].get("id"): key for key in renamed}
     former = {
         key: gone[now[key]["id"]] for key in now.keys() - before.keys() if now[key]["id"] in gone
     }
@@ -68,7 +71,7 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> list[Change]:
         elif _shown(old) == _shown(new):
             continue
         elif new is None:
-            why = "removed, ignored, or found to be another's"
+            why = "removed, ignored, or found to be another student's or group's"
         elif old is None:
             why, is_routine = new["file"], True
         else:

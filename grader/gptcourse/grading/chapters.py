@@ -3,10 +3,12 @@
 import base64
 import copy
 import logging
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import chdir
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,13 +16,13 @@ import nbformat
 from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import SaveCells
-from nbgrader.utils import find_all_files
 from traitlets import import_item
 from traitlets.config import Config
 
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import copy_whole, write_if_absent
+from gptcourse.grading.gate.files import files_beside
 from gptcourse.grading.gradebook import Gradebook, Layout, patient
 from gptcourse.grading.masters import Master, digest, notebook_if_whole, packaged_masters, tests_in
 from gptcourse.notebooks import chapter_names, notebooks
@@ -29,6 +31,19 @@ from gptref import CourseError
 
 EDITIONS = "editions"  # Every edition that has gone out, since students may hand in any of them.
 LARGEST_DATA = 20_000_000
+
+
+class GenerateChapter(GenerateAssignment):
+    """nbgrader's own class finds notebooks by using their path as a pattern.
+
+    That fails below a folder such as `Teaching [Fall 2026]`, so this one is told the path.
+    """
+
+    def init_notebooks(self) -> None:
+        chapter = self.coursedir.assignment_id
+        folder = self._format_source(chapter, self.coursedir.student_id)
+        self.assignments = {folder: [f"{folder}{os.sep}{chapter}.ipynb"]}  # As it would spell it.
+        self.notebooks: list[str] = []
 
 
 @dataclass
@@ -87,17 +102,18 @@ class Chapters:
         return Master(chapter, released, tests, [stock.notebook, *editions], solved, files)
 
     def data(self, chapter: str) -> list[tuple[str, Path]]:
-        """The instructor's files beside a chapter, which nbgrader hands out with it."""
+        """The instructor's files that are there when a chapter is graded, public or not."""
         folder = self.source(chapter).parent
-        ignored = [*CourseDirectory(config=self.config).ignore, "*.ipynb"]
-        paths = sorted(
-            Path(p)
-            for p in find_all_files(str(folder), ignored)
-            if not Path(p).name.startswith(".")
-        )
-        if sum(path.stat().st_size for path in paths) > LARGEST_DATA:
+        # A backup of the source holds every solution, and no test has a use for it.
+        ignored = [*CourseDirectory(config=self.config).ignore, "*.ipynb", "*.ipynb[.~]*"]
+        files = [
+            (name, path)
+            for name, path in files_beside(folder).items()
+            if not any(fnmatch(part, pattern) for part in name.split("/") for pattern in ignored)
+        ]
+        if sum(path.stat().st_size for _, path in files) > LARGEST_DATA:
             raise CourseError(f"The files in {folder} are over 20 MB: keep them elsewhere.")
-        return [(path.relative_to(folder).as_posix(), path) for path in paths]
+        return files
 
     def others(self) -> Iterator[Master]:
         """The instructor's own nbgrader assignments."""
@@ -123,9 +139,11 @@ class Chapters:
         )
 
     def _converter(self, chapter: str, **where: str) -> GenerateAssignment:
-        directory = CourseDirectory(config=self.config, assignment_id=chapter, **where)
+        directory = CourseDirectory(
+            config=self.config, assignment_id=chapter, notebook_id=chapter, **where
+        )
         directory.db_url = patient(directory.db_url)
-        converter = GenerateAssignment(coursedir=directory, config=self.config, force=True)
+        converter = GenerateChapter(coursedir=directory, config=self.config, force=True)
         converter.log.setLevel(logging.CRITICAL)
         return converter
 
@@ -144,6 +162,8 @@ class Chapters:
                         with_tests = copy.deepcopy(notebook)
                     else:
                         notebook, resources = step(parent=converter).preprocess(notebook, resources)
+        except CourseError:
+            raise
         except Exception as error:  # nbgrader's steps raise many kinds.
             reason = re.sub(r"\s+", " ", str(error))[:200]
             raise CourseError(f"nbgrader cannot release {self.source(chapter)}: {reason}") from None
@@ -168,9 +188,8 @@ class Chapters:
                     f"nbgrader could not release {chapter}. `nbgrader generate_assignment` in "
                     f"{self.course} shows why. {error}"
                 ) from None
-            for path in sorted(Path(scratch).rglob("*"), key=lambda path: path.suffix == ".ipynb"):
-                if path.is_file():
-                    copy_whole(path, self.course / "release" / path.relative_to(scratch))
+            # The notebook alone. Which other files go with it is for the gate to say.
+            copy_whole(Path(scratch, chapter, f"{chapter}.ipynb"), self.released(chapter))
 
 
 def _is_stored(cell: dict[str, object]) -> bool:

@@ -20,7 +20,7 @@ class Choice:
     earlier: list[Attempt] = field(default_factory=list)  # The work that it has replaced.
     flags: list[Flag] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    fix: str = ""  # What would let an earlier attempt count, in place of an unreadable one.
+    fix: str = ""  # How to set an unreadable attempt aside.
 
 
 def is_ignored(attempt: Attempt, settings: Settings) -> bool:
@@ -56,12 +56,15 @@ def choose(attempts: list[Attempt], settings: Settings) -> Choice:
     readable = [attempt for attempt in ordered if attempt.reading]
     worked = [a for a in readable if a.reading and not a.reading.is_blank] or readable
     if not worked:
-        return Choice(max(reversed(ordered), key=lambda attempt: attempt.is_broken))
+        unreadable = max(reversed(ordered), key=lambda attempt: attempt.is_broken)
+        fix = f"to count it as not handed in, {to_ignore(unreadable.handle)}"
+        return Choice(unreadable, fix=fix)
     newest = worked[-1]
     for later in reversed(ordered[ordered.index(newest) :]):
         if later.is_broken and (later.time > newest.time or not came_together(later, newest)):
             note = f"an earlier attempt can be read: {newest.file}"
-            return Choice(later, notes=[note], fix=f"to grade it, {to_ignore(later.handle)}")
+            fix = f"to grade the earlier one, {to_ignore(later.handle)}"
+            return Choice(later, notes=[note], fix=fix)
     copies = list(takewhile(lambda attempt: attempt.work == newest.work, reversed(worked)))
     # Work is as old as its first copy, and the latest word on that copy holds.
     chosen = next(attempt for attempt in copies if _stamp(attempt) == _stamp(copies[-1]))
@@ -104,18 +107,19 @@ def _doubts(
 
     fix = f"if that is the wrong one, {to_ignore(newest.handle)}"
     tied = [a for a in earlier if _stamp(a) == _stamp(newest) and a.work != newest.work]
-    if rivals := {a.work: a for a in tied if came_together(a, newest)}:
+    # Canvas numbers each file, but its download has only the files of one submission.
+    numbered = [a for a in earlier if a.upload and newest.upload and a.work != newest.work]
+    if rivals := {a.work: a for a in [*tied, *numbered] if came_together(a, newest)}:
         text = f"{len(rivals) + 1} different copies were handed in; {chosen.file} was graded"
-        return [Flag(text, fix, holds=any(differs(a) for a in rivals.values()))]
+        holds = any(differs(a) for a in rivals.values())
+        return [Flag(text, fix, holds, is_public=True)]
     for last in earlier[-1:]:
         is_tied = last in tied and (last.modified, last.saved) == (newest.modified, newest.saved)
         if differs(last) and last.downloads:
             if is_tied:
-                return [
-                    Flag(f"{chosen.file} counts only for having been graded after {last.file}", fix)
-                ]
+                text = f"{chosen.file} counts only for having been graded after {last.file}"
+                return [Flag(text, fix, holds=True)]
             if _kind(last) != _kind(newest):
-                return [
-                    Flag(f"only its file's time makes {chosen.file} newer than {last.file}", fix)
-                ]
+                text = f"only its file's time makes {chosen.file} newer than {last.file}"
+                return [Flag(text, fix, holds=True)]
     return []

@@ -1,7 +1,7 @@
 """Which column of an LMS's file is an assignment's."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -140,7 +140,7 @@ def worksheet_target(
     rows = [who for who, _ in sheet.people()]
     participants = {(people.of(row), row.ids["participant"]) for row in rows}
     refs = {row.ref for row in rows}
-    moodle = [a for a in attempts if a.sender.source == "moodle" and a.chapters]
+    moodle = [a for a in attempts if a.sender.source == "moodle"]
     own = [
         attempt
         for attempt in moodle
@@ -152,7 +152,7 @@ def worksheet_target(
         groups = {plain(group) for row in rows for group in row.groups}
         own = [attempt for attempt in moodle if attempt.group in groups]
     if assignment:
-        chapters = sorted({chapter for attempt in own for chapter in attempt.chapters})
+        chapters = sorted({c for a in own for c in a.chapters or [a.chapter]} - {""})
         if chapters and not {*chapters} & {*assignment.chapters}:
             raise CourseError(
                 f"{sheet.path} is the worksheet of {', '.join(chapters)}, not of "
@@ -163,35 +163,38 @@ def worksheet_target(
     others = [attempt for attempt in moodle if attempt.sender.ref not in senders]
     if not own and not moodle:  # The hand-ins came another way.
         own = attempts
-    return Target(_spanned(sheet, own, others, settings), column)
+    return Target(_chapters_of(sheet, own, others, settings), column)
 
 
-def _spanned(
+def _chapters_of(
     sheet: Sheet, own: list[Attempt], others: list[Attempt], settings: Settings
 ) -> list[str]:
-    worked = {(a.sender.ref, a.chapter) for a in own if a.reading and not a.reading.is_blank}
-    worked = worked or {(a.sender.ref, a.chapter) for a in own if a.chapter}
-    counts, size = Counter(chapter for _, chapter in worked), len({ref for ref, _ in worked})
-    usual = sorted(chapter for chapter, count in counts.items() if 2 * count > size)
-    last = settings.assignment_of(max(usual, default=""))
-    is_one_download = all(attempt.sender.source == "moodle" for attempt in own)
-    if last.is_declared and (is_one_download or {*usual} <= {*last.chapters}):
-        return last.chapters
-    # What an earlier assignment in Moodle was about has only been attached again.
-    earlier = {max(a.chapters) for a in others if usual and max(a.chapters) < usual[-1]}
-    usual = [
-        c
-        for c in usual
-        if c > max(earlier, default="") and not settings.assignment_of(c).is_declared
-    ]
-    is_plain = usual and (len(usual) == 1 or 10 * counts[usual[0]] >= 9 * size)
-    halves = [c for c, count in counts.items() if 2 * count == size and usual and c > usual[-1]]
-    if not is_plain or halves:
-        seen = ", ".join(f"{count} of {size} handed in {c}" for c, count in sorted(counts.items()))
-        raise CourseError(
-            f"Cannot tell which chapters {sheet.path} is for: "
-            f"{seen or 'none of its participants has a hand-in'}. "
+    """The chapters of a worksheet, if its participants' work leaves only one answer.
+
+    `others` are the attempts that came through other assignments in Moodle.
+    """
+    worked = [a for a in own if a.reading and not a.reading.is_blank]
+    by_sender = defaultdict(set)
+    for attempt in worked or [a for a in own if a.chapter]:
+        by_sender[attempt.sender.ref].add(attempt.chapter)
+    chapters = sorted(set().union(*by_sender.values()))
+    assignments = {each.name: each for each in map(settings.assignment_of, chapters)}
+    if len(assignments) == 1:
+        return assignments.popitem()[1].chapters
+    declared = [name for name, each in assignments.items() if each.is_declared]
+    did_all_the_same = all(len(each) == len(chapters) for each in by_sender.values())
+    are_new = all(attempt.chapter not in chapters for attempt in others)
+    if chapters and did_all_the_same and are_new and not declared:
+        return chapters
+    if chapters:
+        reason = f"its participants have handed in {', '.join(chapters)}"
+    else:
+        reason = "none of its participants has a hand-in"
+    if declared:
+        fix = "Export with " + " or ".join(f"--assignment {quoted(name)}" for name in assignments)
+    else:
+        fix = (
             'Declare them with `release --assignment "NAME" --chapters ...`, and export with '
-            '`--assignment "NAME"`.'
+            '`--assignment "NAME"`'
         )
-    return usual
+    raise CourseError(f"Cannot tell which chapters {sheet.path} is for: {reason}. {fix}.")

@@ -1,6 +1,7 @@
 """`gptcourse grade`: facts in, and then everything that follows from them out."""
 
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,12 +12,13 @@ from tqdm import tqdm
 from gptcourse.files import write_whole
 from gptcourse.grading import lms
 from gptcourse.grading.batch import Batch
-from gptcourse.grading.classlist import ClassList, bind_groups, remember
+from gptcourse.grading.classlist import ClassList, remember
 from gptcourse.grading.course import Course, is_course, open_course
 from gptcourse.grading.deriving import KEPT_ROSTER, derive, people_of
 from gptcourse.grading.exporting import Export
-from gptcourse.grading.facts import Attempt, Identity
+from gptcourse.grading.facts import Identity
 from gptcourse.grading.gradebook import Changes
+from gptcourse.grading.groups import Grouping, require_groups
 from gptcourse.grading.handouts import write_handouts
 from gptcourse.grading.intake import Intake, Wanted, download_files, take_in
 from gptcourse.grading.ledger import has_records
@@ -43,10 +45,13 @@ def grade(
     executor: Executor | None = None,
     assignment: str | None = None,
     overwrite: bool = False,
+    regroup: bool = False,
+    no_isolation: bool = False,
 ) -> list[str]:
     """Grade what is new, write every result, and return a summary of what changed.
 
     Jobs go to `executor`, `jobs` at a time. By default, threads watch kernels on this machine.
+    With no `limits`, work that has run before keeps the limits that it had.
     """
     if submissions is None and not has_records(course):
         raise CourseError(f"Nothing has been graded in {course} yet: give the submissions too.")
@@ -58,11 +63,13 @@ def grade(
     roster = ClassList.read(roster_path) if roster_path else None
     sheet = lms.open_sheet(lms_file) if lms_file else None
     lists = [each for each in (sheet and ClassList.of(sheet), roster) if each]
+    if regroup:
+        require_groups(lists, named)
     known = Known([who for each in lists for who in each.people], chapters=chapter_names())
     files = download_files(submissions, course) if submissions else []
     intake = None
     if submissions and not is_course(course):
-        intake = take_in(submissions, files, known, Wanted(assignment=named))
+        intake = take_in(submissions, files, known, Wanted(assignment=named, settings=settings))
     with open_course(course, settings) as opened, ExitStack() as stack:
         if submissions and not intake:
             intake = take_in(submissions, files, _known(opened, known), _wanted(opened, named))
@@ -80,50 +87,64 @@ def grade(
             _add_chapters(opened, intake, named)
         private = filter(None, (course, submissions, notebook_root() / "solutions"))
         hidden = [str(path.resolve()) for path in private]
-        conditions = grading_seed(course), limits or Limits(), hidden
+        conditions = grading_seed(course), limits, hidden
         batch = Batch(opened.ledger, opened.masters, *conditions, executor, window=2 * jobs)
-        batch.gives_credit = bool(settings.credit)
+        batch.allows_no_isolation = no_isolation
         if intake:
             _admit(opened, intake, batch)
         ran = batch.ran
-        batch.follow_edits(named.chapters if named else opened.masters)
+        out_of_date = batch.out_of_date(named.chapters if named else opened.masters)
+        _show_progress(batch.run_again(out_of_date), "Grading again", len(out_of_date))
         is_a_list_given = bool(roster_file or lms_file)
-        _bind_groups(opened, lists, *((intake, named) if is_a_list_given else (None, None)))
+        about_groups = _settle_groups(opened, lists, is_a_list_given, intake, named, regroup)
         people = people_of(opened, lists)
         grades = derive(opened, people)
         summary = _intake_summary(opened, intake, grades.standings, ran) if intake else []
         if again := batch.ran - ran:
             summary.append(
-                f"Ran {again} earlier hand-ins again: their tests had changed, or had not run."
+                f"Ran {again} earlier hand-ins again: their tests or the course's checks had "
+                "changed, or they had not run."
             )
-        summary += [f"NOT ISOLATED on this host: {gap}." for gap in sorted(batch.not_isolated)]
+        summary += about_groups
+        summary += [f"NOT ISOLATED, as you asked: {gap}." for gap in sorted(batch.not_isolated)]
         return Export(opened, people, grades, roster, summary).write(sheet, named, overwrite)
 
 
 def _admit(course: Course, intake: Intake, batch: Batch) -> None:
     _forget_removals(course)
-    done = batch.admit(intake.handins)
-    for _ in tqdm(done, "Grading", len(intake.handins), unit=" files", disable=None):
+    _show_progress(batch.admit(intake.handins), "Grading", len(intake.handins))
+
+
+def _show_progress(steps: Iterator[None], title: str, count: int) -> None:
+    """Take the steps. The bar appears only on a terminal."""
+    for _ in tqdm(steps, title, count, unit=" files", disable=None if count else True):
         pass
 
 
-def _bind_groups(
-    course: Course, lists: list[ClassList], intake: Intake | None, named: Assignment | None
-) -> None:
-    """A group that has its members already gets others only for this download or assignment."""
-
-    def is_meant(attempt: Attempt) -> bool:
-        is_in_download = intake and intake.id in attempt.downloads
-        return bool(is_in_download or (named and attempt.chapter in named.chapters))
-
-    if not any(each.groups() for each in lists):
-        return
-    people = people_of(course, lists)
-    if differing := bind_groups(course.ledger, lists, people, course.settings, is_meant):
-        course.warn(
-            f"These groups' hand-ins stay with the members that they had then: {some(differing)}. "
-            "To go by today's list, give it again with --assignment."
-        )
+def _settle_groups(
+    course: Course,
+    lists: list[ClassList],
+    is_a_list_given: bool,
+    intake: Intake | None,
+    named: Assignment | None,
+    regroup: bool,
+) -> list[str]:
+    """Give members to the submissions of the assignments that this run is about."""
+    has_groups = any(attempt.group for attempt in course.ledger.attempts())
+    if not (has_groups or course.memory.groups or any(each.groups() for each in lists)):
+        return []
+    if named:
+        chapters = named.chapters
+    elif intake:
+        chapters = sorted({handin.attempt.chapter for handin in intake.handins} - {""})
+    else:
+        chapters = list(course.masters)
+    assignments = {each.name: each for each in map(course.settings.assignment_of, chapters)}
+    grouping = Grouping(course, lists, is_a_list_given)
+    said: list[str] = []
+    for assignment in assignments.values():
+        said += grouping.apply(assignment, is_certain=bool(named or intake), regroup=regroup)
+    return said
 
 
 def _known(course: Course, known: Known) -> Known:
@@ -147,8 +168,9 @@ def _known(course: Course, known: Known) -> Known:
 def _wanted(course: Course, assignment: Assignment | None) -> Wanted:
     has_released = course.memory.has_released
     handed_out = course.handed_out if has_released else []
+    others = list(course.chapters.others())
     return Wanted(
-        course.masters, list(course.chapters.others()), assignment, handed_out, has_released
+        course.masters, others, assignment, handed_out, has_released, settings=course.settings
     )
 
 

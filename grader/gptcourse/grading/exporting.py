@@ -1,6 +1,5 @@
 """Writing every result of a run, and summing it up."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from gptcourse.grading import changes, results
@@ -9,10 +8,11 @@ from gptcourse.grading.columns import targets, worksheet_target
 from gptcourse.grading.course import Course
 from gptcourse.grading.feedback import Feedback
 from gptcourse.grading.filling import Filling
+from gptcourse.grading.lesson import summarise, write_lesson
 from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.notices import notices, some
 from gptcourse.grading.people import People
-from gptcourse.grading.report import write_report
+from gptcourse.grading.report import count_by_status, write_report
 from gptcourse.grading.returning import write_returns
 from gptcourse.grading.scores import Grades, Standing, by_person
 from gptcourse.grading.settings import Assignment
@@ -66,9 +66,12 @@ class Export:
             )
         news = [change for change in moved if not change.is_routine]
         remarks = filling.remarks if filling else []
+        summaries = summarise(standings)
+        write_lesson(folder, summaries)
         write_report(
             folder,
             standings,
+            summaries,
             course.settings,
             returns=returns,
             warnings=warnings,
@@ -94,7 +97,8 @@ class Export:
     def _log_changes(self, standings: list[Standing]) -> list[changes.Change]:
         """This comes before any grade is written, so that a kill hides no change."""
         memory, now = self.course.memory, changes.snapshot(standings)
-        moved = changes.differences(memory.reported, now)
+        students = {each.person.label for each in standings}
+        moved = changes.differences(memory.reported, now, students)
         changes.record(self.course.folder, moved)
         before, after = ({key.partition("/")[2] for key in each} for each in (memory.reported, now))
         results.remove_feedback(self.course.folder, before - after)
@@ -161,15 +165,14 @@ class Export:
     def _sum_up(
         self, standings: list[Standing], moved: list[changes.Change], warnings: list[str]
     ) -> None:
-        statuses = Counter(each.status for each in standings).most_common()
-        counts = ", ".join(f"{count} {status}" for status, count in statuses) or "No grades yet"
         news = [str(change) for change in moved if not change.is_routine]
         routine = len(moved) - len(news)
         new = f" {routine} new or newly marked." if routine else ""
         changed = (
             f"{len(news)} changed (all are in {changes.CHANGES}):" if news else "None changed."
         )
-        self.summary += [f"{counts}.{new} {changed}", *_capped(news, changes.CHANGES)]
+        counts = count_by_status(standings)
+        self.summary += [f"{counts}{new} {changed}", *_capped(news, changes.CHANGES)]
         troubled = [each for each in standings if each.status in ("flagged", "unreadable")]
         if labels := list(dict.fromkeys(each.person.label for each in troubled)):
             self.summary.append(f"To look at, in report.html: {some(labels)}.")

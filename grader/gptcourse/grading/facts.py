@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
-from gptcourse.sandbox.job import Result
+from gptcourse.sandbox.job import Limits, Result
 
 
 @dataclass
@@ -31,6 +31,8 @@ class Flag:
     text: str
     fix: str = ""  # What would settle it. For the instructor alone.
     holds: bool = False  # Two readings remain, so the grade stays out of the LMS's file.
+    needs_a_fix: bool = False  # Only its fix settles it. A look, as under [checked], does not.
+    is_public: bool = False  # The student is shown its text.
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Reading:
     flags: list[str] = field(default_factory=list)
     pictured: list[str] = field(default_factory=list)  # Written answers that have a picture.
     has_solution_markers: bool = False  # Only the solved notebook comes with those.
+    asked: dict[str, str] = field(default_factory=dict)  # The wording of each in `reworded`.
 
 
 @dataclass
@@ -67,7 +70,7 @@ class Attempt:
     seen: int = 0  # The ledger's clock when it first came.
     # The ids of the downloads that held it, each with the assignment that it was graded as.
     downloads: dict[str, str] = field(default_factory=dict)
-    chapters: list[str] = field(default_factory=list)  # That the download as a whole was about.
+    chapters: list[str] = field(default_factory=list)  # That its download was for, if known.
     members: list[Identity] = field(default_factory=list)  # If it is a group's.
     group: str = ""
     is_a_members: bool = (
@@ -84,6 +87,9 @@ class Attempt:
     reading: Reading | None = None
     result: Result | None = None
     ran: list[str] = field(default_factory=list)  # The job, and the checker, that gave the result.
+    limits: Limits | None = None  # Those that it ran under. Format 2 did not keep them.
+    checker: str = ""  # The version of the course's checks that it ran under.
+    modules: dict[str, str] = field(default_factory=dict)  # Its own .py files, by path.
 
     @property
     def handle(self) -> str:
@@ -131,9 +137,7 @@ class Record:
     born: str  # Tells this record from one that was lost.
     attempts: list[Attempt] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
-    removed: list[str] = field(
-        default_factory=list
-    )  # The refs of those taken out of the gradebook.
+    removed: list[str] = field(default_factory=list)  # Refs of those taken out of the gradebook.
     # By gradebook id: the values last read there, so that nothing is entered twice.
     read: dict[str, Any] = field(default_factory=dict)
 
@@ -152,3 +156,6 @@ class Memory:
     inherited: dict[str, list[float]] = field(default_factory=dict)  # Format 1's totals and maxima.
     reported: dict[str, Any] = field(default_factory=dict)  # Each grade, as last logged.
     untold: list[Any] = field(default_factory=list)  # Changes logged by a run that was killed.
+    # By chapter: the groups that its assignment keeps, each with its members.
+    groups: dict[str, dict[str, list[Identity]]] = field(default_factory=dict)
+    statuses: dict[str, str] = field(default_factory=dict)  # Moodle's, by a worksheet's row.

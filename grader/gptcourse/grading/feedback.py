@@ -9,25 +9,17 @@ from pathlib import Path
 from markupsafe import Markup
 
 from gptcourse.files import write_if_changed
-from gptcourse.grading import credit
 from gptcourse.grading.course import Course
 from gptcourse.grading.filling import total_of
+from gptcourse.grading.gate.pages import AssignmentView, chapter_view, render
 from gptcourse.grading.lms.folders import SECRET, TIMESTAMP
-from gptcourse.grading.masters import Master, digest
-from gptcourse.grading.pages import GENERATOR, PAGES
+from gptcourse.grading.masters import digest
+from gptcourse.grading.pages import GENERATOR
 from gptcourse.grading.people import Person
-from gptcourse.grading.scores import Line, Standing, by_person
+from gptcourse.grading.scores import Standing, by_person
 from gptcourse.grading.settings import Assignment
 
 FEEDBACK = "feedback"
-
-
-@dataclass
-class Box:
-    line: Line
-    question: str
-    comments: list[str]
-    is_code: bool
 
 
 @dataclass
@@ -50,57 +42,56 @@ class Feedback:
         """One person's, for one assignment. `name` takes the place of theirs, for a group."""
         chosen = [own[c] for c in assignment.chapters if c in own and own[c].attempt]
         layouts, total = self.course.layouts, total_of(own, assignment.chapters)
-        return self._page(
-            chosen,
-            name,
-            assignment=assignment.name,
-            total=total,
+        view = AssignmentView(
+            assignment.name,
+            total=total.value if total else None,
             maximum=sum(layouts[c].maximum() for c in assignment.chapters if c in layouts),
+            is_settled=not (total and total.obstacle),
+            lacking=total.lacking if total else [],
         )
+        return self._page(chosen, name, view)
 
     def _files(self, person: Person, own: dict[str, Standing]) -> Iterator[tuple[str, str]]:
         yield f"{person.id}.html", self._page(list(own.values()))
         assignments = map(self.course.settings.assignment_of, filter(None, own))
         for assignment in {each.name: each for each in assignments}.values():
             yield f"{person.id}/{assignment.filename}.html", self.page(own, assignment)
-        for chapter in filter(None, own):
-            # `nbgrader release_feedback` needs all three. The secret is how a student finds theirs.
-            attempt, folder = own[chapter].attempt, f"{person.id}/{chapter}"
-            assert attempt
-            stand_in = digest(self.course.ledger.record_of(attempt).born)
-            yield f"{folder}/{SECRET}", attempt.secret or stand_in
-            yield f"{folder}/{TIMESTAMP}", attempt.time
-            yield f"{folder}/{chapter}.html", self._page([own[chapter]])
+        for chapter, standing in own.items():
+            # `nbgrader release_feedback` sends every page that it finds in this layout.
+            if chapter and is_ready_to_return(standing):
+                attempt, folder = standing.attempt, f"{person.id}/{chapter}"
+                assert attempt
+                # It needs all three files. The secret is how a student finds their page.
+                stand_in = digest(self.course.ledger.record_of(attempt).born)
+                yield f"{folder}/{SECRET}", attempt.secret or stand_in
+                yield f"{folder}/{TIMESTAMP}", attempt.time
+                yield f"{folder}/{chapter}.html", self._page([standing])
 
-    def _page(self, chosen: list[Standing], name: str = "", **about: object) -> str:
+    def _page(
+        self, chosen: list[Standing], name: str = "", assignment: AssignmentView | None = None
+    ) -> str:
         person = chosen[0].person
-        return PAGES.get_template("feedback.html").render(
-            {"assignment": "", "total": None} | about,
+        return render(
+            "feedback.html",
             student=name or person.name or person.label,
+            assignment=assignment,
             sections=list(map(self._section, chosen)),
         )
 
     def _section(self, standing: Standing) -> Markup:
         key = standing.person, standing.chapter
         if key not in self.sections:
-            boxes = list(self._boxes(standing, self.course.masters.get(standing.chapter)))
-            html = PAGES.get_template("chapter.html").render(standing=standing, boxes=boxes)
-            self.sections[key] = Markup(html)
+            master = self.course.masters.get(standing.chapter)
+            view = chapter_view(standing, master, self.course.settings.credit)
+            self.sections[key] = render("chapter.html", view=view)
         return self.sections[key]
 
-    def _boxes(self, standing: Standing, master: Master | None) -> Iterator[Box]:
-        """Each graded cell in the notebook's order, with the comments on it and on its answer."""
-        lines = {line.question.name: line for line in standing.lines}
-        result = standing.attempt and standing.attempt.result
-        comments: list[str] = []
-        for name in master.graded if master else lines:
-            comments += filter(None, [standing.comments.get(name)])
-            if line := lines.get(name):
-                if result and name in result.verdicts and line.by_hand is None:
-                    comments += credit.comments(result.verdicts[name], self.course.settings.credit)
-                question = master.question(name) if master and line.question.by_a_person else ""
-                yield Box(line, question, comments, bool(master and name in master.answers))
-                comments = []
+
+def is_ready_to_return(standing: Standing) -> bool:
+    """Whether it is marked and settled. A student whose file is unreadable must hear so at once."""
+    if standing.status == "unreadable":
+        return True
+    return standing.total is not None and not any(flag.holds for flag in standing.flags)
 
 
 def _remove_others(folder: Path, wanted: set[Path]) -> None:

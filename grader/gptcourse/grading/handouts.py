@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -10,8 +11,19 @@ from gptcourse.files import write_if_changed
 from gptcourse.grading.autograder.packing import write_autograders
 from gptcourse.grading.course import Course, open_course
 from gptcourse.grading.deriving import refresh
+from gptcourse.grading.gate.files import (
+    ChapterFiles,
+    handout_contents,
+    sort_files,
+    update_release_folder,
+)
+from gptcourse.grading.notices import some
 from gptcourse.grading.settings import (
+    EARLIEST_YEAR,
+    LATEST_YEAR,
     SETTINGS,
+    Assignment,
+    declare_machines_zone,
     quoted,
     read_due,
     read_settings,
@@ -24,6 +36,7 @@ from gptcourse.stamps import substance
 from gptref import CourseError
 
 HANDOUT, HANDOUTS = "handout.zip", "handouts"
+MOST_FILES = 30  # Of one chapter, in the summary.
 
 
 def release(
@@ -33,62 +46,51 @@ def release(
     due: str | None = None,
     gradescope: bool = False,
 ) -> list[str]:
-    """Release chapters, and return what was done. No source is replaced."""
+    """Release chapters, and return what was done. No source is replaced.
+
+    With no chapters and no assignment named, it refreshes what has been released.
+    """
     settings, time = read_settings(folder), _due(due)
     known = settings.find(name) if name is not None else None
     if selection is None and not known and (name is not None or time):
         raise CourseError("Say which chapters that is for, as in --chapters 02,03.")
     chapters = known.chapters if known and selection is None else chapter_names(selection)
-    declared = ""
     if name is not None:
         name = known.name if known else name.strip()
-        declared = with_assignment(folder, name, chapters, time)
+        with_assignment(folder, name, chapters, time)  # To refuse it before anything is written.
     with open_course(folder, settings) as course:
         before = course.handed_out
-        dropped = (
-            [chapter for chapter in known.chapters if chapter not in chapters] if known else []
-        )
-        if graded := sorted({attempt.chapter for attempt in course.ledger.attempts()} & {*dropped}):
-            raise CourseError(
-                f"{quoted(name or '')} has been graded with {', '.join(graded)} in it. Choose "
-                f"another name, or if you do mean to change it, edit its chapters in {SETTINGS}."
-            )
+        if selection is None and name is None:
+            chapters = _chapters_to_refresh(course)
+        dropped = _dropped_chapters(course, known, chapters)
         updated = _regenerate_edited(
             course, [c for c in course.masters if c in {*before, *chapters}]
         )
         course.memory.has_released = True
         course.save()
-        if declared:
-            save_settings(folder, declared)
-            course.settings = read_settings(folder)
+        if name is not None:
+            save_settings(folder, with_assignment(folder, name, chapters, time))
+        needs_a_zone = not settings.has_zone and (time or (known and known.due))
+        new_zone = declare_machines_zone(folder) if needs_a_zone else ""
+        course.settings = read_settings(folder)
         course.load(handing_out=chapters)
-        for chapter in chapters if time else ():
-            course.gradebook.set_due(course.layouts[chapter], instant(time or "", settings.zone))
-        write_handouts(course)
+        if time:
+            for chapter in chapters:
+                moment = instant(time, course.settings.zone)
+                course.gradebook.set_due(course.layouts[chapter], moment)
         if updated:
             refresh(course)
-        added = [chapter for chapter in course.handed_out if chapter not in before]
-        there = len([chapter for chapter in chapters if chapter not in added])
-        listed = f" ({', '.join(added)})" if added else ""
-        summary = [
-            f"Released {len(added)} chapter{'s' * (len(added) != 1)}{listed}; {there} were there."
-        ]
+        files = write_handouts(course)
+        summary = [_what_was_added(chapters, before, course.handed_out)]
         summary += [f"Your edits to {chapter} are now in the handouts." for chapter in updated]
         handout = folder / HANDOUT
         if name:
-            assignment = course.settings.named(name)
-            handout = folder / HANDOUTS / f"{assignment.filename}.zip"
+            handout = folder / HANDOUTS / f"{course.settings.named(name).filename}.zip"
             no_longer = f", and no longer {', '.join(dropped)}" if dropped else ""
             summary.append(f"{quoted(name)} is {', '.join(chapters)}{no_longer}.")
-        if (name or time) and (set_due := course.layouts[chapters[0]].due):
-            clock = by_the_clock(set_due, settings.zone).replace("T", " ")
-            hint = (
-                ""
-                if settings.has_zone
-                else f". If your zone is another, set time_zone in {SETTINGS}"
-            )
-            hint += ", and give --due again" * bool(hint and not name)
-            summary.append(f"Due {clock}, {settings.zone}{hint}.")
+        if name or time:
+            summary += _when_it_is_due(course, chapters[0], new_zone)
+        summary += _which_files_go_out(files)
         summary.append(f"Hand out {handout}, and keep the rest of the folder private.")
         summary += write_autograders(course, name, chapters, gradescope)
     return summary
@@ -99,8 +101,70 @@ def _due(text: str | None) -> datetime | None:
         return None if text is None else read_due(text)
     except ValueError:
         raise CourseError(
-            f'--due {text!r} is not a time. Write it as "2026-03-01 23:59".'
+            f"--due {text!r} is not a time between {EARLIEST_YEAR} and {LATEST_YEAR}. "
+            'Write it as "2026-03-01 23:59".'
         ) from None
+
+
+def _chapters_to_refresh(course: Course) -> list[str]:
+    """Those that have gone out. A new course that declares no assignments gets every chapter."""
+    if course.handed_out:
+        return course.handed_out
+    if course.settings.declared:
+        first = course.settings.declared[0].name
+        raise CourseError(
+            f"Nothing has been released yet. Say what is to go out, as in --assignment "
+            f"{quoted(first)}."
+        )
+    return chapter_names()
+
+
+def _dropped_chapters(course: Course, known: Assignment | None, chapters: list[str]) -> list[str]:
+    """The chapters that an assignment is about to lose. It may not lose one that is graded."""
+    if known is None:
+        return []
+    dropped = [chapter for chapter in known.chapters if chapter not in chapters]
+    if graded := sorted({attempt.chapter for attempt in course.ledger.attempts()} & {*dropped}):
+        raise CourseError(
+            f"{quoted(known.name)} has been graded with {', '.join(graded)} in it. Choose "
+            f"another name, or if you do mean to change it, edit its chapters in {SETTINGS}."
+        )
+    return dropped
+
+
+def _what_was_added(chapters: list[str], before: list[str], after: list[str]) -> str:
+    added = [chapter for chapter in after if chapter not in before]
+    there = len([chapter for chapter in chapters if chapter not in added])
+    count = "1 chapter" if len(added) == 1 else f"{len(added)} chapters"
+    listed = f" ({', '.join(added)})" if added else ""
+    return f"Released {count}{listed}; {there} were there."
+
+
+def _when_it_is_due(course: Course, chapter: str, new_zone: str) -> Iterator[str]:
+    settings = course.settings
+    if due := course.layouts[chapter].due:
+        yield f"Due {by_the_clock(due, settings.zone).replace('T', ' ')}, {settings.zone}."
+    if new_zone:
+        yield (
+            f"{SETTINGS} had no time zone, so this machine's was written there: `time_zone = "
+            f"{quoted(new_zone)}`. If your class is in another, change it, and release again."
+        )
+    elif due and not settings.has_zone:
+        yield f"This machine's time zone is not known. Please set time_zone in {SETTINGS}."
+
+
+def _which_files_go_out(chapters: list[ChapterFiles]) -> Iterator[str]:
+    for each in chapters:
+        if each.public:
+            yield f"Going out with {each.chapter}: {some(list(each.public), MOST_FILES)}."
+        if each.private:
+            names = some(list(each.private), MOST_FILES)
+            yield f"Staying private beside {each.chapter}: {names}."
+    if any(each.private for each in chapters):
+        yield (
+            "A file goes out only if the students' notebook names it, or if it is listed under "
+            f"[files] in {SETTINGS}."
+        )
 
 
 def _regenerate_edited(course: Course, chapters: list[str]) -> list[str]:
@@ -118,20 +182,21 @@ def _regenerate_edited(course: Course, chapters: list[str]) -> list[str]:
     return updated
 
 
-def write_handouts(course: Course) -> None:
-    """A zip for each assignment, and one of all that has been released."""
-    zips = {course.folder / HANDOUT: course.handed_out}
+def write_handouts(course: Course) -> list[ChapterFiles]:
+    """A zip for each assignment, and one of all that has been released. Returns their files."""
+    files = {c: sort_files(course.folder, c, course.settings) for c in course.handed_out}
+    # This one is made first, since it refuses any clash of names before a zip has been written.
+    zips = {course.folder / HANDOUT: handout_contents(list(files.values()))}
     for assignment in course.settings.declared:
-        if {*assignment.chapters} <= {*course.handed_out}:
-            zips[course.folder / HANDOUTS / f"{assignment.filename}.zip"] = assignment.chapters
-    for path, chapters in zips.items():
-        # Side by side, so that a chapter finds the answers in the earlier ones.
-        files = {f"{chapter}.ipynb": course.chapters.released(chapter) for chapter in chapters}
-        files |= {
-            name: file for chapter in chapters for name, file in course.chapters.data(chapter)
-        }
+        if {*assignment.chapters} <= files.keys():
+            path = course.folder / HANDOUTS / f"{assignment.filename}.zip"
+            zips[path] = handout_contents([files[chapter] for chapter in assignment.chapters])
+    for each in files.values():
+        update_release_folder(course.folder, each)
+    for path, contents in zips.items():
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-            for name, file in files.items():
+            for name, file in contents.items():
                 archive.write(file, name)
         write_if_changed(path, buffer.getvalue())
+    return list(files.values())

@@ -1,24 +1,28 @@
 """From a folder or a download to attempts: who handed in which chapter, and when."""
 
+import base64
 import hashlib
 import json
 import re
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gptcourse.files import decoded
 from gptcourse.grading import archives, lms
 from gptcourse.grading.archives import File, Unreadable
-from gptcourse.grading.facts import Attempt
+from gptcourse.grading.facts import Attempt, Flag
+from gptcourse.grading.imports import modules_needed
 from gptcourse.grading.lms import folders
 from gptcourse.grading.lms.system import Known, Origin
 from gptcourse.grading.masters import Master, chapter_of, digest, packaged_masters
 from gptcourse.grading.names import plain
 from gptcourse.grading.opening import CLUTTER, Export, Opened, essentials, open_notebook, unpacked
 from gptcourse.grading.repair import repair
-from gptcourse.grading.settings import Assignment, quoted
+from gptcourse.grading.scope import only_assignment
+from gptcourse.grading.settings import Assignment, Settings, quoted
 from gptref import CourseError
 
 LOOKS_LIKE_WORK = re.compile(r"\.(ipynb(\.\w+)?|zip|pdf|html?|py|docx?)$", re.IGNORECASE)
@@ -27,6 +31,7 @@ DOCUMENT = re.compile(
 )
 WHAT_TO_GIVE = "Give the LMS's own download, or a folder with a sub-folder for each student."
 LEARNERS, BACKUP, SOLUTIONS = 2, 1, 0  # Whose copy of a chapter a notebook is.
+LARGEST_MODULE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Wanted:
     handed_out: Collection[str] = ()
     has_released: bool = False
     is_a_class: bool = True  # Which is refused as a whole if it is another assignment's.
+    settings: Settings = field(default_factory=Settings)
 
 
 @dataclass(eq=False)
@@ -48,6 +54,8 @@ class Handin:
     packed: bytes = b""  # The notebook's essentials, compressed: a class is held at once.
     is_blank: bool = False
     copy: int = LEARNERS
+    folder: str = ""  # Where the student put it: "" or a path that ends in a slash.
+    module: str | None = None  # Its text, if it is a .py file.
 
     @property
     def content(self) -> bytes:
@@ -90,6 +98,7 @@ def take_in(source: Path, files: list[File], known: Known, wanted: Wanted) -> In
     if not by_sender:
         raise CourseError(f"Found no student's work in {source}. {WHAT_TO_GIVE}")
     for own in by_sender.values():
+        _attach_modules(own, wanted, intake)
         bundle = digest(sorted(handin.attempt.content for handin in own))
         documents = _documents(own)
         for handin in own:
@@ -125,6 +134,9 @@ def _examine(file: File, origin: Origin, wanted: Wanted, intake: Intake) -> Iter
             secret=origin.secret,
         )
         handin = Handin(attempt, opened.inside[-1])
+        handin.folder = "".join(f"{part}/" for part in opened.inside[:-1])
+        if handin.filename.endswith(".py") and len(opened.content) <= LARGEST_MODULE:
+            handin.module = None if opened.problem else decoded(opened.content)
         try:
             if origin.unreadable or opened.problem:
                 raise opened.problem or Export(origin.unreadable)
@@ -174,6 +186,37 @@ def _read(opened: Opened, handin: Handin, wanted: Wanted) -> str:
     if not content.lstrip().startswith(b"{") or b"\0" in content[:4]:
         attempt.notes.append("read despite its byte-order mark or encoding")
     return ""
+
+
+def _attach_modules(own: list[Handin], wanted: Wanted, intake: Intake) -> None:
+    """Give each of a sender's notebooks the .py files that came beside it, and that it imports."""
+    modules = [handin for handin in own if handin.module is not None]
+    modules.sort(key=lambda handin: handin.attempt.upload)  # Of two with one name, the newer.
+    for notebook in own if modules else ():
+        attempt = notebook.attempt
+        if attempt.unreadable:
+            continue
+        beside = {
+            _module_path(each).removeprefix(notebook.folder): each
+            for each in modules
+            if each.folder.startswith(notebook.folder) and each.attempt.time == attempt.time
+        }
+        cells = [cell["source"] for cell in json.loads(notebook.content)["cells"]]
+        texts = {path: each.module or "" for path, each in beside.items()}
+        master = wanted.masters.get(attempt.chapter)
+        for path, text in modules_needed(cells, texts).items():
+            if master is None or path not in master.files:
+                attempt.modules[path] = text
+                used = beside[path].attempt
+                intake.not_graded = [each for each in intake.not_graded if each[0] != used.file]
+            elif text.split() != decoded(base64.b64decode(master.files[path])).split():
+                told = f"{path} differs from the instructor's own, which was used in its place"
+                attempt.flags.append(Flag(told, "see whether an answer needs it", is_public=True))
+
+
+def _module_path(module: Handin) -> str:
+    """Canvas numbers a file that is uploaded again, as in helpers-1.py."""
+    return module.folder + re.sub(r"-\d+(?=\.py$)", "", module.filename)
 
 
 def _documents(own: list[Handin]) -> list[str]:
@@ -234,19 +277,27 @@ def _refuse_a_class_in_one_folder(source: Path, classes: list[list[Handin]], kno
 
 
 def _select(source: Path, classes: list[list[Handin]], wanted: Wanted, intake: Intake) -> None:
-    """Keep what this download is about."""
+    """Keep what this download is for."""
     readable = [[h for h in own if not h.attempt.unreadable] for own in classes]
-    worked = [{h.attempt.chapter for h in own if not h.is_blank} for own in readable]
-    counts = Counter(chapter for chapters in worked for chapter in chapters)
-    present = sorted({h.attempt.chapter for own in readable for h in own})
+    notebooks = [handin for own in readable for handin in own]
+    present = sorted({handin.attempt.chapter for handin in notebooks})
+    worked = [handin for handin in notebooks if not handin.is_blank]
     assignment = wanted.assignment
     if assignment and wanted.is_a_class and present and not {*present} & {*assignment.chapters}:
         raise CourseError(
             f"{source} holds {', '.join(present)}, but nothing of {quoted(assignment.name)}, which "
             f"is {', '.join(assignment.chapters)}. Is it the right download?"
         )
-    usual = sorted(c for c, count in counts.items() if 2 * count >= sum(map(bool, worked)))
-    about = assignment.chapters if assignment else usual or sorted(counts) or present
+    if assignment is None and not all(map(_was_submitted_as_its_chapter, worked)):
+        chapters = {handin.attempt.chapter for handin in worked}
+        assignment = only_assignment(source, chapters, wanted.settings)
+    wanted = replace(wanted, assignment=assignment)
+    if assignment:
+        possible = assignment.chapters
+    else:
+        possible = sorted({handin.attempt.chapter for handin in worked}) or present
+    # Of several undeclared chapters, nothing says which were set and which only came along.
+    about = possible if assignment or len(possible) == 1 else []
 
     def objection(handin: Handin, has_worked: bool) -> str:
         chapter = handin.attempt.chapter
@@ -254,49 +305,64 @@ def _select(source: Path, classes: list[list[Handin]], wanted: Wanted, intake: I
             return "" if chapter in about else f"{chapter} is not part of {assignment.name}"
         if not handin.is_blank or chapter in wanted.handed_out:
             return ""
-        is_all_they_did = not has_worked and (chapter in counts or len(present) == 1)
-        if not wanted.has_released and (chapter in usual or is_all_they_did):
+        is_all_they_sent = not has_worked and chapter in possible and bool(worked)
+        if not wanted.has_released and (chapter in about or is_all_they_sent):
             return ""
         return f"it is untouched, and {chapter} has not been released"
 
-    for own, notebooks, chapters in zip(classes, readable, worked, strict=True):
+    for own, own_notebooks in zip(classes, readable, strict=True):
+        has_worked = any(not handin.is_blank for handin in own_notebooks)
         taken = []
-        for handin in notebooks:
-            if reason := objection(handin, bool(chapters)):
+        for handin in own_notebooks:
+            if reason := objection(handin, has_worked):
                 intake.leave_out(handin, reason)
             else:
                 taken.append(handin)
-        taken += _unreadable([h for h in own if h.attempt.unreadable], taken, about, wanted)
-        if notebooks and not taken:
-            intake.off_topic.append(notebooks[0].attempt.sender.label)
-        _add(taken, about, intake)
+        taken += _unreadable([h for h in own if h.attempt.unreadable], taken, possible, wanted)
+        if own_notebooks and not taken:
+            intake.off_topic.append(own_notebooks[0].attempt.sender.label)
+        for handin in taken:
+            if _was_submitted_as_its_chapter(handin) and not assignment:
+                handin.attempt.chapters = [handin.attempt.chapter]
+            else:
+                handin.attempt.chapters = about if handin.attempt.chapter else possible
+        _add(taken, intake)
+
+
+def _was_submitted_as_its_chapter(handin: Handin) -> bool:
+    """nbgrader's exchange keeps each submission in a folder for its assignment, with its time."""
+    attempt = handin.attempt
+    is_from_the_exchange = attempt.sender.source == "folder" and bool(attempt.time)
+    return is_from_the_exchange and handin.folder.startswith(f"{attempt.chapter}/")
 
 
 def _unreadable(
-    files: list[Handin], taken: list[Handin], about: list[str], wanted: Wanted
+    files: list[Handin], taken: list[Handin], possible: list[str], wanted: Wanted
 ) -> Iterator[Handin]:
-    """Unreadable files, each as the chapters that it may stand in for."""
-    lacking = [c for c in about if all(handin.attempt.chapter != c for handin in taken)]
+    """Unreadable files, each as those of the `possible` chapters that it may stand in for."""
+    lacking = [c for c in possible if all(handin.attempt.chapter != c for handin in taken)]
     for handin in files:
         attempt = handin.attempt
-        if wanted.assignment or wanted.has_released:
-            is_expected = attempt.chapter in (about if wanted.assignment else wanted.handed_out)
+        if wanted.assignment:
+            is_expected = attempt.chapter in possible
+        elif wanted.has_released:
+            is_expected = attempt.chapter in wanted.handed_out
         else:
             is_expected = bool(attempt.chapter)
         if taken and not LOOKS_LIKE_WORK.search(attempt.file):
             chapters = []
         elif is_expected:
             chapters = [attempt.chapter]
-        elif attempt.chapter and (taken or wanted.assignment):
+        elif attempt.chapter and (taken or wanted.assignment) or taken and not attempt.is_broken:
             chapters = []
         elif taken:
-            chapters = (lacking or about * (len(about) == 1)) * attempt.is_broken
+            chapters = possible if len(possible) == 1 else lacking
         else:
-            chapters = about if wanted.assignment or len(about) == 1 else [""]
+            chapters = possible if wanted.assignment or len(possible) == 1 else [""]
         yield from (replace(handin, attempt=replace(attempt, chapter=c)) for c in chapters)
 
 
-def _add(taken: list[Handin], about: list[str], intake: Intake) -> None:
+def _add(taken: list[Handin], intake: Intake) -> None:
     """Name each attempt, so that it is known when it comes again."""
     named: dict[str, Handin] = {}
     for handin in taken:
@@ -304,7 +370,6 @@ def _add(taken: list[Handin], about: list[str], intake: Intake) -> None:
         when = (attempt.time, attempt.upload, attempt.late)
         when_or_file = when if attempt.time or attempt.upload else (attempt.modified, attempt.late)
         attempt.id = digest(attempt.sender.ref, attempt.chapter, attempt.content, when_or_file)[:8]
-        attempt.chapters = about or [attempt.chapter] * bool(attempt.chapter)
         first = named.setdefault(attempt.id, handin)
         if first is not handin and not attempt.unreadable:
             intake.leave_out(handin, f"it is the same as {first.attempt.file}")

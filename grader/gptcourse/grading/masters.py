@@ -95,6 +95,16 @@ class Master:
         return [name for name in solutions if name not in self.answers]
 
     @cached_property
+    def hidden_tests(self) -> list[str]:
+        """The grade ids of the tests that have lines which students are not shown."""
+        shown = tests_in(self.notebook)
+        return [
+            name
+            for name, source in self.tests.items()
+            if squeezed(source) != squeezed(shown.get(name, ""))
+        ]
+
+    @cached_property
     def tasks(self) -> list[str]:
         """The grade ids of nbgrader's tasks, for which a person marks the notebook as a whole."""
         return [name for name, cell in self.graded.items() if grading(cell).get("task")]

@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from difflib import get_close_matches
 
 from gptcheck.topics import MISTAKES
+from gptcourse.grading.batch import checker_version
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.course import Course
 from gptcourse.grading.credit import EARN_NOTHING
 from gptcourse.grading.filling import no_row
+from gptcourse.grading.lateness import WIDEST_OFFSET
 from gptcourse.grading.names import spoken
 from gptcourse.grading.people import People
 from gptcourse.grading.scores import Standing
 from gptcourse.grading.settings import SETTINGS, line_to_add, quoted
 from gptref import CourseError
-
-WIDEST_OFFSET = timedelta(hours=14)
 
 
 def some(names: Sequence[str], most: int = 5) -> str:
@@ -30,6 +29,8 @@ def notices(
         yield f"{path} is damaged, and left out. Restore it, or grade its download again."
     yield from _edits(course)
     yield from _unused_lines(course)
+    yield from _idle_checks(course, standings)
+    yield from _two_checkers(standings)
     yield from _who(people, standings, roster)
     yield from _groups(course, standings)
     yield from _times(course, standings)
@@ -61,6 +62,38 @@ def _unused_lines(course: Course) -> Iterator[str]:
     for cause in sorted(settings.credit.causes.keys() - causes):
         alike = "".join(f" Is it {quoted(each)}?" for each in get_close_matches(cause, causes, 1))
         yield f"{SETTINGS} gives credit for {quoted(cause)}, which no answer has been told.{alike}"
+
+
+def _idle_checks(course: Course, standings: list[Standing]) -> Iterator[str]:
+    """Lines under [checked] that cannot do what the instructor must have hoped."""
+    for each in standings:
+        if each.attempt and each.attempt.handle in course.settings.checked:
+            if each.status == "unreadable":
+                reason = "the file cannot be read, so there is no grade to accept"
+            elif remaining := [flag.text for flag in each.flags if flag.needs_a_fix]:
+                reason = remaining[0]
+            else:
+                continue
+            yield (
+                f"The line under [checked] in {SETTINGS} does not settle {each.person.label}'s "
+                f"{each.chapter or 'hand-in'}: {reason}. The report says what would."
+            )
+
+
+def _two_checkers(standings: list[Standing]) -> Iterator[str]:
+    """`grade` runs old work again after an update. That can be cut short, or lack a notebook."""
+    students: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for each in standings:
+        if each.attempt and each.attempt.result:
+            students[each.chapter][each.attempt.checker].append(each.person.label)
+    for chapter, by_checker in students.items():
+        if len(by_checker) > 1:
+            by_checker.pop(checker_version(), None)
+            labels = sorted(label for each in by_checker.values() for label in each)
+            yield (
+                f"{chapter} has been graded by two versions of the checks, and these have an older "
+                f"one: {some(labels)}. Run `grade`. If this stays, grade their download again."
+            )
 
 
 def _who(people: People, standings: list[Standing], roster: ClassList | None) -> Iterator[str]:
@@ -111,11 +144,11 @@ def _times(course: Course, standings: list[Standing]) -> Iterator[str]:
             close.append(each.person.label)
         elif due and not time and each.attempt and not each.lateness.flags:
             undated[each.attempt.sender.source].add(each.person.label)
-    unknown = "Nothing says when these handed in, so they count as on time"
     if labels := sorted(undated["moodle"]):
-        yield f"{unknown}: {some(labels)}. Moodle's times come with its worksheet."
-    if (labels := sorted(undated["folder"])) and course.settings.share_per_day:
-        yield f"{unknown}: {some(labels)}. Give their times under [handed_in] in {SETTINGS}."
+        yield (
+            f"Nothing says when these handed in, so they are not shown as late: {some(labels)}. "
+            "Moodle's times come with its worksheet."
+        )
     if close and not course.settings.has_zone:
         yield (
             f"Times were read as UTC, and these handed in close to a due date: "

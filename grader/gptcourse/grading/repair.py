@@ -31,12 +31,22 @@ class Repaired:
     drawn: dict[int, dict[str, dict[str, str]]] = field(default_factory=dict)  # By index, too.
     notes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
+    modules: dict[str, str] = field(default_factory=dict)  # The student's own .py files.
 
     def job(self, seed: int | None, limits: Limits, hidden: list[str]) -> Job:
         master = self.master
         setup = master.graded.get(grade_ids.SETUP, {}).get("source", "")
         return Job(
-            setup, self.code, master.tests, seed, limits, hidden, self.positions, master.files
+            setup,
+            self.code,
+            master.tests,
+            seed,
+            limits,
+            hidden,
+            self.positions,
+            master.files,
+            modules=self.modules,
+            hidden_tests=master.hidden_tests,
         )
 
     def is_answered(self, name: str) -> bool:
@@ -71,7 +81,8 @@ class Repaired:
     def digest(self) -> str:
         """The same for two copies of the same work, whatever their outputs."""
         own = [item for items in self.own.values() for item in items if isinstance(item, Prose)]
-        return digest(self.code, own, {name: each.digest for name, each in self.written.items()})
+        written = {name: each.digest for name, each in self.written.items()}
+        return digest([*self.code, *self.modules.values()], own, written)
 
 
 def repair(notebook: Notebook, master: Master) -> Repaired:

@@ -14,10 +14,18 @@ from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.people import People, Person
 from gptcourse.grading.settings import SETTINGS, Settings, quoted
 from gptcourse.grading.sheets import number
-from gptcourse.grading.worksheet_times import Listed, datings
+from gptcourse.grading.worksheet_times import Listed, datings, worksheet_rows
 
 IN_FORMGRADER = "mark it again, in a new sheet or in formgrader, or there press Resolve"
-REWORDED = Flag("the written answer is to an earlier wording of the question", "mark it as asked")
+REWORDED = Flag(
+    "the written answer is to an earlier wording of the question",
+    "mark it as asked",
+    is_public=True,
+)
+ASK_AGAIN = (
+    "ask the student for the .ipynb file. Put it in a folder `emailed/{student}/`, and run `grade "
+    "emailed`"
+)
 
 
 @dataclass
@@ -57,16 +65,20 @@ class Standing:
     flags: list[Flag] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # Worth telling, but changing no status.
-    fix: str = ""  # What would get an unreadable hand-in a grade.
+    next_steps: list[str] = field(default_factory=list)  # For a hand-in that is unreadable.
     looked_at: Callable[[Flag], bool] = lambda _: False  # Whether a person has taken a flag off.
     is_suspected: bool = False  # Of being a copy.
-    private: set[str] = field(default_factory=set)  # Notes that the student is not shown.
+    public_remarks: set[str] = field(default_factory=set)  # Those that the student is shown.
+
+    def remark(self, text: str, is_public: bool) -> None:
+        self.remarks.append(text)
+        if is_public:
+            self.public_remarks.add(text)
 
     def suspect(self, flag: Flag) -> None:
         """Flag it for the instructor alone."""
         self.is_suspected = True
-        if flag.text not in self.private:
-            self.private.add(flag.text)
+        if flag.text not in self.notes:
             if self.looked_at(flag):
                 self.remarks.append(flag.text)
             else:
@@ -125,12 +137,15 @@ class Standing:
 
     @property
     def told(self) -> list[str]:
-        """What the student may be told."""
-        return [note for note in self.notes if note not in self.private]
+        """The notes that are known to be public. The repairs are all about the student's file."""
+        public = {flag.text for flag in self.flags if flag.is_public}
+        public |= {*self.repairs, *self.public_remarks}
+        return [note for note in self.notes if note in public]
 
     @property
     def fixes(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [self.fix, *(flag.fix for flag in self.flags)])))
+        fixes = [*self.next_steps, *(flag.fix for flag in self.flags)]
+        return list(dict.fromkeys(filter(None, fixes)))
 
 
 @dataclass
@@ -138,6 +153,16 @@ class Grades:
     standings: list[Standing]
     removed: set[Person]  # Taken out of the gradebook altogether.
     problems: list[str]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a grade depends on besides one person's own attempts and marks."""
+
+    people: People
+    clock: Clock
+    extensions: dict[tuple[Person, str], float]  # The days in course.toml, by person and chapter.
+    statuses: dict[str, str]  # Moodle's, by a worksheet's row.
 
 
 def by_person(standings: list[Standing]) -> dict[Person, dict[str, Standing]]:
@@ -153,6 +178,7 @@ def compute(
     layouts: dict[str, Layout],
     settings: Settings,
     times: dict[str, Listed],
+    statuses: dict[str, str] | None = None,
 ) -> Grades:
     attempts: dict[Person, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
     removed = set()
@@ -166,13 +192,13 @@ def compute(
     extensions, problems = _declared_extensions(people, settings)
     everything = list(ledger.attempts())
     clock = Clock(everything, datings(everything, people, times), settings)
+    context = Context(people, clock, extensions, statuses or {})
     standings = []
     for person, chapters in attempts.items():
         for chapter, own in chapters.items():
             standing = Standing(person, chapter, layouts.get(chapter), attempts=own)
             if chapter or not _is_made_good(own, chapters):
-                entries = entries_on(standing, ledger)
-                _fill_in(standing, entries, extensions.get((person, chapter), 0), clock)
+                _fill_in(standing, entries_on(standing, ledger), context)
                 standings.append(standing)
     return Grades(standings, removed - attempts.keys(), people.problems + problems)
 
@@ -222,28 +248,69 @@ def _latest(entries: list[Entry], person: Person) -> Entry | None:
     return next(reversed(own or followed), None)
 
 
-def _fill_in(standing: Standing, entries: list[Entry], days: float, clock: Clock) -> None:
-    """`days` is the extension that course.toml gives them."""
-    settings = clock.settings
+def _fill_in(standing: Standing, entries: list[Entry], context: Context) -> None:
+    clock, settings = context.clock, context.clock.settings
     choice, layout = choose(standing.attempts, settings), standing.layout
     attempt = standing.attempt = choice.attempt
     marks = _sort_entries(standing, entries)
-    extension = max(timedelta(seconds=standing.extension or 0), timedelta(days=days))
-    standing.lateness = clock.lateness(choice, layout.due if layout else None, extension)
-    if share := settings.share_per_day:
-        days_late = standing.lateness.days
-        standing.share_lost = None if days_late is None else min(1, days_late * share)
+    extension = _longest_extension(standing, entries, context)
+    lateness = standing.lateness = clock.lateness(choice, layout.due if layout else None, extension)
+    if not lateness.is_settled:
+        standing.share_lost = None
+    elif settings.share_per_day:
+        standing.share_lost = min(1, (lateness.days or 0) * settings.share_per_day)
     for question in layout.questions.values() if layout else ():
         standing.lines.append(_line(standing, question, marks[question.name], settings.credit))
     if attempt.reading and attempt.result:
+        lateness.flags += _moodles_flags(standing, extension, context)
         replacement = _replacement(choice, standing, extension, clock)
         _add_flags(standing, choice, entries, replacement, attempt.handle in settings.checked)
-        standing.remarks += ["nothing was attempted"] if attempt.reading.is_blank else []
+        if attempt.reading.is_blank:
+            standing.remark("nothing was attempted", is_public=True)
         notes = attempt.notes + attempt.reading.notes + attempt.result.notes
         standing.repairs = list(dict.fromkeys(notes))
     else:
         standing.remarks, standing.flags = choice.notes or attempt.notes, []
-        standing.fix = choice.fix
+        standing.next_steps = [ASK_AGAIN.format(student=standing.person.id), choice.fix]
+
+
+def _longest_extension(standing: Standing, entries: list[Entry], context: Context) -> timedelta:
+    """A group hands in one file, so an extension for any member covers them all."""
+    assert standing.attempt
+    granted = [entry for entry in entries if entry.kind == "extension"]
+    lengths = []
+    for member in context.people.credited_with(standing.attempt):
+        lengths.append(timedelta(days=context.extensions.get((member, standing.chapter), 0)))
+        if in_nbgrader := _latest(granted, member):
+            lengths.append(timedelta(seconds=in_nbgrader.value or 0))
+    return max(lengths)
+
+
+def _moodles_flags(standing: Standing, extension: timedelta, context: Context) -> list[Flag]:
+    """For what the Status column of Moodle's worksheet says of this submission."""
+    attempt, lateness = standing.attempt, standing.lateness
+    assert attempt
+    if attempt.sender.source != "moodle":
+        return []
+    rows = worksheet_rows([attempt], context.people)
+    said = " ".join(context.statuses.get(row, "") for row in rows)
+    is_penalised = lateness.is_late and bool(context.clock.settings.share_per_day)
+    flags = []
+    if "draft" in said:
+        text = "Moodle says that it is a draft, which the student has not submitted"
+        flags.append(Flag(text, f"if it is not to count, {to_ignore(attempt.handle)}", holds=True))
+    if lateness.is_late and not extension and ("extension" in said or "unknown" in said):
+        if "extension" in said:
+            text = "Moodle says that an extension was granted, and the course does not have it"
+        else:
+            text = "its status in Moodle could not be read, and may be that of an extension"
+        name = context.clock.settings.assignment_of(standing.chapter).name
+        fix = (
+            f"give its days under [assignments.{quoted(name)}] in {SETTINGS}, as in "
+            f"`extensions = {{ {quoted(standing.person.label)} = 2 }}`"
+        )
+        flags.append(Flag(text, fix, holds=is_penalised))
+    return flags
 
 
 def _sort_entries(standing: Standing, entries: list[Entry]) -> dict[str, list[Entry]]:
@@ -273,32 +340,32 @@ def _add_flags(
     marked = {e.cell for e in entries if e.kind == "mark" and e.attempt in copies}
     looked_at = {e.text for e in entries if e.kind == "looked" and e.attempt in copies}
     standing.looked_at = lambda flag: is_checked or flag.text in looked_at
-    found = map(Flag, attempt.reading.flags + attempt.result.flags)
-    flags = [*attempt.flags, *choice.flags, *found, *standing.lateness.flags]
-    is_settled = dict.fromkeys(flags, False)
-    if fault := attempt.result.fault:  # No look settles this, since the scores are still blank.
+    flags = [*attempt.flags, *choice.flags]
+    flags += [Flag(text, is_public=True) for text in attempt.reading.flags + attempt.result.flags]
+    flags += [Flag(text) for text in attempt.result.private_flags]
+    is_settled = dict.fromkeys([*flags, *standing.lateness.flags], False)
+    if fault := attempt.result.fault:
         text = f"some tests have no score yet, through no fault of the work: {fault}"
+        fix = "run `grade` again, or mark them by hand"
         if any(x.score is None and not x.question.by_a_person for x in standing.lines):
-            standing.flags.append(Flag(text, "run `grade` again, or mark them by hand", holds=True))
+            standing.flags.append(Flag(text, fix, holds=True, needs_a_fix=True))
     if attempt.reading.reworded:
         is_settled[REWORDED] = marked >= {*attempt.reading.reworded}
     unseen = [x for x in standing.lines if x.question.by_a_person and x.automatic == 0]
     if attempt.beside and unseen:
         text = f"the notebook has no written answer, but {', '.join(attempt.beside)} may"
-        flag = Flag(text, "look there, and mark it in formgrader")
+        flag = Flag(text, "look there, and mark it in formgrader", holds=True)
         is_settled[flag] = all(line.by_hand is not None for line in unseen)
     for line in standing.lines:
         if line.is_credit_in_doubt and line.by_hand is None:
             text = f"{line.question.name} has part marks for a mistake that may not be its only one"
-            is_settled[Flag(text, "look at it in formgrader, and mark it by hand if need be")] = (
-                False
-            )
-            standing.private.add(text)
+            flag = Flag(text, "look at it in formgrader, and mark it by hand if need be")
+            is_settled[flag] = False
     if replacement and not choice.flags:
         is_settled[replacement] = bool(marked)
     for flag, by_marking in is_settled.items():
-        if by_marking or standing.looked_at(flag):
-            standing.remarks.append(flag.text)
+        if not flag.needs_a_fix and (by_marking or standing.looked_at(flag)):
+            standing.remark(flag.text, flag.is_public)
         else:
             standing.flags.append(flag)
 
@@ -317,12 +384,13 @@ def _replacement(
     is_same &= was_late == standing.lateness.is_late
     if is_same or any(came_together(before, copy) for copy in choice.copies):
         return None
+    was_named = any(name for each in choice.earlier for name in each.downloads.values())
     download = min(attempt.downloads, default=attempt.handle)
     return Flag(
         f"the grade has changed: {attempt.file} replaced an earlier hand-in",
         f"if that download was another week's, {to_ignore(download)}, which sets all of it aside, "
         "and grade it again with --assignment",
-        holds=any(name for each in choice.earlier for name in each.downloads.values()),
+        holds=was_named or not attempt.chapters,  # With no chapters, others came along with it.
     )
 
 
@@ -341,7 +409,8 @@ def _line(
             text = (
                 f"the test {name} gave {number(verdict.points)} of {number(question.points)} points"
             )
-            standing.flags.append(Flag(text, "mend the test or its points, or mark it by hand"))
+            fix = "mend the test or its points, or mark it by hand"
+            standing.flags.append(Flag(text, fix, needs_a_fix=True))
     for_this_answer = [mark for mark in marks if mark.answer == attempt.answer(name)]
     mark = _latest(for_this_answer or marks, standing.person)
     if mark is None or (mark.value is None and not mark.extra):
@@ -355,7 +424,7 @@ def _line(
         line.by_hand = mark.value if is_as_given else round(share * question.points, 6)
         if not is_as_given:
             now = f"{number(line.by_hand)} of {number(question.points)}"
-            standing.remarks.append(f"{given}, which counts as {now}")
+            standing.remark(f"{given}, which counts as {now}", is_public=True)
     if not for_this_answer and attempt.reading:
         line.is_stale = True
         texts = (
@@ -364,9 +433,11 @@ def _line(
             if a.reading and a.answer(name) == mark.answer
         )
         line.marked_text = next(texts, "")
-        standing.flags.append(Flag(f"{what} has changed since it was marked", IN_FORMGRADER, True))
+        text = f"{what} has changed since it was marked"
+        flag = Flag(text, IN_FORMGRADER, holds=True, needs_a_fix=True, is_public=True)
+        standing.flags.append(flag)
     elif mark.other_points is not None:
         line.is_stale = True
         text = f"{given}, or of {number(mark.other_points)}: the points changed at about that time"
-        standing.flags.append(Flag(text, IN_FORMGRADER, holds=True))
+        standing.flags.append(Flag(text, IN_FORMGRADER, holds=True, needs_a_fix=True))
     return line

@@ -7,11 +7,12 @@ import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import tomlkit
+import tzlocal
 
 from gptcourse import errors
 from gptcourse.files import decoded, write_if_absent, write_whole
@@ -19,6 +20,13 @@ from gptcourse.grading.credit import EARN_NOTHING, Allowance, Credit
 from gptcourse.notebooks import chapter_names
 
 SETTINGS = "course.toml"
+EARLIEST_YEAR, LATEST_YEAR = 1990, 2200
+TYPED_TIME = re.compile(
+    r"(?P<date>\d{4}-?\d\d-?\d\d)"
+    r"(?:(?:T| +)(?P<hour>\d\d?)(?:[:.h]?(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?)?"
+    r" ?(?P<offset>Z|UTC|[+-]\d\d(?::?\d\d)?)?)?",
+    re.ASCII,
+)
 TEMPLATE = """\
 # What you declare about your course. docs/course.md describes every setting.
 
@@ -27,6 +35,10 @@ TEMPLATE = """\
 [late]
 # grace_minutes = 15
 # share_per_day = 0.1
+
+# Files beside a chapter that are to go out with it, although its notebook does not name them.
+[files]
+# "02" = ["words.txt", "pictures"]
 
 # A share of the points for a diagnosed mistake. The report gives each mistake's line.
 [credit]
@@ -78,6 +90,7 @@ class Settings:
     checked: Collection[str] = ()
     handed_in: dict[str, datetime] = field(default_factory=dict)
     credit: Credit = field(default_factory=Credit)
+    files: dict[str, list[str]] = field(default_factory=dict)  # Listed as public, by chapter.
 
     def assignment_of(self, chapter: str) -> Assignment:
         """A chapter that is in no declared assignment is one by itself."""
@@ -115,24 +128,38 @@ def line_to_add(table: str, key: str, value: str) -> str:
 
 
 def read_settings(course: Path) -> Settings:
-    path = course / SETTINGS
-    return (
-        _checked(decoded(path.read_bytes()).replace("\r\n", "\n"), path)
-        if path.exists()
-        else Settings()
-    )
+    return _checked(_text_of(course), course / SETTINGS)
 
 
 def begin_settings(course: Path) -> None:
     write_if_absent(course / SETTINGS, TEMPLATE.encode())
 
 
+def _text_of(course: Path) -> str:
+    path = course / SETTINGS
+    return decoded(path.read_bytes()).replace("\r\n", "\n") if path.exists() else TEMPLATE
+
+
+def declare_machines_zone(course: Path) -> str:
+    """Write this machine's time zone into course.toml, and return it. "" if it has none."""
+    try:
+        tzlocal.reload_localzone()
+        name = tzlocal.get_localzone_name()
+        _zone(name or "")
+    except (LookupError, ValueError, OSError):
+        return ""
+    line, text = f"time_zone = {quoted(name)}\n", _text_of(course)
+    example = '# time_zone = "America/New_York"\n'
+    top, heading, rest = text.partition("\n[")  # Below a heading, it would be part of that table.
+    top = top.replace(example, line, 1) if example in top else line + top
+    save_settings(course, top + heading + rest)
+    return name
+
+
 def with_assignment(course: Path, name: str, chapters: list[str], due: datetime | None) -> str:
     """The text of course.toml with an assignment added or changed, and the comments kept."""
     path = course / SETTINGS
-    document = tomlkit.parse(
-        decoded(path.read_bytes()).replace("\r\n", "\n") if path.exists() else TEMPLATE
-    )
+    document = tomlkit.parse(_text_of(course))
     assignments = document.setdefault("assignments", tomlkit.table(is_super_table=True))
     table = assignments.setdefault(name, tomlkit.table())
     table["chapters"] = chapters
@@ -150,13 +177,25 @@ def save_settings(course: Path, text: str) -> None:
 def read_due(value: Any) -> datetime:
     """A time as it is typed. A date alone means the end of that day."""
     if isinstance(value, str):
-        text = re.sub(r"(?<=[ T])(?=\d:)", "0", re.sub(r" ?UTC$", "Z", value.strip()), count=1)
-        value = (date if len(text) <= 10 else datetime).fromisoformat(text)
+        value = _parse_time(value)
+    if not isinstance(value, date) or not EARLIEST_YEAR <= value.year <= LATEST_YEAR:
+        raise ValueError(value)
     if isinstance(value, datetime):
         return value
-    if isinstance(value, date):
-        return datetime.combine(value, time(23, 59, 59))
-    raise ValueError(value)
+    return datetime.combine(value, time(23, 59, 59))
+
+
+def _parse_time(text: str) -> date:
+    """Python's own reader would take the 59 of "23.59" for a fraction of a second."""
+    match = TYPED_TIME.fullmatch(text.strip())
+    if not match:
+        raise ValueError(text)
+    day = date.fromisoformat(match["date"])
+    if not match["hour"]:
+        return day
+    clock = f"{match['hour']:0>2}:{match['minute'] or '00'}:{match['second'] or '00'}"
+    offset = (match["offset"] or "").replace("UTC", "Z")
+    return datetime.fromisoformat(f"{day}T{clock}{offset}")
 
 
 def _checked(text: str, path: Path) -> Settings:
@@ -170,13 +209,13 @@ def _checked(text: str, path: Path) -> Settings:
 
 
 def _settings(data: dict[str, Any]) -> Settings:
-    tables = ["assignments", "late", "same", "ignore", "checked", "handed_in", "credit"]
+    tables = ["assignments", "late", "same", "ignore", "checked", "handed_in", "credit", "files"]
     _only(data, ["time_zone", *tables], "the top of the file")
-    assignments, late, same, ignore, checked, handed_in, credit = (
+    assignments, late, same, ignore, checked, handed_in, credit, files = (
         _get(data, key, dict, {}) for key in tables
     )
     _only(late, ["grace_minutes", "share_per_day"], "[late]")
-    if "time_zone" in [*same, *ignore, *checked, *handed_in, *credit]:
+    if "time_zone" in [*same, *ignore, *checked, *handed_in, *credit, *files]:
         raise ValueError("move time_zone to the top of the file, above every [heading]")
     declared = [_assignment(name, _get(assignments, name, dict, {})) for name in assignments]
     for index, one in enumerate(declared):
@@ -200,7 +239,24 @@ def _settings(data: dict[str, Any]) -> Settings:
             {cause: _allowance(credit, cause) for cause in credit if cause != "forgive_helpers"},
             _get(credit, "forgive_helpers", bool, False),
         ),
+        _public_files(files),
     )
+
+
+def _public_files(table: dict[str, Any]) -> dict[str, list[str]]:
+    by_chapter: dict[str, list[str]] = {}
+    for key, names in table.items():
+        example = 'as in `"02" = ["data.csv"]`'
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise ValueError(f"under [files], {quoted(key)} needs a list of names, {example}")
+        try:
+            chapters = chapter_names(key)
+        except errors.CourseError:
+            raise ValueError(f"under [files], {quoted(key)} must be a chapter, {example}") from None
+        paths = [PurePosixPath(name.replace("\\", "/")).as_posix() for name in names]
+        for chapter in chapters:
+            by_chapter.setdefault(chapter, []).extend(paths)
+    return by_chapter
 
 
 def _allowance(credit: dict[str, Any], cause: str) -> Allowance:

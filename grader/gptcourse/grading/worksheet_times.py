@@ -55,14 +55,19 @@ def datings(
     return found
 
 
-def _listed(own: list[Attempt], people: People, by_row: dict[str, Listed]) -> Listed:
+def worksheet_rows(own: list[Attempt], people: People) -> set[str]:
+    """The refs of the worksheet's rows that are about one Moodle sender's attempts."""
     sender = own[0].sender
     rows = {member.ref for attempt in own if not attempt.is_a_members for member in attempt.members}
     if person := people.by_ref.get(sender.ref):
         participant = sender.ids["participant"]
         rows |= {who.ref for who in person.identities if who.ids.get("participant") == participant}
+    return rows
+
+
+def _listed(own: list[Attempt], people: People, by_row: dict[str, Listed]) -> Listed:
     found: Listed = defaultdict(list)
-    for row in rows:
+    for row in worksheet_rows(own, people):
         for time, downloads in by_row.get(row, {}).items():
             found[time] += downloads
     return found

@@ -45,7 +45,7 @@ def mark(root: Path, executor: Executor) -> Marked:
     with TemporaryDirectory(prefix="gptcourse-") as folder:
         ledger = Ledger(Path(folder))
         batch = Batch(ledger, plan.masters, plan.seed, Limits(), hidden, executor, window=1)
-        batch.gives_credit = bool(settings.credit)
+        batch.allows_no_isolation = True  # Gradescope gives each submission a container.
         list(batch.admit(intake.handins))
         people = People(ledger.attempts(), [], settings)
         grades = compute(ledger, people, plan.layouts, settings, {})

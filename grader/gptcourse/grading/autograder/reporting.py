@@ -11,13 +11,12 @@ from gptcheck.notebooks import grade_ids
 from gptcourse.grading import credit
 from gptcourse.grading.autograder.marking import SUBMISSION, Marked
 from gptcourse.grading.autograder.plan import Plan
+from gptcourse.grading.gate.pages import public_verdict
 from gptcourse.grading.gradebook import Question
-from gptcourse.grading.masters import Master
 from gptcourse.grading.scores import Standing
 from gptcourse.grading.sheets import number, rounded
 from gptcourse.sandbox.confining import FILE_DETAILS, FILES
 from gptcourse.sandbox.job import Verdict
-from gptcourse.stamps import squeezed
 
 Results = dict[str, Any]
 WIDTH = 100  # Gradescope shows a test's output as preformatted text.
@@ -50,8 +49,8 @@ def for_the_instructor(marked: Marked, obstacle: str) -> Iterator[str]:
     for chapter, standing in marked.standings.items():
         result = standing.attempt and standing.attempt.result
         for name, verdict in result.verdicts.items() if result else ():
-            if _is_withheld(verdict, name, marked.plan.masters[chapter]):
-                yield _text([f"{chapter}, {name}: {verdict.message}"])
+            if verdict.private_message:
+                yield _text([f"{chapter}, {name}: {verdict.private_message}"])
     user = f"the grader's own user, since {obstacle}" if obstacle else "the user nobody"
     yield f"Students' code runs as {user}."
     for gap in marked.not_isolated:
@@ -103,7 +102,7 @@ def _test(marked: Marked, chapter: str, question: Question) -> Results:
         has_passed = score >= question.points if question.points else verdict.passed
         said = credit.comments(verdict, marked.settings.credit)
         said += [""] * bool(said)
-        said += _diagnosis(verdict, question.name, marked.plan.masters[chapter])
+        said += _diagnosis(public_verdict(verdict, question.name, marked.plan.masters[chapter]))
     return {
         "name": _title(chapter, question),
         "score": score,
@@ -119,16 +118,7 @@ def _why_absent(chapter: str, standing: Standing | None) -> str:
     return f"No notebook of {chapter} was submitted. Submit all the assignment's notebooks at once."
 
 
-def _is_withheld(verdict: Verdict, name: str, master: Master) -> bool:
-    """Whether a message is an error from a test with hidden lines, which it may give away."""
-    is_hidden = squeezed(master.tests[name]) != squeezed(master.graded[name]["source"])
-    return is_hidden and not (verdict.passed or verdict.causes or verdict.exhibits)
-
-
-def _diagnosis(verdict: Verdict, name: str, master: Master) -> Iterator[str]:
-    if _is_withheld(verdict, name, master):
-        yield "This test fails. Some of it is hidden, so its error is not shown."
-        return
+def _diagnosis(verdict: Verdict) -> Iterator[str]:
     places = {str(p): p for p in (Place(**each) for each in verdict.exhibits.get("places", []))}
     for line in verdict.message.splitlines():
         yield from _marked(places[line]) if line in places and places[line].text else [line]

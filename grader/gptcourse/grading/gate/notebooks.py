@@ -1,0 +1,65 @@
+"""The last step in making a students' notebook, under `release` and under stock nbgrader."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from nbformat import NotebookNode
+from nbgrader.preprocessors import NbGraderPreprocessor
+
+from gptcheck.notebooks.grade_ids import grading
+from gptcourse import errors
+
+# A notebook that has been run can hold much else, such as the saved state of its widgets.
+PUBLIC_METADATA = ("kernelspec", "language_info", "gptcourse", "gptcourse_handout")
+# nbgrader removes a private region only if its delimiters are spelt exactly. This also finds the
+# near misses, such as "# begin hidden test", which would leave the region in the notebook.
+DELIMITER = re.compile(
+    r"^[\W_]*(BEGIN|END)[ _-]*(SOLUTIONS?|HIDDEN[ _-]*TESTS?|MARK[ _-]*SCHEME)[\W_]*$",
+    re.IGNORECASE,
+)
+RUBRIC = "**Rubric.**"
+
+
+def delimiter_in(text: str) -> str:
+    """The first line that marks a solution, a hidden test or a mark scheme, or "" if none does."""
+    for line in text.splitlines():
+        if len(line) < 200 and DELIMITER.match(line):
+            return line.strip()
+    return ""
+
+
+def require_public(notebook: dict[str, Any], name: str) -> None:
+    """Refuse a students' notebook that still shows signs of a private part."""
+    for number, cell in enumerate(notebook["cells"], 1):
+        sign = delimiter_in(cell["source"])
+        if grading(cell).get("solution") and RUBRIC in cell["source"]:
+            sign = sign or RUBRIC
+        if sign:
+            raise errors.CourseError(
+                f"Cell {number} of the students' edition of {name} still holds `{sign}`, so a "
+                "private part may be in it. In your source notebook, put that part between "
+                "nbgrader's exact lines, such as `### BEGIN HIDDEN TESTS` and "
+                "`### END HIDDEN TESTS`, and release it again."
+            )
+
+
+class KeepPublicParts(NbGraderPreprocessor):
+    """Runs after nbgrader has cleared the private text, and drops what that text left behind."""
+
+    def preprocess(self, notebook: NotebookNode, resources: Any) -> tuple[Any, Any]:
+        for key in list(notebook.metadata):
+            if key not in PUBLIC_METADATA:
+                del notebook.metadata[key]
+        for cell in notebook.cells:
+            _drop_unshown_pictures(cell)
+        require_public(notebook, resources["nbgrader"]["notebook"])
+        return notebook, resources
+
+
+def _drop_unshown_pictures(cell: NotebookNode) -> None:
+    """A picture that was pasted into a model answer stays attached once the answer is cleared."""
+    shown_text = unquote(cell.source)
+    for name in list(cell.get("attachments", {})):
+        if not re.search(rf"attachment:{re.escape(name)}(?![\w.-])", shown_text):
+            del cell.attachments[name]

@@ -1,0 +1,174 @@
+"""Who is in which group. Each assignment keeps the groups that it was first graded with.
+
+Groups change during a term, and a roster only knows today's. So a list's groups are copied for an
+assignment once, and are replaced only when the instructor asks for that, with --regroup.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from gptcourse.grading.classlist import ClassList
+from gptcourse.grading.course import Course
+from gptcourse.grading.facts import Attempt, Identity
+from gptcourse.grading.names import plain, spoken
+from gptcourse.grading.people import People, Person
+from gptcourse.grading.settings import Assignment, quoted
+from gptref import CourseError
+
+Groups = dict[str, list[Identity]]  # The members, by the group's name in plain letters.
+
+
+def groups_in(lists: list[ClassList]) -> Groups:
+    """Where two lists have a group of one name, the first list counts."""
+    found: Groups = {}
+    for each in lists:
+        for name, members in each.groups().items():
+            found.setdefault(name, [replace(who, sheet="", groups=[]) for who in members])
+    return found
+
+
+def require_groups(lists: list[ClassList], assignment: Assignment | None) -> None:
+    """Refuse a --regroup that cannot be meant."""
+    if assignment is None:
+        raise CourseError("Say whose groups --regroup is to replace, with --assignment.")
+    if not groups_in(lists):
+        raise CourseError("--regroup needs a list with a `group` column. Give it with --roster.")
+
+
+@dataclass
+class Grouping:
+    course: Course
+    lists: list[ClassList]
+    is_a_list_given: bool  # With this command, and not only remembered from an earlier one.
+
+    def __post_init__(self) -> None:
+        memory = self.course.memory
+        self.today = groups_in(self.lists)
+        rows = [who for each in reversed(self.lists) for who in each.people]
+        kept = [who for each in memory.groups.values() for group in each.values() for who in group]
+        everyone = [*rows, *memory.listed, *kept]
+        self.people = People(self.course.ledger.attempts(), everyone, self.course.settings)
+        self.personal_names = {spoken(who.name) for who in rows}
+        self.personal_names |= {plain(who.ids.get("login", "")) for who in rows}
+
+    def apply(self, assignment: Assignment, is_certain: bool, regroup: bool) -> Iterator[str]:
+        """Give an assignment's submissions their members. Yields what there is to say of that.
+
+        `is_certain` says that this run is about that assignment in particular.
+        """
+        memory, name = self.course.memory, quoted(assignment.name)
+        attempts = [a for a in self.course.ledger.attempts() if a.chapter in assignment.chapters]
+        kept = next((memory.groups[c] for c in assignment.chapters if c in memory.groups), {})
+        kept = kept or _groups_of(attempts)
+        is_new = regroup or not kept
+        if is_new:
+            kept = self.today
+        elif is_certain:
+            kept = self._with_todays_rows(kept)
+        if not kept or not attempts:
+            return
+        memory.groups |= dict.fromkeys(assignment.chapters, kept)
+        self.course.save()  # First, so that a killed run cannot leave it with two sets of groups.
+        names_by_person = self._names_by_person(kept)
+        for attempt in attempts:
+            self._bind(attempt, kept, names_by_person, assignment)
+        is_group_work = assignment.groups or any(each.group for each in attempts)
+        if is_group_work and is_new:
+            yield f"{name} now has the groups of today's list, {len(kept)} in all, and keeps them."
+        is_group_work |= any(_group_named(each.sender, self.today) for each in attempts)
+        is_news = is_certain or self.is_a_list_given
+        if is_group_work and is_news and self.today and not self._are_todays(kept):
+            self.course.warn(
+                f"{name} keeps the groups that it was first graded with, and today's list has "
+                f"others. If today's are right for it, run `grade --assignment {name} --regroup`."
+            )
+
+    def _persons(self, members: list[Identity]) -> frozenset[Person]:
+        return frozenset(self.people.of(who) for who in members)
+
+    def _are_todays(self, kept: Groups) -> bool:
+        before = {name: self._persons(members) for name, members in kept.items()}
+        return before == {name: self._persons(members) for name, members in self.today.items()}
+
+    def _with_todays_rows(self, kept: Groups) -> Groups:
+        """A Moodle worksheet may list the same people as a roster did, with ids that we need."""
+        groups = dict(kept)
+        for name, members in kept.items():
+            today = self.today.get(name, [])
+            if self._persons(today) == self._persons(members):
+                groups[name] = list({who.ref: who for who in [*members, *today]}.values())
+        return groups
+
+    def _names_by_person(self, groups: Groups) -> dict[Person, list[str]]:
+        """The groups that each person is in. Two names for the same people count as one."""
+        one_name_each = {self._persons(members): name for name, members in reversed(groups.items())}
+        names = defaultdict(list)
+        for persons, name in one_name_each.items():
+            for person in persons:
+                names[person].append(name)
+        return names
+
+    def _bind(
+        self,
+        attempt: Attempt,
+        groups: Groups,
+        names_by_person: dict[Person, list[str]],
+        assignment: Assignment,
+    ) -> None:
+        if attempt.members and not attempt.group:  # Gradescope has named the members itself.
+            return
+        name = _group_named(attempt.sender, groups)
+        was_named_so = attempt.group == name and not attempt.is_a_members
+        is_a_members = False
+        if not name or (name in self.personal_names and not was_named_so):
+            name = self._senders_group(attempt, groups, names_by_person, assignment)
+            is_a_members = bool(name)
+        bound = name, groups.get(name, []), is_a_members
+        if bound != (attempt.group, attempt.members, attempt.is_a_members):
+            attempt.group, attempt.members, attempt.is_a_members = bound
+            self.course.ledger.save(self.course.ledger.record_of(attempt))
+
+    def _senders_group(
+        self,
+        attempt: Attempt,
+        groups: Groups,
+        names_by_person: dict[Person, list[str]],
+        assignment: Assignment,
+    ) -> str:
+        """Where an assignment is declared to be group work, the one group that its sender is in."""
+        person = self.people.by_ref.get(attempt.sender.ref)
+        if not assignment.groups or person is None:
+            return ""
+        names = names_by_person.get(person, [])
+        if len(names) == 1:
+            return names[0]
+        is_listed = any(who.sheet for who in person.identities)
+        if attempt.group in groups and not is_listed:
+            return attempt.group  # They have left the class since, so no list says who they are.
+        if names:
+            self.course.warn(
+                f"{person.label} is in several groups, so their work on {quoted(assignment.name)} "
+                "counts for them alone. Correct the list, and give it with --regroup."
+            )
+        return ""
+
+
+def _groups_of(attempts: list[Attempt]) -> Groups:
+    """The groups as their first submissions have them. Records of format 2 kept no others."""
+    found: Groups = {}
+    for attempt in sorted(attempts, key=lambda each: each.seen):
+        if attempt.group and attempt.members:
+            found.setdefault(attempt.group, attempt.members)
+    return found
+
+
+def _group_named(sender: Identity, groups: Groups) -> str:
+    """The group that a submission is named after, if any. A member's name may follow it."""
+    text = sender.name or sender.label
+    for dash in re.finditer(" ?- ?", text):
+        group, member = plain(text[: dash.start()]), spoken(text[dash.end() :])
+        if any(spoken(who.name) == member or dash[0] == " - " for who in groups.get(group, [])):
+            return group
+    return plain(text) if plain(text) in groups else ""

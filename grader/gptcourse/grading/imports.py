@@ -1,0 +1,54 @@
+"""Which .py files some code imports. The code is only read, and it need not parse."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*import[ \t]+(?P<modules>[^\n#;]+)")
+FROM_IMPORT = re.compile(
+    r"(?m)(?:^|[;:])[ \t]*from[ \t]+(?P<dots>\.*)(?P<module>[\w.]*)[ \t]+import[ \t]*"
+    r"(?P<names>\([^()]*\)|[^\n#;]+)"
+)
+
+
+def imported_files(code: str, folder: str = "") -> set[str]:
+    """The paths at which the code's imports would be found, relative to the notebook.
+
+    `from tools import norms` gives tools.py, tools/__init__.py, tools/norms.py and
+    tools/norms/__init__.py. `folder` is where the code itself lies, for relative imports.
+    """
+    modules = []
+    for match in IMPORT.finditer(code):
+        modules += [name.split(".") for name in _names(match["modules"])]
+    for match in FROM_IMPORT.finditer(code):
+        package: list[str] = []
+        if match["dots"]:
+            parts = PurePosixPath(folder).parts
+            package = list(parts[: len(parts) - len(match["dots"]) + 1])
+        package += [part for part in match["module"].split(".") if part]
+        modules.append(package)
+        modules += [[*package, name] for name in _names(match["names"])]
+    paths = set()
+    for module in modules:
+        for length in range(1, len(module) + 1):
+            stem = "/".join(module[:length])
+            paths |= {f"{stem}.py", f"{stem}/__init__.py"}
+    return paths
+
+
+def _names(listed: str) -> list[str]:
+    """From "a.b as c, d", the names "a.b" and "d"."""
+    items = re.sub(r"#.*", "", listed).strip("() \t").split(",")
+    return [item.split()[0] for item in items if item.split()]
+
+
+def modules_needed(cells: Iterable[str], available: dict[str, str]) -> dict[str, str]:
+    """Of some .py files' texts, by path, those that the cells import, directly or in turn."""
+    needed: dict[str, str] = {}
+    waiting = set().union(*(imported_files(cell) for cell in cells))
+    while waiting:
+        path = waiting.pop()
+        if path in available and path not in needed:
+            needed[path] = available[path]
+            waiting |= imported_files(available[path], path.rpartition("/")[0])
+    return dict(sorted(needed.items()))

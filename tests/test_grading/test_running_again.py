@@ -1,0 +1,98 @@
+"""When code runs again, under which limits, and with which of the student's own files."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gptcheck.reference import reference_source
+from gptcourse.grading import batch, notices
+from gptcourse.grading.imports import imported_files
+from gptcourse.sandbox.job import Limits, Verdict
+from terms import TWO, Canned, answering, fill, graded, perfect, weak, worked, zipped
+
+pytestmark = pytest.mark.heavy
+
+FILE = f"{TWO}.ipynb"
+
+
+class Corrected(Canned):
+    """A newer checker, which fails `LayerNorm` for the given cause. It notes each job's limit."""
+
+    def __init__(self, cause="wrong"):
+        self.cause, self.seconds = cause, []
+
+    def submit(self, run_job, job):
+        self.seconds.append(job.limits.seconds)
+        future = super().submit(run_job, job)
+        future.result().verdicts["check-LayerNorm"] = Verdict.failing(self.cause, "")
+        return future
+
+
+def update_the_checker(term, monkeypatch, cause="wrong"):
+    for module in (batch, notices):
+        monkeypatch.setattr(module, "checker_version", lambda: "corrected")
+    term.executor = Corrected(cause)
+
+
+def test_a_corrected_checker_reaches_all_of_a_chapter_under_the_limits_it_had(term, monkeypatch):
+    term.grade({f"ann/{FILE}": perfect()}, limits=Limits(seconds=40))
+    update_the_checker(term, monkeypatch)
+    summary = term.grade({f"bo/{FILE}": perfect()})
+    assert term.column() == {"ann": "4", "bo": "4"}
+    assert f"ann, {TWO}: 7 of 9 -> 4 of 9 (run again" in summary
+    term.grade()
+    assert term.executor.seconds == [Limits.seconds, 40]
+
+
+def test_a_chapter_left_with_two_checkers_is_named(term, monkeypatch):
+    term.grade({f"ann/{FILE}": perfect()})
+    next(term.course.glob("records/*/*.cells")).unlink()
+    update_the_checker(term, monkeypatch)
+    assert "these have an older one: ann" in term.grade({f"bo/{FILE}": weak()})
+
+
+def test_a_mark_on_a_written_answer_outlasts_a_corrected_checker(term, monkeypatch):
+    term.grade({f"ann/{FILE}": worked()})
+    term.read(fill(*term.sheets(), later="2"))
+    update_the_checker(term, monkeypatch)
+    term.grade()
+    assert term.row("ann", "total", "status") == ("6", "graded")
+
+
+@pytest.mark.parametrize(
+    ("code", "wanted"),
+    [
+        ("import a.b as c, d  # e", {"a.py", "a/b.py", "d.py"}),
+        ("try: from a import (\n  b,  # c, e\n  d as f)", {"a.py", "a/b.py", "a/d.py"}),
+        ("x = 'we import e'\n# import f\nimportant = 1", set()),
+    ],
+)
+def test_which_files_code_imports(code, wanted):
+    assert {path for path in imported_files(code) if "__init__" not in path} == wanted
+
+
+def test_an_answer_can_import_the_files_that_came_with_it(term):
+    term.edit(lambda cells: cells.append(graded("given", "import given\nassert given.ONE == 1", 1)))
+    (term.course / "source" / TWO / "given.py").write_text("ONE = 1")
+    term.release()
+    answer = "from helpers import variance\ndef row_variances(x):\n    return variance(x)"
+    notebook = answering(term.handout(), row_variances=answer)
+    right = reference_source("row_variances").replace("row_variances", "variance")
+    right = f"from torch import Tensor\n\ndef row_means(x): return x.mean(-1, True)\n\n{right}"
+    nested = {f"w/{FILE}": notebook, "w/helpers.py": "from lib.a import *", "w/lib/a.py": right}
+    files = {
+        f"doeann_101_70001_{FILE}": notebook,
+        "doeann_101_70002_helpers-1.py": right,
+        "kimbo_102_70003_all.zip": zipped(nested),
+        f"roecy_103_70004_{FILE}": notebook,
+        "roecy_103_70005_helpers.py": right,
+        "roecy_103_70006_given.py": "ONE = 2",
+        f"foxdi_104_70007_{FILE}": notebook,
+    }
+    with ThreadPoolExecutor(2) as term.executor:
+        term.grade(files)
+    scores = term.column("auto_score")
+    assert [scores[who] for who in ("doeann_101", "kimbo_102", "roecy_103")] == ["8", "8", "8"]
+    assert float(scores["foxdi_104"]) < 8, "one student's file must not serve another"
+    assert "differs from the instructor's own" in term.row("roecy_103", "notes")[0]
+    assert list(term.not_graded()) == ["roecy_103_70006_given.py"]
