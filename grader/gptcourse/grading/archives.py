@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from gptcourse.files import decoded
+
 MB = 1_000_000
 LARGEST_FILE = 200 * MB
 CLUTTER = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
@@ -53,10 +55,8 @@ def folder_files(folder: Path, leave_out: Path) -> Iterator[File]:
         folders[:] = sorted(name for name in folders if Path(root, name).resolve() != leave_out)
         for name in sorted(names) + [name for name in folders if Path(root, name).is_symlink()]:
             path = Path(root, name)
-            # A name in no valid encoding could not be written to a report.
-            parts = (
-                os.fsencode(p).decode(errors="replace") for p in path.relative_to(folder).parts
-            )
+            # Going by a name's bytes makes it the same under every locale.
+            parts = (decoded(os.fsencode(part)) for part in path.relative_to(folder).parts)
             yield File(tuple(parts), partial(read_file, path), path.lstat().st_mtime)
 
 

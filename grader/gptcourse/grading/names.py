@@ -1,8 +1,14 @@
 """Comparing people's names and ids, as different systems spell them."""
 
 import hashlib
+import os
 import re
 import unicodedata
+
+# Windows takes these for devices, in any case and with any extension.
+DEVICE_NAME = re.compile(
+    r"(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(COM|LPT)[0-9¹²³]) *(\..*)?", re.IGNORECASE
+)
 
 
 def plain(text: str) -> str:
@@ -50,8 +56,34 @@ def as_id(cell: str) -> str:
 
 
 def student_id(student: str) -> str:
-    """A student's name in the gradebook, which is also a folder name and a glob pattern."""
+    """A student's name without what is special in a path or a glob pattern.
+
+    Courses of format 1 have their marks under exactly this, so it must not change.
+    """
     safe = re.sub(r"""[<>:"'/\\|?*\[\]{}&\x00-\x1f]|^[. ]|[. ]$""", "_", student)[:60]
     if safe == student and student:
         return student
-    return f"{safe}-{hashlib.sha256(student.encode()).hexdigest()[:6]}"
+    return f"{safe}-{_short_digest(student)}"
+
+
+def usable_filename(name: str) -> str:
+    """The name itself, unless Windows reserves it or this machine's locale cannot spell it."""
+    usable = f"_{name}" if DEVICE_NAME.fullmatch(name) else name
+    if not _is_encodable(usable):
+        usable = "".join(letter if letter.isascii() else "_" for letter in usable)
+    if usable == name:
+        return name
+    return f"{usable}-{_short_digest(name)}"
+
+
+def _is_encodable(name: str) -> bool:
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _short_digest(name: str) -> str:
+    """Keeps apart two names that have been made safe in the same way."""
+    return hashlib.sha256(name.encode()).hexdigest()[:6]

@@ -19,6 +19,7 @@ from gptcourse.grading.names import (
     share_a_word,
     spoken,
     student_id,
+    usable_filename,
 )
 from gptcourse.grading.settings import SETTINGS, Settings, quoted
 
@@ -41,7 +42,11 @@ class Person:
 
     @property
     def id(self) -> str:
-        return student_id(self.label)
+        """Their name in the gradebook, and that of their folders.
+
+        It may change from run to run, since the ledger keeps marks by `refs` and not by this.
+        """
+        return usable_filename(student_id(self.label))
 
     @cached_property
     def name(self) -> str:
