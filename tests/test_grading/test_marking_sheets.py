@@ -1,5 +1,6 @@
 """`mark --sheet` and `mark --read`, with the real LibreOffice among the markers."""
 
+import io
 import re
 import subprocess
 import zipfile
@@ -9,7 +10,7 @@ import xlsxwriter
 
 from gptcourse.grading.marking.formats import content_of, read_rows
 from support import invoke, read_csv
-from terms import THREE, TWO, WRITTEN, fill, save_rows, worked
+from terms import THREE, TWO, WRITTEN, fill, place, save_rows, worked
 
 pytestmark = pytest.mark.heavy
 
@@ -197,6 +198,89 @@ def test_a_markers_work_is_never_overwritten(term):
     before = fill(term.sheets()[0], alpha="1").read_bytes()
     result = invoke("mark", "--course", term.course, "--sheet", term.folder / "marks.csv")
     assert "may hold marks" in result.stderr and (term.folder / "marks.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text.replace('"question"', '"question","mine"') + ",,,,,,,,,,1.5\r\n",
+        lambda text: "Be strict this week.\r\n" + text,
+        lambda text: text.replace('"Doe, Ann",""', '"Doe, Ann","Ask Bo."'),
+    ],
+    ids=["a column", "a row", "a note"],
+)
+def test_work_anywhere_in_a_sheet_stops_every_sheet_from_being_replaced(term, edit):
+    first, second = term.sheets(markers="2")
+    first.write_bytes(edit(first.read_bytes().decode()).encode())
+    first.replace(second)  # So that the sheet with work in it is not the first to be written.
+    before = second.read_bytes()
+    result = invoke(
+        "mark", "--course", term.course, "--sheet", term.folder / "marks.csv", "--markers", 2
+    )
+    assert "may hold marks or notes" in result.stderr
+    assert second.read_bytes() == before and not first.exists()
+
+
+def test_a_workbook_is_replaced_only_while_it_is_untouched(term):
+    term.sheets("marks.xlsx")
+    term.mark("wuli_104", 1)
+    [path] = term.sheets("marks.xlsx")
+    rows = [row for _, row in read_rows(path)]
+    assert len(rows) == 3
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for number, cells in enumerate([rows[0].keys(), *(row.values() for row in rows)]):
+            sheet.write_row(number, 0, [*cells])
+        book.add_worksheet("scratch").write("A1", "Ann: 1.5?")
+    assert "may hold marks" in invoke("mark", "--course", term.course, "--sheet", path).stderr
+
+
+def with_half_a_member(content):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for name in old.namelist():
+            member = old.read(name)
+            new.writestr(name, member[: len(member) // 2] if "sheet1" in name else member)
+    return buffer.getvalue()
+
+
+def with_a_corrupt_member(content):
+    start = content.index(b"xl/styles.xml") + len(b"xl/styles.xml")
+    return content[:start] + b"\xff" * 20 + content[start + 20 :]
+
+
+def with_encrypted_members(content):
+    """Sets the flag for encryption on each entry of the zip's index."""
+    return re.sub(rb"(?s)(PK\x01\x02.{4}).", lambda match: match[1] + b"\x01", content)
+
+
+def test_a_damaged_workbook_is_refused_in_one_line(term):
+    [path] = term.sheets("marks.xlsx")
+    whole = path.read_bytes()
+    for content in [
+        whole[: len(whole) // 2],
+        with_half_a_member(whole),
+        with_a_corrupt_member(whole),
+        with_encrypted_members(whole),
+        b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600),  # As Excel's encrypted files begin.
+    ]:
+        path.write_bytes(content)
+        [line] = invoke("mark", "--course", term.course, "--read", path).stderr.splitlines()
+        assert "marks.xlsx cannot be read" in line
+        assert "may hold marks" in invoke("mark", "--course", term.course, "--sheet", path).stderr
+
+
+def test_an_answer_to_an_earlier_wording_is_not_shown_beside_the_new_one(term):
+    def reword(cells):
+        cells[place(cells, WRITTEN[TWO]) - 1].source = "### Written question\n\nWhy is eps needed?"
+
+    term.edit(reword)
+    term.release("02")
+    term.grade({f"wuli_104_9004_{TWO}.ipynb": worked(edition=term.handout(), written="To divide.")})
+    old, *_, new = read_csv(term.sheets()[0])
+    assert "Why is eps needed?" in new["question"] and new["rubric"]
+    assert "eps needed" not in old["question"] and old["rubric"] == ""
+    assert "earlier wording" in old["note"]
 
 
 @pytest.mark.parametrize(

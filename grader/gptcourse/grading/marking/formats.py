@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import xlsxwriter
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineWorkbook, PasswordError
 
 from gptcourse.files import decoded
 from gptcourse.grading.marking.rows import COLUMNS
@@ -109,26 +109,38 @@ def _tables(path: Path) -> dict[str, list[list[str]]]:
 
 def _workbook(content: bytes, path: Path) -> dict[str, list[list[str]]]:
     try:
-        read_cell = _as_typed
-        if content.startswith(b"PK"):
-            archive = zipfile.ZipFile(io.BytesIO(content))
-            if sum(part.file_size for part in archive.infolist()) > 10 * LARGEST_SHEET:
-                raise CourseError(f"{path} unpacks to over 200 MB: is it the right file?")
-            styled = {"xl/styles.xml", "content.xml"} & {*archive.namelist()}
-            if any(PERCENTAGE.search(archive.read(name)) for name in styled):
-                read_cell = _perhaps_a_percentage
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
-        return {
-            sheet.name: [
-                list(map(read_cell, row)) for row in sheet.to_python(skip_empty_area=False)
-            ]
-            for sheet in sheets
-        }
-    except (CalamineError, zipfile.BadZipFile) as error:
+        return _read_workbook(content, path)
+    except (CourseError, KeyboardInterrupt, SystemExit):
+        raise
+    except PasswordError:
+        raise CourseError(f"{path} has a password. Save it again without one.") from None
+    # Damage shows as whatever error the decoder that meets it has. A panic in calamine, which is
+    # written in Rust, is not even an Exception.
+    except BaseException:
         raise CourseError(
-            f"{path} cannot be read ({error}). Save it again, as .xlsx or CSV."
+            f"{path} cannot be read: it is damaged, locked or not a spreadsheet. Get another copy, "
+            "or save it again as .xlsx or CSV."
         ) from None
+
+
+def _read_workbook(content: bytes, path: Path) -> dict[str, list[list[str]]]:
+    read_cell = _as_typed
+    if content.startswith(b"PK"):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if sum(part.file_size for part in archive.infolist()) > 10 * LARGEST_SHEET:
+            raise CourseError(f"{path} unpacks to over 200 MB: is it the right file?")
+        # calamine may stop reading before a checksum, and so take a damaged mark for a real one.
+        if damaged := archive.testzip():
+            raise zipfile.BadZipFile(damaged)
+        styled = {"xl/styles.xml", "content.xml"} & {*archive.namelist()}
+        if any(PERCENTAGE.search(archive.read(name)) for name in styled):
+            read_cell = _perhaps_a_percentage
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
+    return {
+        sheet.name: [list(map(read_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
+        for sheet in sheets
+    }
 
 
 def _as_typed(value: object) -> str:

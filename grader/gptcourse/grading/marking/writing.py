@@ -1,24 +1,26 @@
 """`mark --sheet`: the answers that wait for a mark, a question at a time."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gptcourse.files import write_whole
+from gptcourse.files import append_whole, write_whole
 from gptcourse.grading.course import Course
-from gptcourse.grading.marking.formats import WRITTEN, Row, content_of, read_rows
+from gptcourse.grading.marking.formats import WRITTEN, Row, content_of
 from gptcourse.grading.marking.rows import Answer
 from gptcourse.grading.markup import PICTURE
-from gptcourse.grading.sheets import number
+from gptcourse.grading.sheets import number, sheet_bytes
 from gptref import CourseError
 
 MOST_MARKERS = 100
+FINGERPRINTS = ".marking-sheets"  # In the course folder: the SHA-256 of each sheet as written.
 LONGEST_CELL = 30_000  # Excel's limit is 32,767 characters.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def sheet_paths(path: Path, markers: str | None) -> list[Path]:
-    """A file for each marker, by number or by name. None may hold anybody's marks."""
+    """A file for each marker, by number or by name."""
     if path.suffix.lower() not in WRITTEN:
         raise CourseError(f"End the sheet's name in {' or '.join(WRITTEN)}.")
     names = [name.strip() for name in (markers or "1").split(",") if name.strip()]
@@ -32,18 +34,22 @@ def sheet_paths(path: Path, markers: str | None) -> list[Path]:
         raise CourseError(
             f"Give --markers a number from 1 to {MOST_MARKERS}, or different names, as in ann,bo."
         )
-    paths = [path] if names == ["1"] else [path.with_stem(f"{path.stem}-{name}") for name in names]
-    for each in filter(Path.exists, paths):
-        if not _is_untouched(each):
-            raise CourseError(f"{each} is there already, and may hold marks. Choose another name.")
-    return paths
+    return [path] if names == ["1"] else [path.with_stem(f"{path.stem}-{name}") for name in names]
 
 
-def _is_untouched(path: Path) -> bool:
-    try:
-        return not any((row["mark"] + row["comment"]).strip() for _, row in read_rows(path))
-    except CourseError:
-        return False
+def _fingerprint(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _refuse_to_replace_work(course: Course, paths: list[Path]) -> None:
+    """A marker's work may be anywhere in a file, so only one that is byte for byte ours may go."""
+    listing = course.folder / FINGERPRINTS
+    as_written = listing.read_bytes().split() if listing.exists() else []
+    for path in paths:
+        if path.exists() and _fingerprint(sheet_bytes(path)) not in as_written:
+            raise CourseError(
+                f"{path} is there already, and may hold marks or notes. Choose another name."
+            )
 
 
 def write_sheets(
@@ -72,10 +78,13 @@ def write_sheets(
 
     rows = [_row(course, group, is_anonymous) for group in sorted(sharing.values(), key=order)]
     paths = paths[: len(rows)]
+    _refuse_to_replace_work(course, paths)
     for turn, path in enumerate(paths):
         own = rows[turn * len(rows) // len(paths) : (turn + 1) * len(rows) // len(paths)]
+        content = content_of(own, path.suffix)
+        append_whole(course.folder / FINGERPRINTS, _fingerprint(content) + b"\n")
         try:
-            write_whole(path, content_of(own, path.suffix))
+            write_whole(path, content)
         except PermissionError:
             raise CourseError(f"Cannot write {path}: close it, and run again.") from None
         yield f"{path}: {len(own)} answer{'s' * (len(own) != 1)}."
@@ -97,6 +106,9 @@ def _row(course: Course, group: list[Answer], is_anonymous: bool) -> Row:
         "rubric": master.rubric(answer.cell).replace("**Rubric.**", "Rubric."),
         "question": master.question(answer.cell),
     }
+    if answer.attempt.reading and answer.cell in answer.attempt.reading.reworded:
+        # Today's question and rubric are not what this student was asked.
+        row["question"] = row["rubric"] = ""
     return {title: UNPRINTABLE.sub("", text)[:LONGEST_CELL] for title, text in row.items()}
 
 
@@ -108,7 +120,10 @@ def _notes(answer: Answer) -> Iterator[str]:
     if answer.standing.is_suspected:
         yield "The report flags it as a possible copy."
     if answer.cell in reading.reworded:
-        yield "It answers an earlier wording of the question, which formgrader shows."
+        yield (
+            "It answers an earlier wording of the question, which formgrader shows. Today's rubric "
+            "is left out, since it may not fit."
+        )
     if answer.cell in reading.pictured or PICTURE.search(answer.text):
         yield "It has a picture, which only formgrader shows."
     if len(PICTURE.sub("", answer.text)) > LONGEST_CELL:
