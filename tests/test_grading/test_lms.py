@@ -324,6 +324,13 @@ def test_marks_under_a_brightspace_name_that_was_read_as_a_folders_are_kept(term
     assert term.column() == {"Ann Doe": "9"}
 
 
+def test_a_retyped_canvas_export_has_the_same_columns_and_students(graded):
+    title = "Week 2\uff085\uff09"  # With full-width brackets.
+    graded.release("02", "Week 2")
+    summary = graded.grade(lms=f"Student,ID,{title}\nOut of,,18\nAnn,101,\n")
+    assert graded.filled(title) == ["18", "14"] and "no submission" not in summary
+
+
 def remarks(term):
     return {row["student"]: row["remark"] for row in read_csv(term.course / "lms-remarks.csv")}
 

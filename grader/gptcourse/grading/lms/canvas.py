@@ -107,6 +107,9 @@ class Gradebook(Sheet):
         if marks := re.findall(r"\d([.,])\d\d?(?!\d)", " ".join(self.possible or [])):
             self.decimal = marks[0]
 
+    def people(self) -> list[tuple[Identity, list[str]]]:
+        return [(who, row) for who, row in super().people() if row is not self.possible]
+
     def columns(self) -> list[Column]:
         found = []
         for index, heading in enumerate(self.header):
@@ -115,7 +118,7 @@ class Gradebook(Sheet):
             if self.titles[index] not in STUDENT_COLUMNS and not is_total:
                 points = read_number(stated, self.decimal)
                 refusal = f"is out of {stated!r}" if stated and not points else ""
-                title = re.sub(r"\s*\(\d+\)$", "", heading.strip())
+                title = re.sub(r"\s*[(\uff08]\d+[)\uff09]$", "", heading.strip())
                 found.append(Column(index, title, points, refusal))
         return found
 
