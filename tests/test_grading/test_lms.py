@@ -29,6 +29,11 @@ def worksheet(*participants, points="100.00"):
     )
 
 
+def uploaded(term):
+    """The titles of the file to upload."""
+    return list(read_csv(term.course / "lms-grades.csv")[0])
+
+
 @pytest.fixture
 def graded(term):
     """Ann has 7 of 9 on chapter 02."""
@@ -47,7 +52,7 @@ def test_a_column_for_two_chapters_gets_their_sum(term, assignment):
     term.grade(files, assignment=assignment)
     term.mark("doeann_101", 2, chapter=THREE)
     term.grade(lms=canvas((f"{WEEK} (5)", 17), ("Week 20 (6)", 5)), assignment=assignment)
-    assert term.filled(f"{WEEK} (5)") == ["17", "8"] and term.filled("Week 20 (6)") == ["5", ""]
+    assert term.filled(f"{WEEK} (5)") == ["17", "8"] and "Week 20 (6)" not in uploaded(term)
     totals = (term.course / "totals.csv").read_text()
     assert totals.endswith(",8\n" if assignment else ",0,8\n")
 
@@ -61,7 +66,7 @@ def test_a_chapter_that_was_not_handed_in_counts_as_0_and_that_is_said(graded):
 @pytest.mark.parametrize("title", ["02 Layer norm (8)", "HW 2: 02 layer-norm", TWO])
 def test_a_quiz_with_the_chapters_name_is_left_alone(graded, title):
     graded.grade(lms=canvas(("Quiz on 02 Layer norm (7)", 10), (title, 18)))
-    assert graded.filled("Quiz on 02 Layer norm (7)")[1] == "" and graded.filled(title)[1] == "14"
+    assert "Quiz on 02 Layer norm (7)" not in uploaded(graded) and graded.filled(title)[1] == "14"
 
 
 @pytest.mark.parametrize("titles", [["Quiz on 02 Layer norm"], [f"{TWO} (1)", f"{TWO} (2)"]])
@@ -81,7 +86,7 @@ def test_only_the_named_assignment_is_exported(graded):
     graded.grade(
         {"doeann_101_7002_b.ipynb": weak(THREE)}, lms=canvas((TWO, 9)), assignment="Week 3"
     )
-    assert (graded.filled(TWO), graded.filled("Week 3")) == (["9", ""], ["8", "3"])
+    assert TWO not in uploaded(graded) and graded.filled("Week 3") == ["8", "3"]
 
 
 @pytest.mark.parametrize(("typed", "overwritten"), [("7.2", "7"), ("0", "7"), ("EX", "EX")])
@@ -278,7 +283,7 @@ def test_blank_chapters_that_came_along_put_no_zeros_into_later_columns(term):
 @pytest.mark.parametrize("title", ["Week 3: Layer norm", "Chapter 2"])
 def test_a_title_that_comes_near_is_pointed_out(graded, title):
     assert f'column = "{title}"' in graded.grade(lms=canvas(("Chapter 21", 9), (title, 9)))
-    assert graded.filled(title)[1] == "" and graded.filled(TWO)[1] == "7"
+    assert title not in uploaded(graded) and graded.filled(TWO)[1] == "7"
 
 
 @pytest.mark.parametrize(
@@ -404,3 +409,26 @@ def test_moodles_blanks_and_the_order_of_its_uploads_are_explained(term):
     summary = term.grade(moodle(11, TWO, perfect()), lms=worksheet(11, 12))
     assert "1 with no submission. Upload the grades before the feedback zip" in summary
     assert "excludes empty grades" in remarks(term)["S2 Doe"]
+
+
+@pytest.mark.parametrize(
+    ("export", "expected"),
+    [
+        (
+            f"Student,ID,SIS User ID,Section,Notes,Quiz (4),{TWO} (5),Override Score\n"
+            "Points Possible,,,,,10,9,\nAnn,101,a1,A,Ill,3,,80\n",
+            f"Student,ID,SIS User ID,Section,{TWO} (5)\nPoints Possible,,,,9\nAnn,101,a1,A,7\n",
+        ),
+        (
+            f"Last Name,Username,Quiz [Total Pts: 5 Score] |4,{TWO} |5\nDoe,adoe,3,\n",
+            f"Last Name,Username,{TWO} |5\nDoe,adoe,7\n",
+        ),
+        (
+            "Username,Last Name,Quiz Points Grade,End-of-Line Indicator\n#adoe,Doe,3,#\n",
+            f"Username,{TWO} Points Grade,End-of-Line Indicator\n#adoe,7,#\n",
+        ),
+    ],
+)
+def test_the_upload_cannot_undo_newer_grades_in_other_columns(graded, export, expected):
+    graded.grade(lms=export)
+    assert (graded.course / "lms-grades.csv").read_text() == expected
