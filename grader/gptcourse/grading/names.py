@@ -69,14 +69,14 @@ def student_id(student: str) -> str:
 def usable_filename(name: str) -> str:
     """The name itself, unless Windows reserves it or this machine's locale cannot spell it."""
     usable = f"_{name}" if DEVICE_NAME.fullmatch(name) else name
-    if not _is_encodable(usable):
+    if not is_encodable(usable):
         usable = "".join(letter if letter.isascii() else "_" for letter in usable)
     if usable == name:
         return name
     return f"{usable}-{_short_digest(name)}"
 
 
-def _is_encodable(name: str) -> bool:
+def is_encodable(name: str) -> bool:
     try:
         os.fsencode(name)
     except UnicodeEncodeError:
