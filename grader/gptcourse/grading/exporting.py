@@ -153,7 +153,7 @@ class Export:
         for target in chosen:
             filling.fill(target)
         course.save()  # First, so that no value can reach the LMS without being known as ours.
-        write_sheet(course.folder / FILLED, [sheet.header, *sheet.body], sheet.delimiter)
+        write_sheet(course.folder / FILLED, sheet.rows_to_upload(), sheet.delimiter)
         remarks = [list(map(as_text, remark)) for remark in filling.remarks]
         write_sheet(course.folder / REMARKS, [["student", "column", "remark"], *remarks])
         return filling
