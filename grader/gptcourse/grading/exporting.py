@@ -87,7 +87,7 @@ class Export:
         self.summary += [
             str(each)
             for each in returns
-            if each.count and each.assignment in {*moving, named and named.name}
+            if each.assignment in {*moving, named and named.name}
         ]
         self.summary.append(f"See grades.csv, report.html and feedback/ in {folder}.")
         if refusal:

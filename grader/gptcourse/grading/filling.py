@@ -270,7 +270,10 @@ class Filling:
         who, standings = cell.who, cell.standings
         groups = {each.attempt.group for each in standings if each.attempt} - {""}
         if who.groups and groups - {*map(plain, who.groups)}:
-            return f"this file has them in {who.groups[0]}: export with --assignment to go by it"
+            return (
+                f"this file has them in {who.groups[0]}, and the assignment in another group. If "
+                "the file is right, export with --assignment and --regroup"
+            )
         senders = [a.sender for each in standings for a in each.attempts if not a.members]
         ids = {sender.ids.get("participant") for sender in senders}
         if "participant" in who.ids and ids and not ids & {None, who.ids["participant"]}:

@@ -6,7 +6,7 @@ from pathlib import Path
 from gptcheck.notebooks.grade_ids import CHECK
 from gptcourse.grading.filling import total_of
 from gptcourse.grading.gradebook import Layout
-from gptcourse.grading.names import student_id
+from gptcourse.grading.names import student_id, usable_filename
 from gptcourse.grading.scores import Standing, by_person
 from gptcourse.grading.settings import Assignment, Settings
 from gptcourse.grading.sheets import as_text, number, write_sheet
@@ -75,4 +75,5 @@ def write_exercises(course: Path, standings: list[Standing], layouts: dict[str, 
 def remove_feedback(course: Path, labels: Iterable[str]) -> None:
     """The page of a name that is nobody's now must not be sent."""
     for label in labels:
-        (course / "feedback" / f"{student_id(label)}.html").unlink(missing_ok=True)
+        name = usable_filename(student_id(label))
+        (course / "feedback" / f"{name}.html").unlink(missing_ok=True)

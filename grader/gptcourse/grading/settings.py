@@ -17,6 +17,7 @@ import tzlocal
 from gptcourse import errors
 from gptcourse.files import decoded, write_if_absent, write_whole
 from gptcourse.grading.credit import EARN_NOTHING, Allowance, Credit
+from gptcourse.grading.names import usable_filename
 from gptcourse.notebooks import chapter_names
 
 SETTINGS = "course.toml"
@@ -75,7 +76,7 @@ class Assignment:
 
     @property
     def filename(self) -> str:
-        return re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", self.name)
+        return usable_filename(re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", self.name))
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def _row(course: Course, group: list[Answer], is_anonymous: bool) -> Row:
     }
     if answer.attempt.reading and answer.cell in answer.attempt.reading.reworded:
         # Today's question and rubric are not what this student was asked.
-        row["question"] = row["rubric"] = ""
+        row["question"], row["rubric"] = answer.attempt.reading.asked.get(answer.cell, ""), ""
     return {title: UNPRINTABLE.sub("", text)[:LONGEST_CELL] for title, text in row.items()}
 
 
@@ -121,8 +121,8 @@ def _notes(answer: Answer) -> Iterator[str]:
         yield "The report flags it as a possible copy."
     if answer.cell in reading.reworded:
         yield (
-            "It answers an earlier wording of the question, which formgrader shows. Today's rubric "
-            "is left out, since it may not fit."
+            "It answers an earlier wording of the question. Today's rubric is left out, since it "
+            "may not fit."
         )
     if answer.cell in reading.pictured or PICTURE.search(answer.text):
         yield "It has a picture, which only formgrader shows."
