@@ -8,6 +8,7 @@ import hashlib
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -18,6 +19,9 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# Marks a .venv that this script made. The name has the system in it, because a .venv that was
+# made under Windows looks broken from WSL, and the other way round, although it works.
+MADE_HERE = VENV / f"made-by-course-py-on-{sys.platform}"
 TEST_HELP = "`python course.py test [--quick | --slow] [PYTEST OPTIONS]` runs the tests."
 
 OLDEST, NEWEST = (3, 11), (3, 15)
@@ -206,16 +210,78 @@ def succeeds(*command: object, quiet: bool = False) -> bool:
 
 
 def prepare_environment() -> None:
-    """Keep a .venv that will do, whichever Python made it. Otherwise make one, if that will."""
+    """Keep a .venv that can run the course, whoever made it. Otherwise make a new one."""
     check = "import sys; sys.path.insert(0, '.'); import course; course.check_environment()"
-    questions = [("-m", "pip", "--version"), ("-Bc", check)]
-    if all(succeeds(PYTHON, *question, quiet=True) for question in questions):
+    if not succeeds(PYTHON, "-Bc", check, quiet=True):
+        reason = obstacle(this_machine())
+        if reason:
+            sys.exit(f"The course cannot be installed here, so nothing was downloaded.\n{reason}")
+        remove_environment()
+        create_environment()
+    ensure_pip()
+
+
+def remove_environment() -> None:
+    """Delete an unusable .venv. Ask first, unless this script made it and it no longer starts."""
+    is_absent = not os.path.lexists(VENV)
+    if is_absent or (VENV.is_dir() and not any(VENV.iterdir())):
         return
-    reason = obstacle(this_machine())
-    if reason:
-        sys.exit(f"The course cannot be installed here, so nothing was downloaded.\n{reason}")
-    if not succeeds(sys.executable, "-m", "venv", "--clear", VENV):
+    if succeeds(PYTHON, "-c", "pass", quiet=True):
+        ask_before_deleting("its Python is not one that the course can use")
+    elif not MADE_HERE.exists():
+        ask_before_deleting("its Python does not start")
+    try:
+        if VENV.is_symlink() or VENV.is_file():
+            VENV.unlink()
+        else:
+            shutil.rmtree(VENV)
+    except OSError as error:
+        sys.exit(f"Could not delete .venv ({error}). Close any program that uses it, and retry.")
+
+
+def ask_before_deleting(problem: str) -> None:
+    """Stop, unless the user agrees. Piped input is meant for the command, so it is no answer."""
+    print(f"The course cannot run in {VENV}, because {problem}.", file=sys.stderr)
+    answer = ""
+    if sys.stdin and sys.stdin.isatty():
+        question = "Delete it, with all its packages, and make a new one? [y/N] "
+        print(question, end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline()
+    if answer.strip().lower() not in ("y", "yes"):
+        sys.exit("Nothing was changed. Rename or delete .venv, and run this again.")
+
+
+def create_environment() -> None:
+    # The mark comes first, so that an interrupted attempt is known to be this script's own.
+    with suppress(OSError):  # If the folder cannot be written to, the next step reports that.
+        VENV.mkdir(exist_ok=True)
+        MADE_HERE.touch()
+    if not succeeds(sys.executable, "-m", "venv", VENV.resolve()):
         sys.exit("Could not make .venv. On Debian or Ubuntu, install python3-venv and try again.")
+
+
+def has_pip() -> bool:
+    return succeeds(PYTHON, "-m", "pip", "--version", quiet=True)
+
+
+def ensure_pip() -> None:
+    """Add pip to a .venv that lacks it, as one made by `uv venv` does."""
+    if has_pip():
+        return
+    print("Adding pip to .venv.", file=sys.stderr)
+    # Debian's Python comes without ensurepip, so an installer outside .venv may have to do it.
+    installers = [
+        (PYTHON, "-m", "ensurepip"),
+        ("uv", "pip", "install", "--python", PYTHON, "pip"),
+        (sys.executable, "-m", "pip", "--python", PYTHON, "install", "pip"),
+    ]
+    for installer in installers:
+        if succeeds(*installer, quiet=True) and has_pip():
+            return
+    sys.exit(
+        "Could not add pip to .venv. On Debian or Ubuntu, install python3-venv and try again. "
+        "Otherwise rename or delete .venv, and run this again."
+    )
 
 
 def advice(complaints: str, status: int) -> str:
