@@ -8,7 +8,10 @@ from importlib import metadata
 
 import pytest
 
-from gptcourse.learner import doctor
+from gptcourse.learner import checking, doctor
+from gptcourse.sandbox import supervising
+from gptcourse.sandbox.job import Result, Verdict
+from gptref import CourseError
 from support import KNOWN, PROMPT, chapter, invoke, offline, run, save
 
 pytestmark = pytest.mark.heavy
@@ -86,3 +89,18 @@ def test_the_learners_path_with_no_utf8_locale_and_an_awkward_folder(tmp_path):
     ]:
         result = run(*arguments, cwd=home, **plain)
         assert result.returncode == 0 and told in result.stdout, result.stderr
+
+
+def test_check_and_doctor_ask_to_run_where_there_is_no_isolation(tmp_path, monkeypatch):
+    def run_without_isolation(job):
+        """Stands in for the sandbox on macOS or Windows."""
+        if not job.allows_no_isolation:
+            raise CourseError("Nothing can be isolated here.")
+        verdicts = {name: Verdict(True, "") for name in job.tests}
+        return Result(verdicts, not_isolated=["files"])
+
+    monkeypatch.setattr(checking, "run_job", run_without_isolation)
+    monkeypatch.setattr(supervising, "run_job", run_without_isolation)
+    result = invoke("check", save(chapter("03_feed_forward"), tmp_path / "mine.ipynb"))
+    assert result.exit_code == 0 and "6 of 6" in result.stdout
+    assert [finding.text for finding in found("grading")] == ["not isolated: files"]

@@ -39,7 +39,9 @@ def marks(path: Path) -> tuple[bool, list[str]]:
     master = master_for(path.parent, chapter, notebook)
     master = replace(master, files=_data_beside(path, master))
     work = repair(notebook, master)
-    result = run_job(work.job(None, Limits(), []))
+    # The code is the learner's own, so it may run where there is no isolation (macOS, Windows).
+    job = replace(work.job(None, Limits(), []), allows_no_isolation=True)
+    result = run_job(job)
     if result.fault:
         raise CourseError(f"Cannot check {path}: {result.fault}. Try again, or run `doctor`.")
     earned = {name: v.earned(master.points(name)) for name, v in result.verdicts.items()}

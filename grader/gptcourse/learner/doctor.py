@@ -145,7 +145,8 @@ def _isolation() -> Iterator[Finding]:
     from gptcourse.sandbox.job import Job
     from gptcourse.sandbox.supervising import run_job
 
-    gaps = run_job(Job("", [], {"trial": "pass"})).not_isolated
+    # The trial runs no student's code, and has to run in order to say what is not isolated.
+    gaps = run_job(Job("", [], {"trial": "pass"}, allows_no_isolation=True)).not_isolated
     if gaps:
         fix = (
             "This matters only for `grade`. Grade on Linux 5.13 or later, or in a virtual machine."
