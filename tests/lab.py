@@ -99,9 +99,11 @@ class Lab:
         expect(self.page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
 
     def open(self, chapter):
+        """Open a chapter, in the edition that is on show."""
+        folder = "solutions/" if "/tree/solutions/" in self.page.url else ""
         self.menu("Kernel", "Shut Down Kernel")
         server = self.page.url.partition("/lab")[0]
-        self.page.goto(f"{server}/lab/workspaces/{chapter}/tree/{chapter}.ipynb")
+        self.page.goto(f"{server}/lab/workspaces/{chapter}/tree/{folder}{chapter}.ipynb")
         expect(self.notebook.locator("h1")).to_contain_text(chapter[:2])
         self.wait_until_idle()
 

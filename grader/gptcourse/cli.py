@@ -101,8 +101,10 @@ def start(
             chapter = first_unfinished(folder, handed_out)
         else:
             chapter = chapters[0] if from_the_top else first_unfinished(folder)
-        click.echo(f"Opening {chapter}. Leave this window open, and press Ctrl+C here to stop.")
-        sys.exit(open_lab(folder, f"/lab/tree/{quote(chapter)}.ipynb", True))
+        # Both editions are served from the work folder, so that no address can mean either one.
+        page = f"solutions/{chapter}" if solutions else chapter
+        click.echo(f"Opening {page}. Leave this window open, and press Ctrl+C here to stop.")
+        sys.exit(open_lab(here.folder, f"/lab/tree/{quote(page)}.ipynb", True))
 
 
 @main.command()

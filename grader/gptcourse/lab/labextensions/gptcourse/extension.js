@@ -1,5 +1,6 @@
 // What a chapter needs of JupyterLab. Run All goes to the last cell even if it stopped at the third,
 // so this goes to where it stopped. And a widget whose kernel has gone gives way to its still.
+// A solved chapter has the same file name as the learner's own, so it is labelled.
 (() => {
   const NEEDS_SETUP = /Cell magic `%%demo` not found|name '(check|practise|torch|nn|Tensor|viz)' is not defined/;
 
@@ -23,6 +24,47 @@
       node.querySelectorAll(".gptviz-live").forEach((live) => live.classList.add("jupyter-widgets-disconnected")));
     session.kernelChanged.connect(retire);
     session.statusChanged.connect((_, status) => /restarting|dead/.test(status) && retire());
+  }
+
+  const SOLVED_NOTICE = "This is the solved edition, with the course's answers. Work done here does not count as yours.";
+  // Renaming a tab would rename its file, so the word is added by a style.
+  const SOLVED_STYLE = `
+    .gptcourse-solved-tab .lm-TabBar-tabLabel::before { content: "Solved: "; font-weight: bold; }
+    .gptcourse-solved-notice {
+      min-height: 28px; padding: 0 12px; line-height: 28px; white-space: nowrap; text-overflow: ellipsis;
+      font-size: var(--jp-ui-font-size1); color: #000; background: #ffe0a3;
+    }`;
+
+  // The folder's name alone could be a learner's choice, and the marker alone could be pasted.
+  function isSolvedEdition({ path, model }, serverRoot) {
+    const isInSolutions = /[\\/]solutions\/[^/]+$/.test(`${serverRoot}/${path}`);
+    return isInSolutions && model.sharedModel.cells.some((cell) => cell.getSource().includes("### BEGIN SOLUTION"));
+  }
+
+  function labelSolvedNotebooks(notebooks, { Widget }, { PageConfig }) {
+    document.head.append(Object.assign(document.createElement("style"), { textContent: SOLVED_STYLE }));
+    async function label(panel) {
+      await panel.context.ready;
+      if (panel.isDisposed) return;
+      const notice = new Widget();
+      notice.addClass("gptcourse-solved-notice");
+      notice.node.textContent = SOLVED_NOTICE;
+      const update = () => {
+        const isSolved = isSolvedEdition(panel.context, PageConfig.getOption("serverRoot"));
+        const classes = panel.title.className.split(" ").filter((name) => name !== "gptcourse-solved-tab");
+        if (isSolved) {
+          classes.push("gptcourse-solved-tab");
+          panel.contentHeader.addWidget(notice);
+        } else {
+          notice.parent = null;
+        }
+        panel.title.className = classes.join(" ");
+      };
+      update();
+      panel.context.pathChanged.connect(update, panel); // "Save As" can move it out of solutions/.
+    }
+    notebooks.forEach(label);
+    notebooks.widgetAdded.connect((_, panel) => label(panel));
   }
 
   function activate({ NotebookActions }, { Notification }) {
@@ -61,8 +103,18 @@
     autoStart: true,
     activate: async () => activate(await library("@jupyterlab/notebook"), await library("@jupyterlab/apputils")),
   };
+  const solvedEditionPlugin = async () => ({
+    id: "gptcourse:solved-edition",
+    autoStart: true,
+    requires: [(await library("@jupyterlab/notebook")).INotebookTracker],
+    activate: async (_, notebooks) =>
+      labelSolvedNotebooks(notebooks, await library("@lumino/widgets"), await library("@jupyterlab/coreutils")),
+  });
   (window._JUPYTERLAB ??= {}).gptcourse = {
     init: (scope) => { shared = scope; },
-    get: async () => () => ({ __esModule: true, default: plugin }),
+    get: async () => {
+      const plugins = [plugin, await solvedEditionPlugin()];
+      return () => ({ __esModule: true, default: plugins });
+    },
   };
 })();
