@@ -316,6 +316,17 @@ def install(requirements: str) -> None:
     stamp.write_text(fingerprint(requirements))
 
 
+def python_as_typed() -> str:
+    """The shortest command that starts this Python, for the advice that `gptcourse` prints."""
+    for name in ("python", "python3"):
+        found = shutil.which(name)
+        if found and Path(found).resolve() == Path(sys.executable).resolve():
+            return name
+    if os.name == "nt" and shutil.which("py"):
+        return "py"
+    return sys.executable
+
+
 def main(arguments: "list[str]") -> int:
     install("requirements.txt")
     testing = arguments[:1] == ["test"]
@@ -327,10 +338,12 @@ def main(arguments: "list[str]") -> int:
         print(TEST_HELP, flush=True)
     command = ["pytest", *arguments[1:]] if testing else ["gptcourse", *arguments]
     path = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
+    environment = {**os.environ, "PATH": path}
+    if not testing:  # gptcourse/learner/advice.py reads these.
+        environment["GPTCOURSE_LAUNCHER"] = str(ROOT / "course.py")
+        environment["GPTCOURSE_LAUNCHER_PYTHON"] = python_as_typed()
     child = subprocess.Popen(
-        [str(PYTHON), "-m", *command],
-        cwd=ROOT if testing else None,
-        env={**os.environ, "PATH": path},
+        [str(PYTHON), "-m", *command], cwd=ROOT if testing else None, env=environment
     )
     while True:
         try:

@@ -13,6 +13,7 @@ from gptcourse import errors, instructor_commands
 from gptcourse.jupyter import open_lab
 from gptcourse.learner import commands as learner_commands
 from gptcourse.learner import places
+from gptcourse.learner.advice import TYPED_ARGUMENTS, course_command
 from gptcourse.models import commands as model_commands
 from gptcourse.notebooks import chapter_names, notebook_root
 from gptcourse.options import FOLDER
@@ -20,6 +21,10 @@ from gptcourse.options import FOLDER
 
 class Commands(click.Group):
     """Turns the errors that a user can put right into one line."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[TYPED_ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
@@ -29,13 +34,18 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except click.ClickException as error:
+            # The packages below this one cannot know how the user starts a command.
+            error.message = error.message.replace("`doctor`", f"`{course_command('doctor')}`")
+            raise
         except ImportError as error:
+            doctor_command = course_command("doctor")
             if isinstance(error, ModuleNotFoundError) and error.name == "nbgrader":
                 sys.exit(
                     "Error: This command needs nbgrader, which an install for Colab leaves out. "
-                    "Run it on your own machine, or if this is that, run `doctor`."
+                    f"Run it on your own machine, or if this is that, run `{doctor_command}`."
                 )
-            sys.exit(f"Error: A package is broken ({error}): run `doctor`.")
+            sys.exit(f"Error: A package is broken ({error}): run `{doctor_command}`.")
         except OSError as error:
             if error.errno == errno.ENOSPC and not error.filename:
                 raise errors.CourseError(
@@ -53,6 +63,7 @@ def main() -> None:
 
 @main.command()
 @learner_commands.place_argument
+@learner_commands.folder_argument
 @click.option("--no-lab", is_flag=True, help="Only copy the chapters.")
 @click.option("--solutions", is_flag=True, help="Open the solved chapters, in DIR/solutions.")
 @click.option("--update", is_flag=True, help="Move your work into chapters that have changed.")
@@ -63,13 +74,18 @@ def main() -> None:
     help="Take the chapters in your instructor's zip.",
 )
 def start(
-    where: str | None, no_lab: bool, solutions: bool, update: bool, handout: Path | None
+    where: str | None,
+    folder: Path | None,
+    no_lab: bool,
+    solutions: bool,
+    update: bool,
+    handout: Path | None,
 ) -> None:
     """Open your next chapter, or the one that you name, in JupyterLab.
 
     First copies the chapters that DIR (my-work by default) lacks. Your work is never overwritten.
     """
-    here = places.place(where, is_to_exist=False)
+    here = places.place(where, folder, is_to_exist=False)
     folder = here.folder
     from gptcourse.learner import workspace
     from gptcourse.learner.progress import first_unfinished
@@ -85,7 +101,11 @@ def start(
     changed = workspace.changed_chapters(folder)
     if changed and not update:
         click.echo(f"The course has changed {', '.join(changed)} since you copied them.")
-        click.echo("To move your work into the new versions, keeping backups, add --update.")
+        options = ["--update", "--no-lab"] if no_lab else ["--update"]
+        if solutions:
+            options.append("--solutions")
+        updating = course_command("start", here.folder, *options)
+        click.echo(f"To move your work into the new versions, keeping backups, run `{updating}`.")
     for name in changed if update else ():
         old = (
             workspace.reset("solutions", folder, name)

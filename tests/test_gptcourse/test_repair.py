@@ -217,7 +217,7 @@ def test_check_and_progress_point_to_repair_which_keeps_the_marks(work, monkeypa
     (work / f"{NAME}.ipynb").write_bytes(before := json.dumps(notebook).encode("utf-16"))
     checked, shown = invoke("check", "02").stdout, invoke("progress", "2").stdout
     assert "4 of 7" in checked and "put back" not in checked and "03_feed" not in shown
-    assert f"`repair {NAME}.ipynb`" in checked and "`repair " in shown.splitlines()[-1]
+    assert f" repair {NAME}.ipynb`" in checked and " repair " in shown.splitlines()[-1]
 
     said = invoke("repair", "02").stdout
     assert "Your `LayerNorm` is blank again" in said and "-checkpoint.ipynb" in said
@@ -267,7 +267,7 @@ def test_a_renamed_copy_is_repaired_and_what_cannot_be_is_left(work):
     path = save(notebook, work / "my norm (1).ipynb")
     assert "Repaired" in invoke("repair", path).stdout
     (work / f"{NAME}.ipynb").write_text("{")
-    assert "`reset 02`" in invoke("repair", "02").stderr
+    assert " reset 02 my-work`" in invoke("repair", "02").stderr
     assert (work / f"{NAME}.ipynb").read_text() == "{"
     for named in ("99", "nowhere/02.ipynb"):
         assert "There is no" in invoke("repair", named).stderr

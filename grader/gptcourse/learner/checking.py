@@ -13,6 +13,7 @@ from gptcourse.grading.archives import Unreadable, read_file
 from gptcourse.grading.masters import Master, chapter_of
 from gptcourse.grading.opening import open_notebook
 from gptcourse.grading.repair import PUT_BACK, repair
+from gptcourse.learner.advice import course_command
 from gptcourse.learner.repairing import pointer
 from gptcourse.learner.workspace import master_for
 from gptcourse.sandbox.job import Limits
@@ -43,7 +44,8 @@ def marks(path: Path) -> tuple[bool, list[str]]:
     job = replace(work.job(None, Limits(), []), allows_no_isolation=True)
     result = run_job(job)
     if result.fault:
-        raise CourseError(f"Cannot check {path}: {result.fault}. Try again, or run `doctor`.")
+        doctor = course_command("doctor")
+        raise CourseError(f"Cannot check {path}: {result.fault}. Try again, or run `{doctor}`.")
     earned = {name: v.earned(master.points(name)) for name, v in result.verdicts.items()}
     score = sum(earned.values())
     points = sum(map(master.points, result.verdicts))

@@ -8,17 +8,19 @@ import click
 
 from gptcourse import errors
 from gptcourse.learner import places
+from gptcourse.learner.advice import course_command, is_colab
 from gptcourse.notebooks import chapter_names, notebook_root
 from gptcourse.options import FOLDER
 from gptcourse.sandbox import warm_kernels
 
-place_argument = click.argument("where", metavar="[DIR | CHAPTER]", required=False)
+# Followed by `folder_argument`. A folder that is given alone arrives here, as `where`.
+place_argument = click.argument("where", metavar="[CHAPTER]", required=False)
 folder_argument = click.argument("folder", metavar="[DIR]", type=FOLDER, required=False)
 
 
-def _worked_in(where: str | None) -> tuple[Path, str | None]:
+def _worked_in(where: str | None, folder: Path | None) -> tuple[Path, str | None]:
     """A folder that holds chapters, and the one of them that is named, if any."""
-    here = places.place(where)
+    here = places.place(where, folder)
     from gptcourse.learner.workspace import chapter_in, require_workspace
 
     require_workspace(here.folder)
@@ -26,22 +28,26 @@ def _worked_in(where: str | None) -> tuple[Path, str | None]:
     if here.notebook and chapter != here.notebook.stem:
         raise errors.CourseError(
             f"Answers count only under their chapter's name. Rename {here.notebook} to "
-            f"{chapter}.ipynb, or give it to `check`."
+            f"{chapter}.ipynb, or run `{course_command('check', here.notebook)}`."
         )
     return here.folder, chapter
 
 
 @click.command()
-@click.argument("chapters", metavar="CHAPTER...", nargs=-1, required=True)
-def check(chapters: tuple[str, ...]) -> None:
+@click.argument("arguments", metavar="CHAPTER... [DIR]", nargs=-1, required=True)
+def check(arguments: tuple[str, ...]) -> None:
     """Show the marks that grading would give. Exits with 0 only if every check passes.
 
-    A chapter is a number, such as 02, or a notebook's path.
+    A chapter is a number, such as 02, or a notebook's path. DIR is my-work by default.
     """
-    paths = [path for chapter in chapters for path in places.notebooks_named(chapter)]
+    chapters, folder = places.split_off_folder(arguments)
+    paths = [path for chapter in chapters for path in places.notebooks_named(chapter, folder)]
     for path in paths:
         if not path.is_file():
-            raise errors.CourseError(f"There is no {path}. Give its path, or run `start`.")
+            copying = course_command("start", path.parent, "--no-lab")
+            raise errors.CourseError(
+                f"There is no {path}. Give its path, or copy the chapters there with `{copying}`."
+            )
     warm_kernels()
     from gptcourse.grading.archives import Unreadable
     from gptcourse.learner.checking import marks
@@ -60,9 +66,10 @@ def check(chapters: tuple[str, ...]) -> None:
 
 @click.command()
 @place_argument
-def progress(where: str | None) -> None:
+@folder_argument
+def progress(where: str | None, folder: Path | None) -> None:
     """Show which exercises pass, and what to do next."""
-    folder, chapter = _worked_in(where)
+    folder, chapter = _worked_in(where, folder)
     from gptcourse.learner.progress import report
 
     click.echo("\n".join(report(folder, chapter_names(chapter))))
@@ -70,23 +77,26 @@ def progress(where: str | None) -> None:
 
 @click.command()
 @place_argument
+@folder_argument
 @click.option("--bugs", type=click.IntRange(1, 30), default=6, help="How many. 6 by default.")
 @click.option("--seed", type=int, help="Makes the choice repeatable.")
-def practice(where: str | None, bugs: int, seed: int | None) -> None:
+def practice(where: str | None, folder: Path | None, bugs: int, seed: int | None) -> None:
     """Write a new notebook of bugs to find, in exercises that you have passed."""
-    folder, chapter = _worked_in(where)
+    folder, chapter = _worked_in(where, folder)
     from gptcourse.learner.practice import write_practice
 
     path, planted = write_practice(folder, bugs, random.Random(seed), chapter)
     click.echo(f"Wrote {path}, with {planted} bug{'s' * (planted > 1)} to find.")
-    click.echo("Run `start`, and open it from the list of files on the left.")
+    if not is_colab():
+        click.echo(f"To open it, run `{course_command('start', path)}`.")
 
 
 @click.command()
 @place_argument
-def export(where: str | None) -> None:
+@folder_argument
+def export(where: str | None, folder: Path | None) -> None:
     """Write your answers, of every chapter, as DIR/my_gpt.py, which runs without the course."""
-    folder, _ = _worked_in(where)
+    folder, _ = _worked_in(where, folder)
     from gptcourse.learner.exporting import command
 
     click.echo("\n".join(command.export(folder)))

@@ -3,7 +3,6 @@
 Each check does its own imports, since any of them may be what is broken.
 """
 
-import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -11,11 +10,12 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, Literal, cast
 
-REINSTALL = "Delete .venv and run `python course.py start`, or install the course again with pip."
+from gptcourse.learner.advice import course_command, is_colab, is_run_by_launcher, python_command
+
 EXTENSIONS = {"@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets", "anywidget": "anywidget"}
 # A hosted notebook's install leaves these out.
 BEYOND_THE_CHAPTERS = {
-    "jupyterlab": "`start` without `--no-lab`",
+    "jupyterlab": "opening the chapters in JupyterLab",
     "nh3": "exporting from JupyterLab, and an instructor's commands",
 } | dict.fromkeys(
     ["dateparser", "latex2mathml", "nbgrader", "python-calamine", "xlsxwriter"],
@@ -39,9 +39,17 @@ def _version(package: str) -> str:
         return ""
 
 
-def _is_colab() -> bool:
-    """Asked here, since gptcheck's own test needs torch to import."""
-    return "COLAB_RELEASE_TAG" in os.environ
+def _reinstall() -> str:
+    if is_run_by_launcher():
+        return f"Delete the course's .venv, and run `{course_command('doctor')}` to install anew."
+    return "Install the course again, in a new environment."
+
+
+def _pip_install(*arguments: str) -> str:
+    install = python_command("-m", "pip", "install", *arguments)
+    if not _version("pip"):  # uv makes environments without it.
+        return f"Run `{python_command('-m', 'ensurepip')}`, and then: {install}"
+    return f"Run: {install}"
 
 
 def _python() -> Iterator[Finding]:
@@ -64,17 +72,17 @@ def _packages() -> Iterator[Finding]:
             fitting += 1
             continue
         fault = f"{each.name} is {found or 'missing'}"
-        fix = f'Run: "{sys.executable}" -m pip install "{each}"'
+        fix = _pip_install(f"{each.name}{each.specifier}")
         if each.name not in BEYOND_THE_CHAPTERS:
             yield Finding("problem", fault, fix)
             return
         limit = f"{fault}, which matters only for {BEYOND_THE_CHAPTERS[each.name]}"
-        yield Finding("note", limit, "" if _is_colab() else fix)  # It would replace Colab's own.
+        yield Finding("note", limit, "" if is_colab() else fix)  # It would replace Colab's own.
     trial = [sys.executable, "-c", "import gptviz, torch; print(torch.__version__)"]
     result = subprocess.run(trial, capture_output=True, errors="replace", timeout=PATIENCE)
     if result.returncode:
         reason = (result.stderr.strip() or "Python crashed").splitlines()[-1]
-        yield Finding("problem", f"they do not import: {reason}", REINSTALL)
+        yield Finding("problem", f"they do not import: {reason}", _reinstall())
     else:
         count = f"all {fitting}" if fitting == len(needed) else f"the other {fitting}"
         yield Finding("ok", f"{count}, with torch {result.stdout.strip()}")
@@ -83,12 +91,11 @@ def _packages() -> Iterator[Finding]:
 def _kernel() -> Iterator[Finding]:
     from jupyter_client.manager import run_kernel
 
-    if _is_colab():  # A cell is running this, so the kernel works.
+    if is_colab():  # A cell is running this, so the kernel works.
         return
-    fix = (
-        "See where it comes from with `jupyter kernelspec list`, and replace it with: "
-        f'"{sys.executable}" -m ipykernel install --user'
-    )
+    listing = python_command("-m", "jupyter", "kernelspec", "list")
+    replacing = python_command("-m", "ipykernel", "install", "--user")
+    fix = f"See where it comes from with `{listing}`, and replace it with: {replacing}"
     question = {"same": f"__import__('sys').prefix == {sys.prefix!a}"}
     try:
         with run_kernel(kernel_name="python3", stderr=subprocess.DEVNULL) as client:
@@ -105,7 +112,7 @@ def _kernel() -> Iterator[Finding]:
 
 
 def _widgets() -> Iterator[Finding]:
-    if _is_colab() or not _version("jupyterlab"):
+    if is_colab() or not _version("jupyterlab"):
         fix = "Colab and VS Code draw widgets themselves. Chapter 00 shows whether they work."
         yield Finding("note", "not checked, as JupyterLab is not used here", fix)
         return
@@ -116,10 +123,10 @@ def _widgets() -> Iterator[Finding]:
     installed = {extension["name"] for extension in settings["federated_extensions"]}
     for name, package in EXTENSIONS.items():
         if name not in installed:
-            fix = f'Run: "{sys.executable}" -m pip install --force-reinstall --no-deps {package}'
+            fix = _pip_install("--force-reinstall", "--no-deps", package)
             yield Finding("problem", f"JupyterLab lacks the extension {name}", fix)
         elif name in settings["disabledExtensions"]:
-            fix = f"Run: jupyter labextension enable {name}"
+            fix = f"Run: {python_command('-m', 'jupyter', 'labextension', 'enable', name)}"
             yield Finding("problem", f"the extension {name} is disabled", fix)
         else:
             yield Finding("ok", f"JupyterLab has {name}")
@@ -133,7 +140,8 @@ def _downloads() -> Iterator[Finding]:
         try:
             yield Finding("ok", f"{model} is in {checked_files(model, download=False)[0].parent}")
         except NotDownloaded:
-            fix = f"The first chapter to need it fetches it. To do so now, run `download {model}`."
+            download = course_command("download", model)
+            fix = f"The first chapter to need it fetches it. To do so now, run `{download}`."
             yield Finding("note", f"{model} is not downloaded", fix)
         except ValueError as error:
             yield Finding("problem", f"{model} cannot be read", str(error))
@@ -172,4 +180,4 @@ def findings() -> Iterator[tuple[str, Finding]]:
         try:
             yield from ((topic, finding) for finding in check())
         except Exception as error:
-            yield topic, Finding("problem", f"cannot be checked: {error}", REINSTALL)
+            yield topic, Finding("problem", f"cannot be checked: {error}", _reinstall())

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from gptcourse import errors
+from gptcourse.learner.advice import TYPED_ARGUMENTS, course_command
 from gptcourse.notebooks import chapter_names, notebook_root
 
 USUAL = "my-work"
@@ -37,6 +38,12 @@ def _enclosing() -> Path | None:
     return None
 
 
+def _tell_of_the_other_workspace(other: Path) -> None:
+    typed = click.get_current_context().meta[TYPED_ARGUMENTS]
+    command = course_command(*typed, other)
+    click.echo(f"Using {Path(USUAL).resolve()}. For {other.resolve()}, run `{command}`.", err=True)
+
+
 def workspace(named: Path | None = None, is_to_exist: bool = True) -> Path:
     """The folder that is named. Or else my-work, unless the command is run from inside one."""
     around = _enclosing()
@@ -45,9 +52,7 @@ def workspace(named: Path | None = None, is_to_exist: bool = True) -> Path:
         return around if around and is_itself else named
     if _count_chapters(Path(USUAL)):
         if around:  # It may hold work, so it is not passed over.
-            click.echo(
-                f"Using {Path(USUAL).resolve()}. For the folder around it, add `.`", err=True
-            )
+            _tell_of_the_other_workspace(around)
         return Path(USUAL)
     return around or (Path() if is_to_exist and _count_chapters(Path()) else Path(USUAL))
 
@@ -66,14 +71,37 @@ def notebooks_named(chapter: str, folder: Path | None = None) -> list[Path]:
     return [workspace(folder) / f"{name}.ipynb" for name in chapter_names(chapter)]
 
 
-def place(argument: str | None, is_to_exist: bool = True) -> Place:
-    """For a command that takes a folder, or one chapter in it."""
+def split_off_folder(arguments: tuple[str, ...]) -> tuple[tuple[str, ...], Path | None]:
+    """The chapters and the folder in the arguments `CHAPTER... [DIR]`."""
+    *chapters, last = arguments
+    if chapters and _is_a_folder(last):
+        return tuple(chapters), Path(last)
+    return arguments, None
+
+
+def _is_a_folder(argument: str) -> bool:
+    """A bare "03" is a chapter even if a folder has that name. That folder is "./03"."""
+    path = Path(argument)
+    if path.is_dir():
+        return argument not in _ways_to_name_a_chapter()
+    looks_like_a_chapter = path.name[:1].isdigit() or path.suffix == ".ipynb"
+    return not path.exists() and not looks_like_a_chapter
+
+
+def _ways_to_name_a_chapter() -> set[str]:
+    return {each for name in chapter_names() for each in (name, name[:2], str(int(name[:2])))}
+
+
+def place(argument: str | None, folder: Path | None = None, is_to_exist: bool = True) -> Place:
+    """For a command that takes a folder, a chapter, or a chapter and then its folder."""
     if argument is None:
         return Place(workspace(None, is_to_exist))
+    if folder is not None:
+        notebook = notebooks_named(argument, folder)[0]
+        return Place(notebook.parent, notebook)
     path = Path(argument)
-    names = {each for name in chapter_names() for each in (name, name[:2], str(int(name[:2])))}
     is_beside_chapters = len(path.parts) == 1 or _count_chapters(path.parent)
-    is_a_number = is_beside_chapters and path.name in names
+    is_a_number = is_beside_chapters and path.name in _ways_to_name_a_chapter()
     if not path.is_dir() and (path.suffix == ".ipynb" or is_a_number):
         notebook = notebooks_named(argument)[0]
         return Place(notebook.parent, notebook)

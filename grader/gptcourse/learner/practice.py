@@ -20,6 +20,7 @@ from gptcheck.notebooks.reading import read_notebook
 from gptcheck.planting import Bug, choose, symptom_of
 from gptcheck.topics import EXERCISES
 from gptcourse.files import exclusive, write_whole
+from gptcourse.learner.advice import course_command
 from gptcourse.notebooks import KERNEL
 from gptref import CourseError
 
@@ -55,9 +56,10 @@ def write_practice(
     if not passed:
         raise CourseError(
             f"No exercise passes yet in {chapter or folder}, and practice is made from those "
-            "that do. Solve one, and save its notebook. `progress` shows what is next."
+            "that do. Solve one, and save its notebook. To see what is next, run "
+            f"`{course_command('progress', folder)}`."
         )
-    with exclusive(folder / ".practice.lock", "`practice` is running already, in this folder."):
+    with exclusive(folder / ".practice.lock", "A practice notebook is being written already."):
         used = _planted_before(folder)
         fresh = (b for b in choose(passed, mistakes_made(folder), chance) if b.digest not in used)
         bugs = dict(islice(((b, seen) for b in fresh if (seen := symptom_of(b))), how_many))

@@ -9,6 +9,7 @@ from gptcheck.notebooks.assembling import NOT_WRITTEN, Part, survey
 from gptcheck.notebooks.reading import read_notebook
 from gptcheck.topics import CHAPTERS, EXERCISES
 from gptcourse.grading.repair import Repaired, repair
+from gptcourse.learner.advice import course_command, is_colab
 from gptcourse.learner.repairing import pointer
 from gptcourse.learner.workspace import master_for
 from gptref import CourseError
@@ -36,7 +37,8 @@ def report(folder: Path, chapters: Sequence[str] = CHAPTERS) -> Iterator[str]:
         except CourseError:
             state = "cannot be read" if path.exists() else "is missing"
             yield f"{chapter}: {state}"
-            to_do.append(f"{path} {state}. Put your copy back, or run `reset {chapter[:2]}`.")
+            reset = course_command("reset", chapter[:2], folder)
+            to_do.append(f"{path} {state}. Put your copy back, or run `{reset}`.")
             continue
         written = all(map(work.is_answered, work.master.written))
         marks = [f"[{_mark(name, part, work)}]~{name}" for name, part in own.items()]
@@ -54,7 +56,7 @@ def report(folder: Path, chapters: Sequence[str] = CHAPTERS) -> Iterator[str]:
         to_write += [f"answer the written question in {path}."] * (not written)
     yield f"\n{LEGEND}"
     yield f"{sum(part.is_learners for part in parts.values())} of {len(parts)} exercises pass."
-    end = "you have finished. `export` makes your GPT one file."
+    end = f"you have finished. `{course_command('export', folder)}` makes your GPT one file."
     done = end if len(chapters) == len(CHAPTERS) else "this chapter is finished."
     yield f"Next: {[*to_do, *to_write, done][0]}"
 
@@ -72,5 +74,8 @@ def _mark(name: str, part: Part, work: Repaired) -> str:
 
 def _advice(path: Path, name: str, part: Part, work: Repaired) -> str:
     if not _is_begun(name, part, work):
-        return f"write `{name}` in {path}. `start` opens it."
-    return f"mend `{name}` in {path} ({part.why_reference}). `check` on that file says why."
+        if is_colab():  # `start` cannot open a notebook there.
+            return f"write `{name}` in {path}."
+        return f"write `{name}` in {path}. `{course_command('start', path)}` opens it."
+    check = course_command("check", path)
+    return f"mend `{name}` in {path} ({part.why_reference}). `{check}` says why."

@@ -6,6 +6,7 @@ from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import replace_keeping_old
 from gptcourse.grading.masters import Master, notebook_if_whole
 from gptcourse.learner import workspace
+from gptcourse.learner.advice import course_command
 from gptcourse.learner.mending import Damage, mended
 from gptcourse.stamps import Notebook, edition, fingerprint
 from gptref import CourseError
@@ -21,7 +22,7 @@ def pointer(path: Path, notebook: Notebook, master: Master) -> tuple[str, bool]:
     first = max(damage, key=lambda each: each.is_graded)
     now = str(first).replace(" was ", " is ").replace(" had ", " has ")
     more = f" (damaged cells: {len(damage)} in all)" * (len(damage) > 1)
-    command = f'repair "{path}"' if " " in str(path) else f"repair {path}"
+    command = course_command("repair", path)
     return (
         f"{now}{more}. `{command}` mends that, and keeps all that the notebook holds",
         first.is_graded,
@@ -37,7 +38,8 @@ def repair(path: Path) -> list[str]:
     try:
         notebook = read_notebook(path)
     except CourseError as error:
-        ways = [*_in_checkpoint(path, None), f"`reset {chapter[:2]}` keeps it, and starts afresh."]
+        reset = course_command("reset", chapter[:2], path.parent)
+        ways = [*_in_checkpoint(path, None), f"`{reset}` keeps it, and starts afresh."]
         raise CourseError(" ".join([str(error), *ways])) from None
     master = workspace.master_for(path.parent, chapter, notebook)
     result = mended(notebook, master)

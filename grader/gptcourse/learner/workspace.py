@@ -15,6 +15,7 @@ from gptcourse.grading.masters import (
     tests_in,
 )
 from gptcourse.grading.opening import open_notebook
+from gptcourse.learner.advice import course_command
 from gptcourse.learner.mending import up_to_date
 from gptcourse.notebooks import Edition, notebooks
 from gptcourse.stamps import (
@@ -43,7 +44,11 @@ def copy_missing(kind: Edition, folder: Path) -> list[str]:
 
 def require_workspace(folder: Path) -> None:
     if not any((folder / path.name).is_file() for path in notebooks("chapters").values()):
-        raise CourseError(f"{folder} holds no chapter: name your own folder, or run `start`.")
+        copying = course_command("start", folder, "--no-lab")
+        raise CourseError(
+            f"{folder} holds no chapter. Name your own folder, or copy the chapters there with "
+            f"`{copying}`."
+        )
 
 
 def chapter_in(path: Path) -> str:

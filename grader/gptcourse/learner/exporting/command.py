@@ -13,6 +13,7 @@ from gptcheck.notebooks.assembling import Part, try_answers
 from gptcheck.notebooks.definitions import execute
 from gptcheck.notebooks.statements import statements
 from gptcourse.files import replace_keeping_old
+from gptcourse.learner.advice import python_command
 from gptcourse.learner.exporting import ending
 from gptcourse.learner.exporting.linking import Import, Linker
 from gptref import CourseError
@@ -27,7 +28,8 @@ def export(folder: Path) -> list[str]:
     path = folder / FILENAME
     backup = replace_keeping_old(path, text.encode())
     kept = [f"The file that was there is now {backup}."] if backup else []
-    return [f"Wrote {path}.", *kept, *whose, f'Try: "{sys.executable}" "{path}" "Once upon a time"']
+    trial = python_command(path, "Once upon a time")
+    return [f"Wrote {path}.", *kept, *whose, f"Try: {trial}"]
 
 
 def _exported(steps: Steps, folder: Path) -> tuple[str, list[str]]:
