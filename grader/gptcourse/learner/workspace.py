@@ -16,6 +16,7 @@ from gptcourse.grading.masters import (
 )
 from gptcourse.grading.opening import open_notebook
 from gptcourse.learner.advice import course_command
+from gptcourse.learner.data_files import HANDOUT_COPIES, take_data_files
 from gptcourse.learner.mending import up_to_date
 from gptcourse.notebooks import Edition, notebooks
 from gptcourse.stamps import (
@@ -136,6 +137,7 @@ def reset_file(path: Path, kind: Edition = "chapters") -> Path | None:
 def take_handout(path: Path, folder: Path) -> tuple[list[str], list[str]]:
     """Take an instructor's zip, overwriting no work. Returns its chapters, and what was done."""
     chapters, others = _handout_files(path)
+    data = take_data_files(others, folder)
     copied: list[str] = []
     kept: list[str] = []
     for chapter, notebook in chapters.items():
@@ -146,13 +148,21 @@ def take_handout(path: Path, folder: Path) -> tuple[list[str], list[str]]:
         if is_free:
             write_whole(target, as_file(notebook))
         (copied if is_free else kept).append(chapter)
-    for name, content in others.items():
-        if write_if_absent(folder / name, content):
-            copied.append(name)
-        elif (folder / name).read_bytes() != content:
-            kept.append(name)
-    done = [f"From the handout: {', '.join(copied)}."] * bool(copied)
-    return list(chapters), done + [f"Kept your own {', '.join(kept)}."] * bool(kept)
+    copied += data.copied
+    kept += data.kept
+    done = []
+    if copied:
+        done.append(f"From the handout: {', '.join(copied)}.")
+    if data.updated:
+        done.append(f"Updated {', '.join(data.updated)}, which you had not changed.")
+    if kept:
+        done.append(f"Kept your own {', '.join(kept)}.")
+    for name in data.kept:
+        done.append(
+            f"The handout's {name} differs from yours, and is saved as "
+            f"{folder / HANDOUT_COPIES / name}. Unless you need your version, copy it over yours."
+        )
+    return list(chapters), done
 
 
 def _handout_files(path: Path) -> tuple[dict[str, Notebook], dict[str, bytes]]:
