@@ -35,9 +35,11 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except click.ClickException as error:
-            # The packages below this one cannot know how the user starts a command.
-            error.message = error.message.replace("`doctor`", f"`{course_command('doctor')}`")
-            raise
+            if "`doctor`" not in error.message:
+                raise
+            # The code that raised this cannot know how the user starts a command.
+            message = error.message.replace("`doctor`", f"`{course_command('doctor')}`")
+            raise click.ClickException(message) from None
         except ImportError as error:
             doctor_command = course_command("doctor")
             if isinstance(error, ModuleNotFoundError) and error.name == "nbgrader":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gptcourse import cli
+from gptcourse import cli, jupyter
 from gptcourse.learner import advice, checking
 from gptcourse.learner.advice import course_command, windows_command_line
 from gptcourse.sandbox.job import Result, Verdict
@@ -159,6 +159,11 @@ def test_a_real_shell_runs_the_advice_through_the_launcher(tmp_path):
     assert "course.py" in command
     subprocess.run(command, shell=True, check=True, **options)
     assert (course / "my-work" / AWKWARD / f"{NAME}.ipynb").exists()
+
+
+def test_advice_from_outside_the_learners_commands_is_spelled_out_too(work, monkeypatch):
+    monkeypatch.setattr(jupyter, "find_spec", lambda name: None)
+    assert "run `python course.py doctor`" in invoke("start", "02", work).stderr
 
 
 def test_on_colab_the_advice_is_for_a_cell(monkeypatch):
