@@ -10,9 +10,11 @@ from gptcourse.grading.copying import flag_copies
 from gptcourse.grading.course import Course, locked, open_course
 from gptcourse.grading.formgrader import Formgrader, to_be_shown
 from gptcourse.grading.gradebook import Changes, open_gradebook
+from gptcourse.grading.holds import hold_doubtful_grades
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.marks import take_marks
 from gptcourse.grading.people import People
+from gptcourse.grading.rubrics import Rubrics
 from gptcourse.grading.scores import Grades, compute
 from gptcourse.grading.settings import read_settings
 from gptcourse.release import course_config
@@ -36,6 +38,7 @@ def derive(course: Course, people: People) -> Grades:
     contents = course.take_marks()
     grades = compute(course.ledger, people, course.layouts, course.settings, course.memory.times)
     flag_copies(grades.standings, course.masters)
+    hold_doubtful_grades(grades.standings, course.ledger)
     adopted = Changes()
     for each in grades.standings:  # Stock nbgrader may have graded it, and a person marked it.
         key = each.person.id, each.chapter
@@ -44,8 +47,15 @@ def derive(course: Course, people: People) -> Grades:
     if adopted.inserts:
         course.gradebook.apply(adopted)
         return derive(course, people)
+    rubrics = Rubrics(course.masters.values(), course.gradebook)
     formgrader = Formgrader(
-        course.folder, course.directory, course.ledger, course.masters, contents
+        course.folder,
+        course.directory,
+        course.ledger,
+        course.layouts,
+        course.masters,
+        contents,
+        rubrics,
     )
     course.gradebook.apply(formgrader.changes(grades.standings))
     return grades

@@ -21,22 +21,25 @@ from gptcourse.grading.gradebook import (
     WORK,
     Changes,
     Contents,
+    Layout,
+    Retired,
     Slot,
 )
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.lms.folders import OUR_TIMESTAMP, TIMESTAMP
-from gptcourse.grading.marks import Shown, page_path, size_of
 from gptcourse.grading.masters import Master, digest
 from gptcourse.grading.people import Person
 from gptcourse.grading.rebuilding import graded_notebook
 from gptcourse.grading.repair import repair
+from gptcourse.grading.rubrics import Rubrics
 from gptcourse.grading.scores import Standing, by_person
+from gptcourse.grading.shown import Shown, page_path, size_of
 
 
 def to_be_shown(standing: Standing, ledger: Ledger) -> Shown:
     attempt = standing.attempt
     assert attempt
-    return Shown(
+    shown = Shown(
         attempt.sender.ref,
         ledger.record_of(attempt).born,
         attempt.id,
@@ -45,6 +48,9 @@ def to_be_shown(standing: Standing, ledger: Ledger) -> Shown:
         {line.question.name: attempt.answer(line.question.name) for line in standing.lines},
         {line.question.name: line.question.points for line in standing.lines},
     )
+    entries = shown.own_entries(ledger, standing.chapter)
+    shown.clock = max((entry.clock for entry in entries), default=0)
+    return shown
 
 
 def _notice(standing: Standing) -> str:
@@ -61,13 +67,42 @@ def _is_ours(folder: Path) -> bool:
     return {path.name for path in folder.iterdir()} - {TIMESTAMP} == {OUR_TIMESTAMP}
 
 
+def _without_outdated_rows(
+    slot: Slot, chapter: str, layout: Layout, before: Shown, now: Shown, changes: Changes
+) -> Slot:
+    """Retire the row of each mark whose answer or points are no longer those that were on show."""
+    grades = dict(slot.grades)
+    for cell, question in layout.questions.items():
+        name = question.name
+        is_same_answer = before.answers.get(name, "") == now.answers.get(name, "")
+        is_same_points = before.points.get(name) == now.points.get(name)
+        if cell in grades and not (is_same_answer and is_same_points):
+            state = vars(before.of_one_cell("mark", name))
+            changes.retire(Retired(grades.pop(cell), chapter, "mark", name, state))
+    return replace(slot, grades=grades)
+
+
+def _retire_all_rows(
+    slot: Slot, chapter: str, layout: Layout, before: Shown, changes: Changes
+) -> None:
+    """A page may still be open when its student is renamed, or is joined with another."""
+    questions = {cell: question.name for cell, question in layout.questions.items()}
+    kinds = [("mark", slot.grades, questions), ("comment", slot.comments, layout.solutions)]
+    for kind, rows, names in kinds:
+        for cell in rows.keys() & names.keys():
+            state = vars(before.of_one_cell(kind, names[cell]))
+            changes.retire(Retired(rows[cell], chapter, kind, names[cell], state))
+
+
 @dataclass
 class Formgrader:
     course: Path
     directory: CourseDirectory
     ledger: Ledger
+    layouts: dict[str, Layout]
     masters: dict[str, Master]
     contents: Contents
+    rubrics: Rubrics
 
     def changes(self, standings: list[Standing]) -> Changes:
         """Write the notebooks, and return what the gradebook needs.
@@ -125,9 +160,7 @@ class Formgrader:
         if standing.status != "unreadable":
             self._page(standing, shown, before)
         elif before:  # The earlier attempt stays on show.
-            shown = replace(
-                before, student=shown.student, senders=shown.senders, version=shown.version
-            )
+            shown = replace(before, student=shown.student, senders=shown.senders, clock=shown.clock)
         shown.flags, shown.penalty = [flag.text for flag in standing.flags], standing.penalty or 0
         shown.values = {}
         time = standing.lateness.time and standing.lateness.time.replace(tzinfo=None)
@@ -153,12 +186,10 @@ class Formgrader:
         )
         shown.values |= {"flagged ": True} if flagged else {}
         shown.values |= {"extension ": standing.extension} if standing.extension else {}
+        if slot and before:
+            slot = _without_outdated_rows(slot, chapter, layout, before, shown, changes)
         shown.values |= self._cells(standing, slot, work, changes)
-        record = self.ledger.records.get((shown.sender, chapter))
-        was_read = (
-            before and record and record.read.get(student, {}).get("version") == before.version
-        )
-        if shown != before or was_read:
+        if shown != before:
             changes.show(student, chapter, vars(shown), is_new=state is None)
 
     def _cells(
@@ -200,13 +231,14 @@ class Formgrader:
         assert attempt and attempt.result
         path = page_path(self.course, standing.person.id, standing.chapter)
         notice = _notice(standing)
-        edition = master and (master.version, list(map(master.rubric, shown.points)))
+        edition = master and (master.version, self.rubrics.version(master))
         shown.page = digest(attempt.content, attempt.ran, edition, shown.points, notice)
         shown.size = size_of(path) or -1
         if before and (before.page, before.size) == (shown.page, shown.size):
             return
         if master and (notebook := self.ledger.notebook(attempt)):
-            page = graded_notebook(repair(notebook, master), attempt.result, shown.points, notice)
+            work = repair(notebook, master)
+            page = graded_notebook(work, attempt.result, shown.points, notice, self.rubrics)
             content = json.dumps(page).encode()
             write_whole(path, content)
             shown.size = len(content)
@@ -236,9 +268,10 @@ class Formgrader:
         if not chapter:
             changes.remove_student(student)
         elif slot := self.contents.slots.get((student, chapter)):
-            record = self.ledger.records.get((state["sender"], chapter))
-            if not record or record.born != state["born"]:
+            before = Shown(**state)
+            if before.clock is None:
                 return  # The ledger has lost them, so this is their only copy.
+            _retire_all_rows(slot, chapter, self.layouts[chapter], before, changes)
             changes.remove(slot)
         changes.show(student, chapter, None)
         if chapter:

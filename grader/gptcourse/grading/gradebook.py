@@ -14,7 +14,20 @@ from typing import Any
 
 from nbgrader import api
 from nbgrader.coursedir import CourseDirectory
-from sqlalchemy import Column, MetaData, Row, String, Table, Text, delete, insert, select, update
+from sqlalchemy import (
+    Column,
+    LargeBinary,
+    MetaData,
+    Row,
+    String,
+    Table,
+    Text,
+    bindparam,
+    delete,
+    insert,
+    select,
+    update,
+)
 from sqlalchemy.exc import DatabaseError
 
 from gptref import CourseError
@@ -23,13 +36,39 @@ STUDENT, SUBMISSION = api.Student.__table__, api.SubmittedAssignment.__table__
 WORK, GRADE, COMMENT = api.SubmittedNotebook.__table__, api.Grade.__table__, api.Comment.__table__
 ASSIGNMENT, NOTEBOOK = api.Assignment.__table__, api.Notebook.__table__
 CELL, SOURCE = api.BaseCell.__table__, api.SourceCell.__table__
+OUR_TABLES = MetaData()
 # What `grade` last put into each submission. It is kept here so that both change in one step.
 SHOWN = Table(
     "gptcourse_shown",
-    MetaData(),
+    OUR_TABLES,
     Column("student", String(128), primary_key=True),
     Column("chapter", String(128), primary_key=True),
     Column("state", Text),
+)
+# A compressed copy of each file in records/. See mirroring.py.
+COPIES = Table(
+    "gptcourse_copies",
+    OUR_TABLES,
+    Column("name", String(255), primary_key=True),
+    Column("checksum", String(16)),
+    Column("content", LargeBinary),
+)
+# What was on show when a row of marks or comments was retired. See `Changes.retire`.
+RETIRED = Table(
+    "gptcourse_retired",
+    OUR_TABLES,
+    Column("id", String(32), primary_key=True),
+    Column("chapter", String(128)),
+    Column("kind", String(16)),
+    Column("cell", String(128)),
+    Column("state", Text),
+)
+# The rubric of each wording that a written question has had. See rubrics.py.
+RUBRICS = Table(
+    "gptcourse_rubrics",
+    OUR_TABLES,
+    Column("question", String(16), primary_key=True),
+    Column("rubric", Text),
 )
 PATIENCE = 120  # Seconds to wait while formgrader, or a backup, has the gradebook locked.
 
@@ -71,7 +110,20 @@ class Slot:
 
 
 @dataclass
+class Retired:
+    """A row that no new page shows, but that a page from earlier may still write to."""
+
+    row: Row[Any]
+    chapter: str
+    kind: str  # "mark" or "comment".
+    cell: str
+    state: dict[str, Any]  # What such a page shows.
+
+
+@dataclass
 class Contents:
+    gradebook: "Gradebook"
+    retired: list[Retired]
     students: dict[str, Row[Any]]
     slots: dict[tuple[str, str], Slot]  # By student and chapter,
     shown: dict[tuple[str, str], Any]  # as are these. The chapter "" is for the student as such.
@@ -102,6 +154,30 @@ class Changes:
         if state is not None:
             self.inserts[SHOWN].append(key | {"state": json.dumps(state)})
 
+    def retire(self, retired: Retired) -> None:
+        """Take a row out of its submission, but leave it in its table.
+
+        formgrader saves by a row's id, and does not say which answer the page showed. So each
+        answer gets a row of its own, and what an outdated page saves lands in the retired one.
+        With neither a submission nor a cell, that row counts towards none of nbgrader's totals.
+        """
+        table = GRADE if retired.kind == "mark" else COMMENT
+        detached = update(table).filter_by(id=retired.row.id).values(notebook_id=None, cell_id=None)
+        self.statements.append(detached)
+        self.inserts[RETIRED].append(
+            {
+                "id": retired.row.id,
+                "chapter": retired.chapter,
+                "kind": retired.kind,
+                "cell": retired.cell,
+                "state": json.dumps(retired.state),
+            }
+        )
+
+    def update_retired(self, retired: Retired) -> None:
+        state = json.dumps(retired.state)
+        self.statements.append(update(RETIRED).filter_by(id=retired.row.id).values(state=state))
+
     def remove(self, slot: Slot) -> None:
         if slot.work:
             self.statements += [
@@ -118,7 +194,7 @@ class Changes:
 class Gradebook:
     def __init__(self, url: str, course_id: str) -> None:
         self.book = api.Gradebook(url, course_id)
-        SHOWN.create(self.book.engine, checkfirst=True)
+        OUR_TABLES.create_all(self.book.engine)
 
     def layouts(self) -> dict[str, Layout]:
         """Every assignment that is one notebook of its own name, as a chapter is."""
@@ -156,11 +232,21 @@ class Gradebook:
             if row.assignment_id in slots and row.notebook_id in notebooks:
                 by_work[row.id] = slots[row.assignment_id]
                 by_work[row.id].work = row
+        detached = {}
         for table, kind in [(GRADE, "grades"), (COMMENT, "comments")]:
             for row in self._rows(table):
                 if row.notebook_id in by_work:
                     getattr(by_work[row.notebook_id], kind)[row.cell_id] = row
+                else:
+                    detached[row.id] = row
+        retired = [
+            Retired(detached[row.id], row.chapter, row.kind, row.cell, json.loads(row.state))
+            for row in self._rows(RETIRED)
+            if row.id in detached
+        ]
         return Contents(
+            self,
+            retired,
             {row.id: row for row in self._rows(STUDENT)},
             {
                 (s.submission.student_id, chapters[s.submission.assignment_id]): s
@@ -168,6 +254,34 @@ class Gradebook:
             },
             {(row.student, row.chapter): json.loads(row.state) for row in self._rows(SHOWN)},
         )
+
+    def checksums(self) -> dict[str, str]:
+        """The checksum of each file that the gradebook has a copy of, by the file's name."""
+        query = select(COPIES.c.name, COPIES.c.checksum)
+        with self.book.engine.connect() as db:
+            return {row.name: row.checksum for row in db.execute(query)}
+
+    def copy_of(self, name: str) -> bytes:
+        with self.book.engine.connect() as db:
+            return db.execute(select(COPIES.c.content).filter_by(name=name)).scalar_one()
+
+    def keep_copies(self, copies: list[tuple[str, str, bytes]]) -> None:
+        """Each is a file's name, checksum and content, and replaces any copy of that name."""
+        if not copies:
+            return
+        rows = [dict(zip(COPIES.c.keys(), copy, strict=True)) for copy in copies]
+        replaced = delete(COPIES).where(COPIES.c.name == bindparam("replaced"))
+        with self.book.engine.begin() as db:
+            db.execute(replaced, [{"replaced": row["name"]} for row in rows])
+            db.execute(insert(COPIES), rows)
+
+    def rubrics(self) -> dict[str, str]:
+        return {row.question: row.rubric for row in self._rows(RUBRICS)}
+
+    def keep_rubric(self, question: str, rubric: str) -> None:
+        with self.book.engine.begin() as db:
+            db.execute(delete(RUBRICS).filter_by(question=question))
+            db.execute(insert(RUBRICS).values(question=question, rubric=rubric))
 
     def has_submissions(self, layout: Layout) -> bool:
         with self.book.engine.connect() as db:
@@ -184,7 +298,7 @@ class Gradebook:
         with self.book.engine.begin() as db:
             for statement in changes.statements:
                 db.execute(statement)
-            for table in (STUDENT, SUBMISSION, WORK, GRADE, COMMENT, SHOWN):
+            for table in (STUDENT, SUBMISSION, WORK, GRADE, COMMENT, SHOWN, RETIRED):
                 if changes.inserts[table]:
                     db.execute(insert(table), changes.inserts[table])
 
@@ -205,7 +319,17 @@ def open_gradebook(directory: CourseDirectory) -> Iterator[Gradebook]:
         with gradebook.book:
             yield gradebook
     except DatabaseError as error:
-        is_locked = "locked" in str(error.orig)
-        fix = "Close what has it open, and run again" if is_locked else "Restore it from a backup"
-        message = f"Cannot use the gradebook in {directory.root}: {error.orig}. {fix}."
+        cause = str(error.orig)
+        message = f"Cannot use the gradebook in {directory.root}: {cause}. {_fix_for(cause)}."
         raise CourseError(message) from None
+
+
+def _fix_for(cause: str) -> str:
+    """Only a damaged gradebook should be replaced, since it may hold marks not yet read."""
+    if "locked" in cause:
+        return "Close what has it open, and run again"
+    if "full" in cause:
+        return "Make room on the disk, and run again"
+    if "malformed" in cause or "not a database" in cause:
+        return "Restore it from a backup"
+    return "Check that the disk has room and that you may write there, and run again"

@@ -4,71 +4,50 @@ The gradebook holds, beside each submission, what `grade` last showed there. Wha
 that is a person's doing, and was done with that attempt before them.
 """
 
-import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from sqlalchemy import Row
 
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.grading.batch import reading_of
 from gptcourse.grading.facts import Entry
-from gptcourse.grading.gradebook import Contents, Layout, Slot
+from gptcourse.grading.gradebook import Changes, Contents, Layout, Retired, Slot
+from gptcourse.grading.holds import LOST, conflict_between, in_words, subject
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.masters import Master
+from gptcourse.grading.mirroring import copy_to_gradebook, restore_from_gradebook
 from gptcourse.grading.repair import repair
+from gptcourse.grading.shown import UNMARKED, Shown, page_path, size_of
+from gptcourse.grading.upgrading import Upgrade
 from gptref import CourseError
-
-UNMARKED = [None, None, False]
-
-
-@dataclass
-class Shown:
-    """What a marker has before them, for one student and chapter."""
-
-    sender: str
-    born: str  # Of the sender's record.
-    attempt: str
-    student: list[str]  # Their refs.
-    senders: list[str]  # Of all their attempts at the chapter.
-    answers: dict[str, str]  # By cell,
-    points: dict[str, float]  # as are these.
-    values: dict[str, Any] = field(default_factory=dict)  # As `entered` gives them.
-    flags: list[str] = field(default_factory=list)
-    penalty: float = 0
-    page: str = ""  # Names the content of the notebook in autograded/,
-    size: int = -1  # by whose size one that stock nbgrader has put there is noticed.
-    version: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
-
-
-def page_path(course: Path, student: str, chapter: str) -> Path:
-    """Where nbgrader, and so formgrader, looks for a graded submission."""
-    return course / "autograded" / student / chapter / f"{chapter}.ipynb"
-
-
-def size_of(path: Path) -> int | None:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return None
 
 
 def entered(slot: Slot, layout: Layout) -> dict[str, Any]:
     """All that a person can change in a submission. What is empty is left out."""
     values: dict[str, Any] = {}
     for cell, row in slot.grades.items():
-        if cell in layout.questions and (row.manual_score is not None or row.extra_credit):
-            mark = [row.manual_score, row.extra_credit or None, row.needs_manual_grade]
-            values[f"mark {layout.questions[cell].name}"] = mark
+        if cell in layout.questions:
+            values |= _value_in(row, "mark", layout.questions[cell].name)
     for cell, row in slot.comments.items():
-        if cell in layout.solutions and row.manual_comment:
-            values[f"comment {layout.solutions[cell]}"] = row.manual_comment
+        if cell in layout.solutions:
+            values |= _value_in(row, "comment", layout.solutions[cell])
     if slot.submission.extension:
         values["extension "] = slot.submission.extension.total_seconds()
     if slot.work and slot.work.flagged:
         values["flagged "] = True
     return values
+
+
+def _value_in(row: Row[Any], kind: str, cell: str) -> dict[str, Any]:
+    if kind == "comment":
+        return {f"comment {cell}": row.manual_comment} if row.manual_comment else {}
+    if row.manual_score is None and not row.extra_credit:
+        return {}
+    return {f"mark {cell}": [row.manual_score, row.extra_credit or None, row.needs_manual_grade]}
 
 
 def take_marks(
@@ -78,35 +57,117 @@ def take_marks(
     layouts: dict[str, Layout],
     masters: dict[str, Master],
 ) -> None:
-    clock = ledger.tick()
+    """Leave the ledger with all that the gradebook knows, and the gradebook with a copy of it."""
+    restore_from_gradebook(ledger, contents.gradebook)
+    upgraded = _upgrade(course, contents, ledger, layouts)
+    clock, changes = ledger.tick(), Changes()
     for (student, chapter), state in contents.shown.items():
-        slot = contents.slots.get((student, chapter))
         if not chapter:
             if student not in contents.students:
                 _remove(ledger, state["student"], state["records"])
             continue
-        shown = Shown(**state)
+        shown, slot = Shown(**state), contents.slots.get((student, chapter))
         if slot is None:
             if chapter in layouts:
                 _remove(ledger, shown.student, [(sender, chapter) for sender in shown.senders])
-        elif record := ledger.records.get((shown.sender, chapter)):
-            last = record.read.get(student, {})
-            before = shown.values if record.born == shown.born else {}
-            before = last["values"] if last.get("version") == shown.version else before
-            if (now := entered(slot, layouts[chapter])) != before:
-                page = page_path(course, student, chapter)
-                if size_of(page) not in (shown.size, None) and chapter in masters:
-                    shown.answers = _answers_on(page, slot, layouts[chapter], masters[chapter])
-                blank = Entry("", clock, _attempt_of(shown, ledger, chapter), shown.student)
-                record.entries += _differences(before, now, shown, layouts[chapter], blank)
-                record.read[student] = {"version": shown.version, "values": now}
-                ledger.save(record)
+            continue
+        layout = layouts[chapter]
+        now = entered(slot, layout)
+        has_news = now != shown.values and _has_a_record(shown, ledger, chapter)
+        if has_news:
+            page = page_path(course, student, chapter)
+            if size_of(page) not in (shown.size, None) and chapter in masters:
+                shown.answers = _answers_on(page, slot, layout, masters[chapter])
+            blank = Entry("", clock, _attempt_of(shown, ledger, chapter), shown.student)
+            _enter(list(_differences(now, shown, layout, blank)), shown, ledger, chapter)
+            state.update(values=now, clock=clock)
+        if has_news or (student, chapter) in upgraded:
+            changes.show(student, chapter, state)
+    for retired in contents.retired:
+        if retired.chapter in layouts:
+            _take_from_outdated_page(retired, layouts[retired.chapter], ledger, clock, changes)
+    # In this order, the gradebook never counts as read a value that its copy of the ledger lacks.
+    copy_to_gradebook(ledger, contents.gradebook)
+    contents.gradebook.apply(changes)
+
+
+def _upgrade(
+    course: Path, contents: Contents, ledger: Ledger, layouts: dict[str, Layout]
+) -> set[tuple[str, str]]:
+    """Compare what an earlier release showed with the ledger. Returns whose that was."""
+    keys = [
+        key
+        for key, state in sorted(contents.shown.items())
+        if key in contents.slots and state.get("clock") is None
+    ]
+    if not keys:
+        return set()
+    upgrade = Upgrade(course, ledger)
+    # A group's other members follow the one who was marked, so that one's marks come back first.
+    keys.sort(key=lambda key: not Shown(**contents.shown[key]).own_entries(ledger, key[1]))
+    for student, chapter in keys:
+        state = contents.shown[student, chapter]
+        shown = Shown(**state)
+        upgrade.compare(student, chapter, shown, contents.slots[student, chapter], layouts[chapter])
+        state["clock"] = shown.clock
+    return set(keys)
+
+
+def _take_from_outdated_page(
+    retired: Retired, layout: Layout, ledger: Ledger, clock: int, changes: Changes
+) -> None:
+    """Its mark is for the answer and the points that it showed, so `grade` will flag it."""
+    now = _value_in(retired.row, retired.kind, retired.cell)
+    if now == retired.state["values"]:
+        return
+    shown = Shown(**retired.state)
+    if not _has_a_record(shown, ledger, retired.chapter):
+        return
+    points = {question.name: question.points for question in layout.questions.values()}
+    blank = Entry("", clock, _attempt_of(shown, ledger, retired.chapter), shown.student)
+    entries = list(_differences(now, shown, layout, blank))
+    for entry in entries:
+        if entry.kind == "mark" and entry.points != points[entry.cell]:
+            entry.other_points = points[entry.cell]
+    _enter(entries, shown, ledger, retired.chapter)
+    retired.state.update(values=now, clock=clock)
+    changes.update_retired(retired)
+
+
+def _has_a_record(shown: Shown, ledger: Ledger, chapter: str) -> bool:
+    """If the ledger has lost it, the marks wait in the gradebook until it is graded again."""
+    return shown.clock is not None and bool(shown.records(ledger, chapter))
+
+
+def _enter(entries: list[Entry], shown: Shown, ledger: Ledger, chapter: str) -> None:
+    """A value replaces only those that whoever entered it could see.
+
+    The ledger has others if the gradebook is an older copy, or the page was outdated.
+    """
+    unseen = {
+        (subject(entry), entry.answer): entry
+        for entry in shown.own_entries(ledger, chapter)
+        if entry.clock > (shown.clock or 0) and entry.kind != "looked"
+    }
+    record = shown.records(ledger, chapter)[0]
+    for entry in entries:
+        rival = unseen.get((subject(entry), entry.answer))
+        if rival is None:
+            record.entries.append(entry)
+        elif in_words(rival) != in_words(entry):
+            record.entries.append(conflict_between(rival, entry, entry.clock))
+    if entries:
+        ledger.save(record)
 
 
 def _attempt_of(shown: Shown, ledger: Ledger, chapter: str) -> str:
     """The attempt that was shown, or the one that a better reading of its file has made of it."""
-    ids = [attempt.id for attempt in ledger.records[shown.sender, chapter].attempts]
-    return shown.attempt if shown.attempt in ids or not ids else ids[-1]
+    record = shown.records(ledger, chapter)[0]
+    ids = [attempt.id for attempt in record.attempts]
+    is_lost = any(e.kind == LOST and e.attempt == shown.attempt for e in record.entries)
+    if shown.attempt in ids or is_lost or not ids:
+        return shown.attempt
+    return ids[-1]
 
 
 def _remove(ledger: Ledger, student: list[str], keys: list[tuple[str, str]]) -> None:
@@ -129,8 +190,9 @@ def _answers_on(page: Path, slot: Slot, layout: Layout, master: Master) -> dict[
 
 
 def _differences(
-    before: dict[str, Any], now: dict[str, Any], shown: Shown, layout: Layout, blank: Entry
+    now: dict[str, Any], shown: Shown, layout: Layout, blank: Entry
 ) -> Iterator[Entry]:
+    before = shown.values
     points = {question.name: question.points for question in layout.questions.values()}
     is_unflagged = "flagged " in before and "flagged " not in now
     if is_unflagged:
@@ -146,9 +208,7 @@ def _differences(
             *old, was_waiting = before.get(key, UNMARKED)
             value, extra, is_waiting = now.get(key, UNMARKED)
             if [value, extra] != old or (was_waiting and (is_unflagged or not is_waiting)):
-                # With its record lost, nothing says which answer a waiting mark was given to.
-                is_old = is_waiting and not before and shown.values.get(key) == now.get(key)
-                answer = "?" if is_old else shown.answers.get(cell, "")
+                answer = shown.answers.get(cell, "")
                 out_of = _out_of(value, shown.points.get(cell, points[cell]), points[cell])
                 yield replace(entry, value=value, extra=extra, answer=answer, **out_of)
 

@@ -1,9 +1,13 @@
 """The notebook that formgrader shows: the master, with a student's work and results in place."""
 
+import textwrap
+
+from nbconvert.filters import strip_ansi
+
 from gptcheck.notebooks.grade_ids import POINTS, grade_id, grading
 from gptcourse.grading.markup import PICTURE, inert
-from gptcourse.grading.masters import Master
 from gptcourse.grading.repair import Repaired
+from gptcourse.grading.rubrics import Rubrics
 from gptcourse.grading.written import Prose, Written
 from gptcourse.sandbox.job import Result
 from gptcourse.stamps import Cell, Notebook
@@ -12,9 +16,14 @@ FOR_MARKERS: Cell = {POINTS: []}  # `nbgrader generate_feedback` leaves out a ce
 
 
 def graded_notebook(
-    work: Repaired, result: Result, points: dict[str, float], notice: str = ""
+    work: Repaired,
+    result: Result,
+    points: dict[str, float],
+    notice: str = "",
+    rubrics: Rubrics | None = None,
 ) -> Notebook:
     """`notice` is Markdown for the marker, to go at the top."""
+    rubrics = rubrics or Rubrics([work.master])
 
     def with_code(cell: Cell, index: int) -> Cell:
         text = result.outputs.get(index)
@@ -36,13 +45,9 @@ def graded_notebook(
                 made.append(with_code(cell | {"cell_type": "code", "execution_count": None}, item))
         return made
 
-    top = {
-        "id": "notice",
-        "cell_type": "markdown",
-        "metadata": FOR_MARKERS,
-        "source": inert(Prose(notice)),
-    }
-    cells = [top, *own_cells(-1)] if notice else own_cells(-1)
+    cells = own_cells(-1)
+    if notice:
+        cells.insert(0, _for_markers("notice", inert(Prose(notice))))
     for place, cell in enumerate(work.master.notebook["cells"]):
         name = grade_id(cell)
         if name in points:
@@ -58,22 +63,48 @@ def graded_notebook(
             cell = cell | {
                 "outputs": [shown if verdict.passed else {"output_type": "error"} | failure]
             }
-        cells += [cell, *_rubric(name, work.master), *own_cells(place)]
+        cells.append(cell)
+        if error := _hidden_error(name, result):
+            cells.append(_for_markers(f"hidden-error-{place}", error))
+        if rubric := _rubric(name, work, rubrics):
+            cells.append(_for_markers(f"rubric-{place}", rubric))
+        cells += own_cells(place)
     return work.master.notebook | {"cells": cells}
 
 
-def _rubric(name: str, master: Master) -> list[Cell]:
-    is_marked = name in master.tasks or (
-        name in {*master.written, *master.answers} and master.is_marked_by_hand(name)
-    )
-    if not (text := master.rubric(name) if is_marked else ""):
-        return []
-    text = f"```python\n{text}\n```" if name in master.answers else text
-    quoted = f"**For the marker: the model answer.**\n\n{text}".replace("\n", "\n> ")
-    cell_id = f"rubric-{master.places_by_id[name]}"
-    return [
-        {"id": cell_id, "cell_type": "markdown", "metadata": FOR_MARKERS, "source": f"> {quoted}"}
-    ]
+def _for_markers(cell_id: str, markdown: str) -> Cell:
+    return {"id": cell_id, "cell_type": "markdown", "metadata": FOR_MARKERS, "source": markdown}
+
+
+def _hidden_error(name: str, result: Result) -> str:
+    verdict = result.verdicts.get(name)
+    if not verdict or not verdict.private_message:
+        return ""
+    heading = "**For the marker: the hidden test's error.** The student is not shown this."
+    # An error can quote the student's values, so it is treated as their text is.
+    lines = "\n".join(strip_ansi(verdict.private_message).splitlines())
+    return inert(Prose(f"{heading}\n\n{textwrap.indent(lines, '    ')}"))
+
+
+def _rubric(name: str, work: Repaired, rubrics: Rubrics) -> str:
+    master = work.master
+    is_answer = name in master.written or name in master.answers
+    if name not in master.tasks and not (is_answer and master.is_marked_by_hand(name)):
+        return ""
+    heading = "**For the marker: the model answer.**"
+    answer = work.written.get(name)
+    if answer and answer.old_question:
+        heading = "**For the marker: the model answer to the earlier wording.**"
+        text = rubrics.for_wording(master.chapter, name, answer.old_question)
+        if not text:
+            return "> **For the marker:** there is no model answer for the earlier wording."
+    else:
+        text = rubrics.for_released_wording(master, name)
+    if not text:
+        return ""
+    if name in master.answers:
+        text = f"```python\n{text}\n```"
+    return "> " + f"{heading}\n\n{text}".replace("\n", "\n> ")
 
 
 def _with_its_question(answer: Written) -> Prose:
