@@ -3,14 +3,17 @@
 import base64
 import io
 import os
+import shutil
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from gptcourse.sandbox.job import WITHHELD, Verdict
 from lab import browsing, serving
-from terms import TWO, WRITTEN, place, worked
+from terms import TWO, WRITTEN, Term, place, worked
 
 pytestmark = pytest.mark.heavy
 
@@ -87,3 +90,141 @@ def test_marking_an_answer_and_then_its_replacement(term, tmp_path, chromium):
     term.grade()
     assert term.row("doejane_101", "total", "status") == ("5.5", "graded")
     assert "Good." in (term.course / "feedback" / "doejane_101.html").read_text("utf-8")
+
+
+def hand_in(term, answer):
+    term.grade({f"ann/{TWO}.ipynb": worked(written=answer)}, assignment="Week 2")
+
+
+@pytest.fixture(scope="module")
+def moved(tmp_path_factory, released_course):
+    """A graded course, since moved below a folder whose name is also a glob pattern."""
+    folder = tmp_path_factory.mktemp("moved")
+    term = Term(folder)
+    shutil.copytree(released_course, term.course)
+    term.release("02", "Week 2")
+    submit = term.executor.submit
+
+    def failing_a_hidden_test(*job):
+        future = submit(*job)
+        verdict = Verdict(False, WITHHELD, private_message="AssertionError:\n DESIRED: 4722432")
+        future.result().verdicts["check-LayerNorm"] = verdict
+        return future
+
+    term.executor.submit = failing_a_hidden_test
+    hand_in(term, "One.")
+    (folder / "Teaching [Fall 2026]").mkdir()
+    term.course = term.course.rename(folder / "Teaching [Fall 2026]" / "course")
+    return term
+
+
+def post(page, address, **options):
+    [xsrf] = [cookie["value"] for cookie in page.context.cookies() if cookie["name"] == "_xsrf"]
+    return page.request.post(urljoin(page.url, address), headers={"X-XSRFToken": xsrf}, **options)
+
+
+def open_submission(page, term):
+    with term.nbgrader() as book:
+        submission = book.find_submission_notebook(TWO, TWO, "ann").id
+    page.goto(urljoin(page.url, f"/formgrader/submissions/{submission}/"))
+    page.wait_for_function("formgrader.grades && formgrader.grades.loaded")
+
+
+def enter_mark(page, score):
+    with saving(page) as saved:
+        page.locator(f"input#{WRITTEN[TWO]}").fill(score)
+        page.locator(f"input#{WRITTEN[TWO]}").blur()
+    return saved.value.status
+
+
+@pytest.fixture(scope="class")
+def page(moved, chromium):
+    server = serving(moved.folder, ["-m", "gptcourse", "mark", "--course", moved.course])
+    with server as address, browsing(chromium, address, notebook=False) as lab:
+        lab.page.wait_for_url("**/formgrader/gradebook*")
+        yield lab.page
+
+
+class TestTheFormgraderThatMarkOpens:
+    def test_it_lists_the_hand_ins_and_says_what_is_switched_off(self, page):
+        page.get_by_role("link", name="Manage Assignments").click()
+        row = page.locator("tr", has_text=TWO)
+        expect(row.locator(".num-submissions")).to_have_text("1")
+        expect(row.locator(".assign a")).to_be_hidden()
+        shoot(page, "formgrader-assignments")
+        row.locator(".num-submissions a").click()
+        expect(page.locator("td.student-id")).to_have_text("ann")
+        expect(page.locator("#switched-off")).to_contain_text("no isolation. Use grade.")
+        expect(page.locator("td.autograde a")).to_be_hidden()
+        shoot(page, "formgrader-submissions")
+
+    def test_the_server_runs_no_students_code_and_makes_nothing_for_students(self, page, moved):
+        for action, command in [
+            (f"submission/{TWO}/ann/autograde", "`grade`"),
+            (f"assignment/{TWO}/generate_feedback", "`grade`"),
+            (f"assignment/{TWO}/release_feedback", "`grade`"),
+            (f"assignment/{TWO}/ann/generate_feedback", "`grade`"),
+            (f"assignment/{TWO}/ann/release_feedback", "`grade`"),
+            (f"assignment/{TWO}/assign", "`release`"),
+            (f"assignment/{TWO}/release", "`release`"),
+        ]:
+            response = post(page, f"/formgrader/api/{action}")
+            assert response.status == 403 and command in response.json()["error"]
+        notebook = f"autograded/ann/{TWO}/{TWO}.ipynb"
+        assert post(page, "/assignments/validate", data={"path": notebook}).status == 404
+        session = {"type": "notebook", "kernel": {"name": "python3"}}
+        refusal = post(page, "/api/sessions", data=session | {"path": notebook})
+        assert not refusal.ok and "use `grade`" in refusal.text()
+        assert post(page, "/api/sessions", data=session | {"path": f"source/{TWO}/x.ipynb"}).ok
+
+    def test_its_link_to_the_source_needs_no_login(self, page):
+        page.goto(urljoin(page.url, "/formgrader/manage_assignments"))
+        with page.expect_popup() as popup:
+            page.get_by_role("link", name=TWO).click()
+        expect(popup.value.locator(".jp-DirListing-item", has_text=f"{TWO}.ipynb")).to_be_visible()
+        shoot(popup.value, "formgrader-source")
+        popup.value.close()
+
+    def test_its_shortcuts_work_with_no_network(self, page, moved):
+        open_submission(page, moved)
+        expect(page.get_by_text("DESIRED: 4722432")).to_be_visible()
+        page.locator("input#check-LayerNorm").focus()
+        shoot(page, "formgrader-hidden-error")
+        for message in ("Submission flagged", "Submission unflagged"):
+            page.keyboard.press("Control+Shift+F")
+            expect(page.locator("#statusmessage")).to_have_text(message)
+        with page.expect_navigation():
+            page.keyboard.press("Control+.")
+        assert page.url.endswith(f"/gradebook/{TWO}/{TWO}")
+
+    def test_a_mark_from_an_outdated_page_is_kept_and_flagged(self, page, moved):
+        open_submission(page, moved)
+        hand_in(moved, "Two.")
+        assert enter_mark(page, "1.5") == 409
+        expect(page.locator("#page-warning")).to_contain_text("What you entered is kept")
+        shoot(page, "formgrader-outdated")
+        moved.grade()
+        assert moved.row("ann", "written_score", "status") == ("1.5", "flagged")
+        page.keyboard.press("Control+Shift+F")
+        expect(page.locator("#page-warning")).to_contain_text("before you change its flag")
+        open_submission(page, moved)
+        expect(page.get_by_text("has changed since it was marked")).to_be_visible()
+        assert enter_mark(page, "2") == 200
+        moved.grade()
+        assert moved.row("ann", "written_score", "status") == ("2", "graded")
+
+
+def test_an_outdated_page_of_stock_formgrader_is_noticed_too(term, tmp_path, chromium):
+    term.release("02", "Week 2")
+    hand_in(term, "One.")
+    start = "import os, sys, jupyterlab.labapp; os.chdir(sys.argv.pop(1)); jupyterlab.labapp.main()"
+    options = ["--allow-root", "--LabApp.default_url=/formgrader/gradebook"]
+    server = serving(tmp_path, ["-c", start, term.course, *options])
+    with server as address, browsing(chromium, address, notebook=False) as lab:
+        lab.page.wait_for_url("**/formgrader/gradebook*")
+        open_submission(lab.page, term)
+        hand_in(term, "Two.")
+        enter_mark(lab.page, "1.5")
+    term.grade()
+    assert term.row("ann", "written_score", "status") == ("1.5", "flagged")
+    assert "The mark was given to:**\n\n> One." in term.page("ann").cells[0].source
