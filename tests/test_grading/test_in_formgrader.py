@@ -182,6 +182,7 @@ class TestTheFormgraderThatMarkOpens:
         with page.expect_popup() as popup:
             page.get_by_role("link", name=TWO).click()
         expect(popup.value.locator(".jp-DirListing-item", has_text=f"{TWO}.ipynb")).to_be_visible()
+        assert "/lab" in popup.value.url
         shoot(popup.value, "formgrader-source")
         popup.value.close()
 
