@@ -381,16 +381,35 @@ def test_what_is_lost_of_the_course_folder_comes_back(term, lost):
     assert ("Good.",) in term.sql("select manual_comment from comment")
 
 
-def test_a_damaged_record_costs_one_grade_and_is_named(term):
+def test_a_damaged_record_that_has_no_copy_costs_one_grade_and_is_named(term):
     download = term.download(own(worked()) | {"bo/x.ipynb": perfect()})
     term.grade(download)
     term.mark("ann", 2)
     term.grade()
+    term.sql("delete from gptcourse_copies")
+    term.sql("update gptcourse_shown set state = json_remove(state, '$.clock')")
     [record] = term.course.glob("records/folder-ann*/*.json")
     record.write_text("{")
     assert f"{record} is damaged" in term.grade() and term.column() == {"bo": "7"}
     term.grade(download)
     assert term.column() == {"ann": "9", "bo": "7"}
+
+
+def test_a_stray_file_among_the_records_is_named(term):
+    term.grade(own(perfect()))
+    [record] = term.course.glob("records/*/*.json")
+    stray = shutil.copy(record, record.with_stem(f"{TWO} (conflicted copy)"))
+    assert f"{stray} does not belong" in term.grade()
+
+
+def test_an_older_gradebook_does_not_bring_back_older_points(term):
+    term.grade(own(perfect()))
+    older = (term.course / "gradebook.db").read_bytes()
+    term.set_points("check-LayerNorm", 5)
+    term.release()
+    term.grade()
+    (term.course / "gradebook.db").write_bytes(older)
+    assert "None changed" in term.grade() and term.column() == {"ann": "9"}
 
 
 def test_a_record_of_a_later_format_is_refused(term):

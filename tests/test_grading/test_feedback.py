@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from gptcheck.topics import EXERCISES
-from gptcourse.grading.markup import as_html
 from gptcourse.grading.lesson import class_questions
+from gptcourse.grading.markup import as_html
 from lab import browsing
 from support import ROOT, read_csv, run
 from terms import THREE, TWO, perfect, weak, worked
@@ -141,7 +141,9 @@ def test_markdown_can_neither_run_nor_fetch(markdown):
 
 def test_the_questions_for_the_class_are_of_real_exercises_and_causes():
     assert class_questions()["exercises"].keys() <= EXERCISES.keys()
-    assert class_questions()["causes"].keys() <= {*(ROOT / "tests/cause_ids.txt").read_text().split()}
+    assert class_questions()["causes"].keys() <= {
+        *(ROOT / "tests/cause_ids.txt").read_text().split()
+    }
 
 
 @pytest.mark.slow

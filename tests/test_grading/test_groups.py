@@ -68,6 +68,7 @@ def test_a_regroup_that_cannot_be_meant_is_refused(term, roster, assignment, tol
 def test_the_groups_outlast_the_loss_of_the_courses_memory(term):
     term.grade(sent("ann", weak()), FIRST)
     (term.course / "records" / "course.json").unlink()
+    term.sql("delete from gptcourse_copies where name = 'course'")
     term.grade(sent("ann", perfect(), 2), SECOND)
     assert totals(term) == {"ann": "7", "bo": "7"}
 

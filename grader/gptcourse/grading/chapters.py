@@ -198,12 +198,16 @@ def _is_stored(cell: dict[str, object]) -> bool:
 
 
 def _agree(released: Notebook | None, layout: Layout | None) -> bool:
-    """Whether a notebook has just the cells that the gradebook has."""
+    """Whether a notebook has just the cells and the points that the gradebook has.
+
+    It may not if either has been replaced by an older copy.
+    """
     if not released or not layout:
         return False
-    return {
-        grade_id(cell) for cell in released["cells"] if _is_stored(cell)
-    } == layout.sources.keys()
+    stored = {grade_id(cell): grading(cell) for cell in released["cells"] if _is_stored(cell)}
+    if stored.keys() != layout.sources.keys():
+        return False
+    return all(stored[q.name].get("points") == q.points for q in layout.questions.values())
 
 
 def _content(notebook: Notebook) -> list[object]:

@@ -15,6 +15,7 @@ from gptcourse.grading.gradebook import Contents, Gradebook, Layout, open_gradeb
 from gptcourse.grading.ledger import MEMORY, RECORDS, Ledger, load_memory, save_memory
 from gptcourse.grading.marks import take_marks
 from gptcourse.grading.masters import Master
+from gptcourse.grading.mirroring import copy_memory, newest_memory
 from gptcourse.grading.settings import SETTINGS, Settings, begin_settings, quoted
 from gptcourse.grading.times import by_the_clock, instant
 from gptcourse.release import course_config
@@ -58,7 +59,8 @@ class Course:
         return contents
 
     def save(self) -> None:
-        save_memory(self.folder, self.memory)
+        content = save_memory(self.folder, self.memory)
+        copy_memory(content, self.memory.revision, self.gradebook)
 
     def _copy_due_dates(self) -> None:
         """A due date is nbgrader's own. course.toml sets it whenever the one there changes."""
@@ -78,7 +80,8 @@ class Course:
                 )
 
     def warn(self, text: str) -> None:
-        self.warnings += [text] * (text not in self.warnings)
+        if text not in self.warnings:
+            self.warnings.append(text)
 
 
 def is_course(folder: Path) -> bool:
@@ -100,9 +103,10 @@ def open_course(folder: Path, settings: Settings) -> Iterator[Course]:
         ledger, memory = Ledger(folder), load_memory(folder)
         begin_settings(folder)
         with open_gradebook(directory) as gradebook:
+            memory = newest_memory(memory, gradebook)
             chapters = Chapters(folder, config, gradebook)
             course = Course(folder, settings, directory, gradebook, chapters, ledger, memory)
-            if not (folder / RECORDS / MEMORY).exists():
+            if not memory.revision and not (folder / RECORDS / MEMORY).exists():
                 migration.remember_format_1(folder, ledger, memory)
                 course.save()
             course.load()

@@ -36,7 +36,7 @@ def people_of(course: Course, lists: list[ClassList]) -> People:
 def derive(course: Course, people: People) -> Grades:
     """Take in the latest marks, compute the grades, and show them in nbgrader's gradebook."""
     contents = course.take_marks()
-    grades = compute(course.ledger, people, course.layouts, course.settings, course.memory.times)
+    grades = compute(course.ledger, people, course.layouts, course.settings, course.memory)
     flag_copies(grades.standings, course.masters)
     hold_doubtful_grades(grades.standings, course.ledger)
     adopted = Changes()

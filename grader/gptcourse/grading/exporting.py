@@ -85,9 +85,7 @@ class Export:
         self.summary += [line for line in lms_summary if line != refusal] + _remarked(remarks)
         moving = {course.settings.assignment_of(change.chapter).name for change in moved}
         self.summary += [
-            str(each)
-            for each in returns
-            if each.assignment in {*moving, named and named.name}
+            str(each) for each in returns if each.assignment in {*moving, named and named.name}
         ]
         self.summary.append(f"See grades.csv, report.html and feedback/ in {folder}.")
         if refusal:

@@ -115,7 +115,7 @@ class Attempt:
 class Entry:
     """Something that a person entered in nbgrader's gradebook."""
 
-    kind: str  # "mark", "comment", "extension" or "looked".
+    kind: str  # "mark", "comment", "extension", "looked", or one of those in holds.py.
     clock: int
     attempt: str  # The id of the one that they had before them.
     student: list[str]  # The refs of whose copy it was, since a group's members have one each.
@@ -138,7 +138,7 @@ class Record:
     attempts: list[Attempt] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)  # Refs of those taken out of the gradebook.
-    # By gradebook id: the values last read there, so that nothing is entered twice.
+    # By gradebook id: the values last read there. Only format 2 wrote this, and upgrading reads it.
     read: dict[str, Any] = field(default_factory=dict)
 
 
@@ -159,3 +159,4 @@ class Memory:
     # By chapter: the groups that its assignment keeps, each with its members.
     groups: dict[str, dict[str, list[Identity]]] = field(default_factory=dict)
     statuses: dict[str, str] = field(default_factory=dict)  # Moodle's, by a worksheet's row.
+    revision: int = 0  # How often it has been saved, by which an older copy is known.

@@ -28,6 +28,7 @@ from gptcourse.grading.gradebook import (
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.lms.folders import OUR_TIMESTAMP, TIMESTAMP
 from gptcourse.grading.masters import Master, digest
+from gptcourse.grading.names import is_encodable
 from gptcourse.grading.people import Person
 from gptcourse.grading.rebuilding import graded_notebook
 from gptcourse.grading.repair import repair
@@ -274,7 +275,7 @@ class Formgrader:
             _retire_all_rows(slot, chapter, self.layouts[chapter], before, changes)
             changes.remove(slot)
         changes.show(student, chapter, None)
-        if chapter:
+        if chapter and is_encodable(student):  # It may be from a run in another locale.
             page, listed = (
                 page_path(self.course, student, chapter),
                 self._submitted(student, chapter),

@@ -81,5 +81,4 @@ def _hold(standing: Standing, flag: Flag) -> bool:
         return False
     if flag not in standing.flags:
         standing.flags.append(flag)
-        standing.private.add(flag.text)
     return True

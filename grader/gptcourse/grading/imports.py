@@ -1,7 +1,7 @@
 """Which .py files some code imports. The code is only read, and it need not parse."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
 IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*import[ \t]+(?P<modules>[^\n#;]+)")
@@ -39,16 +39,20 @@ def imported_files(code: str, folder: str = "") -> set[str]:
 def _names(listed: str) -> list[str]:
     """From "a.b as c, d", the names "a.b" and "d"."""
     items = re.sub(r"#.*", "", listed).strip("() \t").split(",")
-    return [item.split()[0] for item in items if item.split()]
+    names = [item.split()[0] for item in items if item.split()]
+    return [name for name in names if re.fullmatch(r"\w+(\.\w+)*", name)]
 
 
-def modules_needed(cells: Iterable[str], available: dict[str, str]) -> dict[str, str]:
-    """Of some .py files' texts, by path, those that the cells import, directly or in turn."""
-    needed: dict[str, str] = {}
+def modules_needed(cells: Iterable[str], text_of: Callable[[str], str | None]) -> dict[str, str]:
+    """The text of each .py file that the cells import, directly or in turn, by its path.
+
+    `text_of` gives the text at a path, or None if there is no such file.
+    """
+    found: dict[str, str] = {}
     waiting = set().union(*(imported_files(cell) for cell in cells))
     while waiting:
         path = waiting.pop()
-        if path in available and path not in needed:
-            needed[path] = available[path]
-            waiting |= imported_files(available[path], path.rpartition("/")[0])
-    return dict(sorted(needed.items()))
+        if path not in found and (text := text_of(path)) is not None:
+            found[path] = text
+            waiting |= imported_files(text, path.rpartition("/")[0])
+    return dict(sorted(found.items()))

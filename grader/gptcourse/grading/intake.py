@@ -204,7 +204,7 @@ def _attach_modules(own: list[Handin], wanted: Wanted, intake: Intake) -> None:
         cells = [cell["source"] for cell in json.loads(notebook.content)["cells"]]
         texts = {path: each.module or "" for path, each in beside.items()}
         master = wanted.masters.get(attempt.chapter)
-        for path, text in modules_needed(cells, texts).items():
+        for path, text in modules_needed(cells, texts.get).items():
             if master is None or path not in master.files:
                 attempt.modules[path] = text
                 used = beside[path].attempt

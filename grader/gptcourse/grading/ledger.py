@@ -19,7 +19,7 @@ from gptcourse.grading.names import student_id
 from gptcourse.stamps import Notebook
 from gptref import CourseError
 
-FORMAT = 2
+FORMAT = 3
 RECORDS = "records"
 MEMORY = "course.json"
 NO_CHAPTER = "unknown"
@@ -51,18 +51,26 @@ def load_memory(course: Path) -> Memory:
     try:
         if not path.exists():
             return Memory()
-        return _restorer(Memory)(_parse(path.read_bytes(), path))
+        return read_memory(path.read_bytes(), path)
     except CourseError:
         raise
     except DAMAGE:
         raise CourseError(
-            f"{path} is damaged. Restore it from a backup, or delete it: no mark is lost, but "
-            "`grade` forgets which chapters were handed out and which LMS cells it filled."
+            f"{path} is damaged. Delete it, and run this again. No mark is in it, and the "
+            "gradebook's copy will take its place."
         ) from None
 
 
-def save_memory(course: Path, memory: Memory) -> None:
-    write_whole(course / RECORDS / MEMORY, _serialize(memory))
+def read_memory(content: bytes, origin: Path | str) -> Memory:
+    return _restorer(Memory)(_parse(content, origin))
+
+
+def save_memory(course: Path, memory: Memory) -> bytes:
+    """Returns what was written."""
+    memory.revision += 1
+    content = _serialize(memory)
+    write_whole(course / RECORDS / MEMORY, content)
+    return content
 
 
 class Ledger:
@@ -232,7 +240,17 @@ def _parse(content: bytes, origin: Path | str) -> dict[str, Any]:
 
 def _record_in(stored: dict[str, Any], content: bytes) -> tuple[Record, Version]:
     version = Version(_checksum(content), stored.pop("earlier", []))
-    return _restorer(Record)(stored), version
+    record = _restorer(Record)(stored)
+    if stored["format"] == 2:
+        _from_format_2(record)
+    return record, version
+
+
+def _from_format_2(record: Record) -> None:
+    """Format 2 kept suspicions among a result's other flags, so none is known to be public."""
+    for attempt in record.attempts:
+        if result := attempt.result:
+            result.flags, result.private_flags = [], result.flags
 
 
 def _serialize(facts: Record | Memory, **more: Any) -> bytes:

@@ -7,13 +7,14 @@ is that whatever one of them has and the other lacks is put back, and nothing is
 import zlib
 from dataclasses import replace
 
-from gptcourse.grading.facts import Entry, Record
+from gptcourse.grading.facts import Entry, Memory, Record
 from gptcourse.grading.gradebook import Gradebook
 from gptcourse.grading.holds import conflict_between, in_words, subject
-from gptcourse.grading.ledger import DAMAGE, Ledger, notebook_name, read_copy
+from gptcourse.grading.ledger import DAMAGE, Ledger, notebook_name, read_copy, read_memory
 from gptref import CourseError
 
 FASTEST_COMPRESSION = 1
+COPY_OF_MEMORY = "course"  # The name of the gradebook's copy of records/course.json.
 
 
 def restore_from_gradebook(ledger: Ledger, gradebook: Gradebook) -> None:
@@ -54,6 +55,19 @@ def copy_to_gradebook(ledger: Ledger, gradebook: Gradebook) -> None:
             content = (ledger.folder / name).read_bytes()
             copies.append((name, checksum, zlib.compress(content, FASTEST_COMPRESSION)))
     gradebook.keep_copies(copies)
+
+
+def newest_memory(in_records: Memory, gradebook: Gradebook) -> Memory:
+    """What is known of the course as a whole, such as its groups, from the later of the two."""
+    revision = int(gradebook.checksums().get(COPY_OF_MEMORY, 0))
+    if revision > in_records.revision and (content := _copy_of(COPY_OF_MEMORY, gradebook)):
+        return read_memory(content, "The gradebook")
+    return in_records
+
+
+def copy_memory(content: bytes, revision: int, gradebook: Gradebook) -> None:
+    compressed = zlib.compress(content, FASTEST_COMPRESSION)
+    gradebook.keep_copies([(COPY_OF_MEMORY, str(revision), compressed)])
 
 
 def _copy_of(name: str, gradebook: Gradebook) -> bytes:

@@ -11,6 +11,7 @@ from gptcourse.grading.course import Course
 from gptcourse.grading.credit import EARN_NOTHING
 from gptcourse.grading.filling import no_row
 from gptcourse.grading.lateness import WIDEST_OFFSET
+from gptcourse.grading.masters import tests_in
 from gptcourse.grading.names import spoken
 from gptcourse.grading.people import People
 from gptcourse.grading.scores import Standing
@@ -27,6 +28,9 @@ def notices(
 ) -> Iterator[str]:
     for path in course.ledger.damaged:
         yield f"{path} is damaged, and left out. Restore it, or grade its download again."
+    for path in course.ledger.strays:
+        yield f"{path} does not belong in records/, and was not read. Move it out of there."
+    yield from course.ledger.warnings
     yield from _edits(course)
     yield from _unused_lines(course)
     yield from _idle_checks(course, standings)
@@ -44,7 +48,10 @@ def _edits(course: Course) -> Iterator[str]:
             if chapter in chapters.fallen_back:
                 raise CourseError(chapters.fallen_back[chapter])
             is_newer = source.exists() and source.stat().st_mtime > released.stat().st_mtime
-            if is_newer and chapters.is_edited(chapter, layout):
+            # An older copy of the gradebook brings older hidden tests, whatever the files' times.
+            master = course.masters[chapter]
+            has_other_tests = source.exists() and tests_in(master.solved[-1]) != master.tests
+            if (is_newer or has_other_tests) and chapters.is_edited(chapter, layout):
                 command = f"release --chapters {chapter[:2]}"
                 yield f"Your edits to {source} do not count until you run `{command}`."
         except CourseError as refusal:

@@ -7,14 +7,14 @@ from datetime import timedelta
 
 from gptcourse.grading import credit
 from gptcourse.grading.choosing import Choice, came_together, choose, is_ignored, outcome, to_ignore
-from gptcourse.grading.facts import Attempt, Entry, Flag
+from gptcourse.grading.facts import Attempt, Entry, Flag, Memory
 from gptcourse.grading.gradebook import Layout, Question
 from gptcourse.grading.lateness import Clock, Lateness
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.people import People, Person
 from gptcourse.grading.settings import SETTINGS, Settings, quoted
 from gptcourse.grading.sheets import number
-from gptcourse.grading.worksheet_times import Listed, datings, worksheet_rows
+from gptcourse.grading.worksheet_times import datings, worksheet_rows
 
 IN_FORMGRADER = "mark it again, in a new sheet or in formgrader, or there press Resolve"
 REWORDED = Flag(
@@ -177,8 +177,7 @@ def compute(
     people: People,
     layouts: dict[str, Layout],
     settings: Settings,
-    times: dict[str, Listed],
-    statuses: dict[str, str] | None = None,
+    memory: Memory,
 ) -> Grades:
     attempts: dict[Person, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
     removed = set()
@@ -191,8 +190,8 @@ def compute(
                     attempts[person][attempt.chapter].append(attempt)
     extensions, problems = _declared_extensions(people, settings)
     everything = list(ledger.attempts())
-    clock = Clock(everything, datings(everything, people, times), settings)
-    context = Context(people, clock, extensions, statuses or {})
+    clock = Clock(everything, datings(everything, people, memory.times), settings)
+    context = Context(people, clock, extensions, memory.statuses)
     standings = []
     for person, chapters in attempts.items():
         for chapter, own in chapters.items():

@@ -67,5 +67,5 @@ def page_path(course: Path, student: str, chapter: str) -> Path:
 def size_of(path: Path) -> int | None:
     try:
         return path.stat().st_size
-    except OSError:
+    except (OSError, UnicodeEncodeError):  # The name may be from a run in another locale.
         return None

@@ -3,13 +3,16 @@
 import base64
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.history import remember
 from gptcheck.notebooks.statements import is_demonstration
 from gptcheck.topics import EXERCISES
+from gptcourse.files import decoded
 from gptcourse.grading.archives import Unreadable, read_file
+from gptcourse.grading.imports import modules_needed
 from gptcourse.grading.masters import Master, chapter_of
 from gptcourse.grading.opening import open_notebook
 from gptcourse.grading.repair import PUT_BACK, repair
@@ -31,6 +34,11 @@ def _data_beside(path: Path, master: Master) -> dict[str, str]:
     return {name: base64.b64encode(read_file(path.parent / name)).decode() for name in found}
 
 
+def _text_in(folder: Path, name: str) -> str | None:
+    path = folder / name
+    return decoded(path.read_bytes()) if path.is_file() else None
+
+
 def marks(path: Path) -> tuple[bool, list[str]]:
     """Whether every check passes, and the lines that say what it got and why."""
     notebook = open_notebook(read_file(path.resolve()))
@@ -40,6 +48,7 @@ def marks(path: Path) -> tuple[bool, list[str]]:
     master = master_for(path.parent, chapter, notebook)
     master = replace(master, files=_data_beside(path, master))
     work = repair(notebook, master)
+    work.modules = modules_needed(work.code, partial(_text_in, path.parent))
     # The code is the learner's own, so it may run where there is no isolation (macOS, Windows).
     job = replace(work.job(None, Limits(), []), allows_no_isolation=True)
     result = run_job(job)

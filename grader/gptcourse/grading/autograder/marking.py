@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from gptcourse.grading.archives import File, folder_files
 from gptcourse.grading.autograder.plan import PLAN, PRIVATE, Plan
 from gptcourse.grading.batch import Batch
+from gptcourse.grading.facts import Memory
 from gptcourse.grading.intake import Wanted, take_in
 from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.lms.gradescope import METADATA
@@ -48,7 +49,7 @@ def mark(root: Path, executor: Executor) -> Marked:
         batch.allows_no_isolation = True  # Gradescope gives each submission a container.
         list(batch.admit(intake.handins))
         people = People(ledger.attempts(), [], settings)
-        grades = compute(ledger, people, plan.layouts, settings, {})
+        grades = compute(ledger, people, plan.layouts, settings, Memory())
     left_out = [each for each in intake.not_graded if each[0] != METADATA]
     standings = {each.chapter: each for each in grades.standings}
     return Marked(plan, settings, standings, left_out, sorted(batch.not_isolated))

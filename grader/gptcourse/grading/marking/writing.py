@@ -10,6 +10,7 @@ from gptcourse.grading.course import Course
 from gptcourse.grading.marking.formats import WRITTEN, Row, content_of
 from gptcourse.grading.marking.rows import Answer
 from gptcourse.grading.markup import PICTURE
+from gptcourse.grading.rubrics import Rubrics
 from gptcourse.grading.sheets import number, sheet_bytes
 from gptref import CourseError
 
@@ -76,7 +77,9 @@ def write_sheets(
         place = course.masters[first.standing.chapter].places_by_id[first.cell]
         return first.standing.chapter, place, first.id if is_anonymous else ""
 
-    rows = [_row(course, group, is_anonymous) for group in sorted(sharing.values(), key=order)]
+    rubrics = Rubrics(course.masters.values(), course.gradebook)
+    groups = sorted(sharing.values(), key=order)
+    rows = [_row(course, rubrics, group, is_anonymous) for group in groups]
     paths = paths[: len(rows)]
     _refuse_to_replace_work(course, paths)
     for turn, path in enumerate(paths):
@@ -91,7 +94,7 @@ def write_sheets(
     yield "Fill in `mark`, and `comment` if you wish. Then run `mark --read` on the saved file."
 
 
-def _row(course: Course, group: list[Answer], is_anonymous: bool) -> Row:
+def _row(course: Course, rubrics: Rubrics, group: list[Answer], is_anonymous: bool) -> Row:
     answer = group[0]
     master, people = course.masters[answer.standing.chapter], [a.standing.person for a in group]
     row = {
@@ -103,12 +106,14 @@ def _row(course: Course, group: list[Answer], is_anonymous: bool) -> Row:
         "out of": number(answer.line.question.points),
         "comment": answer.comment,
         "note": " ".join(_notes(answer)),
-        "rubric": master.rubric(answer.cell).replace("**Rubric.**", "Rubric."),
+        "rubric": rubrics.for_released_wording(master, answer.cell),
         "question": master.question(answer.cell),
     }
     if answer.attempt.reading and answer.cell in answer.attempt.reading.reworded:
         # Today's question and rubric are not what this student was asked.
-        row["question"], row["rubric"] = answer.attempt.reading.asked.get(answer.cell, ""), ""
+        row["question"] = answer.attempt.reading.asked.get(answer.cell, "")
+        row["rubric"] = rubrics.for_wording(master.chapter, answer.cell, row["question"])
+    row["rubric"] = row["rubric"].replace("**Rubric.**", "Rubric.")
     return {title: UNPRINTABLE.sub("", text)[:LONGEST_CELL] for title, text in row.items()}
 
 
@@ -121,8 +126,8 @@ def _notes(answer: Answer) -> Iterator[str]:
         yield "The report flags it as a possible copy."
     if answer.cell in reading.reworded:
         yield (
-            "It answers an earlier wording of the question. Today's rubric is left out, since it "
-            "may not fit."
+            "It answers an earlier wording of the question. This row has that wording, and its "
+            "rubric if that is known."
         )
     if answer.cell in reading.pictured or PICTURE.search(answer.text):
         yield "It has a picture, which only formgrader shows."
