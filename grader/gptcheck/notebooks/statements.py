@@ -6,6 +6,7 @@ import re
 import symtable
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import CodeType
@@ -17,6 +18,14 @@ IMPORTS = (ast.Import, ast.ImportFrom)
 ALTERING = {"append", "extend", "insert", "add", "update", "setdefault", "sort", "reverse"}
 # Magics that run the code after them just as it stands.
 WRAPPERS = re.compile(r"\A\s*%%(?:time|capture|prun)\b.*|^%time +", re.MULTILINE)
+# IPython's search for magics takes minutes over long prose, so a cell that is larger than this is
+# first seen to be code.
+MOST_LINES, MOST_CHARACTERS, MOST_MAGICS = 200, 20_000, 10
+MAGIC_LINE = re.compile(r"^([ \t]*)(?:\w+ *= *)?[%!]\w.*", re.MULTILINE)
+TOO_LARGE = (
+    f"it has over {MOST_LINES} lines or {MOST_CHARACTERS:,} characters, and is not Python with at "
+    f"most {MOST_MAGICS} magics"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +53,7 @@ def statements(source: str, cell: int = 0) -> list[Statement]:
     """The statements of one cell. A cell that does not parse has none."""
     if is_demonstration(source) or syntax_error(source):
         return []
-    return [replace(statement, cell=cell) for statement in _parsed(source)]
+    return [replace(statement, cell=cell) for statement in _read(source)[0]]
 
 
 def demonstration_body(source: str) -> str | None:
@@ -69,48 +78,74 @@ def is_a_magics_text(source: str) -> bool:
 
 def syntax_error(cell: str) -> str:
     """Why a cell does not parse, or "" if it does."""
-    try:
-        _parsed(cell)
-    except SyntaxError as error:
-        return f"{error.msg}, on line {error.lineno}"
-    except Exception:  # IPython's translation of magics fails in many ways on arbitrary text.
-        return "it is not Python"
-    return ""
+    return _read(cell)[1]
+
+
+def describe_syntax_error(error: SyntaxError) -> str:
+    """What is wrong, on which line, and the start of that line."""
+    where = f", on line {error.lineno}" if error.lineno else ""
+    line = start_of(error.text or "")
+    return f"{error.msg}{where}: `{line}`" if line else f"{error.msg}{where}"
 
 
 @lru_cache(maxsize=1)
-def _parsed(cell: str) -> list[Statement]:
-    with warnings.catch_warnings(action="ignore"):
+def _read(cell: str) -> tuple[list[Statement], str]:
+    """A cell's statements, or else why it has none."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            code, tree = _as_python(cell)
+            lines = code.split("\n")
+            return [_statement(node, lines) for node in tree.body], ""
+    except SyntaxError as error:
+        return [], describe_syntax_error(error)
+    except Exception:  # IPython's translation of magics fails in many ways on arbitrary text.
+        return [], "it is not Python"
+
+
+def _as_python(cell: str) -> tuple[str, ast.Module]:
+    """A cell's code and its syntax tree. Translating magics is slow, so it is tried second."""
+    with suppress(SyntaxError):
+        return cell, ast.parse(cell)
+    unwrapped = WRAPPERS.sub("", cell)
+    if len(cell.splitlines()) > MOST_LINES or len(cell) > MOST_CHARACTERS:
         try:
-            code, tree = cell, ast.parse(cell)
-        except SyntaxError:  # It may hold magics. Translating those is slow, so it comes second.
-            code = TransformerManager().transform_cell(WRAPPERS.sub("", cell))
-            tree = ast.parse(code)
-        lines = code.split("\n")
-        return [_statement(node, lines) for node in tree.body]
+            ast.parse(MAGIC_LINE.sub(r"\1pass", unwrapped, count=MOST_MAGICS))
+        except SyntaxError as error:
+            error.msg = f"{TOO_LARGE}: {error.msg}"
+            raise
+    # IPython drops the blank lines at the top. They are put back, to keep the lines' numbers.
+    blank_lines = unwrapped.removesuffix(unwrapped.lstrip()).count("\n")
+    code = "\n" * blank_lines + TransformerManager().transform_cell(unwrapped)
+    return code, ast.parse(code)
 
 
 def compiled(statement: Statement) -> CodeType:
     """A statement ready to run, whose lines a traceback can show."""
-    first = min(
-        part.lineno for part in [statement.node, *getattr(statement.node, "decorator_list", [])]
-    )
+    first = _first_line(statement.node)
     source = "\n" * (first - 1) + statement.source  # So that lines are numbered as in the cell.
     filename = f"<your code {hash(source):x}>"
     linecache.cache[filename] = (0, None, source.splitlines(keepends=True), filename)
     return compile(source, filename, "exec")
 
 
+def _first_line(node: ast.stmt) -> int:
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+
+
 def _statement(node: ast.stmt, lines: list[str]) -> Statement:
     if isinstance(node, DEFINITIONS):
-        first = min(part.lineno for part in [node, *node.decorator_list])
-        source = "\n".join(lines[first - 1 : node.end_lineno])
+        source = "\n".join(lines[_first_line(node) - 1 : node.end_lineno])
     elif isinstance(node, ast.Assign) and node.col_offset == 0:  # `export` keeps its layout.
         *whole, last = lines[node.lineno - 1 : node.end_lineno]
         source = "\n".join([*whole, last.encode()[: node.end_col_offset].decode()])
     else:
         source = ast.unparse(node)
-    table = symtable.symtable(source, "<cell>", "exec")
+    try:
+        table = symtable.symtable(source, "<cell>", "exec")
+    except SyntaxError as error:  # Such as a repeated argument. Its line is counted from `source`.
+        error.lineno = (error.lineno or 1) + _first_line(node) - 1
+        error.text = lines[min(error.lineno, len(lines)) - 1]
+        raise
     binds = {s.get_name() for s in table.get_symbols() if s.is_assigned() or s.is_imported()}
     if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
         binds.add("*")
