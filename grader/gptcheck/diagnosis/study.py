@@ -48,6 +48,7 @@ def members(value: Any) -> dict[str, Any]:
 class Study:
     def __init__(self, listing: Listing, bench: Workbench) -> None:
         self.listing, self.vocabulary = listing, vocabulary(bench.exercise.name)
+        self.exercise = bench.exercise
         self.lines = listing.text.split("\n")
         self.offsets = [0, *accumulate(len(line) + 1 for line in self.lines)]
         notes = Notes(listing.text)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gptcheck.diagnosis.exceptions import explain_error
 from gptcheck.diagnosis.locating import MOST_PLACES, likest, named, pointing
 from gptcheck.diagnosis.mending import Mend, moves_a_step
 from gptcheck.diagnosis.slips.change import Change, Slip
@@ -38,7 +39,9 @@ def with_repair(given: Account, mends: tuple[Mend, ...], is_whole: bool = True) 
     explained = (
         0 if is_symptom else len(steps) if given.standing is Standing.REPRODUCED else len(causes)
     )
-    causes += tuple(slip.id for slip in slips[max(explained, len(causes)) :])
+    repeats = [mend.change for mend in mends[1:] if _repeats(mend, mends[0], causes)]
+    unexplained = [change for change, _ in steps[max(explained, len(causes)) :]]
+    causes += tuple(change.slip.id for change in unexplained if change not in repeats)
     lines = list(opening)
     for at, (change, pointer) in enumerate(steps):
         is_plain = change.cost <= PLAIN and change.slip.id not in {*known.causes, *MAKESHIFTS}
@@ -56,6 +59,15 @@ def with_repair(given: Account, mends: tuple[Mend, ...], is_whole: bool = True) 
         lines += pointing(users, "Or it may lie where that is used:" * bool(users)).lines
         places += tuple(users)
     return Finding(tuple(dict.fromkeys(causes)), (*lines, *evidence), places=places)
+
+
+def _repeats(later: Mend, first: Mend, causes: tuple[str, ...]) -> bool:
+    """Whether a later change mends a cause that is named already. On two lines it is still one."""
+    trying = later.study.trying
+    found = trying.causes
+    if trying.outcome.error and later.change.slip == first.change.slip:
+        found = explain_error(later.study.exercise, trying.outcome.error).causes
+    return bool(found) and set(found) <= set(causes)
 
 
 def _source(given: Account, mend: Mend) -> list[ast.stmt]:

@@ -49,6 +49,7 @@ class Trying:
     right: RightValues | None = None
     module: Any = None
     part: str = ""  # The parameter that a fault of structure is about.
+    causes: tuple[str, ...] = ()  # Those of that fault.
     soundness: int = 0  # Of its structure: the parameters that are right, less those in excess.
     trials_passed: int = 0
 
@@ -149,6 +150,7 @@ class Workbench:
                 if n in trial.weights and p.shape == trial.weights[n].shape
             ]
             trying.stage, trying.part = Stage.WRONG_STRUCTURE, fault.part
+            trying.causes = fault.causes
             trying.soundness = 2 * len(fitting) - len(own)
             return None
         load_by_name(module, trial.weights)
