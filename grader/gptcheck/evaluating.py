@@ -11,7 +11,7 @@ from gptcheck.diagnosis.exceptions import learner_frames, one_line
 from gptcheck.diagnosis.explaining import explain
 from gptcheck.diagnosis.symptoms import symptom
 from gptcheck.judging.findings import Failure, Finding, Report, finding
-from gptcheck.judging.limits import TooSlow, time_limit
+from gptcheck.judging.limits import OnStage, TooSlow, time_limit
 from gptcheck.judging.output import captured_output
 from gptcheck.judging.settings import standard_torch
 from gptcheck.judging.trials import Trial, prepare
@@ -29,11 +29,14 @@ def evaluate(
     *,
     diagnose: bool = True,
     on_failing: Callable[[], None] = lambda: None,
+    on_stage: OnStage | None = None,
+    patience: float = 1,
 ) -> Report:
     """Hold an answer against the reference. A wrong answer never makes this raise.
 
     With `diagnose` off, only the symptom is told, which is many times quicker. `on_failing` is
-    called between the verdict and the diagnosis.
+    called between the verdict and the diagnosis, and `on_stage` before each part of the judging
+    that has a time limit of its own. `patience` multiplies the limit for the small cases.
     """
     exercise = find_exercise(name)
     trials: list[Trial] = []
@@ -43,7 +46,7 @@ def evaluate(
             undo.enter_context(captured_output())
             trials = prepare(exercise)
             judging = Judging(exercise, answer, trials, READY_MADE, undo)
-            failure = judging.failure()
+            failure = judging.failure(patience, on_stage)
         except Exception as error:
             if any(trial.actual and trial.failed for trial in trials):
                 failure = Failure()
@@ -54,7 +57,8 @@ def evaluate(
         ran = sorted((t for t in trials if t.actual), key=lambda trial: not trial.failed)
         printed = next((t.actual.printed for t in ran if t.actual.printed), "")
         if failure is None:
-            return Report(name, True, f"`{name}` passes.", printed=printed)
+            skipped = tuple(trial.case.when for trial in trials if trial.is_skipped)
+            return Report.passing(name, printed, skipped)
         on_failing()
         fault = _explained(judging, failure) if diagnose else _symptom(judging, failure)
     unwritten = fault.causes == ("not-written",) and fault.lines[0].startswith(f"`{name}")

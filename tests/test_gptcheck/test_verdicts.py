@@ -10,8 +10,10 @@ import torch
 import gptref
 from gptcheck import evaluate, evaluating
 from gptcheck.judging import limits, verdict
-from gptcheck.notebooks.assembling import completed
-from support import edited
+from gptcheck.notebooks.assembling import completed, defined
+from gptcheck.notebooks.cells import judge
+from gptcheck.topics import EXERCISES
+from support import edited, edited_source
 
 MEAN = "x.mean(dim=-1, keepdim=True)"
 PICKED = "log_probs.gather(-1, targets.unsqueeze(-1))"
@@ -225,5 +227,45 @@ def test_an_endless_sleep_is_stopped(monkeypatch):
 
 def test_an_answer_that_is_only_slow_on_a_large_case_passes(monkeypatch):
     monkeypatch.setattr(verdict, "LARGE_CASE_SECONDS", 0.1)
+    monkeypatch.setattr(verdict, "SHORTER_CASES_SECONDS", 0.3)
     slow = "for _ in range(length**3): pass\n    positions ="
-    assert report_on("sinusoidal_positions", "positions =", slow).passed
+    report = report_on("sinusoidal_positions", "positions =", slow)
+    assert report.passed and report.skipped == ("with 1024 positions",)
+    assert "too slow to be checked with 1024 positions" in report.message
+
+
+def test_slowness_does_not_hide_a_mistake_that_a_shorter_case_shows(monkeypatch):
+    monkeypatch.setattr(verdict, "LARGE_CASE_SECONDS", 0.1)
+    window = "while x.shape[1] > 300: pass\n        mask = causal_mask(x.shape[1]).triu(-255)"
+    report = report_on("MultiHeadAttention", "mask = causal_mask(x.shape[1])", window)
+    assert not report.passed and "(1, 260, 2)" in report.message
+
+
+def test_every_large_case_has_shorter_forms_for_the_same_module():
+    large = [case for exercise in EXERCISES.values() for case in exercise.cases() if case.large]
+    assert large
+    for case in large:
+        assert case.shorter and all(each.build is case.build for each in case.shorter)
+
+
+def test_the_secret_inputs_get_more_time_than_the_public_ones():
+    stages = []
+    assert judge("relu", lambda x: x.clamp(min=0), 7, on_stage=stages.append).passed
+    assert stages == [15, 30]
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "cause"),
+    [
+        ("LayerNorm", ("nn.Parameter(", "("), "unregistered-parameter"),
+        ("FeedForward", ("d_model)\n", "d_model, bias=False)\n"), "missing-bias"),
+    ],
+)
+def test_one_mistake_on_two_lines_is_one_cause(name, edits, cause):
+    report = evaluate(name, defined(name, edited_source(name, *edits)))
+    assert (report.causes, report.is_whole) == ((cause,), True), report.message
+
+
+def test_two_different_mistakes_of_structure_stay_two_causes():
+    source = edited_source("LayerNorm", "nn.Parameter(torch.ones", "(torch.ones", "zeros(", "ones(")
+    assert len(evaluate("LayerNorm", defined("LayerNorm", source)).causes) == 2

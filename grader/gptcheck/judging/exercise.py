@@ -1,7 +1,7 @@
 """What a check is made of: an exercise, and its cases."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from gptcheck.judging.findings import Finding
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 ROWS = frozenset({"rows"})
 ROWS_AND_POSITIONS = frozenset({"rows", "positions"})
 CAUSAL = frozenset({"rows", "causal"})
+# Each is just past a power of two, which is where a fixed table or window usually ends.
+SHORTER_LENGTHS = (66, 130, 260, 520, 1030, 2060)
 
 
 class Call:
@@ -43,6 +45,13 @@ class Case:
     large: bool = False  # Slow, so it is run only on an answer that passes all else.
     sliced: bool = False  # Its tensors arrive as slices of larger ones, and so are not contiguous.
     forgive_nan: bool = False  # For extreme values, where the contract does not ask for stability.
+    shorter: "tuple[Case, ...]" = ()  # For an answer that is too slow for a large case.
+
+
+def large_case(length: int, of_length: Callable[[int], Case]) -> Case:
+    """A case on a long input, with shorter ones to fall back on. All must share one `build`."""
+    shorter = [replace(of_length(each), large=True) for each in SHORTER_LENGTHS if each < length]
+    return replace(of_length(length), large=True, shorter=tuple(shorter))
 
 
 def on_slices(call: Call, build: Call | None = None, tolerance: float = Case.tolerance) -> Case:

@@ -67,6 +67,14 @@ class Report:
     places: tuple[Place, ...] = field(default=(), repr=False)
     sample: Sample | None = field(default=None, repr=False)
     is_whole: bool | None = field(default=None, repr=False)
+    # The large cases that a passing answer was too slow for, as in "with 1024 tokens".
+    skipped: tuple[str, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def passing(cls, name: str, printed: str = "", skipped: tuple[str, ...] = ()) -> "Report":
+        lines = [f"`{name}` passes."]
+        lines += [f"It was too slow to be checked {when}." for when in skipped]
+        return cls(name, True, "\n".join(lines), printed=printed, skipped=skipped)
 
     @classmethod
     def failing(

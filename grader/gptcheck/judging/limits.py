@@ -5,14 +5,19 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+# The one limit: for a notebook, for the set-up cell, for `check`, and by default for `grade`.
 TIME_LIMIT_SECONDS: float = 15
 # Off where another process watches this one, since that can tell waiting from being starved.
 COUNTS_WAITING = True
 TICK = 0.25
 IDLE = 0.02  # Code that gets less than this share of a core is taken to be waiting.
+
+# Told how many seconds the next stage of a check may take. A process that watches this one can
+# then time each stage by itself, as the check does.
+OnStage = Callable[[float], None]
 
 
 class TooSlow(BaseException):

@@ -22,6 +22,7 @@ class Trial:
     subject: Any = None  # The answer's counterpart of `reference`.
     actual: Outcome = None  # type: ignore[assignment]
     difference: Difference | None = None
+    is_skipped: bool = False  # It is a large case, and the answer was too slow to finish it.
 
     @property
     def failed(self) -> bool:

@@ -9,19 +9,20 @@ from typing import Any
 
 from torch import Tensor
 
-from gptcheck.judging import rules
-from gptcheck.judging.calling import Weights, attempt, construct, parameters, run
+from gptcheck.judging import limits, rules
+from gptcheck.judging.calling import Outcome, Weights, attempt, construct, parameters, run
 from gptcheck.judging.delegating import functions_called, is_reference, is_references_code
 from gptcheck.judging.describing import show_arguments, show_call
 from gptcheck.judging.exercise import Call, Exercise
 from gptcheck.judging.findings import Failure, Finding, finding
-from gptcheck.judging.limits import TooSlow, time_limit
+from gptcheck.judging.limits import OnStage, TooSlow, time_limit
 from gptcheck.judging.settings import unlikely_seed
 from gptcheck.judging.structure import ReadyMade, structure_fault
 from gptcheck.judging.trials import Trial, compare
 from gptref import load_by_name
 
 LARGE_CASE_SECONDS = 3
+SHORTER_CASES_SECONDS = 6  # For all the shorter forms of one large case together.
 
 
 @dataclass
@@ -34,16 +35,23 @@ class Judging:
     ready_made: ReadyMade
     undo: ExitStack
 
-    def failure(self) -> Failure | None:
-        """The first thing that is wrong, or None if the answer passes."""
+    def failure(self, patience: float = 1, on_stage: OnStage | None = None) -> Failure | None:
+        """The first thing that is wrong, or None if the answer passes.
+
+        The small cases may take `patience` times the time limit.
+        """
         small = [trial for trial in self.trials if not trial.case.large]
+        if on_stage:
+            on_stage(patience * limits.TIME_LIMIT_SECONDS)
         try:
-            with time_limit():
+            with time_limit(times=patience):
                 failure = next(self._failures(small), None)
         except TooSlow as stopped:
             return Failure(self._endless(small), stopped)
-        for trial in self.trials:
-            if trial.case.large and not failure:
+        for trial in [trial for trial in self.trials if trial.case.large]:
+            if not failure:
+                if on_stage:
+                    on_stage(LARGE_CASE_SECONDS + SHORTER_CASES_SECONDS)
                 failure = self._on_a_large_case(trial)
         return failure
 
@@ -65,18 +73,33 @@ class Judging:
             yield from rules.gradient_failures(self.exercise, trial)
 
     def _on_a_large_case(self, trial: Trial) -> Failure | None:
-        """An answer that is right on the small cases, and merely slow here, is still right."""
+        """Slowness alone fails nobody. But it must not hide a mistake that a shorter case shows."""
+        self._run_the_reference(trial)
+        with suppress(TooSlow), time_limit(LARGE_CASE_SECONDS):
+            return self._large_failure(trial)
+        trial.is_skipped = True
+        with suppress(TooSlow), time_limit(SHORTER_CASES_SECONDS):
+            for case in trial.case.shorter:
+                shorter = Trial(case, trial.reference, trial.weights, Outcome())
+                self._run_the_reference(shorter)
+                if failure := self._large_failure(shorter):
+                    # The diagnosis looks for the failing trial among these.
+                    self.trials[:] = [shorter if each is trial else each for each in self.trials]
+                    return failure
+        return None
+
+    def _run_the_reference(self, trial: Trial) -> None:
         trial.expected = run(self.exercise, trial.reference, trial.case)
         if trial.expected.error:
             raise trial.expected.error
-        with suppress(TooSlow), time_limit(LARGE_CASE_SECONDS):
-            if failure := next(self._build([trial]), None):
-                return failure
-            self._try(trial)
-            if fault := next(rules.builtin_faults(self.exercise, trial), None):
-                return Failure(fault)
-            return Failure() if trial.failed else None
-        return None
+
+    def _large_failure(self, trial: Trial) -> Failure | None:
+        if failure := next(self._build([trial]), None):
+            return failure
+        self._try(trial)
+        if fault := next(rules.builtin_faults(self.exercise, trial), None):
+            return Failure(fault)
+        return Failure() if trial.failed else None
 
     def _not_callable(self) -> Iterator[Failure]:
         """The name stands for something that is not the function or class itself."""

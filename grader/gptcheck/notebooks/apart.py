@@ -20,10 +20,11 @@ from typing import IO, Any, TypeVar
 
 import psutil
 
+from gptcheck.judging.limits import TIME_LIMIT_SECONDS
 from gptcheck.notebooks.metering import Meter
 from gptref import CourseError
 
-STEP_SECONDS: float = 10  # As grading allows by default.
+STEP_SECONDS = TIME_LIMIT_SECONDS
 ORPHAN_SECONDS = 3600  # After this, a process whose watcher was killed ends itself.
 MOST_MEMORY = 4 << 30
 ENDED = ("stopped", "ended Python")

@@ -170,6 +170,11 @@ def _statements(steps: Steps, path: Path) -> list[Statement]:
     return found
 
 
+def _begin_again(steps: Steps, step: Hashable, _seconds: float) -> None:
+    """Restart the watcher's clock, so that a large case does not use up the small ones' time."""
+    steps.begin(step)
+
+
 def _recover(
     steps: Steps, exercise: Exercise, notebook: list[Statement], earlier: dict[str, Part]
 ) -> Part:
@@ -195,7 +200,8 @@ def _recover(
         if why := steps.begin((name, number)):
             reasons.append(f"it {why}")
         elif not is_reference(exercise, value):
-            report = evaluate(name, value, diagnose=False)
+            on_stage = partial(_begin_again, steps, (name, number))
+            report = evaluate(name, value, diagnose=False, on_stage=on_stage)
             if report.passed:
                 return Part(value, code=code)
             reasons += ["it never ends"] * ("never-ends" in report.causes)

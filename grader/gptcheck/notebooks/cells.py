@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +14,7 @@ from gptcheck import picturing
 from gptcheck.evaluating import PUBLIC_SEED, evaluate
 from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.findings import Report, finding
+from gptcheck.judging.limits import OnStage
 from gptcheck.notebooks.assembling import NO_NOTEBOOK, Part, assemble
 from gptcheck.notebooks.history import remember
 from gptcheck.notebooks.hosts import chapters_folder, how_to_be_found
@@ -20,6 +22,9 @@ from gptcheck.topics import CHALLENGES, CHAPTERS, EXERCISES, find_exercise
 from gptref import CourseError
 
 SEED_VARIABLE = "GPTCOURSE_GRADING_SEED"
+# The course's own inputs may be larger than the public ones, and a student cannot time an answer
+# on them. So one that was in time in the notebook gets this many times the limit.
+PATIENCE_ON_SECRET_INPUTS = 2
 PICTURED = "gptcourse-failure"
 # Where the picture shows, JupyterLab hides the same words in the traceback that follows it.
 OUTPUT = ".jp-OutputArea-child"
@@ -58,15 +63,23 @@ def judge(
     secret_seed: int | None,
     diagnose: bool = True,
     on_failing: Callable[[], None] = lambda: None,
+    on_stage: OnStage | None = None,
 ) -> Report:
     """The verdict on a notebook's answer: on the public inputs, and then on the course's own."""
     if get_ipython() and is_reference(find_exercise(name), answer):
         fault = finding("uses-reference", f"This is gptref's own `{name}`. Write yours here.")
         return Report.failing(name, fault)
-    report = evaluate(name, answer, PUBLIC_SEED, diagnose=diagnose, on_failing=on_failing)
-    if report.passed and secret_seed is not None:
-        return evaluate(name, answer, secret_seed, diagnose=diagnose, on_failing=on_failing)
-    return report
+    on_seed = partial(
+        evaluate, name, answer, diagnose=diagnose, on_failing=on_failing, on_stage=on_stage
+    )
+    public = on_seed(PUBLIC_SEED)
+    if not public.passed or secret_seed is None:
+        return public
+    secret = on_seed(secret_seed, patience=PATIENCE_ON_SECRET_INPUTS)
+    if not secret.passed:
+        return secret
+    never_checked = tuple(when for when in secret.skipped if when in public.skipped)
+    return Report.passing(name, secret.printed, never_checked)
 
 
 def check(name: str, answer: Any) -> None:

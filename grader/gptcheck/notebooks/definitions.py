@@ -81,7 +81,7 @@ def programs(
         kept = [s for s in found if isinstance(s.node, DEFINITIONS + IMPORTS)]
         return kept if used not in EXERCISES and (kept or used in provided) else found
 
-    readings = (_gathered(name, each, given) for each in (at_the_end, at_its_cell, as_defined))
+    readings = (_gathered([name], each, given) for each in (at_the_end, at_its_cell, as_defined))
     return list(dict.fromkeys(tuple(s for s in among if s in needed) for needed in readings))
 
 
@@ -98,15 +98,24 @@ def _changing(name: str, among: list[Statement]) -> Iterator[Statement]:
 
 
 def _gathered(
-    name: str, sources: Callable[[str], list[Statement]], given: Collection[str]
+    names: Collection[str], sources: Callable[[str], list[Statement]], given: Collection[str]
 ) -> set[Statement]:
     needed: set[Statement] = set()
-    seen, waiting = set(given), {"*", name}
+    seen, waiting = set(given), {"*", *names}
     while waiting := waiting - seen:
         seen.add(used := waiting.pop())
         needed.update(found := sources(used))
         waiting.update(*(s.uses for s in found))
     return needed
+
+
+def depended_on(names: Collection[str], among: list[Statement]) -> set[Statement]:
+    """Every statement that defines or changes one of these names, or a name that those use."""
+
+    def sources(used: str) -> list[Statement]:
+        return [*(s for s in among if used in s.binds), *_changing(used, among)]
+
+    return _gathered(names, sources, given=())
 
 
 def execute(statement: Statement, namespace: Namespace) -> bool:

@@ -9,7 +9,14 @@ from torch import randint, randn, tensor
 
 import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise, on_slices
+from gptcheck.judging.exercise import (
+    ROWS_AND_POSITIONS,
+    Call,
+    Case,
+    Exercise,
+    large_case,
+    on_slices,
+)
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.limits import Endless
 from gptcheck.judging.trials import Trial
@@ -80,15 +87,17 @@ def input_embedding() -> Iterator[Case]:
     yield Case(Call(randint(11, (2, 1))), "with a single token", build)
     yield Case(Call(randint(5, (2, 8))), "in training mode", Call(5, 9, 6), training=True)
     yield on_slices(Call(randint(11, (2, 5))), build)
-    longest = Call(randint(5, (1, 1025)))
-    yield Case(longest, "with a long context", Call(5, 1025, 2), gradients=False, large=True)
+    ids, roomy = randint(5, (1, 1025)), Call(5, 1025, 2)
+    yield large_case(
+        1025, lambda n: Case(Call(ids[:, :n]), "with a long context", roomy, gradients=False)
+    )
 
 
 def sinusoidal_positions() -> Iterator[Case]:
     yield Case(Call(3, 4), tolerance=1e-4)
     yield Case(Call(random.randint(20, 40), 10), "on a larger table", tolerance=1e-4)
     yield Case(Call(1, 2), "with a single position", tolerance=1e-4)
-    yield Case(Call(1024, 4), "with 1024 positions", tolerance=1e-3, large=True)
+    yield large_case(1024, lambda n: Case(Call(n, 4), f"with {n} positions", tolerance=1e-3))
 
 
 def cosine_similarities() -> Iterator[Case]:

@@ -8,7 +8,7 @@ from torch import nn, randn
 
 import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.exercise import CAUSAL, Call, Case, Exercise
+from gptcheck.judging.exercise import CAUSAL, Call, Case, Exercise, large_case
 from gptcheck.topics.ch03_feed_forward import EXTRA_SHORTCUT
 from gptcheck.topics.ch05_attention import (
     KEY_VALUE_SWAPPED,
@@ -52,8 +52,13 @@ def multi_head_attention() -> Iterator[Case]:
     yield Case(Call(randn(3, 4, 10)), "when qkv_bias is False", Call(10, 2, qkv_bias=False))
     longer = Call(torch.cat([x, x.flip(-1)], dim=1)[:, :7])
     yield Case(longer, "on a longer input than it had before", plain, gradients=False)
-    longest = Call(randn(1, 1024, 2))
-    yield Case(longest, "with 1024 tokens", Call(2, 1), gradients=False, tolerance=1e-4, large=True)
+    longest, narrow = randn(1, 1024, 2), Call(2, 1)
+
+    def of_length(length: int) -> Case:
+        call = Call(longest[:, :length])
+        return Case(call, f"with {length} tokens", narrow, gradients=False, tolerance=1e-4)
+
+    yield large_case(1024, of_length)
 
 
 def heads_and_weight() -> Iterator[Case]:

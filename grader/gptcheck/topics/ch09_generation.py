@@ -8,7 +8,7 @@ from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.exercise import Call, Case, Exercise
+from gptcheck.judging.exercise import Call, Case, Exercise, large_case
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.limits import Endless
 from gptcheck.judging.trials import Trial
@@ -112,9 +112,15 @@ def top_p_filter() -> Iterator[Case]:
     yield Case(Call(logits, 0.99), "when every token is needed")
     yield Case(Call(_clear_of(0.8, 3, 7), 0.8), "with several rows")
     yield Case(Call(_clear_of(0.6, 2, 3, 7), 0.6), "with three axes")
-    flat = torch.linspace(0, -0.5, 1200)
-    p = float(flat.softmax(dim=-1).cumsum(dim=-1)[1100:1102].mean())  # Between two totals.
-    yield Case(Call(flat.flip(-1), p), "when over 1,000 tokens are needed", large=True)
+    yield large_case(1000, _needing_more_than)
+
+
+def _needing_more_than(count: int) -> Case:
+    """Nearly flat logits, with a p that takes a tenth more than this many tokens to reach."""
+    flat = torch.linspace(0, -0.5, count + count // 5)
+    last = count + count // 10
+    p = float(flat.softmax(dim=-1).cumsum(dim=-1)[last : last + 2].mean())  # Between two totals.
+    return Case(Call(flat.flip(-1), p), f"when over {count:,} tokens are needed")
 
 
 # On these, each order of temperature, top-k and top-p keeps other tokens.

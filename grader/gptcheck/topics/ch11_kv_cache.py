@@ -12,7 +12,7 @@ import gptref
 from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.calling import randomised
 from gptcheck.judging.describing import kind_of
-from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm
+from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm, large_case
 from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION, SCALE_BY_MODEL_WIDTH, random_mask
 from gptcheck.topics.ch07_block import SMALL
 from gptref import Cache, GPTConfig
@@ -40,7 +40,7 @@ def cache_mask() -> Iterator[Case]:
     yield Case(Call(1, 4), "with one new token")
     yield Case(Call(3, 0), "when past is 0")
     yield Case(Call(random.randint(4, 6), random.randint(1, 3)))
-    yield Case(Call(2, 1022), "at the end of GPT-2's context", large=True)
+    yield large_case(1024, lambda n: Case(Call(2, n - 2), f"at the end of a context of {n} tokens"))
 
 
 def attend_heads() -> Iterator[Case]:

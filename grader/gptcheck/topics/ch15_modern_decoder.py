@@ -14,6 +14,7 @@ from gptcheck.judging.exercise import (
     Call,
     Case,
     Exercise,
+    large_case,
     on_slices,
 )
 from gptcheck.topics.ch02_layernorm import READY_MADE_NORMS, layer_norm_module
@@ -44,7 +45,7 @@ def rotary_angles() -> Iterator[Case]:
     yield Case(Call(3, 4, 100.0))
     yield Case(Call(5, 6, 10000.0), "with another base")
     yield Case(Call(7, 16, 30.0), "with a wider head")
-    yield Case(Call(8192, 4, 100000.0), "with 8192 positions", large=True)
+    yield large_case(8192, lambda n: Case(Call(n, 4, 100000.0), f"with {n} positions"))
 
 
 def rotate_pairs() -> Iterator[Case]:
@@ -82,8 +83,13 @@ def grouped_query_attention() -> Iterator[Case]:
     yield from on_a_stream()
     # Longer than the tables of 1,024, 2,048 and 4,096 positions that other models fix.
     narrow = replace(SMALL, context_length=8192, d_model=2, n_heads=1, n_kv_heads=1)
-    long = Call(randn(1, 4097, 2))
-    yield Case(long, "with 4097 tokens", Call(narrow), gradients=False, tolerance=1e-3, large=True)
+    longest, build = randn(1, 4097, 2), Call(narrow)
+
+    def of_length(length: int) -> Case:
+        call = Call(longest[:, :length])
+        return Case(call, f"with {length} tokens", build, gradients=False, tolerance=1e-3)
+
+    yield large_case(4097, of_length)
 
 
 def on_ids() -> Iterator[Case]:

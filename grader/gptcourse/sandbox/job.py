@@ -4,15 +4,29 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from gptcheck.judging.limits import TIME_LIMIT_SECONDS
+
 CHECK = re.compile(r'check\("(\w+)", \1\)')  # A test cell as the course writes it.
-DIAGNOSIS = "diagnosis of "  # With a grade id, the step that follows a failing verdict.
+# With a grade id, these name the steps that can be left out without deciding a test.
+DIAGNOSIS = "diagnosis of "  # It follows a failing verdict.
+REPLAY = "replay of "  # An instructor's test is run for what it defines, and is not scored.
+FORGIVING = "forgiving of "  # An instructor's test is tried with the reference's answers.
+OPTIONAL_STEPS = (DIAGNOSIS, REPLAY, FORGIVING)
 MACHINE_FAULT = 75  # How a kernel exits when there is no room for what it must write.
 WITHHELD = "This test fails. Some of it is hidden, so its error is not shown."
+PASSES = "This test passes."
+
+
+def checked_name(test: str) -> str:
+    """The exercise that a test cell checks, or "" if the cell is an instructor's own test."""
+    match = CHECK.fullmatch(test.strip())
+    return match[1] if match else ""
 
 
 @dataclass(frozen=True)
 class Limits:
-    seconds: float = 10  # For one statement or check: computing or asleep, but not queueing.
+    # For one statement or check: computing or asleep, but not queueing.
+    seconds: float = TIME_LIMIT_SECONDS
     memory_mb: int = 2048  # On top of what torch itself takes.
     disk_mb: int = 64
     threads: int = 32
@@ -40,6 +54,19 @@ class Job:
     modules: dict[str, str] = field(default_factory=dict)
     hidden_tests: list[str] = field(default_factory=list)  # The tests that have hidden lines.
     allows_no_isolation: bool = False  # The instructor has asked for that, with --no-isolation.
+    # Which of `cells` the instructor wrote. An exercise that one of these calls for a test is what
+    # the test is about, and so is never forgiven as a helper.
+    instructors_cells: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Progress:
+    """What the kernels so far have made of a job. The next one goes on from there."""
+
+    skipped: list[str]  # Steps that are not to be taken: stopped ones, and tests that are settled.
+    needed_only: bool  # Whether to leave out the scratch work.
+    stopped_statements: int
+    completed: dict[str, int]  # For each instructor's test: how many of its statements ran.
 
 
 @dataclass
@@ -65,6 +92,8 @@ class Verdict:
     # it calls. Empty in an earlier release's records.
     faults: list[Faults] = field(default_factory=list)
     private_message: str = ""  # What a hidden test said. It is for the instructor alone.
+    # What an instructor's test that is right in itself gives with right helpers. None means all.
+    points_with_right_helpers: float | None = None
 
     @classmethod
     def failing(cls, cause: str, message: str) -> "Verdict":
