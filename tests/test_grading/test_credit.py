@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gptcourse.grading.credit import Allowance, Credit, comments, earned
+from gptcourse.sandbox.job import WITHHELD, Faults, Verdict
 from gptref import CourseError
 from support import edited_source
 from terms import THREE, Term, place, weak, worked
@@ -116,6 +118,28 @@ class TestOnRealAnswers:
         graded.declare(under="credit", line='"gelu-cubic-constant" = 0.5')
         assert "Ran 1 earlier" in graded.grade()
         assert graded.row("both", "auto_score", chapter=THREE) == ("2",)
+
+
+HALF = Credit({"slip": Allowance(0.5, "Half marks."), "habit": Allowance(comment="See week 2.")})
+
+
+@pytest.mark.parametrize(
+    ("faults", "points", "said"),
+    [
+        (Faults(["slip"], True), 1, ["Half marks."]),
+        (Faults(["slip", "another"], True), 0, []),
+        (Faults(["slip"], False), 0, []),
+        (Faults(["slip", "habit"], True), 0, ["See week 2."]),
+    ],
+)
+def test_a_comment_that_goes_with_a_share_appears_only_with_it(faults, points, said):
+    verdict = Verdict(False, "", faults.causes, faults=[faults])
+    assert (earned(verdict, 2, HALF), comments(verdict, HALF)) == (points, said)
+
+
+def test_a_hidden_checks_cause_earns_its_share_and_is_not_named():
+    verdict = Verdict(False, WITHHELD, faults=[Faults(["slip"], True)])
+    assert (earned(verdict, 2, HALF), comments(verdict, HALF)) == (1, [])
 
 
 def test_a_mark_by_hand_stands_and_a_mistyped_cause_is_reported(term):

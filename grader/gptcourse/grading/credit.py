@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gptcourse.sandbox.job import Faults, Verdict
+from gptcourse.sandbox.job import WITHHELD, Faults, Verdict
 
 # No attempt, no honest one, or nothing that is known of it.
 EARN_NOTHING = {
@@ -52,16 +52,27 @@ def is_in_doubt(verdict: Verdict, credit: Credit) -> bool:
     return bool(verdict.faults) and is_unproved and share(verdict, credit) > 0
 
 
+def _is_forgiven(verdict: Verdict, credit: Credit) -> bool:
+    return credit.forgive_helpers and verdict.is_right_in_itself
+
+
 def earned(verdict: Verdict, points: float, credit: Credit) -> float:
-    return verdict.earned(points) if verdict.passed else round(share(verdict, credit) * points, 6)
+    if _is_forgiven(verdict, credit):
+        limit = verdict.points_with_right_helpers
+        return points if limit is None else min(limit, points)
+    if verdict.passed:
+        return verdict.earned(points)
+    return round(share(verdict, credit) * points, 6)
 
 
 def comments(verdict: Verdict, credit: Credit) -> list[str]:
     """What the student is told beside the diagnosis, as Markdown."""
-    if verdict.passed:
-        return []
-    if credit.forgive_helpers and verdict.is_right_in_itself:
+    if _is_forgiven(verdict, credit):
         return [FORGIVEN]
+    if verdict.passed or verdict.message == WITHHELD:  # A comment would name the hidden cause.
+        return []
     causes = [cause for each in _counted(verdict, credit) for cause in each.causes]
-    known = (credit.causes[cause] for cause in causes if cause in credit.causes)
-    return list(dict.fromkeys(each.comment for each in known if each.comment))
+    allowances = [credit.causes[cause] for cause in causes if cause in credit.causes]
+    if share(verdict, credit) == 0:  # A comment that goes with a share may promise those marks.
+        allowances = [each for each in allowances if each.share == 0]
+    return list(dict.fromkeys(each.comment for each in allowances if each.comment))
