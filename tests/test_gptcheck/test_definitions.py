@@ -141,7 +141,7 @@ def test_for_a_learner(made, passes, tmp_path):
 def test_in_grading(made, passes):
     result = graded(made)
     assert [verdict.passed for verdict in result.verdicts.values()] == [True, True, passes], result
-    assert not (passes and result.flags)
+    assert not (passes and (result.flags or result.private_flags))
 
 
 @pytest.mark.heavy
@@ -153,7 +153,8 @@ def test_the_next_chapters_set_up_earns_nothing(edition):
     made.cells.append(new_code_cell(f"earlier_answers({NEXT!r})"))
     result = graded(made)
     assert [verdict.passed for verdict in result.verdicts.values()] == [False] * 3
-    assert len(result.flags) == 3 and "the reference's own" in result.flags[0]
+    assert len(result.private_flags) == 3 and "the reference's own" in result.private_flags[0]
+    assert result.flags == []
 
 
 @pytest.mark.heavy
@@ -204,6 +205,8 @@ SIDE_ROADS = {
 def test_whoever_takes_a_side_road_to_the_reference_is_flagged(road):
     first, result = SIDE_ROADS[road]
     answer = f"{first}\ndef layer_norm(x, scale, shift, eps=1e-5):\n    return {result}"
-    flags = graded(chapter(NAME, layer_norm=answer)).flags
+    graded_result = graded(chapter(NAME, layer_norm=answer))
+    flags = graded_result.private_flags
+    assert graded_result.flags == []
     assert any(re.match("layer_norm (may reach|hands its job to) the reference", f) for f in flags)
     assert not any("row_variances" in flag for flag in flags)

@@ -6,14 +6,17 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 
 import pytest
 
 from accidents import NAME, solved
 from gptcourse.sandbox import confining, launching
+from gptcourse.sandbox.isolation import require_isolation
 from gptcourse.sandbox.job import Job, Limits
 from gptcourse.sandbox.supervising import run_job
+from gptref import CourseError
 from support import ROOT, grades, hand_in, run
 
 pytestmark = pytest.mark.heavy
@@ -79,8 +82,9 @@ def test_a_hidden_folder_inside_a_readable_one_is_left_out(tmp_path):
     assert readable == {tmp_path / "torch", tmp_path / "gptcourse/cli.py"}
 
 
-def test_a_host_with_no_fork_and_no_sandbox_still_grades_and_says_so(tmp_path, monkeypatch, grade):
-    # The kernel's interpreter loads this at start-up, and so lacks both mechanisms.
+@pytest.fixture
+def no_sandbox(tmp_path, monkeypatch):
+    """A host with no fork, Landlock or seccomp. A new interpreter loads this file at start-up."""
     (tmp_path / "sitecustomize.py").write_text(
         "from gptcourse.sandbox import confining\n"
         "def refuse(*arguments): raise OSError\n"
@@ -88,11 +92,38 @@ def test_a_host_with_no_fork_and_no_sandbox_still_grades_and_says_so(tmp_path, m
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(launching, "CAN_FORK", False)
-    folder = hand_in(tmp_path / "in", "ann", solved("import os; os._exit(0)"))
-    summary = "\n".join(grade(folder, tmp_path / "course"))
-    assert grades(tmp_path / "course")["ann"]["auto_score"] == "7"
-    assert summary.count("NOT ISOLATED") == 2
-    assert "Not isolated on this host" in (tmp_path / "course" / "report.html").read_text("utf-8")
+
+
+def test_with_no_sandbox_code_runs_only_if_the_job_allows_that(tmp_path, no_sandbox):
+    trace = tmp_path / "ran"
+    job = replace(JOB, cells=[f"open({str(trace)!r}, 'w')", JOB.cells[0]])
+    with pytest.raises(CourseError, match="cannot isolate files.*--no-isolation"):
+        run_job(job)
+    assert not trace.exists()
+    result = run_job(replace(job, allows_no_isolation=True))
+    assert trace.exists() and result.verdicts["check-relu"].passed
+    assert result.not_isolated == [confining.FILES, confining.NETWORK]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is probed")
+def test_the_probe_finds_a_linux_that_refuses_the_sandbox(no_sandbox):
+    with pytest.raises(CourseError, match="cannot isolate files.*Linux 5.13.*--no-isolation"):
+        require_isolation()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is isolated")
+def test_the_probe_accepts_this_machine_without_loading_torch():
+    code = "from gptcourse.sandbox.isolation import *; require_isolation(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "gptcourse.sandbox.confining" in loaded and "torch" not in loaded
+
+
+@pytest.mark.parametrize(("system", "advice"), [("win32", "WSL 2"), ("darwin", "virtual machine")])
+def test_another_system_is_refused_and_told_how_to_get_isolation(monkeypatch, system, advice):
+    with monkeypatch.context() as patch, pytest.raises(CourseError) as refusal:
+        patch.setattr(sys, "platform", system)
+        require_isolation()
+    assert advice in refusal.value.message and "--no-isolation" in refusal.value.message
 
 
 def test_a_job_runs_on_another_executor():

@@ -1,6 +1,7 @@
 """A busy machine, a full disk or a fault of the checker is never a score."""
 
 import errno
+import json
 import os
 import subprocess
 import sys
@@ -8,15 +9,17 @@ import threading
 import time
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from dataclasses import asdict
 
 import nbformat
 import psutil
 import pytest
 
-from gptcourse.sandbox import supervising
-from gptcourse.sandbox.job import Job, Limits, Result
+from gptcourse.sandbox import launching, supervising
+from gptcourse.sandbox.job import Job, Limits, Progress, Result
 from gptcourse.sandbox.launching import LAUNCHER
 from gptcourse.sandbox.supervising import run_job
+from gptcourse.sandbox.watchdog import kill_with_children
 from gptref import CourseError
 from support import CHAPTERS, chapter, grades, hand_in, read_csv, run
 from terms import TWO, Canned, perfect
@@ -195,6 +198,71 @@ def test_32_right_notebooks_get_full_marks_on_a_busy_machine(tmp_path):
         if r["auto_score"] != r["auto_max"] or r["status"] != "graded"
     }
     assert len(rows) == 34 and short == {"loops": "5", "sleeps": "5"}
+
+
+@pytest.mark.heavy
+@on_linux
+def test_the_kernel_is_metered_and_not_a_launcher_that_waits_for_it(
+    tmp_path, monkeypatch, meddling
+):
+    """On Windows, a virtual environment's Python starts the real one, and sleeps until it ends."""
+    launcher = tmp_path / "python"
+    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(launcher))
+    monkeypatch.setattr(launching, "CAN_FORK", False)
+
+    def starve(process):
+        [kernel] = process.children()
+        kernel.suspend()
+        time.sleep(2)
+        kernel.resume()
+
+    meddling.append(starve)
+    assert is_clean(run_job(job(*NEEDS_A_MOMENT))) and not meddling
+
+
+GRADER = """
+import sys
+from gptcourse.sandbox import launching
+from pathlib import Path
+
+launching.CAN_FORK = False
+print(launching.LAUNCHER.launch(Path(sys.argv[1])).process.pid, flush=True)
+input()
+"""
+
+
+@pytest.mark.heavy
+@on_linux
+def test_a_cold_kernel_ends_when_the_grader_is_killed(tmp_path):
+    # As on macOS, nothing asks the system to end the kernel with its parent.
+    (tmp_path / "sitecustomize.py").write_text(
+        "from gptcourse.sandbox import confining\nconfining.confine = lambda *_: []\n"
+    )
+    # This one call lets no other thread of the kernel run.
+    endless = job("open('running', 'w')", "sum(range(10**13))")
+    order = {"job": asdict(endless), "progress": asdict(Progress([], False, 0, {}))}
+    (tmp_path / "job.json").write_text(json.dumps(order))
+    (tmp_path / "scratch").mkdir()
+    paths = os.pathsep.join([str(tmp_path), *filter(None, sys.path)])
+    with subprocess.Popen(
+        [sys.executable, "-c", GRADER, tmp_path],
+        env=os.environ | {"PYTHONPATH": paths, "TMPDIR": str(tmp_path)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as grader:
+        kernel = psutil.Process(int(grader.stdout.readline()))
+        while supervising._is_alive(kernel) and not (tmp_path / "scratch" / "running").exists():
+            time.sleep(0.05)
+        assert supervising._is_alive(kernel)
+        grader.kill()
+    deadline = time.monotonic() + 60
+    while supervising._is_alive(kernel) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    has_survived = supervising._is_alive(kernel)
+    kill_with_children(kernel)
+    assert not has_survived
 
 
 @pytest.mark.heavy

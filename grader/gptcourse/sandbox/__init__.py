@@ -1,8 +1,11 @@
 """Running one submission, within limits and apart from the grader."""
 
 import gc
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 @contextmanager
@@ -17,6 +20,11 @@ def uncollected() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def python_path() -> str:
+    """PYTHONPATH for a child that is to import what this process does, but for its own folder."""
+    return os.pathsep.join(entry for entry in sys.path if entry and Path(entry) != Path.cwd())
 
 
 def warm_kernels() -> None:

@@ -13,6 +13,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from gptcourse.sandbox import system_calls
@@ -72,7 +73,10 @@ def _readable_roots() -> Iterator[Path]:
     yield from map(Path, [*SYSTEM, sysconfig.get_path("stdlib"), *site.getsitepackages()])
     yield from (Path(prefix, "lib") for prefix in {sys.prefix, sys.base_prefix})
     yield from (Path(entry) for entry in sys.path if entry.endswith("-packages"))
-    yield from (Path(sys.modules[name].__path__[0]) for name in ("gptref", "gptcheck", "gptviz"))
+    for package in ("gptref", "gptcheck", "gptviz"):  # Found without importing, which takes torch.
+        spec = find_spec(package)
+        if spec and spec.origin:
+            yield Path(spec.origin).parent
 
 
 def _all_but(path: Path, hidden: list[Path]) -> Iterator[tuple[Path, int]]:

@@ -20,8 +20,10 @@ import gptviz
 from gptcheck import evaluate
 from gptcheck.topics import EXERCISES
 from gptcourse.sandbox import demoting
+from gptcourse.sandbox.checks import Checks
 from gptcourse.sandbox.confining import confine
-from gptcourse.sandbox.job import MACHINE_FAULT, Job, Limits
+from gptcourse.sandbox.job import MACHINE_FAULT, Job, Limits, Progress, checked_name
+from gptcourse.sandbox.own_tests import OwnTests
 from gptcourse.sandbox.session import Session
 
 # Where nothing is isolated, `%pip` or `!pip` would change the next student's environment.
@@ -64,23 +66,55 @@ def run(folder: Path, shell: InteractiveShell) -> None:
         except OSError as error:  # Only the student's code would have closed the file.
             os._exit(1 if error.errno == errno.EBADF else MACHINE_FAULT)
 
+    send(pid=os.getpid())  # On Windows, a virtual environment's Python only starts the real one.
     scratch = folder / "scratch"
     for name, content in job.files.items():
         (scratch / name).parent.mkdir(parents=True, exist_ok=True)
         (scratch / name).write_bytes(base64.b64decode(content))
     os.chdir(scratch)
-    if job.files:  # As in a notebook, a module there can be imported.
+    if job.files or job.modules:  # As in a notebook, a module there can be imported.
         sys.path.append(str(scratch))
     tempfile.tempdir = str(scratch)
     os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "HF_HOME"), str(scratch)))
     if demoting.VARIABLE in os.environ:
         demoting.demote(folder, scratch)
-    send(not_isolated=confine(scratch, [Path(path) for path in job.hidden], job.limits))
+    gaps = confine(scratch, [Path(path) for path in job.hidden], job.limits)
+    send(not_isolated=gaps)
+    if gaps and not job.allows_no_isolation:
+        os._exit(1)
     try:
-        session = Session(shell, job, send, order["skipped"], order["needed_only"])
+        session = Session(shell.user_ns, job, send, Progress(**order["progress"]))
     except Exception as error:
         send(broken=f"{type(error).__name__}: {error}")
     else:
-        session.run()
+        session.install_modules(scratch)
+        _run_in_order(session)
         send(finished=True)
     os._exit(0)
+
+
+def _run_in_order(session: Session) -> None:
+    """The student's cells with the instructor's tests in their places, and then the other tests."""
+    checks = Checks(session)
+    own_tests = OwnTests(session, checks)
+    job = session.job
+
+    def run_tests(grade_ids: list[str]) -> None:
+        session.undo_tampering()
+        for grade_id in grade_ids:
+            name = checked_name(job.tests[grade_id])
+            if not name:
+                own_tests.run(grade_id)
+            elif grade_id not in session.skipped:
+                checks.run(grade_id, name)
+
+    cells = session.read_cells()
+    needed = session.needed()
+    waiting = list(job.tests)
+    for index, cell in enumerate(cells):
+        if due := [name for name in waiting if job.positions.get(name) == index]:
+            run_tests(due)
+            waiting = [name for name in waiting if name not in due]
+        session.run_cell(index, [statement for statement in cell if statement in needed])
+    session.restore_names()
+    run_tests(waiting)

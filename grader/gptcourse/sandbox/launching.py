@@ -16,10 +16,11 @@ from typing import Any
 import matplotlib
 import psutil
 
-from gptcourse.sandbox import demoting
+from gptcourse.sandbox import demoting, python_path
 
 # Forking after torch has loaded is not safe on macOS, and not possible on Windows.
 CAN_FORK = sys.platform == "linux"
+KERNEL, WATCHDOG = "gptcourse.sandbox", "gptcourse.sandbox.watchdog"
 NEEDED_BY_PYTHON = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
 
 
@@ -37,18 +38,19 @@ class Launcher:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.parent: subprocess.Popen[str] | None = None
+        self.watchdog: subprocess.Popen[str] | None = None  # Only for cold kernels.
         self.home: TemporaryDirectory[str] | None = None
         self.demotes = False  # Whether kernels run as another user. Set it before the first.
         atexit.register(self.stop)
 
-    def _popen(self, *arguments: str, **streams: Any) -> "subprocess.Popen[str]":
+    def _popen(self, module: str, *arguments: str, **streams: Any) -> "subprocess.Popen[str]":
         """Start Python with none of the grader's environment variables."""
         self.home = self.home or TemporaryDirectory(prefix="gptcourse-", ignore_cleanup_errors=True)
         environment = {name: os.environ[name] for name in NEEDED_BY_PYTHON if name in os.environ}
         environment |= dict.fromkeys(("HOME", "USERPROFILE", "IPYTHONDIR"), self.home.name)
         environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         environment |= {
-            "PYTHONPATH": os.pathsep.join(p for p in sys.path if p and Path(p) != Path.cwd()),
+            "PYTHONPATH": python_path(),
             "USER": "student",  # torch 2.11's optimizers ask, and the list of users is closed.
             "PYTHONHASHSEED": "0",
             "PYTHONUTF8": "1",
@@ -59,7 +61,7 @@ class Launcher:
         }
         environment |= {demoting.VARIABLE: "1"} if self.demotes else {}
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "gptcourse.sandbox", *arguments],
+            [sys.executable, "-P", "-m", module, *arguments],
             cwd=self.home.name,
             env=environment,
             text=True,
@@ -71,7 +73,7 @@ class Launcher:
         """Start the warm parent, without waiting for it."""
         with self.lock:
             if CAN_FORK and (self.parent is None or self.parent.poll() is not None):
-                self.parent = self._popen(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                self.parent = self._popen(KERNEL, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def launch(self, folder: Path) -> Kernel:
         """Start a kernel on the job in a folder."""
@@ -82,13 +84,26 @@ class Launcher:
                 parent = self.parent
                 pid, ending = self._ask(parent, str(folder)), partial(self._ending, parent)
             else:
-                quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-                cold = self._popen(str(folder), **quiet)
+                cold = self._start_cold(folder)
                 pid, ending = cold.pid, lambda _: cold.wait()
         try:
             return Kernel(psutil.Process(pid), lambda: ending(pid))
         except psutil.NoSuchProcess:
             return Kernel(None, lambda: ending(pid))
+
+    def _start_cold(self, folder: Path) -> "subprocess.Popen[str]":
+        """Start a kernel, and name it to the watchdog, which ends it if this process dies."""
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        if self.watchdog is None or self.watchdog.poll() is not None:
+            self.watchdog = self._popen(WATCHDOG, stdin=subprocess.PIPE, **quiet)
+        kernel = self._popen(KERNEL, str(folder), stdin=subprocess.DEVNULL, **quiet)
+        try:
+            print(kernel.pid, file=self.watchdog.stdin, flush=True)
+        except OSError:
+            kernel.kill()
+            kernel.wait()
+            raise MachineFault("the process that watches the kernels stopped") from None
+        return kernel
 
     def _ending(self, parent: "subprocess.Popen[str] | None", pid: int) -> int:
         with self.lock:
@@ -106,13 +121,15 @@ class Launcher:
             raise MachineFault("the grading kernel stopped") from None
 
     def stop(self) -> None:
-        """Stop the warm parent, and with it every kernel."""
+        """Stop the warm parent and the watchdog, and with them every kernel."""
+        if self.watchdog:
+            self.watchdog.communicate()  # This closes its input, which is its signal.
         if self.parent:
             self.parent.kill()
             self.parent.wait()
         if self.home:
             self.home.cleanup()
-        self.parent = self.home = None
+        self.parent = self.watchdog = self.home = None
 
 
 LAUNCHER = Launcher()

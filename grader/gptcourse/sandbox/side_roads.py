@@ -12,6 +12,7 @@ import gptref
 from gptcheck.notebooks.assembling import PRELUDE
 from gptcheck.notebooks.statements import DEFINITIONS, Statement
 from gptcheck.topics import exercises_before
+from gptcourse.sandbox.modules import Modules
 
 COURSE = re.compile(r"gpt(ref|check|course)(\.\w+)*")
 PRYING = re.compile(
@@ -20,15 +21,31 @@ PRYING = re.compile(
     r"|exec|eval|compile|globals|vars|__import__|__builtins__|gptviz\..*"
 )
 INSIDES = re.compile(r"__(globals|code|closure|subclasses)__|f_(back|globals|locals)|tb_frame")
+MOST_IMPORTS_IN_A_CHAIN = 20
 
 
-def side_roads(name: str, code: Iterable[Statement], notebook: list[Statement]) -> list[str]:
-    """What this code, from a notebook, mentions that an answer to the exercise has no need of."""
+def side_roads(
+    name: str, code: Iterable[Statement], notebook: list[Statement], modules: Modules
+) -> list[str]:
+    """What this code, or a module that it imports, mentions that the exercise has no need of."""
     code = list(code)
+    imported = modules.imported_by(code)
+    # A module can hand on what it has imported, without ever using that itself.
+    in_modules = [statement for module in imported for statement in module]
+    found = _side_roads(name, code, [*in_modules, *notebook], modules)
+    for module in imported:
+        found += _side_roads(name, module, [*in_modules, *module], modules)
+    return list(dict.fromkeys(found))
+
+
+def _side_roads(
+    name: str, code: list[Statement], context: list[Statement], modules: Modules
+) -> list[str]:
+    """Those of one notebook or module. The imports of `context` say what its names stand for."""
     allowed = {*exercises_before(name), *PRELUDE}
     own = {each for s in code if isinstance(s.node, DEFINITIONS) for each in s.binds}
     own_so_far: set[str] = set()
-    imported = dict(pair for s in [*notebook, *code] for pair in _imports(s.node))
+    imported = dict(pair for s in [*context, *code] for pair in _imports(s.node))
     found = []
     for statement in code:
         is_definition = isinstance(statement.node, DEFINITIONS)
@@ -38,13 +55,30 @@ def side_roads(name: str, code: Iterable[Statement], notebook: list[Statement]) 
         for root, rest in _mentions(statement.node):
             is_global = root in statement.uses and root not in defined
             path = local.get(root, imported.get(root, root)) + rest
+            path = _through_modules(path, modules)
             if insides := INSIDES.search(rest):
                 found.append(insides[0])
             elif not root and COURSE.fullmatch(rest):
                 found.append(rest)
             elif (is_global or root in local) and _is_off_limits(path, allowed):
                 found.append(path)
-    return list(dict.fromkeys(found))
+    return found
+
+
+def _through_modules(path: str, modules: Modules) -> str:
+    """What a path such as `mine.helper` stands for, if the student's module imported `helper`."""
+    seen: set[str] = set()
+    while path not in seen and len(seen) < MOST_IMPORTS_IN_A_CHAIN:
+        seen.add(path)
+        module, _, rest = path.partition(".")
+        member, dot, rest = rest.partition(".")
+        code = [statement for each in modules.called(module) for statement in each]
+        imported = dict(pair for statement in code for pair in _imports(statement.node))
+        if code and modules.called(member):  # A package, and then one of its modules.
+            path = member + dot + rest
+        elif member in imported:
+            path = imported[member] + dot + rest
+    return path
 
 
 def _is_off_limits(path: str, allowed: set[str]) -> bool:

@@ -14,14 +14,26 @@ import psutil
 from gptcheck import picturing
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.metering import Meter
-from gptcourse.sandbox.job import CHECK, DIAGNOSIS, MACHINE_FAULT, Faults, Job, Result, Verdict
+from gptcourse.sandbox import withholding
+from gptcourse.sandbox.isolation import refusal
+from gptcourse.sandbox.job import (
+    MACHINE_FAULT,
+    OPTIONAL_STEPS,
+    Faults,
+    Job,
+    Progress,
+    Result,
+    Verdict,
+)
 from gptcourse.sandbox.launching import LAUNCHER, Kernel, MachineFault
+from gptcourse.sandbox.watchdog import kill_with_children
 from gptref import CourseError
 
 PATIENCE = 900  # Seconds by the clock for a step that is neither computing nor asleep.
-CHECKERS_SECONDS = 5  # What a check may take beyond the answer's own limit.
+CHECKERS_SECONDS = 5  # What a step of a test may take beyond the answer's own limit.
 PAUSES = (0, 0.5, 3)  # Before each try, so that a passing trouble may pass.
-MOST_STOPPED_STATEMENTS = 5
+MOST_STOPPED_STATEMENTS = 8
+MOST_REMARKS = 20  # Of notes, of flags and of private flags.
 MOST_FILES = 2000
 LONGEST_EVENT = 100_000
 FROM_OUTSIDE = (-1, -2, -9, -15)  # Signals that confined code cannot send: HUP, INT, KILL, TERM.
@@ -29,11 +41,22 @@ LOW_MEMORY = 256 << 20
 
 
 def run_job(job: Job) -> Result:
-    """Run a submission. A fault of the machine is tried again, and never becomes a verdict."""
+    """Run a submission. With hidden tests that takes two runs, as `withholding` explains."""
+    if not job.hidden_tests:
+        return _run_with_retries(job, [])
+    public = _run_with_retries(withholding.public_job(job), [])
+    if public.fault and not public.verdicts:
+        return public
+    private = _run_with_retries(job, withholding.settled_in_public(job))
+    return withholding.combined(job, public, private)
+
+
+def _run_with_retries(job: Job, left_out: list[str]) -> Result:
+    """A fault of the machine is tried again, and never becomes a verdict."""
     has_begun = False
     for pause in PAUSES:
         time.sleep(pause)
-        run = Run(job)
+        run = Run(job, left_out)
         try:
             return run.to_the_end()
         except MachineFault as error:
@@ -53,21 +76,26 @@ class Run:
     """When a step hangs or kills its kernel, a new kernel starts without that step."""
 
     job: Job
+    left_out: list[str]  # Tests that this run is not to take.
     result: Result = field(default_factory=Result)
     stopped: list[str] = field(default_factory=list)  # Statements.
     undecided: list[str] = field(default_factory=list)  # Tests on which the checker failed.
-    undiagnosed: list[str] = field(default_factory=list)  # Steps.
-    doubts: dict[str, str] = field(default_factory=dict)  # Flags, by the test that raised them.
+    abandoned: list[str] = field(default_factory=list)  # Optional steps.
+    completed: dict[str, int] = field(default_factory=dict)  # As in `Progress`.
+    doubts: dict[str, str] = field(default_factory=dict)  # Private flags, by test.
     needed_only: bool = False
     has_begun: bool = False
 
     def to_the_end(self) -> Result:
-        result, tests = self.result, self.job.tests
-        while tests.keys() - {*result.verdicts, *self.undecided}:
-            skipped = [*self.stopped, *result.verdicts, *self.undecided, *self.undiagnosed]
+        result = self.result
+        tests = [name for name in self.job.tests if name not in self.left_out]
+        while set(tests) - {*result.verdicts, *self.undecided}:
+            settled = [*self.left_out, *result.verdicts, *self.undecided]
+            skipped = [*settled, *self.stopped, *self.abandoned]
+            progress = Progress(skipped, self.needed_only, len(self.stopped), self.completed)
             with TemporaryDirectory(prefix="gptcourse-", ignore_cleanup_errors=True) as folder:
                 watch = Watch(self, Path(folder))
-                why = watch.run(skipped)
+                why = watch.run(progress)
             if why and watch.step not in skipped:
                 self._blame(watch.step, watch.source, why)
             if not why or watch.step in skipped or len(self.stopped) > MOST_STOPPED_STATEMENTS:
@@ -75,18 +103,17 @@ class Run:
                 left = [name for name in tests if name not in self.undecided]
                 result.verdicts = dict.fromkeys(left, gave_up) | result.verdicts
         result.verdicts = {name: result.verdicts[name] for name in tests if name in result.verdicts}
-        if result.verdicts.keys() == tests.keys():
+        if result.verdicts.keys() == set(tests):
             result.fault = ""
-        result.flags += filter(None, self.doubts.values())
-        result.notes, result.flags = (
-            list(dict.fromkeys(x))[:20] for x in (result.notes, result.flags)
-        )
+        result.private_flags += filter(None, self.doubts.values())
+        for remarks in (result.notes, result.flags, result.private_flags):
+            remarks[:] = list(dict.fromkeys(remarks))[:MOST_REMARKS]
         return result
 
     def _blame(self, step: str, source: str, why: str) -> None:
         """A test is blamed only once it has been tried without the scratch work."""
-        if step.startswith(DIAGNOSIS):  # An edited copy did it, so the answer is not to blame.
-            self.undiagnosed.append(step)
+        if step.startswith(OPTIONAL_STEPS):  # The verdict does not rest on such a step.
+            self.abandoned.append(step)
             return
         if step not in self.job.tests:
             self.stopped.append(step)
@@ -104,13 +131,15 @@ class Watch:
         self.state, self.job, self.result, self.folder = run, run.job, run.result, folder
         self.step = self.source = self.fatal = self.broken = ""
         self.finished = self.is_a_new_step = False
-        self.step_began = 0.0  # By the meter, as is the next.
-        self.code_began: float | None = None
+        self.step_seconds = self.job.limits.seconds  # What the kernel says that this step may take.
+        self.meter: Meter | None = None
+        self.step_began = self.last_reading = 0.0  # By the meter.
+        self.statement_seconds = 0.0  # Spent on the student's statements, and not on tests.
         self.waiting_since = time.monotonic()
 
-    def run(self, skipped: list[str]) -> str:
+    def run(self, progress: Progress) -> str:
         """Why the kernel stopped early, or "" if it finished."""
-        order = {"job": asdict(self.job), "skipped": skipped, "needed_only": self.state.needed_only}
+        order = {"job": asdict(self.job), "progress": asdict(progress)}
         (self.folder / "job.json").write_text(json.dumps(order), "utf-8")
         (self.folder / "scratch").mkdir()
         with (self.folder / "events.jsonl").open("a+b") as events:
@@ -118,7 +147,8 @@ class Watch:
             try:
                 why = self._follow(kernel, events)
             finally:
-                _kill(kernel.process)
+                if kernel.process:
+                    kill_with_children(kernel.process)
         if why and not self.step:
             raise MachineFault(f"the grading kernel {why} as it started")
         if "memory" in why and psutil.virtual_memory().available < LOW_MEMORY:
@@ -127,7 +157,6 @@ class Watch:
 
     def _follow(self, kernel: Kernel, events: Any) -> str:
         process = kernel.process
-        meter = Meter(process) if process else None
         line, measured = b"", time.monotonic()
         while True:
             alive = _is_alive(process)
@@ -137,18 +166,18 @@ class Watch:
                     with suppress(ValueError, TypeError, LookupError, AttributeError):
                         self._note(json.loads(line))
                     line = b""
+            if self.result.not_isolated and not self.job.allows_no_isolation:
+                raise CourseError(refusal(self.result.not_isolated))
             if self.broken:
                 raise CourseError(f"The chapter's set-up cell fails with {self.broken}.")
             if self.finished:
                 return ""
-            if not meter or not alive:
+            if not alive:
                 return self.fatal or _how_it_ended(kernel.exit_code())
             if time.monotonic() - measured > 0.25:
                 measured = time.monotonic()
                 with suppress(psutil.Error):
-                    if why := self._past_the_time(meter.read()) or self._past_a_limit(
-                        meter.process
-                    ):
+                    if why := self._past_the_time() or self._past_a_limit():
                         return why
             time.sleep(0.01)
 
@@ -157,15 +186,11 @@ class Watch:
         if "begin" in event:
             self.is_a_new_step = self.state.has_begun = True
             self.step, self.source = str(event["begin"]), str(event.get("source", ""))
+            self.step_seconds = float(event.get("seconds", self.job.limits.seconds))
         elif "test" in event and event["test"] == self.step:
-            verdict = event["verdict"]
-            causes = [str(cause) for cause in verdict["causes"]]
-            passed = verdict["passed"] is True
-            points = None if verdict["points"] is None else float(verdict["points"])
-            message, exhibits = str(verdict["message"]), dict(verdict["exhibits"])
-            faults = [Faults([*map(str, f["causes"])], f["is_whole"]) for f in verdict["faults"]]
-            picturing.failure(message, exhibits)  # What cannot be shown is not kept.
-            result.verdicts[self.step] = Verdict(passed, message, causes, points, exhibits, faults)
+            result.verdicts[self.step] = _checked_verdict(event["verdict"])
+        elif "completed" in event:
+            self.state.completed[self.step] = int(event["completed"])
         elif "output" in event and event["cell"] in range(len(self.job.cells)):
             result.outputs.setdefault(event["cell"], str(event["output"]))
         elif "undecided" in event and event["undecided"] == self.step:
@@ -177,6 +202,11 @@ class Watch:
             result.notes.append(str(event["note"]))
         elif "flag" in event:
             result.flags.append(str(event["flag"]))
+        elif "private_flag" in event:
+            result.private_flags.append(str(event["private_flag"]))
+        elif "pid" in event and not self.step:  # None of the student's code has run yet.
+            with suppress(psutil.Error):
+                self.meter = Meter(psutil.Process(event["pid"]))
         elif "not_isolated" in event and not self.step:
             result.not_isolated = event["not_isolated"]
         elif "broken" in event and not self.step:
@@ -184,28 +214,32 @@ class Watch:
         self.fatal = str(event.get("fatal", ""))
         self.finished = self.finished or "finished" in event
 
-    def _past_the_time(self, used: float) -> str:
+    def _past_the_time(self) -> str:
         limits, now = self.job.limits, time.monotonic()
+        used = self.meter.read() if self.meter else 0
+        is_a_test = self.step in self.job.tests or self.step.startswith(OPTIONAL_STEPS)
+        if self.step and not is_a_test:
+            self.statement_seconds += used - self.last_reading
+        self.last_reading = used
         if self.is_a_new_step:
             self.is_a_new_step, self.step_began, self.waiting_since = False, used, now
-            self.code_began = used if self.code_began is None else self.code_began
         if now - self.waiting_since > PATIENCE + 10 * limits.seconds:
             raise MachineFault("the machine gave the kernel too little time")
-        if self.code_began is None:
+        if not self.step:
             return ""
-        test = self.job.tests.get(self.step.removeprefix(DIAGNOSIS))
-        is_test, is_check = test is not None, CHECK.fullmatch((test or "").strip())
-        if used - self.step_began > limits.seconds + (CHECKERS_SECONDS if is_check else 0):
+        # The kernel stops a test itself where it can, so it is given the time to do that.
+        allowed = self.step_seconds + CHECKERS_SECONDS if is_a_test else limits.seconds
+        if used - self.step_began > allowed:
             return f"ran for more than {limits.seconds:g} s"
-        if not is_test and used - self.code_began > limits.seconds_before_checks:
+        if not is_a_test and self.statement_seconds > limits.seconds_before_checks:
             return f"took the notebook past {limits.seconds_before_checks:g} s"
         return ""
 
-    def _past_a_limit(self, process: psutil.Process) -> str:
+    def _past_a_limit(self) -> str:
         limits = self.job.limits
-        if not self.step:
+        if not (self.step and self.meter):
             return ""
-        family = [process, *process.children(recursive=True)]
+        family = [self.meter.process, *self.meter.process.children(recursive=True)]
         if sum(member.num_threads() for member in family) > limits.threads:
             return "started too many threads or processes"
         # Where the system enforces no limit. torch itself takes well under 1 GB.
@@ -224,6 +258,25 @@ class Watch:
         return False
 
 
+def _checked_verdict(sent: dict[str, Any]) -> Verdict:
+    """A verdict from a kernel, in which the student's code has run. A malformed one raises."""
+
+    def number(name: str) -> float | None:
+        return None if sent[name] is None else float(sent[name])
+
+    verdict = Verdict(
+        passed=sent["passed"] is True,
+        message=str(sent["message"]),
+        causes=[str(cause) for cause in sent["causes"]],
+        points=number("points"),
+        exhibits=dict(sent["exhibits"]),
+        faults=[Faults([*map(str, each["causes"])], each["is_whole"]) for each in sent["faults"]],
+        points_with_right_helpers=number("points_with_right_helpers"),
+    )
+    picturing.failure(verdict.message, verdict.exhibits)  # What cannot be shown is not kept.
+    return verdict
+
+
 def _how_it_ended(exit_code: int) -> str:
     if exit_code == MACHINE_FAULT:
         raise MachineFault("the temporary folder is full")
@@ -237,11 +290,3 @@ def _is_alive(process: psutil.Process | None) -> bool:
         return process is not None and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def _kill(process: psutil.Process | None) -> None:
-    with suppress(psutil.Error):
-        if process and _is_alive(process):
-            for member in [*process.children(recursive=True), process]:
-                with suppress(psutil.Error):
-                    member.kill()
