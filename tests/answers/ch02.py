@@ -170,7 +170,7 @@ class LayerNormEpsUnused(nn.Module):
         return layer_norm(x, scale=self.scale, shift=self.shift)
 
 
-@wrong("LayerNorm", "names its parameters gamma and beta", "misnamed-parameter misspelt-name")
+@wrong("LayerNorm", "names its parameters gamma and beta", "misnamed-parameter")
 class LayerNormGammaBeta(nn.Module):
     def __init__(self, d_model, eps=1e-5):
         super().__init__()

@@ -38,7 +38,7 @@ def test_an_accident_gets_its_marks_in_the_batch_and_alone(course, student, grad
     assert row["written_score"] == ("0" if student == "untouched" else "")
     assert (course.parent / "in" / student / accident.filename).read_bytes() == accident.content
 
-    unmarked = shutil.ignore_patterns("records", "autograded", "feedback")
+    unmarked = shutil.ignore_patterns("records", "autograded", "feedback", "gradebook.db")
     shutil.copytree(course, tmp_path / "course", ignore=unmarked)
     grade(
         hand_in(tmp_path / "in", student, accident.content, accident.filename), tmp_path / "course"

@@ -323,7 +323,7 @@ def test_setup_builds_an_autograder_that_holds_with_no_landlock(later, open_fold
     assert "runs as the user nobody" in printed and "NOT ISOLATED here: the network" in printed
     assert list(scores(results).values()) == [1, 3, 0, 2, 1, 2, 3]
     assert "opened ['data', 'scratch']." in prose(results["tests"][2])
-    assert "ran for more than 10 s" in prose(results)
+    assert "ran for more than 15 s" in prose(results)
 
 
 @pytest.mark.slow

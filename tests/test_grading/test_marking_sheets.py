@@ -273,13 +273,15 @@ def test_a_damaged_workbook_is_refused_in_one_line(term):
 def test_an_answer_to_an_earlier_wording_is_not_shown_beside_the_new_one(term):
     def reword(cells):
         cells[place(cells, WRITTEN[TWO]) - 1].source = "### Written question\n\nWhy is eps needed?"
+        cells[place(cells, WRITTEN[TWO])].source = "To keep the divisor from 0."
 
     term.edit(reword)
     term.release("02")
     term.grade({f"wuli_104_9004_{TWO}.ipynb": worked(edition=term.handout(), written="To divide.")})
     old, *_, new = read_csv(term.sheets()[0])
     assert "Why is eps needed?" in new["question"] and new["rubric"]
-    assert "eps needed" not in old["question"] and old["rubric"] == ""
+    assert "Give two reasons" in old["question"] and "eps needed" not in old["question"]
+    assert "information leaks" in old["rubric"] and "small inputs" not in new["rubric"]
     assert "earlier wording" in old["note"]
 
 

@@ -40,7 +40,7 @@ OWN_CELLS = [
     solution("again", "guess = 'other'"),
     graded("later", "### BEGIN HIDDEN TESTS\nassert guess == 'other'\n### END HIDDEN TESTS", 1),
     graded("noisy", "import sys\nif guess == 'noise': print('!', file=sys.stderr)\n0;", 2),
-    graded("magic", "%time pass\ntorch.tensor(0.0)", 1),
+    graded("magic", "%time pass\ntorch.tensor(0.0);", 1),
     graded("both", 'check("layer_norm", layer_norm)\nassert guess', 1),
     solution("essay", "print('a plot')", 5),
     graded("tidy", "Keep the notebook tidy.", 1, task=True, kind=new_markdown_cell),

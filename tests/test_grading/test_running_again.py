@@ -4,15 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gptcheck.reference import reference_source
 from gptcourse.grading import batch, notices
 from gptcourse.grading.imports import imported_files
+from gptcourse.sandbox import confining, isolation
 from gptcourse.sandbox.job import Limits, Verdict
+from support import invoke
 from terms import TWO, Canned, answering, fill, graded, perfect, weak, worked, zipped
 
 pytestmark = pytest.mark.heavy
 
 FILE = f"{TWO}.ipynb"
+VARIANCE = "def variance(x):\n    return ((x - x.mean(-1, True)) ** 2).mean(-1, True)"
 
 
 class Corrected(Canned):
@@ -77,15 +79,13 @@ def test_an_answer_can_import_the_files_that_came_with_it(term):
     term.release()
     answer = "from helpers import variance\ndef row_variances(x):\n    return variance(x)"
     notebook = answering(term.handout(), row_variances=answer)
-    right = reference_source("row_variances").replace("row_variances", "variance")
-    right = f"from torch import Tensor\n\ndef row_means(x): return x.mean(-1, True)\n\n{right}"
-    nested = {f"w/{FILE}": notebook, "w/helpers.py": "from lib.a import *", "w/lib/a.py": right}
+    nested = {f"w/{FILE}": notebook, "w/helpers.py": "from lib.a import *", "w/lib/a.py": VARIANCE}
     files = {
         f"doeann_101_70001_{FILE}": notebook,
-        "doeann_101_70002_helpers-1.py": right,
+        "doeann_101_70002_helpers-1.py": VARIANCE,
         "kimbo_102_70003_all.zip": zipped(nested),
         f"roecy_103_70004_{FILE}": notebook,
-        "roecy_103_70005_helpers.py": right,
+        "roecy_103_70005_helpers.py": VARIANCE,
         "roecy_103_70006_given.py": "ONE = 2",
         f"foxdi_104_70007_{FILE}": notebook,
     }
@@ -96,3 +96,37 @@ def test_an_answer_can_import_the_files_that_came_with_it(term):
     assert float(scores["foxdi_104"]) < 8, "one student's file must not serve another"
     assert "differs from the instructor's own" in term.row("roecy_103", "notes")[0]
     assert list(term.not_graded()) == ["roecy_103_70006_given.py"]
+
+
+def test_without_isolation_grade_stops_before_it_writes_or_runs_anything(tmp_path, monkeypatch):
+    download = tmp_path / "in.zip"
+    download.write_bytes(zipped({f"ann/{FILE}": perfect()}))
+    monkeypatch.setattr(isolation, "_probe", lambda: [confining.FILES])
+    arguments = ["grade", download, "--course", tmp_path / "course"]
+    refused = invoke(*arguments)
+    assert refused.exit_code == 1 and "--no-isolation" in refused.stderr
+    assert not (tmp_path / "course").exists()
+    assert "1 graded" in invoke(*arguments, "--no-isolation").stdout
+
+
+@pytest.mark.parametrize("no_isolation", [False, True])
+def test_only_the_instructors_word_lets_a_job_run_without_isolation(term, no_isolation):
+    allowed = []
+
+    class Unisolated(Canned):
+        def submit(self, run_job, job):
+            allowed.append(job.allows_no_isolation)
+            future = super().submit(run_job, job)
+            future.result().not_isolated = [confining.NETWORK] if no_isolation else []
+            return future
+
+    term.executor = Unisolated()
+    summary = term.grade({f"ann/{FILE}": perfect()}, no_isolation=no_isolation)
+    assert allowed == [no_isolation] and ("NOT ISOLATED" in summary) == no_isolation
+
+
+def test_a_learners_check_finds_their_own_module_too(tmp_path):
+    answer = "from helpers import variance\ndef row_variances(x):\n    return variance(x)"
+    (tmp_path / FILE).write_bytes(answering(None, row_variances=answer))
+    (tmp_path / "helpers.py").write_text(VARIANCE)
+    assert "7 of 7" in invoke("check", tmp_path / FILE).stdout

@@ -30,6 +30,7 @@ from gptcourse.grading.settings import Assignment, read_settings
 from gptcourse.grading.sheets import as_text, write_sheet
 from gptcourse.notebooks import chapter_names, notebook_root
 from gptcourse.release import grading_seed
+from gptcourse.sandbox.isolation import require_isolation
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.launching import LAUNCHER
 from gptref import CourseError
@@ -65,6 +66,8 @@ def grade(
     lists = [each for each in (sheet and ClassList.of(sheet), roster) if each]
     if regroup:
         require_groups(lists, named)
+    if submissions and executor is None and not no_isolation:
+        require_isolation()  # Another executor's kernels refuse by themselves.
     known = Known([who for each in lists for who in each.people], chapters=chapter_names())
     files = download_files(submissions, course) if submissions else []
     intake = None

@@ -32,6 +32,7 @@ class Repaired:
     notes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     modules: dict[str, str] = field(default_factory=dict)  # The student's own .py files.
+    instructors_cells: list[int] = field(default_factory=list)  # Indexes into `code`.
 
     def job(self, seed: int | None, limits: Limits, hidden: list[str]) -> Job:
         master = self.master
@@ -47,6 +48,7 @@ class Repaired:
             master.files,
             modules=self.modules,
             hidden_tests=master.hidden_tests,
+            instructors_cells=self.instructors_cells,
         )
 
     def is_answered(self, name: str) -> bool:
@@ -144,6 +146,7 @@ def _pass_by(place: int, is_present: bool, work: Repaired) -> None:
     if name in master.tests and not CHECK.fullmatch(master.tests[name].strip()):
         work.positions[name] = len(work.code)
     elif _is_instructors_code(cell, master) and (grading(cell).get("locked") or not is_present):
+        work.instructors_cells.append(len(work.code))
         work.code.append(cell["source"])
 
 
@@ -157,7 +160,9 @@ def _take(each: Placed, is_in_a_written_answer: bool, work: Repaired) -> None:
         return
     if original and _is_instructors_code(original, master):
         if not grading(original).get("locked"):
-            work.own[each.place] += [len(work.code)] * (not is_given)
+            if not is_given:
+                work.own[each.place].append(len(work.code))
+            work.instructors_cells.append(len(work.code))
             work.code.append(source)
     elif name in master.answers or (holds_code(cell) and not is_given):
         if not is_demonstration(source):

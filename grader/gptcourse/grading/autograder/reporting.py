@@ -102,7 +102,8 @@ def _test(marked: Marked, chapter: str, question: Question) -> Results:
         has_passed = score >= question.points if question.points else verdict.passed
         said = credit.comments(verdict, marked.settings.credit)
         said += [""] * bool(said)
-        said += _diagnosis(public_verdict(verdict, question.name, marked.plan.masters[chapter]))
+        master = marked.plan.masters[chapter]
+        said += _diagnosis(public_verdict(standing.attempt, question.name, master))
     return {
         "name": _title(chapter, question),
         "score": score,

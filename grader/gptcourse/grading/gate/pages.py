@@ -10,10 +10,11 @@ from markupsafe import Markup
 
 from gptcheck import picturing
 from gptcourse.grading import credit
+from gptcourse.grading.facts import Attempt
 from gptcourse.grading.masters import Master
 from gptcourse.grading.pages import PAGES
 from gptcourse.grading.scores import Line, Standing
-from gptcourse.sandbox.job import WITHHELD, Verdict
+from gptcourse.sandbox.job import PASSES, WITHHELD, Verdict
 
 
 @dataclass(frozen=True)
@@ -108,17 +109,19 @@ def _require_public(value: object) -> None:
         raise TypeError(f"A {type(value).__name__} is not known to be public.")
 
 
-def public_verdict(verdict: Verdict, test: str, master: Master | None) -> Verdict:
-    """What a student may read of a verdict.
+def public_verdict(attempt: Attempt, test: str, master: Master | None) -> Verdict:
+    """What a student may read of the verdict of one test.
 
-    The sandbox withholds a hidden test's error where it arises. That is checked again here, since
-    a test may have been hidden since it ran.
+    The sandbox withholds a hidden test's error where it arises. That is of no help if the test has
+    been hidden since it ran, or if it ran under a release that did not withhold anything.
     """
-    is_known_to_be_public = master is not None and test not in master.hidden_tests
-    is_a_diagnosis = bool(verdict.causes)  # The course's own checker wrote it, and not the test.
-    if verdict.passed or is_known_to_be_public or is_a_diagnosis:
-        return Verdict(verdict.passed, verdict.message, exhibits=verdict.exhibits)
-    return Verdict(False, WITHHELD)
+    assert attempt.result and attempt.reading
+    verdict = attempt.result.verdicts[test]
+    if master is not None:
+        ran_as_it_is_now = bool(attempt.checker) and attempt.reading.master == master.version
+        if ran_as_it_is_now or test not in master.hidden_tests:
+            return Verdict(verdict.passed, verdict.message, exhibits=verdict.exhibits)
+    return Verdict(verdict.passed, PASSES if verdict.passed else WITHHELD)
 
 
 def chapter_view(standing: Standing, master: Master | None, policy: credit.Credit) -> ChapterView:
@@ -188,8 +191,9 @@ def _tested_cell(
     comments: list[str],
     policy: credit.Credit,
 ) -> CellView:
-    name, result = line.question.name, standing.attempt and standing.attempt.result
-    verdict = result.verdicts.get(name) if result else None
+    name, attempt = line.question.name, standing.attempt
+    assert attempt
+    verdict = attempt.result.verdicts.get(name) if attempt.result else None
     remark, diagnosis = "", Markup()
     if line.by_hand is not None:
         remark = "set by your instructor"
@@ -200,7 +204,7 @@ def _tested_cell(
     if verdict and not verdict.passed:
         is_forgiven = verdict.is_right_in_itself and line.credited == 1
         if not is_forgiven:
-            shown = public_verdict(verdict, name, master)
+            shown = public_verdict(attempt, name, master)
             diagnosis = Markup(picturing.failure(shown.message, shown.exhibits))
     outcome = _outcome(line, verdict.passed if verdict else None)
     return CellView(
