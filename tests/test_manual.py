@@ -17,7 +17,7 @@ from gptcourse import cli
 from gptcourse.grading.marking.formats import content_of, read_rows
 from support import CHAPTERS, ROOT, chapter, invoke
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def commands(page):

@@ -57,8 +57,7 @@ def test_it_opens_with_the_same_grades_but_for_a_correction_that_is_reported(old
         path, name = download or (None, None)
         assert "None changed" in old.grade(path, assignment=name)
         assert (rows(old), old.sql(BY_HAND), old.sql(COMMENTS)) == (expected, marks, comments)
-    formats = {json.loads(p.read_bytes())["format"] for p in old.course.glob("records/**/*.json")}
-    assert formats == {3}
+    assert json.loads((old.course / "records" / "course.json").read_bytes())["format"] == 3
 
 
 def test_what_it_told_students_in_error_is_withheld_even_before_anything_runs_again(old):

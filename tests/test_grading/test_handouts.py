@@ -7,6 +7,7 @@ import zipfile
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+from gptcourse.grading import handouts
 from gptref import CourseError
 from terms import THREE, TWO, WRITTEN, Term, graded, hidden_test, perfect, place
 
@@ -173,3 +174,12 @@ def test_a_bare_release_of_next_years_course_hands_out_nothing(term):
     with pytest.raises(CourseError, match='--assignment "Week 2"'):
         next_year.release()
     assert not (next_year.course / "handout.zip").exists()
+
+
+def test_grade_names_an_autograder_whose_credit_is_out_of_date(term):
+    handouts.release(term.course, "02", gradescope=True)
+    assert "other credit" not in term.grade({f"ann/{TWO}.ipynb": perfect()})
+    term.declare(under="credit", line="forgive_helpers = true")
+    assert "other credit" in term.grade()
+    term.release()
+    assert "other credit" not in term.grade()

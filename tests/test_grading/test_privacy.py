@@ -123,7 +123,7 @@ def test_no_marker_reaches_a_student(tmp_path, released_course, seed):
             work = answering(term.handout(), text, mine=ECHOING, row_variances=wrong)
             path = [f"{name}_10{number}_7000{number}_", f"{name}_1{number}_assignsubmission_file/"]
             files[f"{path[seed % 2]}{TWO}.ipynb"] = work
-        term.grade(files, assignment="Week 2")
+        term.grade(files, "\n".join(["name", *names]), assignment="Week 2")
         for student in term.rows():
             term.mark(student, 1)
             term.mark(student, 1, "tidy")

@@ -49,6 +49,7 @@ def test_a_corrected_checker_reaches_all_of_a_chapter_under_the_limits_it_had(te
 def test_a_chapter_left_with_two_checkers_is_named(term, monkeypatch):
     term.grade({f"ann/{FILE}": perfect()})
     next(term.course.glob("records/*/*.cells")).unlink()
+    term.sql("delete from gptcourse_copies")
     update_the_checker(term, monkeypatch)
     assert "these have an older one: ann" in term.grade({f"bo/{FILE}": weak()})
 

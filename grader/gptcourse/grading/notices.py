@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from gptcheck.topics import MISTAKES
+from gptcourse.grading.autograder.packing import with_other_credit
 from gptcourse.grading.batch import checker_version
 from gptcourse.grading.classlist import ClassList
 from gptcourse.grading.course import Course
@@ -32,6 +33,8 @@ def notices(
         yield f"{path} does not belong in records/, and was not read. Move it out of there."
     yield from course.ledger.warnings
     yield from _edits(course)
+    for path in with_other_credit(course.folder):
+        yield f"{path} gives other credit than {SETTINGS} now does. Run `release` to refresh it."
     yield from _unused_lines(course)
     yield from _idle_checks(course, standings)
     yield from _two_checkers(standings)

@@ -5,6 +5,7 @@ import json
 import tomllib
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -45,6 +46,14 @@ def write_autograders(
             said += _first_steps(wanted, plan)
         said.append(WARNING)
     return said
+
+
+def with_other_credit(course: Path) -> Iterator[Path]:
+    """The autograders that were written before the last change to [credit]."""
+    for path in sorted(course.glob(f"{FOLDER}/*autograder.zip")):
+        with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:
+            if archive.read(f"{PRIVATE}/{SETTINGS}").decode() != _credit(course):
+                yield path
 
 
 def _plan(course: Course, assignment: Assignment) -> Plan:
