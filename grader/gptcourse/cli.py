@@ -115,6 +115,10 @@ def start(
             else workspace.update(folder, name)
         )
         click.echo(f"Updated {name}. The old notebook is {old}.")
+        if workspace.has_an_outdated_answer(folder, name):
+            click.echo(
+                "  A question has changed since you answered it. See the note in your answer."
+            )
     if not no_lab:
         from_the_top = solutions or chapters[0] in copied
         if here.notebook:

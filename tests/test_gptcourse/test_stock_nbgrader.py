@@ -106,7 +106,7 @@ def test_releasing_again_keeps_the_instructors_files(scores, course):
     kept = [source, course / "grading_seed.txt"]
     before = [path.read_bytes() for path in kept]
     told = run("release", "--course", course).stdout
-    assert "Released 0" in told and told.count("Your edits") == 1
+    assert "No new chapter" in told and told.count("Your edits") == 1
     assert [path.read_bytes() for path in kept] == before
     with Gradebook(f"sqlite:///{course / 'gradebook.db'}", "gptcourse") as gradebook:
         assert gradebook.find_submission(CHAPTERS[0], "noisy").code_score == 5

@@ -91,6 +91,13 @@ def test_an_undeclared_chapter_beside_an_assignments_is_a_second_assignment(term
         term.grade(my_work(7001, a2=perfect(), a3=perfect(THREE)))
 
 
+def test_a_damaged_file_is_work_for_its_assignment_too(term):
+    term.release("02", "Week 2")
+    term.release("03", "Week 3")
+    with pytest.raises(CourseError, match="work for 2 assignments"):
+        term.grade(own(perfect()) | own(perfect(THREE)[:99], THREE))
+
+
 def test_work_for_one_assignment_needs_no_name_and_blank_copies_are_no_work(term):
     term.release("02", "Week 2")
     term.release("03", "Week 3")

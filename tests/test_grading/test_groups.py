@@ -3,7 +3,7 @@
 import pytest
 
 from gptref import CourseError
-from terms import THREE, TWO, perfect, weak
+from terms import THREE, TWO, blank, perfect, weak, worked
 
 pytestmark = pytest.mark.heavy
 
@@ -33,7 +33,7 @@ def totals(term, chapter=TWO):
 @pytest.mark.parametrize("roster", [SECOND, None], ids=["given again", "remembered"])
 def test_later_work_for_an_old_week_goes_to_that_weeks_groups(term, assignment, roster):
     week_2 = term.download(sent("ann", weak()))
-    assert "groups of today's list, 2 in all" in term.grade(week_2, FIRST, assignment="Week 2")
+    assert "from your class list, 2 in all" in term.grade(week_2, FIRST, assignment="Week 2")
     term.grade(sent("ann", perfect(THREE), chapter=THREE), SECOND, assignment="Week 3")
     assert totals(term, THREE) == {"ann": "6", "cy": "6"}
     assert "--regroup" in term.grade(week_2, roster, assignment=assignment)
@@ -73,6 +73,28 @@ def test_the_groups_outlast_the_loss_of_the_courses_memory(term):
     assert totals(term) == {"ann": "7", "bo": "7"}
 
 
+def test_then_an_unchanged_roster_tells_of_the_groups_that_have_yet_to_hand_in(term):
+    term.grade(sent("ann", weak()), FIRST)
+    (term.course / "records" / "course.json").unlink()
+    term.sql("delete from gptcourse_copies where name = 'course'")
+    term.grade(sent("cy", perfect(), 2))
+    assert totals(term) == {"ann": "4", "bo": "4", "cy": "7", "di": "7"}
+
+
+def test_a_blank_copy_that_came_along_does_not_fix_next_weeks_groups(new_term):
+    new_term.release("02,03")
+    new_term.grade({"A/a.ipynb": weak(), "A/b.ipynb": blank(THREE)}, FIRST)
+    new_term.grade({"A/b.ipynb": perfect(THREE)}, SECOND)
+    assert totals(new_term, THREE) == {"ann": "6", "cy": "6"}
+
+
+def test_the_advice_for_a_groups_unreadable_file_mends_every_members_grade(term):
+    term.grade({f"A/{TWO}.pdf": b"%PDF"}, FIRST)
+    assert "`emailed/a/`" in term.report()
+    term.grade({f"a/{TWO}.ipynb": perfect()})
+    assert totals(term) == {"ann": "7", "bo": "7"}
+
+
 def test_a_student_in_two_groups_is_named(term):
     assert "ann is in several groups" in term.grade(sent("ann", weak()), f"{FIRST}ann,Ann Doe,B\n")
     assert totals(term) == {"ann": "4"}
@@ -90,3 +112,11 @@ def test_one_members_extension_covers_the_groups_submission(term, member, where)
         term.declare(under='assignments."Week 2"', line=f"extensions = {{ {member} = 3 }}")
     term.grade()
     assert totals(term) == {"ann": "7", "bo": "7", "cy": "4.9", "di": "4.9"}
+
+
+def test_a_group_whose_members_marks_differ_is_named(term):
+    assert "to mark: 1." in term.grade(sent("ann", worked()), FIRST)
+    term.mark("ann", 2)
+    assert "different marks" not in term.grade()
+    term.mark("bo", 1)
+    assert "ann has 9, bo has 8" in term.grade()

@@ -9,7 +9,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from gptcourse.grading import handouts
 from gptref import CourseError
-from terms import THREE, TWO, WRITTEN, Term, graded, hidden_test, perfect, place
+from terms import FOUR, THREE, TWO, WRITTEN, Term, graded, hidden_test, perfect, place
 
 pytestmark = pytest.mark.heavy
 
@@ -58,6 +58,7 @@ def test_a_course_works_below_any_folder(term, name):
 def test_a_file_goes_out_only_if_it_is_named_or_listed(term):
     public = ["data.csv", "helper.py", "my figure.png", "more/a.txt", "tools/norms.py"]
     private = ["answers", "data.csv.bak", "expected.csv", "key.py", "my_gpt.py", "old/data.csv"]
+    private += ["figure.png", "test.csv"]
     for name in public + private:
         put(term, name)
     source = term.course / "source" / TWO / f"{TWO}.ipynb"
@@ -66,7 +67,9 @@ def test_a_file_goes_out_only_if_it_is_named_or_listed(term):
     add(
         term,
         new_markdown_cell("Check your answers against data.csv. ![](my%20figure.png)"),
-        new_code_cell("import os, helper\nfrom tools import norms"),
+        new_code_cell("import os, helper\nfrom tools import norms  # Not allowed: import key"),
+        new_code_cell("color = '#fff'  # The hidden test compares it with expected.csv"),
+        new_code_cell("parts['answers'] = 'train+test.csv', 'my figure.png'"),
         hidden_test("secret", "import key\nopen('expected.csv')"),
     )
     term.declare(under="files", line='"02" = ["more/"]')
@@ -154,6 +157,7 @@ def test_what_a_model_answer_leaves_behind_does_not_go_out(term):
     answer = notebook["cells"][place(notebook["cells"], WRITTEN[TWO])]
     answer["attachments"] = {"proof.png": {"image/png": "SECRET"}}
     notebook["cells"][0].update(source="![](attachment:a%20b.png)")
+    notebook["cells"][0]["metadata"]["notes"] = "SECRET"
     notebook["cells"][0]["attachments"] = {"a b.png": {"image/png": "PUBLIC"}}
     path.write_text(json.dumps(notebook))
     term.release()
@@ -162,7 +166,7 @@ def test_what_a_model_answer_leaves_behind_does_not_go_out(term):
 
 def test_a_bare_release_refreshes_what_has_gone_out(term):
     term.edit(lambda cells: cells[0].update(source="# My title"))
-    assert "Released 0 chapters; 2 were there" in term.release()
+    assert "No new chapter" in term.release()
     assert term.handed_out() == [TWO, THREE] and b"# My title" in term.handout()
 
 
@@ -183,3 +187,12 @@ def test_grade_names_an_autograder_whose_credit_is_out_of_date(term):
     assert "other credit" in term.grade()
     term.release()
     assert "other credit" not in term.grade()
+
+
+def test_a_chapter_that_was_only_graded_keeps_no_private_file_for_the_exchange(term):
+    term.grade({f"ann/{FOUR}.ipynb": perfect(FOUR)})
+    put(term, "key.txt", chapter=FOUR)
+    left_by_an_earlier_release = term.course / "release" / FOUR / "key.txt"
+    left_by_an_earlier_release.write_text("x")
+    term.release()
+    assert not left_by_an_earlier_release.exists()

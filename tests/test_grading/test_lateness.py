@@ -229,6 +229,14 @@ def test_a_due_date_with_no_zone_declares_this_machines(new_term, monkeypatch):
     assert new_term.row("ann", "late", "submitted") == ("", "2026-03-01T21:00:00")
 
 
+def test_a_due_date_with_no_assignment_follows_a_corrected_zone(term):
+    term.set_zone("UTC")
+    term.release("03", due="2026-03-01 23:59")
+    term.grade({f"HW_ann_attempt_2026-03-01-21-00-00_{THREE}.ipynb": perfect(THREE)})
+    term.set_zone("America/New_York")
+    assert "None changed" in term.grade() and term.column("late", THREE) == {"ann": ""}
+
+
 def test_with_no_zone_a_penalty_that_depends_on_it_is_held_back(term):
     term.set_zone(None)
     term.declare(under="late", line="share_per_day = 0.1")
@@ -281,7 +289,7 @@ def test_a_due_date_as_people_type_it(typed, meant):
 @pytest.mark.parametrize(
     "typed",
     ["9999-12-31", "0001-01-01", "2026-03-01 23:59.30", "2026-03-01 23,5", "2026-03-01-05:00",
-     "2026-03-01 11:59 PM", "2026-02-30", "01/03/2026"],
+     "2026-03-01 11:59 PM", "2026-02-30", "2026-03-01 17-00", "2026-03-01 09-15", "01/03/2026"],
 )  # fmt: skip
 def test_a_due_date_that_may_be_misread_is_refused(term, typed):
     with pytest.raises(CourseError, match="is not a time"):

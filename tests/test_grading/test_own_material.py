@@ -12,7 +12,7 @@ from nbgrader.converters import base
 
 from gptcheck.notebooks.grade_ids import POINTS
 from gptref import CourseError
-from support import invoke, run, save
+from support import invoke, read_csv, run, save
 from terms import (
     THREE,
     TWO,
@@ -232,7 +232,7 @@ def test_other_points_in_a_heading_are_no_other_question(term):
 
 
 def test_release_says_what_it_added_and_gives_each_assignment_a_zip(term):
-    assert "Released 2 chapters (00_welcome, 04_shortcuts); 1 were" in term.release("0,2,4")
+    assert "Released 2 chapters (00_welcome, 04_shortcuts). 1 had been" in term.release("0,2,4")
     assert "Week 2_ norms.zip" in term.release("02,03", "Week 2: norms")
     assert term.handed_out("handouts/Week 2_ norms.zip") == [TWO, THREE]
     assert "# grace_minutes" in (term.course / "course.toml").read_text()
@@ -306,3 +306,56 @@ def test_check_has_a_handouts_data(extended, tmp_path):
     shutil.unpack_archive(extended.course / "handout.zip", tmp_path)
     (tmp_path / FILE).write_bytes(answering(extended.handout(), guess="guess = 3"))
     assert "3/4  partly" in invoke("check", tmp_path / FILE).stdout
+
+
+def test_a_test_that_computes_its_score_is_held_when_only_its_points_change(term):
+    term.edit(lambda cells: cells.extend([solution("n", "n = 2"), graded("sum", "n", 2)]))
+    term.release()
+    files = {f"{n}/{FILE}": answering(term.handout(), n=f"n = {n}") for n in (0, 1, 2)}
+    with ThreadPoolExecutor(2) as term.executor:
+        term.grade(files)
+        term.edit(lambda cells: cells[-1].metadata.nbgrader.update(points=4))
+        term.release()
+        term.grade()
+        assert term.column("status") == {"0": "graded", "1": "flagged", "2": "flagged"}
+        assert "written for 2 points" in term.report()
+        assert [row[f"{TWO} (of 13)"] for row in read_csv(term.course / "totals.csv")] == [
+            "7",
+            "",
+            "",
+        ]
+        term.edit(lambda cells: cells[-1].update(source="2 * n"))
+        term.release()
+        term.grade()
+    assert term.column() == {"0": "7", "1": "9", "2": "11"}
+    assert {*term.column("status").values()} == {"graded"}
+
+
+def test_an_answer_that_warns_or_logs_keeps_its_marks(term):
+    term.edit(lambda cells: cells.extend([solution("f", "f = 0"), graded("t", "assert f()", 2)]))
+    term.release()
+    noisy = "import sys\ndef f():\n    print('!', file=sys.stderr)\n"
+    noisy += "    return torch.tensor(torch.ones(1))"
+    with ThreadPoolExecutor(1) as term.executor:
+        term.grade({f"ann/{FILE}": answering(term.handout(), f=noisy)})
+    assert term.column() == {"ann": "9"}
+
+
+def test_an_update_does_not_pass_an_old_answer_off_as_one_to_a_new_question(term, tmp_path):
+    def replace_the_question(cells):
+        cells[place(cells, WRITTEN[TWO]) - 1].source = "### Written question\n\nWhy is eps needed?"
+
+    work = tmp_path / "my-work"
+    start = ["start", work, "--no-lab", "--update", "--handout", term.course / "handout.zip"]
+    invoke(*start)
+    (work / FILE).write_bytes(worked(edition=term.handout()))
+    term.set_points("check-LayerNorm", 5)
+    term.release()
+    assert "question has changed" not in invoke(*start).stdout
+    term.edit(replace_the_question)
+    term.release()
+    assert "question has changed" in invoke(*start).stdout
+    term.grade({f"ann/{FILE}": (work / FILE).read_bytes()})
+    assert "earlier wording" in term.row("ann", "notes")[0]
+    [row] = read_csv(term.sheets()[0])
+    assert "Give two reasons" in row["question"] and "information leaks" in row["rubric"]

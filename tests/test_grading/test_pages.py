@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bs4 import BeautifulSoup
+from nbformat.v4 import new_markdown_cell
 
 from lab import browsing
-from terms import TWO, answering, graded, perfect, worked
+from terms import TWO, answering, graded, perfect, solution, worked
 
 pytestmark = pytest.mark.heavy
 
@@ -47,3 +48,34 @@ def test_no_word_in_a_students_table_is_broken_on_a_phone(term, chromium):
         browser.page.goto((term.course / "feedback" / "ann.html").as_uri())
         assert browser.page.evaluate(lines_of_each_cell) == [1] * 5
         assert browser.page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+@pytest.mark.parametrize("kind", ["code", "task", "written"])
+def test_an_old_answer_is_shown_with_the_question_that_it_answers(term, kind):
+    def cells_for(topic):
+        text = f"### Mine\n\nExplain {topic}.\n\n```python\n# A comment.\ny = 1\n```"
+        if kind == "task":
+            return [graded("mine", text, 1, task=True, kind=new_markdown_cell)]
+        answer = solution("mine", f"model = '{topic}'", 1)
+        if kind == "written":
+            answer = graded("mine", f"Model {topic}.", 1, solution=True, kind=new_markdown_cell)
+        return [new_markdown_cell(text), answer]
+
+    def replace_the_question(cells):
+        for cell, new in zip(reversed(cells), reversed(cells_for("bananas")), strict=False):
+            cell.source = new.source
+
+    term.edit(lambda cells: cells.extend(cells_for("apples")))
+    term.release()
+    answers = {} if kind == "task" else {"mine": "my_answer = 1"}
+    work = answering(term.handout(), **answers)
+    term.edit(replace_the_question)
+    term.release()
+    term.grade({f"ann/{TWO}.ipynb": work, f"bo/{TWO}.ipynb": answering(term.handout(), **answers)})
+    assert term.column("status") == {"ann": "flagged", "bo": "graded"}
+    assert "Explain apples" in term.feedback("ann.html") and "banana" not in term.feedback(
+        "ann.html"
+    )
+    assert "Explain bananas" in term.feedback("bo.html")
+    for_markers = "".join(c.source for c in term.page("ann").cells if "marker" in c.source)
+    assert "bananas" not in for_markers and (kind == "task" or "apples" in for_markers)

@@ -131,3 +131,21 @@ def test_a_learners_check_finds_their_own_module_too(tmp_path):
     (tmp_path / FILE).write_bytes(answering(None, row_variances=answer))
     (tmp_path / "helpers.py").write_text(VARIANCE)
     assert "7 of 7" in invoke("check", tmp_path / FILE).stdout
+
+
+def test_a_module_that_came_at_another_time_is_used_and_flagged(term):
+    notebook = answering(None, row_variances="from helpers import variance as row_variances")
+    sent = "1-2 - Ann Doe - Mar 1, 2026 {} PM - {}"
+    with ThreadPoolExecutor(1) as term.executor:
+        term.grade({sent.format(905, FILE): notebook, sent.format(907, "helpers.py"): VARIANCE})
+    assert term.row("Ann Doe", "total", "status") == ("7", "flagged")
+
+
+def test_a_resubmission_that_leaves_its_module_behind_is_held(term):
+    answer = "from helpers import variance\ndef row_variances(x):\n    return variance(x)"
+    first, second = (answering(None, row_variances=answer + end) for end in ("", "  # Again."))
+    with ThreadPoolExecutor(1) as term.executor:
+        term.grade({f"ann/{FILE}": first, "ann/helpers.py": VARIANCE}, assignment="02")
+        term.grade({f"ann/{FILE}": second}, lms=f"Username,{TWO}\nann,\n", assignment="02")
+    assert term.filled(TWO) == [""] and "came with helpers.py" in term.row("ann", "notes")[0]
+    assert "imports <code>helpers</code>, which was not handed in" in term.feedback("ann.html")

@@ -13,6 +13,7 @@ from types import CodeType
 
 from IPython.core.inputtransformer2 import TransformerManager
 
+NOTEBOOK_CODE = "<your code"
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 ALTERING = {"append", "extend", "insert", "add", "update", "setdefault", "sort", "reverse"}
@@ -121,11 +122,19 @@ def _as_python(cell: str) -> tuple[str, ast.Module]:
 
 def compiled(statement: Statement) -> CodeType:
     """A statement ready to run, whose lines a traceback can show."""
-    first = _first_line(statement.node)
-    source = "\n" * (first - 1) + statement.source  # So that lines are numbered as in the cell.
-    filename = f"<your code {hash(source):x}>"
+    source, filename = _as_in_its_cell(statement), filename_of(statement)
     linecache.cache[filename] = (0, None, source.splitlines(keepends=True), filename)
     return compile(source, filename, "exec")
+
+
+def filename_of(statement: Statement) -> str:
+    """What a traceback calls the file that a statement is in."""
+    return f"{NOTEBOOK_CODE} {hash(_as_in_its_cell(statement)):x}>"
+
+
+def _as_in_its_cell(statement: Statement) -> str:
+    """With blank lines above it, so that its lines are numbered as in the cell."""
+    return "\n" * (_first_line(statement.node) - 1) + statement.source
 
 
 def _first_line(node: ast.stmt) -> int:

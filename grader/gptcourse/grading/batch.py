@@ -55,12 +55,12 @@ def reading_of(work: Repaired) -> Reading:
         work.is_blank,
         answers,
         written,
-        [name for name, answer in work.written.items() if answer.old_question],
+        list(work.old_questions),
         work.notes,
         work.flags,
         [name for name, answer in work.written.items() if answer.pictures],
         any("### BEGIN SOLUTION" in work.code[index] for index in work.answers.values()),
-        {name: each.old_question for name, each in work.written.items() if each.old_question},
+        work.old_questions,
     )
 
 

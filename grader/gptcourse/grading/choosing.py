@@ -111,6 +111,8 @@ def _doubts(
     numbered = [a for a in earlier if a.upload and newest.upload and a.work != newest.work]
     if rivals := {a.work: a for a in [*tied, *numbered] if came_together(a, newest)}:
         text = f"{len(rivals) + 1} different copies were handed in; {chosen.file} was graded"
+        others = ", ".join(attempt.file for attempt in rivals.values())
+        fix = f"compare it with {others}, and {fix}"
         holds = any(differs(a) for a in rivals.values())
         return [Flag(text, fix, holds, is_public=True)]
     for last in earlier[-1:]:
@@ -120,6 +122,9 @@ def _doubts(
                 text = f"{chosen.file} counts only for having been graded after {last.file}"
                 return [Flag(text, fix, holds=True)]
             if _kind(last) != _kind(newest):
-                text = f"only its file's time makes {chosen.file} newer than {last.file}"
+                text = (
+                    f"{chosen.file} was graded in place of {last.file}, but only its file's time "
+                    "says that it is the newer"
+                )
                 return [Flag(text, fix, holds=True)]
     return []

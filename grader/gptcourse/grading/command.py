@@ -211,9 +211,12 @@ def _intake_summary(
             intake.not_graded.append((attempt.file, "it is under [ignore] in course.toml"))
         elif other.id != attempt.id and other.work != attempt.work:
             is_blank = attempt.reading and attempt.reading.is_blank
-            reason = (
-                f"it is blank, and {other.file} is not" if is_blank else f"{other.file} is newer"
-            )
+            if is_blank:
+                reason = f"it is blank, and {other.file} is not"
+            elif intake.id in other.downloads and other.time == attempt.time:
+                reason = f"another copy came with it, and was graded: {other.file}"
+            else:
+                reason = f"{other.file} is newer"
             intake.not_graded.append((attempt.file, reason))
             older += [attempt.sender.label] * (not is_blank and intake.id not in other.downloads)
     listed = [[as_text(file), as_text(reason)] for file, reason in sorted(intake.not_graded)]

@@ -66,13 +66,14 @@ class Course:
         """A due date is nbgrader's own. course.toml sets it whenever the one there changes."""
         for chapter, layout in self.layouts.items():
             assignment = self.settings.assignment_of(chapter)
-            due = assignment.due and instant(assignment.due, self.settings.zone)
+            typed = assignment.due or self.memory.typed_dues.get(chapter)
+            due = instant(typed, self.settings.zone) if typed else None
             copied = f"{layout.assignment} {due}" if due else ""
             if copied != self.memory.dues.get(chapter, ""):
                 self.gradebook.set_due(layout, due)
                 self.memory.dues[chapter] = copied
                 self.save()
-            elif due and due != layout.due:
+            elif assignment.due and due != layout.due:
                 time = by_the_clock(layout.due, self.settings.zone) if layout.due else "no time"
                 self.warn(
                     f"{chapter} is due at {time}, as was set in nbgrader, and not as {SETTINGS} "

@@ -15,6 +15,7 @@ from gptcourse.grading.ledger import Ledger
 from gptcourse.grading.marks import take_marks
 from gptcourse.grading.people import People
 from gptcourse.grading.rubrics import Rubrics
+from gptcourse.grading.scales import hold_scores_on_an_old_scale, remember_points
 from gptcourse.grading.scores import Grades, compute
 from gptcourse.grading.settings import read_settings
 from gptcourse.release import course_config
@@ -39,6 +40,8 @@ def derive(course: Course, people: People) -> Grades:
     grades = compute(course.ledger, people, course.layouts, course.settings, course.memory)
     flag_copies(grades.standings, course.masters)
     hold_doubtful_grades(grades.standings, course.ledger)
+    remember_points(course)
+    hold_scores_on_an_old_scale(grades.standings, course)
     adopted = Changes()
     for each in grades.standings:  # Stock nbgrader may have graded it, and a person marked it.
         key = each.person.id, each.chapter

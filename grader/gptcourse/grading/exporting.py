@@ -14,7 +14,7 @@ from gptcourse.grading.notices import notices, some
 from gptcourse.grading.people import People
 from gptcourse.grading.report import count_by_status, write_report
 from gptcourse.grading.returning import write_returns
-from gptcourse.grading.scores import Grades, Standing, by_person
+from gptcourse.grading.scores import Grades, Standing, answers_to_mark, by_person
 from gptcourse.grading.settings import Assignment
 from gptcourse.grading.sheets import as_text, write_sheet
 from gptref import CourseError
@@ -175,7 +175,7 @@ class Export:
         if labels := list(dict.fromkeys(each.person.label for each in troubled)):
             self.summary.append(f"To look at, in report.html: {some(labels)}.")
         self.summary += [line.strip() for line in _capped(warnings, "report.html")]
-        if waiting := sum(each.to_mark for each in standings):
+        if waiting := answers_to_mark(standings):
             self.summary.append(
                 f"Written answers to mark: {waiting}. Run `mark`, or `mark --sheet`."
             )

@@ -96,9 +96,8 @@ class Attempt:
         """Its id for the instructor, which a later download of the same file does not change."""
         if self.time or self.upload:
             return self.id
-        return hashlib.sha256(
-            f"{self.sender.ref} {self.chapter} {self.content}".encode()
-        ).hexdigest()[:8]
+        parts = [self.sender.ref, self.chapter, self.content, *self.modules.values()]
+        return hashlib.sha256(" ".join(parts).encode(errors="replace")).hexdigest()[:8]
 
     @property
     def work(self) -> str:
@@ -159,4 +158,7 @@ class Memory:
     # By chapter: the groups that its assignment keeps, each with its members.
     groups: dict[str, dict[str, list[Identity]]] = field(default_factory=dict)
     statuses: dict[str, str] = field(default_factory=dict)  # Moodle's, by a worksheet's row.
+    # By chapter: a --due that had no assignment, as it was typed, so that it can follow the zone.
+    typed_dues: dict[str, str] = field(default_factory=dict)
+    written_for: dict[str, float] = field(default_factory=dict)  # Tests' points. See scales.py.
     revision: int = 0  # How often it has been saved, by which an older copy is known.

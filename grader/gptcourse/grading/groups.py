@@ -61,13 +61,15 @@ class Grouping:
         memory, name = self.course.memory, quoted(assignment.name)
         attempts = [a for a in self.course.ledger.attempts() if a.chapter in assignment.chapters]
         kept = next((memory.groups[c] for c in assignment.chapters if c in memory.groups), {})
-        kept = kept or _groups_of(attempts)
+        kept = kept or self._recovered(attempts)
         is_new = regroup or not kept
         if is_new:
             kept = self.today
         elif is_certain:
             kept = self._with_todays_rows(kept)
-        if not kept or not attempts:
+        # A blank copy may only have come along with an earlier week's work.
+        has_work = any(not (each.reading and each.reading.is_blank) for each in attempts)
+        if not kept or not has_work:
             return
         memory.groups |= dict.fromkeys(assignment.chapters, kept)
         self.course.save()  # First, so that a killed run cannot leave it with two sets of groups.
@@ -76,14 +78,31 @@ class Grouping:
             self._bind(attempt, kept, names_by_person, assignment)
         is_group_work = assignment.groups or any(each.group for each in attempts)
         if is_group_work and is_new:
-            yield f"{name} now has the groups of today's list, {len(kept)} in all, and keeps them."
+            yield (
+                f"Took the groups for {name} from your class list, {len(kept)} in all. It keeps "
+                "these groups, even if a later list has others."
+            )
         is_group_work |= any(_group_named(each.sender, self.today) for each in attempts)
         is_news = is_certain or self.is_a_list_given
         if is_group_work and is_news and self.today and not self._are_todays(kept):
             self.course.warn(
-                f"{name} keeps the groups that it was first graded with, and today's list has "
-                f"others. If today's are right for it, run `grade --assignment {name} --regroup`."
+                f"{name} keeps the groups that it was first graded with, and your class list "
+                "now has others. If those are right for it, run `grade` again with "
+                f"`--assignment {name} --regroup`."
             )
+
+    def _recovered(self, attempts: list[Attempt]) -> Groups:
+        """The groups as their first submissions have them. Records of format 2 kept no others."""
+        found: Groups = {}
+        for attempt in sorted(attempts, key=lambda each: each.seen):
+            if attempt.group and attempt.members:
+                found.setdefault(attempt.group, attempt.members)
+        are_unchanged = all(
+            self._persons(members) == self._persons(self.today.get(name, []))
+            for name, members in found.items()
+        )
+        # If none of those has changed, the list also tells of the groups that have yet to hand in.
+        return self.today | found if found and are_unchanged else found
 
     def _persons(self, members: list[Identity]) -> frozenset[Person]:
         return frozenset(self.people.of(who) for who in members)
@@ -153,15 +172,6 @@ class Grouping:
                 "counts for them alone. Correct the list, and give it with --regroup."
             )
         return ""
-
-
-def _groups_of(attempts: list[Attempt]) -> Groups:
-    """The groups as their first submissions have them. Records of format 2 kept no others."""
-    found: Groups = {}
-    for attempt in sorted(attempts, key=lambda each: each.seen):
-        if attempt.group and attempt.members:
-            found.setdefault(attempt.group, attempt.members)
-    return found
 
 
 def _group_named(sender: Identity, groups: Groups) -> str:

@@ -16,8 +16,10 @@ from gptcourse.grading.gate.files import (
     handout_contents,
     sort_files,
     update_release_folder,
+    withdraw_private_files,
 )
 from gptcourse.grading.notices import some
+from gptcourse.grading.scales import remember_points
 from gptcourse.grading.settings import (
     EARLIEST_YEAR,
     LATEST_YEAR,
@@ -60,6 +62,7 @@ def release(
         with_assignment(folder, name, chapters, time)  # To refuse it before anything is written.
     with open_course(folder, settings) as course:
         before = course.handed_out
+        remember_points(course)  # Before any edit changes them.
         if selection is None and name is None:
             chapters = _chapters_to_refresh(course)
         dropped = _dropped_chapters(course, known, chapters)
@@ -67,6 +70,8 @@ def release(
             course, [c for c in course.masters if c in {*before, *chapters}]
         )
         course.memory.has_released = True
+        if time and name is None:
+            course.memory.typed_dues |= dict.fromkeys(chapters, time.isoformat())
         course.save()
         if name is not None:
             save_settings(folder, with_assignment(folder, name, chapters, time))
@@ -78,12 +83,15 @@ def release(
             for chapter in chapters:
                 moment = instant(time, course.settings.zone)
                 course.gradebook.set_due(course.layouts[chapter], moment)
+        remember_points(course)
         if updated:
             refresh(course)
         files = write_handouts(course)
         summary = [_what_was_added(chapters, before, course.handed_out)]
         summary += [f"Your edits to {chapter} are now in the handouts." for chapter in updated]
-        handout = folder / HANDOUT
+        handout: Path | str = folder / HANDOUT
+        if selection is None and course.settings.declared:
+            handout = f"each assignment's zip from {folder / HANDOUTS}"
         if name:
             handout = folder / HANDOUTS / f"{course.settings.named(name).filename}.zip"
             no_longer = f", and no longer {', '.join(dropped)}" if dropped else ""
@@ -137,7 +145,9 @@ def _what_was_added(chapters: list[str], before: list[str], after: list[str]) ->
     there = len([chapter for chapter in chapters if chapter not in added])
     count = "1 chapter" if len(added) == 1 else f"{len(added)} chapters"
     listed = f" ({', '.join(added)})" if added else ""
-    return f"Released {count}{listed}; {there} were there."
+    if not added:
+        return "No new chapter was released. The handouts are up to date."
+    return f"Released {count}{listed}." + (f" {there} had been released before." if there else "")
 
 
 def _when_it_is_due(course: Course, chapter: str, new_zone: str) -> Iterator[str]:
@@ -193,6 +203,8 @@ def write_handouts(course: Course) -> list[ChapterFiles]:
             zips[path] = handout_contents([files[chapter] for chapter in assignment.chapters])
     for each in files.values():
         update_release_folder(course.folder, each)
+    for chapter in course.masters.keys() - files.keys():  # Graded, but not handed out.
+        withdraw_private_files(course.folder, chapter)
     for path, contents in zips.items():
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:

@@ -17,6 +17,7 @@ def imported_files(code: str, folder: str = "") -> set[str]:
     `from tools import norms` gives tools.py, tools/__init__.py, tools/norms.py and
     tools/norms/__init__.py. `folder` is where the code itself lies, for relative imports.
     """
+    code = re.sub(r"#.*", "", code)
     modules = []
     for match in IMPORT.finditer(code):
         modules += [name.split(".") for name in _names(match["modules"])]
@@ -38,7 +39,7 @@ def imported_files(code: str, folder: str = "") -> set[str]:
 
 def _names(listed: str) -> list[str]:
     """From "a.b as c, d", the names "a.b" and "d"."""
-    items = re.sub(r"#.*", "", listed).strip("() \t").split(",")
+    items = listed.strip("() \t").split(",")
     names = [item.split()[0] for item in items if item.split()]
     return [name for name in names if re.fullmatch(r"\w+(\.\w+)*", name)]
 

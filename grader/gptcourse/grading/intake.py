@@ -191,15 +191,17 @@ def _read(opened: Opened, handin: Handin, wanted: Wanted) -> str:
 def _attach_modules(own: list[Handin], wanted: Wanted, intake: Intake) -> None:
     """Give each of a sender's notebooks the .py files that came beside it, and that it imports."""
     modules = [handin for handin in own if handin.module is not None]
-    modules.sort(key=lambda handin: handin.attempt.upload)  # Of two with one name, the newer.
+    modules.sort(key=lambda handin: (handin.attempt.time, handin.attempt.upload))
     for notebook in own if modules else ():
         attempt = notebook.attempt
         if attempt.unreadable:
             continue
+        # Of two with one name, the one that came with this notebook counts, or else the newer.
+        with_it = [each for each in modules if each.attempt.time == attempt.time]
         beside = {
             _module_path(each).removeprefix(notebook.folder): each
-            for each in modules
-            if each.folder.startswith(notebook.folder) and each.attempt.time == attempt.time
+            for each in [*modules, *with_it]
+            if each.folder.startswith(notebook.folder)
         }
         cells = [cell["source"] for cell in json.loads(notebook.content)["cells"]]
         texts = {path: each.module or "" for path, each in beside.items()}
@@ -209,6 +211,9 @@ def _attach_modules(own: list[Handin], wanted: Wanted, intake: Intake) -> None:
                 attempt.modules[path] = text
                 used = beside[path].attempt
                 intake.not_graded = [each for each in intake.not_graded if each[0] != used.file]
+                if used.time != attempt.time:
+                    told = f"{path} was handed in at another time than the notebook, and was used"
+                    attempt.flags.append(Flag(told, "see that it came in time", is_public=True))
             elif text.split() != decoded(base64.b64decode(master.files[path])).split():
                 told = f"{path} differs from the instructor's own, which was used in its place"
                 attempt.flags.append(Flag(told, "see whether an answer needs it", is_public=True))
@@ -288,8 +293,11 @@ def _select(source: Path, classes: list[list[Handin]], wanted: Wanted, intake: I
             f"{source} holds {', '.join(present)}, but nothing of {quoted(assignment.name)}, which "
             f"is {', '.join(assignment.chapters)}. Is it the right download?"
         )
-    if assignment is None and not all(map(_was_submitted_as_its_chapter, worked)):
-        chapters = {handin.attempt.chapter for handin in worked}
+    # A file that cannot be read is work too, if its name says which chapter it was meant as.
+    meant = [h for own in classes for h in own if h.attempt.unreadable and h.attempt.chapter]
+    meant = [*worked, *(h for h in meant if LOOKS_LIKE_WORK.search(h.filename))]
+    if assignment is None and not all(map(_was_submitted_as_its_chapter, meant)):
+        chapters = {handin.attempt.chapter for handin in meant}
         assignment = only_assignment(source, chapters, wanted.settings)
     wanted = replace(wanted, assignment=assignment)
     if assignment:

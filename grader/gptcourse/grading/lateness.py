@@ -13,7 +13,8 @@ from gptcourse.grading.worksheet_times import Dating
 WIDEST_OFFSET = timedelta(hours=14)  # No time zone is further than this from UTC.
 NO_ZONE = Flag(
     "its late penalty depends on the time zone, and the course has not declared one",
-    f'put a line such as `time_zone = "America/New_York"` at the top of {SETTINGS}',
+    f'put a line such as `time_zone = "America/New_York"` at the top of {SETTINGS}. If you '
+    "gave --due with no --assignment, give it again after that",
     holds=True,
     needs_a_fix=True,
 )

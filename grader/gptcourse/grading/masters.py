@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -41,7 +41,28 @@ def defined_names(source: str) -> set[str]:
 
 def wording(question: Cell) -> str:
     """A question without the prose before it, or its heading, which states the points."""
-    return re.split(r"(?m)^#+ .*$", question["source"])[-1].strip()
+    lines: list[str] = []
+    is_in_code = False  # There, a line that begins with # is a comment.
+    for line in question["source"].split("\n"):
+        if line.lstrip().startswith(("```", "~~~")):
+            is_in_code = not is_in_code
+        if not is_in_code and re.match(r"#+ ", line):
+            lines = []
+        else:
+            lines.append(line)
+    return "\n".join(lines).strip()
+
+
+def questions_in(notebook: Notebook) -> Iterator[tuple[Cell, str]]:
+    """Each cell that a person marks, with what it asks. A task holds its own question."""
+    for before, cell in pairwise(notebook["cells"]):
+        kind = grading(cell)
+        if kind.get("task"):
+            yield cell, wording(cell)
+        elif kind.get("solution") and cell["cell_type"] != "code":
+            yield cell, wording(before)
+        elif kind.get("solution") and kind.get("grade"):
+            yield cell, wording(before) if before["cell_type"] == "markdown" else ""
 
 
 def tests_in(notebook: Notebook) -> dict[str, str]:
@@ -138,18 +159,18 @@ class Master:
 
     @cached_property
     def wordings(self) -> dict[str, list[str]]:
-        """Each written question as it is now, and then as other editions had it."""
-        asked = [
-            (grade_id(answer), wording(question))
-            for notebook in [self.notebook, *self.earlier]
-            for question, answer in pairwise(notebook["cells"])
-            if grading(answer).get("solution") and answer["cell_type"] != "code"
-        ]
-        retired = [text for name, text in asked if name not in self.graded]
-        own = {name: [text for each, text in asked if each == name] for name in self.written}
-        return {
-            name: list(dict.fromkeys([*(texts or [""]), *retired])) for name, texts in own.items()
-        }
+        """Each question that a person marks, as it is now, and then as other editions had it."""
+        asked: dict[str, list[str]] = {}
+        retired = []  # A written question may have been replaced by one with another id.
+        for notebook in [self.notebook, *self.earlier]:
+            for cell, text in questions_in(notebook):
+                if grade_id(cell) in self.graded:
+                    asked.setdefault(grade_id(cell), []).append(text)
+                elif cell["cell_type"] != "code":
+                    retired.append(text)
+        for name in self.written:
+            asked[name] = [*asked.get(name, [""]), *retired]
+        return {name: list(dict.fromkeys(texts)) for name, texts in asked.items()}
 
     @cached_property
     def pictures(self) -> set[str]:

@@ -17,6 +17,7 @@ from gptcourse.grading.names import spoken
 from gptcourse.grading.people import People
 from gptcourse.grading.scores import Standing
 from gptcourse.grading.settings import SETTINGS, line_to_add, quoted
+from gptcourse.grading.sheets import number
 from gptref import CourseError
 
 
@@ -40,6 +41,7 @@ def notices(
     yield from _two_checkers(standings)
     yield from _who(people, standings, roster)
     yield from _groups(course, standings)
+    yield from _split_groups(standings)
     yield from _times(course, standings)
 
 
@@ -144,6 +146,23 @@ def _groups(course: Course, standings: list[Standing]) -> Iterator[str]:
             f"In {some(alone[name])}, one member handed in {name}. If it is group work, put "
             f"`groups = true` under [assignments.{quoted(name)}] in {SETTINGS}."
         )
+
+
+def _split_groups(standings: list[Standing]) -> Iterator[str]:
+    """A marker who corrects one member's copy may believe that the whole group follows."""
+    by_attempt = defaultdict(list)
+    for each in standings:
+        if each.attempt and each.attempt.members:
+            by_attempt[each.attempt.id].append(each)
+    for members in by_attempt.values():
+        if len({each.earned for each in members}) > 1:
+            scores = ", ".join(
+                f"{x.person.label} has {number(x.earned) or 'none'}" for x in members
+            )
+            yield (
+                f"The members of a group have different marks on {members[0].chapter}: {scores}. "
+                "If that is not meant, correct the others' copies in formgrader too."
+            )
 
 
 def _times(course: Course, standings: list[Standing]) -> Iterator[str]:

@@ -53,10 +53,13 @@ def graded_notebook(
         if name in points:
             worth = {"nbgrader": grading(cell) | {"points": points[name]}}
             cell = cell | {"metadata": cell["metadata"] | worth}
+        asked = work.old_questions.get(name, "")
+        if asked and name not in work.written:
+            cells.append(_for_markers(f"asked-{place}", inert(Prose(_as_it_was_asked(asked)))))
         if name in work.answers:
             cell = with_code(cell, work.answers[name])
         elif name in work.written:
-            cell = cell | {"source": inert(_with_its_question(work.written[name]))}
+            cell = cell | {"source": inert(_with_its_question(work.written[name], asked))}
         elif verdict := result.verdicts.get(name):
             shown = {"output_type": "stream", "name": "stdout", "text": verdict.message}
             failure = {"ename": "CheckFailed", "evalue": "", "traceback": [verdict.message]}
@@ -92,10 +95,9 @@ def _rubric(name: str, work: Repaired, rubrics: Rubrics) -> str:
     if name not in master.tasks and not (is_answer and master.is_marked_by_hand(name)):
         return ""
     heading = "**For the marker: the model answer.**"
-    answer = work.written.get(name)
-    if answer and answer.old_question:
+    if asked := work.old_questions.get(name):
         heading = "**For the marker: the model answer to the earlier wording.**"
-        text = rubrics.for_wording(master.chapter, name, answer.old_question)
+        text = rubrics.for_wording(master.chapter, name, asked)
         if not text:
             return "> **For the marker:** there is no model answer for the earlier wording."
     else:
@@ -107,9 +109,12 @@ def _rubric(name: str, work: Repaired, rubrics: Rubrics) -> str:
     return "> " + f"{heading}\n\n{text}".replace("\n", "\n> ")
 
 
-def _with_its_question(answer: Written) -> Prose:
-    if not answer.old_question:
+def _with_its_question(answer: Written, asked: str) -> Prose:
+    if not asked:
         return answer
-    quoted = answer.old_question.replace("\n", "\n> ")
-    asked = f"> **This student's copy has an earlier wording of the question:** {quoted}"
-    return Prose(f"{asked}\n\n{answer.text}", answer.pictures)
+    return Prose(f"{_as_it_was_asked(asked)}\n\n{answer.text}", answer.pictures)
+
+
+def _as_it_was_asked(question: str) -> str:
+    quoted = question.replace("\n", "\n> ")
+    return f"> **This student's copy has an earlier wording of the question:** {quoted}"

@@ -9,7 +9,15 @@ from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.statements import is_a_magics_text, is_demonstration
 from gptcourse.grading.masters import Master, defined_names, digest
-from gptcourse.grading.written import Placed, Prose, Written, find_written, own_pictures, own_prose
+from gptcourse.grading.written import (
+    Placed,
+    Prose,
+    Written,
+    find_written,
+    old_question,
+    own_pictures,
+    own_prose,
+)
 from gptcourse.sandbox.job import CHECK, Job, Limits
 from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
 
@@ -32,6 +40,8 @@ class Repaired:
     notes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     modules: dict[str, str] = field(default_factory=dict)  # The student's own .py files.
+    # By grade id: the question that the student was asked, where it has been changed since.
+    old_questions: dict[str, str] = field(default_factory=dict)
     instructors_cells: list[int] = field(default_factory=list)  # Indexes into `code`.
 
     def job(self, seed: int | None, limits: Limits, hidden: list[str]) -> Job:
@@ -102,6 +112,10 @@ def repair(notebook: Notebook, master: Master) -> Repaired:
     for place in range(reached + 1, len(master.notebook["cells"])):
         _pass_by(place, False, work)
     _place_answers(work)
+    for name in master.wordings:
+        has_an_answer = name in master.tasks or work.is_answered(name)
+        if has_an_answer and (asked := old_question(name, placed, master)):
+            work.old_questions[name] = asked
     _report(work, placed)
     return work
 

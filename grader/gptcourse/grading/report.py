@@ -9,7 +9,7 @@ from gptcourse.grading.credit import EARN_NOTHING
 from gptcourse.grading.lesson import Summary
 from gptcourse.grading.pages import PAGES
 from gptcourse.grading.results import NOT_GRADED
-from gptcourse.grading.scores import Standing
+from gptcourse.grading.scores import Standing, answers_to_mark
 from gptcourse.grading.settings import Settings, line_to_add
 from gptcourse.grading.sheets import read_sheet
 from gptcourse.grading.times import by_the_clock
@@ -51,7 +51,7 @@ def write_report(
         standings=standings,
         counts=count_by_status(standings),
         statuses={each.status for each in standings},
-        unmarked=sum(each.to_mark for each in standings),
+        unmarked=answers_to_mark(standings),
         summaries=summaries,
         not_isolated=sorted(not_isolated),
         not_graded=read_sheet(listing).rows[1:] if listing.exists() else [],

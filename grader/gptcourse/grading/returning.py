@@ -32,6 +32,8 @@ class Returned:
         lacking = "".join(
             f" Left out, as {why}: {some(who)}." for why, who in self.left_out.items()
         )
+        if not self.count:
+            return f"No feedback on {self.assignment} is ready to upload.{lacking}"
         pages = f"{self.count} page{'s' * (self.count != 1)} of feedback"
         return " ".join([f"{RETURNS}/{self.filename}: {pages}.{lacking}", *self.advice])
 

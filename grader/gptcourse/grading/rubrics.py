@@ -5,11 +5,10 @@ gradebook remembers each one, for the answers that come in after its question ha
 """
 
 from collections.abc import Iterable
-from itertools import pairwise
 
 from gptcheck.notebooks.grade_ids import grade_id
 from gptcourse.grading.gradebook import Gradebook
-from gptcourse.grading.masters import DELIMITER, Master, digest, wording
+from gptcourse.grading.masters import DELIMITER, Master, digest, questions_in
 from gptcourse.stamps import Notebook, squeezed
 
 
@@ -56,8 +55,8 @@ def _question_id(chapter: str, cell: str, asked: str) -> str:
 
 def _rubrics_in(solved: Notebook, master: Master) -> dict[str, str]:
     rubrics = {}
-    for question, answer in pairwise(solved["cells"]):
-        if grade_id(answer) in master.written:
-            question_id = _question_id(master.chapter, grade_id(answer), wording(question))
+    for answer, asked in questions_in(solved):
+        if grade_id(answer) in master.wordings:
+            question_id = _question_id(master.chapter, grade_id(answer), asked)
             rubrics[question_id] = DELIMITER.sub("", answer["source"]).strip()
     return rubrics

@@ -22,9 +22,10 @@ REWORDED = Flag(
     "mark it as asked",
     is_public=True,
 )
+BY_HAND_AGAIN = "in formgrader, mark it again, clear the mark, or press Resolve to keep it"
 ASK_AGAIN = (
-    "ask the student for the .ipynb file. Put it in a folder `emailed/{student}/`, and run `grade "
-    "emailed`"
+    "ask the student for the .ipynb file. Put it in a folder `emailed/{sender}/`, and grade the "
+    "folder `emailed` as you would a download"
 )
 
 
@@ -165,6 +166,15 @@ class Context:
     statuses: dict[str, str]  # Moodle's, by a worksheet's row.
 
 
+def answers_to_mark(standings: list[Standing]) -> int:
+    """A group's members share their answers, which are marked once."""
+    waiting: dict[str, int] = defaultdict(int)
+    for each in standings:
+        if each.attempt:
+            waiting[each.attempt.id] = max(waiting[each.attempt.id], each.to_mark)
+    return sum(waiting.values())
+
+
 def by_person(standings: list[Standing]) -> dict[Person, dict[str, Standing]]:
     found: dict[Person, dict[str, Standing]] = defaultdict(dict)
     for standing in standings:
@@ -270,7 +280,8 @@ def _fill_in(standing: Standing, entries: list[Entry], context: Context) -> None
         standing.repairs = list(dict.fromkeys(notes))
     else:
         standing.remarks, standing.flags = choice.notes or attempt.notes, []
-        standing.next_steps = [ASK_AGAIN.format(student=standing.person.id), choice.fix]
+        sender = attempt.group or standing.person.id
+        standing.next_steps = [ASK_AGAIN.format(sender=sender), choice.fix]
 
 
 def _longest_extension(standing: Standing, entries: list[Entry], context: Context) -> timedelta:
@@ -348,6 +359,11 @@ def _add_flags(
         fix = "run `grade` again, or mark them by hand"
         if any(x.score is None and not x.question.by_a_person for x in standing.lines):
             standing.flags.append(Flag(text, fix, holds=True, needs_a_fix=True))
+    left_out = {path for each in choice.earlier for path in each.modules} - attempt.modules.keys()
+    if left_out and not all(verdict.passed for verdict in attempt.result.verdicts.values()):
+        text = f"an earlier hand-in came with {', '.join(sorted(left_out))}, and this one did not"
+        fix = "if it still needs that, grade the notebook and the file together, as emailed work"
+        is_settled[Flag(text, fix, holds=True, is_public=True)] = False
     if attempt.reading.reworded:
         is_settled[REWORDED] = marked >= {*attempt.reading.reworded}
     unseen = [x for x in standing.lines if x.question.by_a_person and x.automatic == 0]
@@ -433,7 +449,8 @@ def _line(
         )
         line.marked_text = next(texts, "")
         text = f"{what} has changed since it was marked"
-        flag = Flag(text, IN_FORMGRADER, holds=True, needs_a_fix=True, is_public=True)
+        fix = IN_FORMGRADER if question.by_a_person else BY_HAND_AGAIN
+        flag = Flag(text, fix, holds=True, needs_a_fix=True, is_public=True)
         standing.flags.append(flag)
     elif mark.other_points is not None:
         line.is_stale = True

@@ -24,8 +24,8 @@ SETTINGS = "course.toml"
 EARLIEST_YEAR, LATEST_YEAR = 1990, 2200
 TYPED_TIME = re.compile(
     r"(?P<date>\d{4}-?\d\d-?\d\d)"
-    r"(?:(?:T| +)(?P<hour>\d\d?)(?:[:.h]?(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?)?"
-    r" ?(?P<offset>Z|UTC|[+-]\d\d(?::?\d\d)?)?)?",
+    r"(?:(?:T| +)(?P<hour>\d\d?)(?:[:.h]?(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
+    r" ?(?P<offset>Z|UTC|[+-](?:0\d|1[0-4])(?::?\d\d)?)?)?)?",
     re.ASCII,
 )
 TEMPLATE = """\

@@ -14,6 +14,11 @@ from gptcourse.stamps import Cell, squeezed
 
 # How many words make a comment worth a marker's look: in an exercise, and in any other code.
 WORDS_IN_AN_EXERCISE, WORDS_IN_OTHER_CODE = 10, 3
+# `start --update` puts this above an answer whose question has changed, with the old question.
+OUTDATED_ANSWER = (
+    "NOTE: The question has changed since you wrote this answer. Revise the answer, and then "
+    "delete this note. The old question was: "
+)
 COMMENT = re.compile(r"#+ ?(.*)")
 STRING = re.compile(r"""(?s)(\"\"\"|''')(.*?)\1|(?m:^\s*(?:print\(|\w+ *= *)?f?(["'])(.*)\3)""")
 
@@ -43,7 +48,6 @@ class Prose:
 class Written(Prose):
     is_in_place: bool = False  # Some of it is in its cell, or beside the question.
     is_gathered: bool = False  # Some of it is from outside its cell.
-    old_question: str = ""  # What the student was asked, if the question has changed since.
 
     @property
     def digest(self) -> str:
@@ -114,8 +118,6 @@ def find_written(placed: list[Placed], master: Master) -> tuple[dict[str, Writte
             if prose := _words_in(each, master, least):
                 answer.add(prose)
                 answer.is_gathered = True
-        if answer:
-            answer.old_question = _old_question(name, placed, master)
     return {name: answer for name, answer in answers.items() if answer}, used
 
 
@@ -164,12 +166,17 @@ def _count_words(text: str) -> int:
     return len(re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\d_\u3040-\u9fff]+", text))
 
 
-def _old_question(name: str, placed: list[Placed], master: Master) -> str:
+def old_question(name: str, placed: list[Placed], master: Master) -> str:
+    """What this student was asked, if the question has been changed since. Otherwise ""."""
+    for each in placed:
+        if each.name == name and OUTDATED_ANSWER in each.cell["source"]:
+            return each.cell["source"].partition(OUTDATED_ANSWER)[2].partition("\n")[0]
     current, *asked = master.wordings[name]
     asked += [
         wording(before.cell)
         for before, answer in zip(placed, placed[1:], strict=False)
-        if answer.name == name and before.is_given and not before.is_masters
+        if answer.name == name and name in master.written
+        if before.is_given and not before.is_masters
     ]
     whole = squeezed("".join(each.cell["source"] for each in placed)) if asked else ""
     # The longest, since one wording may be another with a sentence added.

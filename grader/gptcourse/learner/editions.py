@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from gptcheck.notebooks.grade_ids import CHALLENGE, grade_id
-from gptcourse.grading.masters import Master, defined_names
-from gptcourse.stamps import Cell, Notebook, edition, fingerprint, stamp
+from gptcourse.grading.masters import Master, defined_names, questions_in
+from gptcourse.grading.written import OUTDATED_ANSWER
+from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed, stamp
 
 __all__ = ["edition", "moved_work", "stamp"]  # Programs may import the other two from here.
 
@@ -19,6 +20,7 @@ def moved_work(old: Notebook, master: Master) -> Notebook:
     places |= {name: master.places_by_id[name] for name in challenges}
     unanswered = {*master.answers, *master.written, *challenges}
     own: dict[int, list[Cell]] = defaultdict(list)
+    old_questions = _changed_questions(old, master)
     place = -1
     for cell in old["cells"]:
         name = master.identity(cell, place)
@@ -31,13 +33,39 @@ def moved_work(old: Notebook, master: Master) -> Notebook:
             continue
         if name in unanswered:
             unanswered.remove(name)
-            cells[place] = (
-                cells[place] | {"source": cell["source"]} | _attachments(cell, cells[place])
+            source = _with_a_note(
+                cell["source"], old_questions.get(name, ""), name in master.answers
             )
+            cells[place] = cells[place] | {"source": source} | _attachments(cell, cells[place])
         else:
             own[place].append(plain_copy(cell, f"own-{place + 1}-{len(own[place])}"))
     merged = own[-1] + [each for place, cell in enumerate(cells) for each in (cell, *own[place])]
     return master.notebook | {"cells": merged}
+
+
+def _changed_questions(old: Notebook, master: Master) -> dict[str, str]:
+    """By grade id: what the old notebook asks, where a person marks it and the master differs."""
+    handed_out = set(edition(old))
+    cells = [c for c in old["cells"] if grade_id(c) or fingerprint(c) in handed_out]
+    whole = squeezed("".join(cell["source"] for cell in old["cells"]))
+    changed = {}
+    for cell, asked in questions_in({"cells": cells}):
+        name = grade_id(cell)
+        if name in master.wordings:
+            now = squeezed(master.question(name))
+            # If the learner has typed into the question's cell, `asked` is of another cell.
+            is_shortened = now in squeezed(asked) and now != squeezed(asked)
+            if is_shortened or now not in whole:
+                changed[name] = asked
+    return changed
+
+
+def _with_a_note(answer: str, old_question: str, is_code: bool) -> str:
+    """So that neither the student nor a marker takes it for an answer to the new question."""
+    if not old_question or OUTDATED_ANSWER in answer:
+        return answer
+    note = OUTDATED_ANSWER + " ".join(old_question.split())
+    return f"# {note}\n{answer}" if is_code else f"{note}\n\n{answer}"
 
 
 def _challenges(master: Master) -> list[str]:

@@ -15,6 +15,7 @@ from gptcourse.grading.masters import (
     tests_in,
 )
 from gptcourse.grading.opening import open_notebook
+from gptcourse.grading.written import OUTDATED_ANSWER
 from gptcourse.learner.advice import course_command
 from gptcourse.learner.data_files import HANDOUT_COPIES, take_data_files
 from gptcourse.learner.mending import up_to_date
@@ -122,6 +123,11 @@ def update(folder: Path, chapter: str) -> Path | None:
     return replace_keeping_old(
         path, as_file(up_to_date(notebook, master_for(folder, chapter, notebook)))
     )
+
+
+def has_an_outdated_answer(folder: Path, chapter: str) -> bool:
+    cells = read_notebook(folder / f"{chapter}.ipynb")["cells"]
+    return any(OUTDATED_ANSWER in cell["source"] for cell in cells)
 
 
 def reset(kind: Edition, folder: Path, chapter: str) -> Path | None:

@@ -1,7 +1,8 @@
 """The verdicts of an instructor's own tests, inside a kernel.
 
 A test runs in the notebook's namespace, a statement at a time. As in nbgrader, it fails if it
-raises or writes to stderr, and otherwise its last value may give its points.
+raises or writes to stderr, and otherwise its last value may give its points. Unlike in nbgrader, a
+warning costs nothing, and nor does what the student's own code writes to stderr.
 """
 
 import ast
@@ -9,6 +10,8 @@ import io
 import math
 import os
 import tokenize
+import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
 from dataclasses import dataclass, replace
@@ -24,8 +27,10 @@ from gptcheck.notebooks.definitions import Namespace, depended_on
 from gptcheck.notebooks.statements import (
     DEFINITIONS,
     IMPORTS,
+    NOTEBOOK_CODE,
     Statement,
     compiled,
+    filename_of,
     statements,
     syntax_error,
 )
@@ -44,6 +49,20 @@ class Outcome:
     verdict: Verdict
     completed: int = 0  # How many statements ran to their end.
     suspicion: str = ""
+
+
+class Complaints(Output):
+    """What a test itself writes to stderr, and not a progress bar or a log in the code it calls."""
+
+    def __init__(self, test: list[Statement]) -> None:
+        super().__init__(LONGEST_ERROR)
+        self.own_files = set(map(filename_of, test))
+
+    def write(self, text: str) -> int:
+        files = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)}
+        if any(file.startswith(NOTEBOOK_CODE) for file in files - self.own_files):
+            return len(text)
+        return super().write(text)
 
 
 class OwnTests:
@@ -86,7 +105,7 @@ class OwnTests:
         self.send(begin=step)
         if problem := syntax_error(source):
             return Outcome(Verdict(False, f"This test has a syntax error: {problem}"))
-        completed, value, complaints = 0, None, Output(LONGEST_ERROR)
+        completed, value, complaints = 0, None, Complaints(code)
         try:
             with self._as_a_test(step, namespace), redirect_stderr(complaints):
                 self.send(completed=0)
@@ -167,7 +186,8 @@ class OwnTests:
         # This is for a test that imports `check` itself.
         os.environ[SEED_VARIABLE] = "" if session.job.seed is None else str(session.job.seed)
         try:
-            yield
+            with warnings.catch_warnings(action="ignore"):
+                yield
         finally:
             namespace["check"] = session.base.get("check")
             os.environ.pop(SEED_VARIABLE, None)

@@ -139,6 +139,8 @@ class Session:
             _end_if_no_room(text)
             if isinstance(error, SyntaxError):
                 self._keep_syntax_error(statement, error)
+            if isinstance(error, ModuleNotFoundError):
+                self.send(missing_module=str(error.name)[:60])
             self.output.write(f"{text}\n")
             self.errors |= dict.fromkeys(statement.binds, text)
             return

@@ -34,6 +34,10 @@ CHECKERS_SECONDS = 5  # What a step of a test may take beyond the answer's own l
 PAUSES = (0, 0.5, 3)  # Before each try, so that a passing trouble may pass.
 MOST_STOPPED_STATEMENTS = 8
 MOST_REMARKS = 20  # Of notes, of flags and of private flags.
+MISSING_MODULE = (
+    "the notebook imports `{}`, which was not handed in with it and is not installed. An answer "
+    "that needs it fails"
+)
 MOST_FILES = 2000
 LONGEST_EVENT = 100_000
 FROM_OUTSIDE = (-1, -2, -9, -15)  # Signals that confined code cannot send: HUP, INT, KILL, TERM.
@@ -83,6 +87,7 @@ class Run:
     abandoned: list[str] = field(default_factory=list)  # Optional steps.
     completed: dict[str, int] = field(default_factory=dict)  # As in `Progress`.
     doubts: dict[str, str] = field(default_factory=dict)  # Private flags, by test.
+    missing_modules: list[str] = field(default_factory=list)  # That the notebook imports.
     needed_only: bool = False
     has_begun: bool = False
 
@@ -105,6 +110,8 @@ class Run:
         result.verdicts = {name: result.verdicts[name] for name in tests if name in result.verdicts}
         if result.verdicts.keys() == set(tests):
             result.fault = ""
+        if not all(verdict.passed for verdict in result.verdicts.values()):
+            result.flags += [MISSING_MODULE.format(name) for name in self.missing_modules]
         result.private_flags += filter(None, self.doubts.values())
         for remarks in (result.notes, result.flags, result.private_flags):
             remarks[:] = list(dict.fromkeys(remarks))[:MOST_REMARKS]
@@ -202,6 +209,8 @@ class Watch:
             result.notes.append(str(event["note"]))
         elif "flag" in event:
             result.flags.append(str(event["flag"]))
+        elif "missing_module" in event:
+            self.state.missing_modules.append(str(event["missing_module"]))
         elif "private_flag" in event:
             result.private_flags.append(str(event["private_flag"]))
         elif "pid" in event and not self.step:  # None of the student's code has run yet.

@@ -5,7 +5,7 @@ Every other file stays for the grader.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -19,6 +19,9 @@ from gptcourse.notebooks import notebooks
 from gptref import CourseError
 
 WITHHELD_FOLDER = "withheld"
+BEFORE_A_NAME = r"""(?<![^\s"'`(\[<*=“‘])(\./)?"""  # A space, a quote or an opening bracket.
+STRING_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|#.*""")
+AFTER_A_NAME = r"(?![\w/+~-]|\.\w)"
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,11 @@ def sort_files(course: Path, chapter: str, settings: Settings) -> ChapterFiles:
     require_public(notebook, chapter)
     beside = files_beside(course / "source" / chapter)
     listed = set(_listed(chapter, beside, settings))
-    text = _instructors_text(notebook, chapter, ("markdown", "code", "raw"))
+    named = _named_in(_instructors_text(notebook, chapter, ("markdown", "code", "raw")), beside)
     imported = imported_files(_instructors_text(notebook, chapter, ("code",)))
     public, private = {}, {}
     for name, path in beside.items():
-        if name in listed or name in imported or _is_named(name, text):
+        if name in listed or name in imported or name in named:
             _require_no_private_part(path)
             public[name] = path
         else:
@@ -74,7 +77,7 @@ def _listed(chapter: str, beside: dict[str, Path], settings: Settings) -> Iterat
 
 
 def _instructors_text(notebook: dict, chapter: str, cell_types: tuple[str, ...]) -> str:
-    """The lines that the instructor has added.
+    """The lines that the instructor has added, without the comments in code.
 
     The course's own text names files such as my_gpt.py, and does not mean the instructor's.
     """
@@ -83,18 +86,27 @@ def _instructors_text(notebook: dict, chapter: str, cell_types: tuple[str, ...])
     lines = []
     for cell in notebook["cells"]:
         if cell["cell_type"] in cell_types:
-            lines += [line for line in cell["source"].splitlines() if line not in stock_lines]
+            own = [line for line in cell["source"].splitlines() if line not in stock_lines]
+            if cell["cell_type"] == "code":  # A comment may well say what a hidden test reads.
+                own = [STRING_OR_COMMENT.sub(lambda match: match[1] or "", line) for line in own]
+            lines += own
     return "\n".join(lines)
 
 
-def _is_named(name: str, text: str) -> bool:
-    """Whether the text has a file's whole path. "old/data.csv" does not name data.csv."""
-    if "." in Path(name).name:
-        pattern = rf"(?<![\w./\\-])(\./)?{re.escape(name)}(?![\w/-]|\.\w)"
-    else:  # A file called "answers" is not named by that word in a sentence.
-        pattern = rf"""["'`](\./)?{re.escape(name)}["']"""
-    # A link writes a space as %20.
-    return bool(re.search(pattern, text) or re.search(pattern, unquote(text)))
+def _named_in(text: str, names: Iterable[str]) -> set[str]:
+    """Those files whose whole path is in the text. "old/data.csv" does not name data.csv.
+
+    A name with no extension, such as "key", may be any word, so only [files] can name it.
+    """
+    text = f"{text}\n{unquote(text)}"  # A link writes a space as %20.
+    named = set()
+    # The longest first, so that "sample answers.csv" is not taken to name answers.csv too.
+    for name in sorted(names, key=len, reverse=True):
+        if "." in Path(name).name:
+            text, count = re.subn(rf"{BEFORE_A_NAME}{re.escape(name)}{AFTER_A_NAME}", " ", text)
+            if count:
+                named.add(name)
+    return named
 
 
 def _require_no_private_part(path: Path) -> None:

@@ -12,6 +12,8 @@ from gptcourse import errors
 
 # A notebook that has been run can hold much else, such as the saved state of its widgets.
 PUBLIC_METADATA = ("kernelspec", "language_info", "gptcourse", "gptcourse_handout")
+# Editors keep notes and their users' names in a cell's other metadata.
+PUBLIC_CELL_METADATA = ("nbgrader", "deletable", "editable", "tags", "jupyter", "figure")
 # nbgrader removes a private region only if its delimiters are spelt exactly. This also finds the
 # near misses, such as "# begin hidden test", which would leave the region in the notebook.
 DELIMITER = re.compile(
@@ -48,13 +50,18 @@ class KeepPublicParts(NbGraderPreprocessor):
     """Runs after nbgrader has cleared the private text, and drops what that text left behind."""
 
     def preprocess(self, notebook: NotebookNode, resources: Any) -> tuple[Any, Any]:
-        for key in list(notebook.metadata):
-            if key not in PUBLIC_METADATA:
-                del notebook.metadata[key]
+        _keep_only(notebook.metadata, PUBLIC_METADATA)
         for cell in notebook.cells:
+            _keep_only(cell.metadata, PUBLIC_CELL_METADATA)
             _drop_unshown_pictures(cell)
         require_public(notebook, resources["nbgrader"]["notebook"])
         return notebook, resources
+
+
+def _keep_only(metadata: NotebookNode, keys: tuple[str, ...]) -> None:
+    for key in list(metadata):
+        if key not in keys:
+            del metadata[key]
 
 
 def _drop_unshown_pictures(cell: NotebookNode) -> None:
