@@ -6,6 +6,7 @@ warning costs nothing, and nor does what the student's own code writes to stderr
 """
 
 import ast
+import inspect
 import io
 import math
 import os
@@ -59,7 +60,8 @@ class Complaints(Output):
         self.own_files = set(map(filename_of, test))
 
     def write(self, text: str) -> int:
-        files = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)}
+        stack = traceback.walk_stack(inspect.currentframe())
+        files = {frame.f_code.co_filename for frame, _ in stack}
         if any(file.startswith(NOTEBOOK_CODE) for file in files - self.own_files):
             return len(text)
         return super().write(text)
