@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from gptcheck.notebooks.grade_ids import CHECK
 from gptcourse.grading.facts import Entry, Record
 from gptcourse.grading.gradebook import Layout, Slot
 from gptcourse.grading.holds import LOST, conflict_between, subject
@@ -100,7 +101,7 @@ class Upgrade:
             if each.shown.kind != "mark" or not each.latest:
                 continue
             cell, points = each.shown.cell, each.shown.points
-            column = f"{chapter[:2]} {cell.removeprefix('check-')} (of {number(points)})"
+            column = f"{chapter[:2]} {cell.removeprefix(CHECK)} (of {number(points)})"
             exported = self._exported_scores.get(student, {}).get(column)
             for store, entry in [(GRADEBOOK, each.shown), (LEDGER, each.latest)]:
                 if exported == number(_score(entry, points, automatic.get(cell))):
