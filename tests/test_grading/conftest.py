@@ -1,8 +1,13 @@
 import shutil
+from functools import cache
 
 import pytest
+from nbgrader import api
 
 from terms import Term
+
+# nbgrader starts a program, for some seconds, to ask this whenever it makes a new gradebook.
+api.get_alembic_version = cache(api.get_alembic_version)
 
 
 @pytest.fixture(scope="session")

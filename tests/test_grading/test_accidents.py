@@ -30,7 +30,7 @@ def row_of(course, student):
 
 
 @pytest.mark.parametrize("student", ACCIDENTS)
-def test_an_accident_gets_its_marks_in_the_batch_and_alone(course, student, grade, tmp_path):
+def test_an_accident_gets_its_marks_in_the_batch_and_alone(course, student, grade, term, tmp_path):
     accident, row = ACCIDENTS[student], row_of(course, student)
     score = "" if accident.score is None else str(accident.score)
     assert (row["chapter"], row["auto_score"], row["auto_max"]) == (NAME, score, "7")
@@ -38,8 +38,7 @@ def test_an_accident_gets_its_marks_in_the_batch_and_alone(course, student, grad
     assert row["written_score"] == ("0" if student == "untouched" else "")
     assert (course.parent / "in" / student / accident.filename).read_bytes() == accident.content
 
-    unmarked = shutil.ignore_patterns("records", "autograded", "feedback", "gradebook.db")
-    shutil.copytree(course, tmp_path / "course", ignore=unmarked)
+    shutil.copy(course / "grading_seed.txt", term.course)
     grade(
         hand_in(tmp_path / "in", student, accident.content, accident.filename), tmp_path / "course"
     )
@@ -77,5 +76,8 @@ def test_the_pages_hold_diagnoses_and_nothing_live(course):
     assert ">return layer_norm(x, self.scale, self.shift)</mark>" in pages["wrong"]
     assert "It would see later tokens." in pages["no-ids"]
     assert "eps-not-passed" in pages["report"]
-    for page in (path.read_text("utf-8") for path in course.rglob("*.html")):
-        assert not any(text in page for text in ("<script", "<img", "://", "Rubric", "torch.sqrt("))
+    for path in course.rglob("*.html"):
+        page = path.read_text("utf-8")
+        assert not any(text in page for text in ("<script", "<img", "://", "Rubric"))
+        # The lesson shows the catalogue's wrong lines, which are like the reference's.
+        assert "torch.sqrt(" not in page or path.name == "lesson.html"

@@ -113,8 +113,11 @@ class TestOnRealAnswers:
         stored = json.loads(record.read_text())
         for verdict in stored["attempts"][0]["result"]["verdicts"].values():
             del verdict["faults"]
-        record.write_text(json.dumps(stored))
+        del stored["attempts"][0]["limits"], stored["earlier"]
+        stored["attempts"][0]["ran"][1] = "an earlier checker"
         scores(graded, "")
+        record.write_text(json.dumps(stored | {"format": 2}))
+        graded.sql("delete from gptcourse_copies")
         graded.declare(under="credit", line='"gelu-cubic-constant" = 0.5')
         assert "Ran 1 earlier" in graded.grade()
         assert graded.row("both", "auto_score", chapter=THREE) == ("2",)

@@ -237,7 +237,7 @@ def test_a_fault_of_the_checker_leaves_its_exercises_with_no_score(root):
     verdicts = {"check-row_variances": Verdict(True, "nul \0, and half of a pair \ud800")}
     results = in_this_process(root, {FILE: RIGHT}, giving(Result(verdicts, fault="it broke")))
     assert list(scores(results).values()) == [1, None, None, None, 0, 0, 0]
-    assert prose(results).startswith("NOT GRADED: 3 of 7") and "it broke" in prose(results)
+    assert prose(results).startswith("NOT GRADED: 3 of 7") and "it broke" not in prose(results)
     assert "not a mark for your work" in prose(results["tests"][1])
 
 

@@ -116,7 +116,10 @@ def test_moodle_where_some_attach_last_weeks_notebook(term, attaching, assignmen
     term.grade({k: v for n in (11, 12, 13) for k, v in moodle(n, TWO, weak()).items()})
     files = {k: v for n in (21, 22, 23) for k, v in moodle(n, THREE, perfect(THREE)).items()}
     files |= {k: v for n in attaching for k, v in moodle(20 + n, TWO, weak()).items()}
-    summary = term.grade(files, lms=worksheet(21, 22, 23), assignment=assignment)
+    if assignment is None:  # However many attach it, that is no vote on what this week is.
+        with pytest.raises(CourseError, match="Cannot tell which chapters"):
+            term.grade(files, lms=worksheet(21, 22, 23))
+    summary = term.grade(files, lms=worksheet(21, 22, 23), assignment=assignment or "03")
     assert term.filled("Grade") == ["75"] * 3 and f"from {THREE}: 3 filled" in summary
     term.grade(lms=worksheet(11, 12, 13))
     assert term.filled("Grade") == ["44.44"] * 3
@@ -125,10 +128,12 @@ def test_moodle_where_some_attach_last_weeks_notebook(term, attaching, assignmen
 def test_a_worksheet_whose_chapters_are_in_doubt_is_refused(term):
     files = {k: v for n in (21, 22, 23) for k, v in moodle(n, THREE, perfect(THREE)).items()}
     files |= moodle(21, TWO, weak()) | moodle(22, TWO, weak())
-    with pytest.raises(CourseError, match=f"2 of 3 handed in {TWO}, 3 of 3"):
+    with pytest.raises(CourseError, match=f"have handed in {TWO}, {THREE}"):
         term.grade(files, lms=worksheet(21, 22, 23))
     term.release("03", "Week 3")
-    term.grade(lms=worksheet(21, 22, 23))
+    with pytest.raises(CourseError, match='--assignment "Week 3"'):
+        term.grade(lms=worksheet(21, 22, 23))
+    term.grade(lms=worksheet(21, 22, 23), assignment="Week 3")
     assert term.filled("Grade") == ["75"] * 3
 
 

@@ -18,7 +18,7 @@ BEYOND_THE_CHAPTERS = {
     "jupyterlab": "opening the chapters in JupyterLab",
     "nh3": "exporting from JupyterLab, and an instructor's commands",
 } | dict.fromkeys(
-    ["dateparser", "latex2mathml", "nbgrader", "python-calamine", "xlsxwriter"],
+    ["dateparser", "latex2mathml", "nbgrader", "python-calamine", "tzlocal", "xlsxwriter"],
     "an instructor's commands",
 )
 PATIENCE = 180  # Seconds. A first import of torch is slow under a virus scanner.

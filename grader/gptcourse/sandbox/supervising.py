@@ -216,6 +216,7 @@ class Watch:
         elif "pid" in event and not self.step:  # None of the student's code has run yet.
             with suppress(psutil.Error):
                 self.meter = Meter(psutil.Process(event["pid"]))
+                self.last_reading = self.meter.read()  # Its start-up is not the student's time.
         elif "not_isolated" in event and not self.step:
             result.not_isolated = event["not_isolated"]
         elif "broken" in event and not self.step:

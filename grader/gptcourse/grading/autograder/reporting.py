@@ -51,6 +51,9 @@ def for_the_instructor(marked: Marked, obstacle: str) -> Iterator[str]:
         for name, verdict in result.verdicts.items() if result else ():
             if verdict.private_message:
                 yield _text([f"{chapter}, {name}: {verdict.private_message}"])
+        for note in standing.notes:
+            if note not in standing.told:
+                yield _text([f"{chapter}: {_own(note)}."])
     user = f"the grader's own user, since {obstacle}" if obstacle else "the user nobody"
     yield f"Students' code runs as {user}."
     for gap in marked.not_isolated:
