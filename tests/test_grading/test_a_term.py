@@ -94,13 +94,13 @@ def test_a_killed_run_resumes(tmp_path, grade):
 
 
 @pytest.mark.slow
-def test_a_cell_that_is_slow_to_parse_costs_only_its_own_run(tmp_path, grade):
+def test_a_cell_that_would_be_slow_to_parse_is_skipped(tmp_path, grade):
     slow = "\n".join(f"why is it {number} so?" for number in range(3000))
     hand_in(tmp_path / "in", "ann", solved(slow))
     grade(hand_in(tmp_path / "in", "bo", solved()), tmp_path / "course")
     rows = grades(tmp_path / "course")
     assert [row["auto_score"] for row in rows.values()] == ["7", "7"]
-    assert "ran for more than 5 s, and was left out" in rows["ann"]["notes"]
+    assert "was not run: it has over 200 lines" in rows["ann"]["notes"]
 
 
 @pytest.mark.slow

@@ -163,6 +163,7 @@ def test_nbgraders_exchange_carries_work_in_and_feedback_out(term, tmp_path):
     assert "1 graded" in term.grade(term.course / "submitted")
     [student] = term.rows()
     term.comment(student, "Well put.")
+    term.mark(student, 2)
     term.grade({f"emailed/{TWO}.ipynb": weak()})
     nbgrader(term.course, "release_feedback")
     nbgrader(tmp_path / "ann", "fetch_feedback")
