@@ -61,23 +61,24 @@ class Grouping:
         memory, name = self.course.memory, quoted(assignment.name)
         attempts = [a for a in self.course.ledger.attempts() if a.chapter in assignment.chapters]
         kept = next((memory.groups[c] for c in assignment.chapters if c in memory.groups), {})
-        kept = kept or self._recovered(attempts)
+        # A blank copy may only have come along with an earlier week's work, so it settles nothing.
+        worked = [each for each in attempts if not (each.reading and each.reading.is_blank)]
+        kept = kept or self._recovered(worked)
         is_new = regroup or not kept
         if is_new:
             kept = self.today
         elif is_certain:
             kept = self._with_todays_rows(kept)
-        # A blank copy may only have come along with an earlier week's work.
-        has_work = any(not (each.reading and each.reading.is_blank) for each in attempts)
-        if not kept or not has_work:
+        if not kept:
             return
-        memory.groups |= dict.fromkeys(assignment.chapters, kept)
-        self.course.save()  # First, so that a killed run cannot leave it with two sets of groups.
+        if worked:
+            memory.groups |= dict.fromkeys(assignment.chapters, kept)
+            self.course.save()  # First, so that a killed run cannot leave two sets of groups.
         names_by_person = self._names_by_person(kept)
         for attempt in attempts:
             self._bind(attempt, kept, names_by_person, assignment)
         is_group_work = assignment.groups or any(each.group for each in attempts)
-        if is_group_work and is_new:
+        if is_group_work and is_new and worked:
             yield (
                 f"Took the groups for {name} from your class list, {len(kept)} in all. It keeps "
                 "these groups, even if a later list has others."
