@@ -17,7 +17,7 @@ from nbclient import NotebookClient
 from gptcheck.notebooks.assembling import PRELUDE, completed
 from gptcheck.reference import reference_source
 from gptcourse.cli import main
-from gptcourse.notebooks import notebooks
+from gptcourse.notebook.locations import notebooks
 
 ROOT = Path(__file__).parents[1]
 CHAPTERS = list(notebooks("solutions"))

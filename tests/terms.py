@@ -19,10 +19,11 @@ from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
 
 from gptcheck.reference import reference_source
-from gptcourse.grading import command, handouts
-from gptcourse.grading.marking import command as marking
-from gptcourse.notebooks import notebooks
-from gptcourse.release import course_config
+from gptcourse.grading import command
+from gptcourse.grading.marking_sheets import command as marking
+from gptcourse.grading.nbgrader_config import course_config
+from gptcourse.grading.release import release_chapters
+from gptcourse.notebook.locations import notebooks
 from gptcourse.sandbox.job import Faults, Result, Verdict
 from support import read_csv
 
@@ -171,7 +172,7 @@ class Term:
         return "\n".join(summary)
 
     def release(self, chapters=None, assignment=None, due=None):
-        return "\n".join(handouts.release(self.course, chapters, assignment, due))
+        return "\n".join(release_chapters(self.course, chapters, assignment, due))
 
     def declare(self, top="", under=None, line=""):
         """Add lines to course.toml, at its top or under a heading."""

@@ -14,7 +14,7 @@ import pytest
 import gptref
 from accidents import solved
 from gptcourse import cli, instructor_commands
-from gptcourse.grading.marking.formats import content_of, read_rows
+from gptcourse.grading.marking_sheets.formats import content_of, read_rows
 from support import CHAPTERS, ROOT, chapter, invoke
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]

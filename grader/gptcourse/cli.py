@@ -15,7 +15,7 @@ from gptcourse.learner import commands as learner_commands
 from gptcourse.learner import places
 from gptcourse.learner.advice import TYPED_ARGUMENTS, course_command
 from gptcourse.models import commands as model_commands
-from gptcourse.notebooks import chapter_names, notebook_root
+from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.options import FOLDER
 
 

@@ -8,7 +8,7 @@ import click
 
 from gptcourse import errors
 from gptcourse.jupyter import open_lab
-from gptcourse.notebooks import chapter_names
+from gptcourse.notebook.locations import chapter_names
 from gptcourse.options import FILE, FOLDER, NEW_FILE, a_number
 from gptcourse.sandbox import uncollected, warm_kernels
 from gptcourse.sandbox.job import Limits
@@ -29,9 +29,9 @@ def release(
     new course folder, it releases every chapter.
     """
     chapter_names(chapters)  # A mistyped one is refused at once.
-    from gptcourse.grading import handouts
+    from gptcourse.grading.release import release_chapters
 
-    click.echo("\n".join(handouts.release(course, chapters, assignment, due, gradescope)))
+    click.echo("\n".join(release_chapters(course, chapters, assignment, due, gradescope)))
 
 
 @click.command()
@@ -84,7 +84,7 @@ def grade(
         warm_kernels()
     with uncollected():
         from gptcourse.grading import command
-        from gptcourse.grading.exporting import Unfilled
+        from gptcourse.grading.export.results import Unfilled
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = None
@@ -138,7 +138,7 @@ def mark(
     if not read and (overwrite or more):
         raise click.UsageError("To take the marks in a sheet, give it with --read.")
     if sheet or read:
-        from gptcourse.grading.marking import command
+        from gptcourse.grading.marking_sheets import command
 
         if sheet:
             click.echo("\n".join(command.write(course, sheet, markers, assignment, anonymous)))

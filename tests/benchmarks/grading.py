@@ -16,7 +16,7 @@ from nbgrader.api import Gradebook
 
 from gptcheck.diagnosis.variants import variants_of
 from gptcheck.reference import reference_source
-from gptcourse.notebooks import notebooks
+from gptcourse.notebook.locations import notebooks
 
 CHAPTER = "06_multi_head"
 STOCK_SAMPLE = 10

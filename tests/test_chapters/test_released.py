@@ -13,8 +13,8 @@ from gptcheck.notebooks.assembling import survey
 from gptcheck.notebooks.grade_ids import POINTS
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
-from gptcourse.grading.masters import packaged_masters, questions_in
 from gptcourse.learner.mending import mended
+from gptcourse.notebook.master import packaged_masters, questions_in
 from support import (
     CHAPTERS,
     cell,

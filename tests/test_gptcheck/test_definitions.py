@@ -7,8 +7,8 @@ import pytest
 from nbformat.v4 import new_code_cell
 
 from gptcheck.notebooks.assembling import try_answers
-from gptcourse.grading.masters import packaged_masters
-from gptcourse.grading.repair import repair
+from gptcourse.notebook.master import packaged_masters
+from gptcourse.notebook.student_work import repair
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.supervising import run_job
 from support import HERE, cell, chapter

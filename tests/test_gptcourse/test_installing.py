@@ -37,7 +37,9 @@ def test_an_install_runs_every_users_commands(distribution, tmp_path, weights):
     pins = (ROOT / "requirements.txt").read_text().replace("-e .", "")
     (tmp_path / "pins.txt").write_text(pins)
     call("python", "-m", "pip", "install", "--no-compile", "-c", "pins.txt", distribution)
-    root = call("python", "-c", "import gptcourse.notebooks as n; print(n.notebook_root())").strip()
+    root = call(
+        "python", "-c", "import gptcourse.notebook.locations as n; print(n.notebook_root())"
+    ).strip()
     assert root.startswith(str(environment))
 
     call("gptcourse", "start", "--no-lab")

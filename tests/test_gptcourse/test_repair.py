@@ -9,10 +9,10 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from gptcourse import cli
-from gptcourse.grading.masters import defined_names, packaged_masters
 from gptcourse.learner.mending import mended
 from gptcourse.learner.pieces import is_for_the_learner
-from gptcourse.stamps import squeezed, stamp
+from gptcourse.notebook.master import defined_names, packaged_masters
+from gptcourse.notebook.stamps import squeezed, stamp
 from support import CHAPTERS, cell, chapter, invoke, save
 
 NAME = "02_layernorm"

@@ -8,7 +8,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from gptcheck.notebooks.assembling import assemble
 from gptcheck.reference import reference_source
-from gptcourse.stamps import stamp
+from gptcourse.notebook.stamps import stamp
 from support import CHAPTERS, cell, chapter, invoke, save
 
 NAME = "02_layernorm"

@@ -5,8 +5,8 @@ import nbformat
 import pytest
 
 from accidents import NAME, accidents
-from gptcourse.grading.ledger import Ledger
-from gptcourse.grading.names import student_id
+from gptcourse.grading.common.names import student_id
+from gptcourse.grading.ledger.store import Ledger
 from support import ROOT, grades, hand_in, read_csv, run
 
 pytestmark = pytest.mark.heavy

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gptcourse.notebooks import notebooks
+from gptcourse.notebook.locations import notebooks
 from support import cell, chapter
 from terms import TWO, WRITTEN, worked
 

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gptcourse.grading.credit import Allowance, Credit, comments, earned
+from gptcourse.grading.config import Allowance, Credit
+from gptcourse.grading.scoring.credit import comments, earned
 from gptcourse.sandbox.job import WITHHELD, Faults, Verdict
 from gptref import CourseError
 from support import edited_source

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from gptcheck.topics import EXERCISES
-from gptcourse.grading.lesson import class_questions
-from gptcourse.grading.markup import as_html
+from gptcourse.grading.common.safe_markdown import as_html
+from gptcourse.grading.export.lesson import class_questions
 from lab import browsing
 from support import ROOT, read_csv, run
 from terms import THREE, TWO, perfect, weak, worked

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from gptcourse.grading.archives import folder_files
-from gptcourse.grading.names import usable_filename
+from gptcourse.grading.common.names import usable_filename
+from gptcourse.notebook.archives import folder_files
 from support import run
 from terms import TWO, fill, worked
 
@@ -29,7 +29,7 @@ def test_other_names_stay(name):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot make the old folder.")
 def test_marks_that_were_given_under_a_device_name_are_kept(term, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("gptcourse.grading.people.usable_filename", lambda name: name)
+        patch.setattr("gptcourse.grading.students.people.usable_filename", lambda name: name)
         term.grade({f"aux/{TWO}.ipynb": worked()})
     term.mark("aux", 1.5)
     term.comment("aux", "Well put.")

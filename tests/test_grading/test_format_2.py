@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gptcourse.grading.marking import command as marking
+from gptcourse.grading.marking_sheets import command as marking
 from gptcourse.sandbox.job import Verdict
 from support import read_csv
 from terms import THREE, TWO, Canned, Term, perfect

@@ -7,8 +7,8 @@ from nbgrader.converters import GenerateFeedback
 from nbgrader.coursedir import CourseDirectory
 from sqlalchemy import create_engine, text
 
-from gptcourse.grading.gradebook import PATIENCE, patient
-from gptcourse.release import course_config
+from gptcourse.grading.formgrader.gradebook import PATIENCE, patient
+from gptcourse.grading.nbgrader_config import course_config
 from gptcourse.sandbox.job import WITHHELD, Verdict
 from terms import TWO, WRITTEN, place, worked
 

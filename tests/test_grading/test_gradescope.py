@@ -15,8 +15,9 @@ import pytest
 from nbformat.v4 import new_code_cell
 
 from accidents import FOREVER, accidents, zipped
-from gptcourse.grading import handouts
-from gptcourse.grading.autograder import marking, reporting
+from gptcourse.grading.gradescope import grading as marking
+from gptcourse.grading.gradescope import reporting
+from gptcourse.grading.release import release_chapters
 from gptcourse.sandbox.job import Result, Verdict
 from support import ROOT, invoke, run
 from terms import THREE, TWO, Canned, Term, blank, place, worked
@@ -121,7 +122,7 @@ def answered(term, *scratch, **answers):
 
 
 def release(term, *arguments):
-    return "\n".join(handouts.release(term.course, *arguments))
+    return "\n".join(release_chapters(term.course, *arguments))
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from gptcourse.grading import handouts
+from gptcourse.grading.release import release_chapters
 from gptref import CourseError
 from terms import FOUR, THREE, TWO, WRITTEN, Term, graded, hidden_test, perfect, place
 
@@ -181,7 +181,7 @@ def test_a_bare_release_of_next_years_course_hands_out_nothing(term):
 
 
 def test_grade_names_an_autograder_whose_credit_is_out_of_date(term):
-    handouts.release(term.course, "02", gradescope=True)
+    release_chapters(term.course, "02", gradescope=True)
     assert "other credit" not in term.grade({f"ann/{TWO}.ipynb": perfect()})
     term.declare(under="credit", line="forgive_helpers = true")
     assert "other credit" in term.grade()

@@ -10,16 +10,16 @@ import nbformat
 import pytest
 
 from accidents import NAME, WRONG, solved, zipped
-from gptcourse.grading import archives
-from gptcourse.grading.choosing import choose
-from gptcourse.grading.classlist import ClassList
-from gptcourse.grading.facts import Attempt, Identity, Reading
-from gptcourse.grading.intake import Wanted, download_files, take_in
+from gptcourse.grading.common.csv_files import read_number
+from gptcourse.grading.config import Settings
+from gptcourse.grading.ledger.records import Attempt, Identity, Reading
 from gptcourse.grading.lms import folders, moodle
+from gptcourse.grading.lms.class_lists import read_class_list
 from gptcourse.grading.lms.system import Known
-from gptcourse.grading.people import People
-from gptcourse.grading.settings import Settings
-from gptcourse.grading.sheets import read_number
+from gptcourse.grading.scoring.attempts import choose
+from gptcourse.grading.students.people import People
+from gptcourse.grading.submissions.download import Wanted, download_files, take_in
+from gptcourse.notebook import archives
 from gptref import CourseError
 from support import CHAPTERS, chapter
 
@@ -177,7 +177,7 @@ def test_a_link_is_not_followed(tmp_path):
 )
 def test_a_roster_as_spreadsheets_save_it(tmp_path, text, encoding):
     (tmp_path / "roster.csv").write_bytes(text.encode(encoding))
-    rows = ClassList.read(tmp_path / "roster.csv").people
+    rows = read_class_list(tmp_path / "roster.csv").people
     jane, _ = rows
     canvas = Identity("canvas", "101", "doejane_101", "doejane", {"canvas": "101"})
     for sender in [
@@ -193,7 +193,7 @@ def test_a_roster_as_spreadsheets_save_it(tmp_path, text, encoding):
 def test_a_roster_that_cannot_be_used(tmp_path, content, told):
     (tmp_path / "roster.csv").write_bytes(content)
     with pytest.raises(CourseError, match=told):
-        ClassList.read(tmp_path / "roster.csv")
+        read_class_list(tmp_path / "roster.csv")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from itertools import permutations
 
 import pytest
 
-from gptcourse.grading.settings import read_due
+from gptcourse.grading.config import read_due
 from gptref import CourseError
 from terms import THREE, TWO, Term, perfect, weak, zipped
 

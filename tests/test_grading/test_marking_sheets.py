@@ -8,7 +8,7 @@ import zipfile
 import pytest
 import xlsxwriter
 
-from gptcourse.grading.marking.formats import content_of, read_rows
+from gptcourse.grading.marking_sheets.formats import content_of, read_rows
 from support import invoke, read_csv
 from terms import THREE, TWO, WRITTEN, fill, place, save_rows, worked
 

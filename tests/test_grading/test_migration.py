@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gptcourse.grading import gradebook
+from gptcourse.grading.formgrader import gradebook
 from support import read_csv
 from terms import THREE, TWO, Term, worked
 

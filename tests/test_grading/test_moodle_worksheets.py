@@ -2,8 +2,8 @@
 
 import pytest
 
+from gptcourse.grading.common.csv_files import write_sheet
 from gptcourse.grading.lms import open_sheet
-from gptcourse.grading.sheets import write_sheet
 
 ENGLISH = "Identifier,Full name,Status,Grade,Maximum Grade,Grade can be changed,"
 ENGLISH += "Last modified (submission)"

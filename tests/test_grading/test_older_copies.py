@@ -8,9 +8,9 @@ import pytest
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
 
-from gptcourse.grading.gradebook import Gradebook
-from gptcourse.grading.ledger import Ledger
-from gptcourse.grading.marks import take_marks
+from gptcourse.grading.formgrader.gradebook import Gradebook
+from gptcourse.grading.formgrader.reading import take_marks
+from gptcourse.grading.ledger.store import Ledger
 from gptref import CourseError
 from older_copies import ARCHIVE, play
 from terms import TWO, WRITTEN, Term, worked

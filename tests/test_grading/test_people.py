@@ -2,7 +2,7 @@
 
 import pytest
 
-from gptcourse.notebooks import notebooks
+from gptcourse.notebook.locations import notebooks
 from gptref import CourseError
 from terms import THREE, TWO, blank, perfect, weak, worked, zipped
 

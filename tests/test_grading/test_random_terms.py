@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gptcourse.grading.gradebook import Gradebook
+from gptcourse.grading.formgrader.gradebook import Gradebook
 from support import read_csv
 from terms import ALL, THREE, TWO, WRITTEN, blank, save_rows, worked
 

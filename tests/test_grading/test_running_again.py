@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gptcourse.grading import batch, notices
-from gptcourse.grading.imports import imported_files
+from gptcourse.grading.export import notices
+from gptcourse.grading.submissions import batch
+from gptcourse.notebook.imports import imported_files
 from gptcourse.sandbox import confining, isolation
 from gptcourse.sandbox.job import Limits, Verdict
 from support import invoke

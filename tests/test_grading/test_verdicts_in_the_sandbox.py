@@ -8,7 +8,8 @@ import pytest
 
 from gptcheck.judging import limits
 from gptcheck.notebooks import apart, statements
-from gptcourse.grading.credit import FORGIVEN, Credit, comments, earned
+from gptcourse.grading.config import Credit
+from gptcourse.grading.scoring.credit import FORGIVEN, comments, earned
 from gptcourse.sandbox import supervising
 from gptcourse.sandbox.job import WITHHELD, Job, Limits
 from gptcourse.sandbox.supervising import run_job

@@ -7,12 +7,12 @@ from bs4 import BeautifulSoup
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output, new_raw_cell
 
-from gptcourse.grading.markup import inert
-from gptcourse.grading.masters import packaged_masters
-from gptcourse.grading.opening import essentials
-from gptcourse.grading.rebuilding import graded_notebook
-from gptcourse.grading.repair import repair
-from gptcourse.grading.written import Prose
+from gptcourse.grading.common.safe_markdown import inert
+from gptcourse.grading.formgrader.graded_notebook import graded_notebook
+from gptcourse.notebook.master import packaged_masters
+from gptcourse.notebook.opening import essentials
+from gptcourse.notebook.student_work import repair
+from gptcourse.notebook.written_answers import Prose
 from gptcourse.sandbox.job import Result
 from support import CHAPTERS, chapter
 from terms import ANSWER, TWO, WRITTEN, place, worked

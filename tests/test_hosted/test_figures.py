@@ -12,11 +12,11 @@ from bs4 import BeautifulSoup
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 
 from gptcourse.authoring.build import solved_notebook
-from gptcourse.grading.masters import Master, packaged_masters
-from gptcourse.grading.masters import tests_in as checks_in
-from gptcourse.grading.opening import essentials
-from gptcourse.grading.repair import repair
-from gptcourse.stamps import as_handed_out, handout_stamp
+from gptcourse.notebook.master import Master, packaged_masters
+from gptcourse.notebook.master import tests_in as checks_in
+from gptcourse.notebook.opening import essentials
+from gptcourse.notebook.stamps import as_handed_out, handout_stamp
+from gptcourse.notebook.student_work import repair
 from gptref import CourseError
 from support import CHAPTERS, ROOT, chapter
 

@@ -18,11 +18,11 @@ from nbgrader.preprocessors import InstantiateTests, SaveCells
 from gptcheck.notebooks import grade_ids
 from gptcheck.reference import reference_source
 from gptcheck.topics import CHALLENGES, EXERCISES
-from gptcourse import figures
 from gptcourse.authoring.preprocessors import release_preprocessors
 from gptcourse.authoring.quizzes import quiz, self_checks
-from gptcourse.notebooks import KERNEL
-from gptcourse.stamps import stamp
+from gptcourse.notebook import figures
+from gptcourse.notebook.locations import KERNEL
+from gptcourse.notebook.stamps import stamp
 from gptref import CourseError
 
 FIGURE = re.compile(r"!\[(.*)\]\(figures/([\w.-]+\.png)\)")

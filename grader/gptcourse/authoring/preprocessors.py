@@ -8,8 +8,8 @@ from nbgrader.converters import GenerateAssignment
 from nbgrader.preprocessors import ClearSolutions, NbGraderPreprocessor
 
 from gptcheck.notebooks.grade_ids import POINTS
-from gptcourse.notebooks import notebooks
-from gptcourse.stamps import HANDOUT, handout_stamp
+from gptcourse.notebook.locations import notebooks
+from gptcourse.notebook.stamps import HANDOUT, handout_stamp
 
 
 class InsertStarterCode(NbGraderPreprocessor):

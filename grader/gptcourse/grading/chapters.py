@@ -22,11 +22,13 @@ from traitlets.config import Config
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import copy_whole, write_if_absent
-from gptcourse.grading.gate.files import files_beside
-from gptcourse.grading.gradebook import Gradebook, Layout, patient
-from gptcourse.grading.masters import Master, digest, notebook_if_whole, packaged_masters, tests_in
-from gptcourse.notebooks import chapter_names, notebooks
-from gptcourse.stamps import Notebook, edition, substance
+from gptcourse.grading.formgrader.gradebook import Gradebook, patient
+from gptcourse.grading.public.files import files_beside
+from gptcourse.grading.scoring.layout import Layout
+from gptcourse.hashing import digest
+from gptcourse.notebook.locations import chapter_names, notebooks
+from gptcourse.notebook.master import Master, notebook_if_whole, packaged_masters, tests_in
+from gptcourse.notebook.stamps import Notebook, edition, substance
 from gptref import CourseError
 
 EDITIONS = "editions"  # Every edition that has gone out, since students may hand in any of them.

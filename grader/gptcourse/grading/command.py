@@ -11,28 +11,28 @@ from tqdm import tqdm
 
 from gptcourse.files import write_whole
 from gptcourse.grading import lms
-from gptcourse.grading.batch import Batch
-from gptcourse.grading.classlist import ClassList, remember
-from gptcourse.grading.course import Course, is_course, open_course
-from gptcourse.grading.deriving import KEPT_ROSTER, derive, people_of
-from gptcourse.grading.exporting import Export
-from gptcourse.grading.facts import Identity
-from gptcourse.grading.gradebook import Changes
-from gptcourse.grading.groups import Grouping, require_groups
+from gptcourse.grading.common.csv_files import as_text, write_sheet
+from gptcourse.grading.config import Assignment, read_settings
+from gptcourse.grading.course import Course, has_records, is_course, open_course
+from gptcourse.grading.export.results import Export
+from gptcourse.grading.export.tables import NOT_GRADED
+from gptcourse.grading.formgrader.gradebook import Changes
+from gptcourse.grading.grades import KEPT_ROSTER, derive, people_of
 from gptcourse.grading.handouts import write_handouts
-from gptcourse.grading.intake import Intake, Wanted, download_files, take_in
-from gptcourse.grading.ledger import has_records
+from gptcourse.grading.ledger.records import Identity
+from gptcourse.grading.lms.class_lists import class_list_in, read_class_list
 from gptcourse.grading.lms.system import Known
-from gptcourse.grading.notices import some
-from gptcourse.grading.results import NOT_GRADED
-from gptcourse.grading.scores import Standing
-from gptcourse.grading.settings import Assignment, read_settings
-from gptcourse.grading.sheets import as_text, write_sheet
-from gptcourse.notebooks import chapter_names, notebook_root
-from gptcourse.release import grading_seed
+from gptcourse.grading.nbgrader_config import grading_seed
+from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.students.class_list import ClassList, remember
+from gptcourse.grading.students.groups import Grouping, require_groups
+from gptcourse.grading.submissions.batch import Batch
+from gptcourse.grading.submissions.download import Intake, Wanted, download_files, take_in
+from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.sandbox.isolation import require_isolation
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.launching import LAUNCHER
+from gptcourse.wording import some
 from gptref import CourseError
 
 
@@ -61,9 +61,9 @@ def grade(
     named = None if assignment is None else settings.named(assignment)
     kept_roster = course / KEPT_ROSTER
     roster_path = roster_file or (kept_roster if kept_roster.exists() else None)
-    roster = ClassList.read(roster_path) if roster_path else None
+    roster = read_class_list(roster_path) if roster_path else None
     sheet = lms.open_sheet(lms_file) if lms_file else None
-    lists = [each for each in (sheet and ClassList.of(sheet), roster) if each]
+    lists = [each for each in (sheet and class_list_in(sheet), roster) if each]
     if regroup:
         require_groups(lists, named)
     if submissions and executor is None and not no_isolation:
@@ -143,7 +143,15 @@ def _settle_groups(
     else:
         chapters = list(course.masters)
     assignments = {each.name: each for each in map(course.settings.assignment_of, chapters)}
-    grouping = Grouping(course, lists, is_a_list_given)
+    grouping = Grouping(
+        course.ledger,
+        course.memory,
+        course.settings,
+        course.save,
+        course.warn,
+        lists,
+        is_a_list_given,
+    )
     said: list[str] = []
     for assignment in assignments.values():
         said += grouping.apply(assignment, is_certain=bool(named or intake), regroup=regroup)

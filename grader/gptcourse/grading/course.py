@@ -8,17 +8,25 @@ from pathlib import Path
 from nbgrader.coursedir import CourseDirectory
 
 from gptcourse.files import exclusive
-from gptcourse.grading import migration
 from gptcourse.grading.chapters import Chapters
-from gptcourse.grading.facts import Memory
-from gptcourse.grading.gradebook import Contents, Gradebook, Layout, open_gradebook
-from gptcourse.grading.ledger import MEMORY, RECORDS, Ledger, load_memory, save_memory
-from gptcourse.grading.marks import take_marks
-from gptcourse.grading.masters import Master
-from gptcourse.grading.mirroring import copy_memory, newest_memory
-from gptcourse.grading.settings import SETTINGS, Settings, begin_settings, quoted
-from gptcourse.grading.times import by_the_clock, instant
-from gptcourse.release import course_config
+from gptcourse.grading.common.times import by_the_clock, instant
+from gptcourse.grading.config import SETTINGS, Settings, begin_settings, quoted
+from gptcourse.grading.formgrader.gradebook import Contents, Gradebook, open_gradebook
+from gptcourse.grading.formgrader.ledger_copy import (
+    copy_memory,
+    newest_memory,
+    restore_from_gradebook,
+)
+from gptcourse.grading.formgrader.reading import import_entries
+from gptcourse.grading.ledger.records import Memory
+from gptcourse.grading.ledger.store import MEMORY, RECORDS, Ledger, load_memory, save_memory
+from gptcourse.grading.lms.folders import OUR_TIMESTAMP
+from gptcourse.grading.migrations import format_1
+from gptcourse.grading.migrations.format_2 import upgrade_gradebook
+from gptcourse.grading.nbgrader_config import course_config
+from gptcourse.grading.scoring.changed_points import points_written_for
+from gptcourse.grading.scoring.layout import Layout
+from gptcourse.notebook.master import Master
 
 
 @dataclass
@@ -58,6 +66,13 @@ class Course:
         take_marks(self.folder, contents, self.ledger, self.layouts, self.masters)
         return contents
 
+    def remember_points(self) -> None:
+        """Note the points that each of the instructor's tests has when its text is new."""
+        known = points_written_for(self.masters, self.memory.written_for)
+        if known != self.memory.written_for:
+            self.memory.written_for = known
+            self.save()
+
     def save(self) -> None:
         content = save_memory(self.folder, self.memory)
         copy_memory(content, self.memory.revision, self.gradebook)
@@ -85,6 +100,19 @@ class Course:
             self.warnings.append(text)
 
 
+def take_marks(
+    folder: Path,
+    contents: Contents,
+    ledger: Ledger,
+    layouts: dict[str, Layout],
+    masters: dict[str, Master],
+) -> None:
+    """Leave the ledger with all that the gradebook knows, and the gradebook with a copy of it."""
+    restore_from_gradebook(ledger, contents.gradebook)
+    upgraded = upgrade_gradebook(folder, contents, ledger, layouts)
+    import_entries(folder, contents, ledger, layouts, masters, upgraded)
+
+
 def is_course(folder: Path) -> bool:
     return (folder / "nbgrader_config.py").exists()
 
@@ -108,10 +136,17 @@ def open_course(folder: Path, settings: Settings) -> Iterator[Course]:
             chapters = Chapters(folder, config, gradebook)
             course = Course(folder, settings, directory, gradebook, chapters, ledger, memory)
             if not memory.revision and not (folder / RECORDS / MEMORY).exists():
-                migration.remember_format_1(folder, ledger, memory)
+                format_1.remember_format_1(folder, ledger, memory)
                 course.save()
             course.load()
             if ledger.older:
-                migration.migrate(folder, ledger, gradebook, course.layouts, course.masters)
+                format_1.migrate(folder, ledger, gradebook, course.layouts, course.masters)
             course.take_marks()
             yield course
+
+
+def has_records(course: Path) -> bool:
+    """Whether `grade` has taken anything in. If records/ is lost, the gradebook has a copy."""
+    if any(course.glob(f"{RECORDS}/*/*.json")):
+        return True
+    return any(course.glob(f"submitted/*/*/{OUR_TIMESTAMP}"))

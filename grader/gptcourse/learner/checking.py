@@ -11,14 +11,14 @@ from gptcheck.notebooks.history import remember
 from gptcheck.notebooks.statements import is_demonstration
 from gptcheck.topics import EXERCISES
 from gptcourse.files import decoded
-from gptcourse.grading.archives import Unreadable, read_file
-from gptcourse.grading.imports import modules_needed
-from gptcourse.grading.masters import Master, chapter_of
-from gptcourse.grading.opening import open_notebook
-from gptcourse.grading.repair import PUT_BACK, repair
 from gptcourse.learner.advice import course_command
 from gptcourse.learner.repairing import pointer
 from gptcourse.learner.workspace import master_for
+from gptcourse.notebook.archives import Unreadable, read_file
+from gptcourse.notebook.imports import modules_needed
+from gptcourse.notebook.master import Master, chapter_of
+from gptcourse.notebook.opening import open_notebook
+from gptcourse.notebook.student_work import PUT_BACK, repair
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.supervising import run_job
 from gptref import CourseError

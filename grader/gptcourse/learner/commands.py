@@ -9,7 +9,7 @@ import click
 from gptcourse import errors
 from gptcourse.learner import places
 from gptcourse.learner.advice import course_command, is_colab
-from gptcourse.notebooks import chapter_names, notebook_root
+from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.options import FOLDER
 from gptcourse.sandbox import warm_kernels
 
@@ -49,8 +49,8 @@ def check(arguments: tuple[str, ...]) -> None:
                 f"There is no {path}. Give its path, or copy the chapters there with `{copying}`."
             )
     warm_kernels()
-    from gptcourse.grading.archives import Unreadable
     from gptcourse.learner.checking import marks
+    from gptcourse.notebook.archives import Unreadable
 
     perfect = True
     for path in paths:

@@ -3,11 +3,9 @@
 from collections import defaultdict
 
 from gptcheck.notebooks.grade_ids import CHALLENGE, grade_id
-from gptcourse.grading.masters import Master, defined_names, questions_in
-from gptcourse.grading.written import OUTDATED_ANSWER
-from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed, stamp
-
-__all__ = ["edition", "moved_work", "stamp"]  # Programs may import the other two from here.
+from gptcourse.notebook.master import Master, defined_names, questions_in
+from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, squeezed
+from gptcourse.notebook.written_answers import OUTDATED_ANSWER
 
 
 def moved_work(old: Notebook, master: Master) -> Notebook:

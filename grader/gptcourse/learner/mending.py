@@ -10,10 +10,10 @@ from difflib import SequenceMatcher
 
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.statements import demonstration_body, is_demonstration
-from gptcourse.grading.masters import Master, defined_names
 from gptcourse.learner.editions import moved_work, plain_copy
 from gptcourse.learner.pieces import MERGED, MISHAP, RETYPED, is_for_the_learner, separated
-from gptcourse.stamps import Cell, Notebook, edition, fingerprint, squeezed
+from gptcourse.notebook.master import Master, defined_names
+from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, squeezed
 
 MISSING = "was missing"
 MOST_PASSES = 3

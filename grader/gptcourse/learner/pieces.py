@@ -11,8 +11,15 @@ from itertools import pairwise
 from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import CHALLENGE, grade_id, grading
 from gptcheck.notebooks.statements import is_demonstration, statements
-from gptcourse.grading.masters import Master, defined_names
-from gptcourse.stamps import FINGERPRINT_LENGTH, Cell, Notebook, edition, fingerprint, squeezed
+from gptcourse.notebook.master import Master, defined_names
+from gptcourse.notebook.stamps import (
+    FINGERPRINT_LENGTH,
+    Cell,
+    Notebook,
+    edition,
+    fingerprint,
+    squeezed,
+)
 
 LONGEST_SEARCHED = 1000  # Lines.
 # In JupyterLab, the keys 1 to 6 turn a cell into Markdown, and its first line into a heading.

@@ -7,7 +7,7 @@ import click
 
 from gptcourse import errors
 from gptcourse.learner.advice import TYPED_ARGUMENTS, course_command
-from gptcourse.notebooks import chapter_names, notebook_root
+from gptcourse.notebook.locations import chapter_names, notebook_root
 
 USUAL = "my-work"
 

@@ -21,7 +21,7 @@ from gptcheck.planting import Bug, choose, symptom_of
 from gptcheck.topics import EXERCISES
 from gptcourse.files import exclusive, write_whole
 from gptcourse.learner.advice import course_command
-from gptcourse.notebooks import KERNEL
+from gptcourse.notebook.locations import KERNEL
 from gptref import CourseError
 
 KEY = "gptcourse_practice"  # In a notebook's metadata: the digests of its bugs.

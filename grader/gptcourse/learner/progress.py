@@ -8,10 +8,10 @@ from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.assembling import NOT_WRITTEN, Part, survey
 from gptcheck.notebooks.reading import read_notebook
 from gptcheck.topics import CHAPTERS, EXERCISES
-from gptcourse.grading.repair import Repaired, repair
 from gptcourse.learner.advice import course_command, is_colab
 from gptcourse.learner.repairing import pointer
 from gptcourse.learner.workspace import master_for
+from gptcourse.notebook.student_work import Repaired, repair
 from gptref import CourseError
 
 LEGEND = "[x] passes   [!] does not pass yet   [ ] not begun"

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import replace_keeping_old
-from gptcourse.grading.masters import Master, notebook_if_whole
 from gptcourse.learner import workspace
 from gptcourse.learner.advice import course_command
 from gptcourse.learner.mending import Damage, mended
-from gptcourse.stamps import Notebook, edition, fingerprint
+from gptcourse.notebook.master import Master, notebook_if_whole
+from gptcourse.notebook.stamps import Notebook, edition, fingerprint
 from gptref import CourseError
 
 MOST_LISTED = 12

@@ -5,22 +5,21 @@ from pathlib import Path
 
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import replace_keeping_old, write_if_absent, write_whole
-from gptcourse.grading import archives
-from gptcourse.grading.archives import Unreadable
-from gptcourse.grading.masters import (
+from gptcourse.learner.advice import course_command
+from gptcourse.learner.data_files import HANDOUT_COPIES, take_data_files
+from gptcourse.learner.mending import up_to_date
+from gptcourse.notebook import archives
+from gptcourse.notebook.archives import Unreadable
+from gptcourse.notebook.locations import Edition, notebooks
+from gptcourse.notebook.master import (
     Master,
     chapter_of,
     notebook_if_whole,
     packaged_masters,
     tests_in,
 )
-from gptcourse.grading.opening import open_notebook
-from gptcourse.grading.written import OUTDATED_ANSWER
-from gptcourse.learner.advice import course_command
-from gptcourse.learner.data_files import HANDOUT_COPIES, take_data_files
-from gptcourse.learner.mending import up_to_date
-from gptcourse.notebooks import Edition, notebooks
-from gptcourse.stamps import (
+from gptcourse.notebook.opening import open_notebook
+from gptcourse.notebook.stamps import (
     Notebook,
     as_handed_out,
     edition,
@@ -28,6 +27,7 @@ from gptcourse.stamps import (
     handout_stamp,
     substance,
 )
+from gptcourse.notebook.written_answers import OUTDATED_ANSWER
 from gptref import CourseError
 
 RELOAD = "If it is open in JupyterLab, choose File > Reload Notebook from Disk."

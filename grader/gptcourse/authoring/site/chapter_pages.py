@@ -12,7 +12,7 @@ from nbformat import NotebookNode
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.statements import demonstration_body
 from gptcourse.authoring.build import NOTEBOOK_ONLY
-from gptcourse.notebooks import notebooks
+from gptcourse.notebook.locations import notebooks
 from gptviz import whose
 from gptviz.stills import ADVICE
 

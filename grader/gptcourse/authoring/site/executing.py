@@ -20,7 +20,7 @@ import gptviz
 from gptcheck.notebooks.grade_ids import POINTS
 from gptcheck.picturing import COLOURS
 from gptcourse.files import write_whole
-from gptcourse.notebooks import notebooks
+from gptcourse.notebook.locations import notebooks
 from gptref import CourseError
 
 WAITING = f"border-left: 4px solid {COLOURS['wait']}"

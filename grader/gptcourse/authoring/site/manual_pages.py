@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gptcourse.notebooks import notebook_root
+from gptcourse.notebook.locations import notebook_root
 
 FRONT = """---
 hide-toc: true

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from gptcourse.grading.archives import File
+from gptcourse.grading.common.csv_files import Table, read_sheet
 from gptcourse.grading.lms import blackboard, brightspace, canvas, folders, gradescope, moodle
 from gptcourse.grading.lms.system import Known, Origin, Origins, Sheet, System
-from gptcourse.grading.sheets import Table, read_sheet
+from gptcourse.notebook.archives import File
 from gptref import CourseError
 
 # A student may name a file anything, so those whose marks are outermost come first.

@@ -6,8 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 
 from gptcourse.files import decoded
-from gptcourse.grading.archives import File, Unreadable
-from gptcourse.grading.facts import Flag, Identity
+from gptcourse.grading.common.csv_files import Table, read_number
+from gptcourse.grading.common.names import as_id, plain
+from gptcourse.grading.config import line_to_add
+from gptcourse.grading.ledger.records import Flag, Identity
 from gptcourse.grading.lms.system import (
     Column,
     Known,
@@ -18,9 +20,7 @@ from gptcourse.grading.lms.system import (
     first_match,
     header_row,
 )
-from gptcourse.grading.names import as_id, plain
-from gptcourse.grading.settings import line_to_add
-from gptcourse.grading.sheets import Table, read_number
+from gptcourse.notebook.archives import File, Unreadable
 
 NAME = re.compile(r"(?P<who>.+?_.+?)_[^_\d]+_(?P<time>\d{4}(?:-\d\d){5})_?(?P<file>.*)")
 RECEIPT = re.compile(r"[^:\n]*: *(?P<name>.*) \((?P<user>[^()\n]+)\)")

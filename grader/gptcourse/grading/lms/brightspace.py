@@ -8,8 +8,10 @@ a download and an export are joined by name.
 import re
 import unicodedata
 
-from gptcourse.grading.archives import File
-from gptcourse.grading.facts import Flag, Identity
+from gptcourse.grading.common.csv_files import Table, number, read_number
+from gptcourse.grading.common.names import as_id, plain
+from gptcourse.grading.common.times import read_time
+from gptcourse.grading.ledger.records import Flag, Identity
 from gptcourse.grading.lms.system import (
     Column,
     Known,
@@ -20,9 +22,7 @@ from gptcourse.grading.lms.system import (
     first_match,
     header_row,
 )
-from gptcourse.grading.names import as_id, plain
-from gptcourse.grading.sheets import Table, number, read_number
-from gptcourse.grading.times import read_time
+from gptcourse.notebook.archives import File
 
 USER = r"(?P<user>\d+)-\d+ - "
 CLOCK = r" (?P<hour>\d\d?)[_.:h]?(?P<minute>\d\d)(?P<half>\s?[AaPp]\.? ?[Mm]\.?)?"

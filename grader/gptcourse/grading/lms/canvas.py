@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 
-from gptcourse.grading.archives import File
-from gptcourse.grading.facts import Attempt, Identity
+from gptcourse.grading.common.csv_files import Table, read_number
+from gptcourse.grading.common.names import may_be_one, plain
+from gptcourse.grading.ledger.records import Attempt, Identity
 from gptcourse.grading.lms.system import (
     Address,
     Column,
@@ -16,9 +17,8 @@ from gptcourse.grading.lms.system import (
     header_row,
     set_as_such,
 )
-from gptcourse.grading.names import may_be_one, plain
-from gptcourse.grading.people import Person
-from gptcourse.grading.sheets import Table, read_number
+from gptcourse.grading.students.people import Person
+from gptcourse.notebook.archives import File
 
 # name[_LATE]_user_fileid_file. Canvas takes `_7_` out of a name, but a group's may end in `_7`.
 USER = r"(?P<user>[1-9]\d{0,19})"

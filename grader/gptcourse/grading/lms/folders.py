@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from dateutil.tz import gettz
 
 from gptcourse.files import decoded
-from gptcourse.grading.archives import File, Unreadable
-from gptcourse.grading.facts import Flag, Identity
+from gptcourse.grading.common.names import as_id
+from gptcourse.grading.common.times import read_time
+from gptcourse.grading.ledger.records import Flag, Identity
 from gptcourse.grading.lms.system import Known, Origin, Origins, System
-from gptcourse.grading.names import as_id
-from gptcourse.grading.times import read_time
+from gptcourse.notebook.archives import File, Unreadable
 
 TIMESTAMP = "timestamp.txt"
 SECRET = "submission_secret.txt"  # nbgrader's exchange adds it to a submission.

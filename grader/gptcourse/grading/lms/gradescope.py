@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
-from gptcourse.grading.archives import File, Unreadable
-from gptcourse.grading.facts import Identity
+from gptcourse.grading.common.names import as_id
+from gptcourse.grading.common.times import read_time
+from gptcourse.grading.ledger.records import Identity
 from gptcourse.grading.lms.system import Known, Origin, Origins, System
-from gptcourse.grading.names import as_id
-from gptcourse.grading.times import read_time
+from gptcourse.notebook.archives import File, Unreadable
 from gptref import CourseError
 
 METADATA = "submission_metadata.yml"

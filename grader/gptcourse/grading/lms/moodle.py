@@ -6,8 +6,9 @@ A participant's id belongs to one assignment. A group's hand-in has the group's 
 import re
 import unicodedata
 
-from gptcourse.grading.archives import File
-from gptcourse.grading.facts import Attempt, Identity
+from gptcourse.grading.common.csv_files import Table, read_number
+from gptcourse.grading.common.names import as_id, plain
+from gptcourse.grading.ledger.records import Attempt, Identity
 from gptcourse.grading.lms import moodle_words
 from gptcourse.grading.lms.system import (
     Address,
@@ -20,11 +21,10 @@ from gptcourse.grading.lms.system import (
     first_match,
     set_as_such,
 )
-from gptcourse.grading.masters import digest
-from gptcourse.grading.names import as_id, plain
-from gptcourse.grading.people import Person
-from gptcourse.grading.roster import row_identity
-from gptcourse.grading.sheets import Table, read_number
+from gptcourse.grading.students.people import Person
+from gptcourse.grading.students.roster import row_identity
+from gptcourse.hashing import digest
+from gptcourse.notebook.archives import File
 from gptref import CourseError
 
 NAME = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<file>.*)")

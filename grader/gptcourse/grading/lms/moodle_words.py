@@ -6,7 +6,7 @@ French, Spanish, Italian, Dutch, Portuguese and Swedish. Only the start of each 
 
 import re
 
-from gptcourse.grading.names import plain
+from gptcourse.grading.common.names import plain
 
 
 def _phrases(text: str) -> tuple[str, ...]:

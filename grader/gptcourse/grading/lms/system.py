@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from gptcourse.grading.archives import File
-from gptcourse.grading.facts import Attempt, Flag, Identity
-from gptcourse.grading.names import plain
-from gptcourse.grading.people import Person
-from gptcourse.grading.roster import row_identity
-from gptcourse.grading.sheets import Table, number, read_number
+from gptcourse.grading.common.csv_files import Table, number, read_number
+from gptcourse.grading.common.names import plain
+from gptcourse.grading.ledger.records import Attempt, Flag, Identity
+from gptcourse.grading.students.people import Person
+from gptcourse.grading.students.roster import row_identity
+from gptcourse.notebook.archives import File
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Small helpers that every part of grading uses: CSV files, times, names and HTML."""

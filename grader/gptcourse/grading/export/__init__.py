@@ -1,0 +1,1 @@
+"""Everything that `grade` writes for people: CSV files, feedback and the report."""

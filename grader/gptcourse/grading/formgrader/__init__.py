@@ -1,0 +1,1 @@
+"""Reading and writing nbgrader's gradebook, which is what formgrader shows to a marker."""

@@ -1,0 +1,67 @@
+"""Grading one submission as `grade` would, were it all that Gradescope's export held."""
+
+import json
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gptcourse.grading.config import Assignment, Settings, read_settings
+from gptcourse.grading.gradescope.plan import PLAN, PRIVATE, Plan
+from gptcourse.grading.ledger.records import Memory
+from gptcourse.grading.ledger.store import Ledger
+from gptcourse.grading.lms.gradescope import METADATA
+from gptcourse.grading.lms.system import Known
+from gptcourse.grading.scoring.compute import compute
+from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.students.people import People
+from gptcourse.grading.submissions.batch import Batch
+from gptcourse.grading.submissions.download import Wanted, take_in
+from gptcourse.notebook.archives import File, folder_files
+from gptcourse.notebook.locations import notebook_root
+from gptcourse.sandbox.job import Limits
+
+SUBMISSION = "submission_1"  # Its folder in the export, which begins each file's label.
+
+
+@dataclass
+class Marked:
+    plan: Plan
+    settings: Settings
+    standings: dict[str, Standing] = field(default_factory=dict)  # By chapter.
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # A file, and the reason.
+    not_isolated: list[str] = field(default_factory=list)
+
+
+def mark(root: Path, executor: Executor) -> Marked:
+    """Grade what is in a folder that is laid out as Gradescope's /autograder."""
+    source, submission = root / "source", root / "submission"
+    plan, settings = Plan.loads((source / PLAN).read_bytes()), read_settings(source / PRIVATE)
+    files = _as_exported(submission)
+    if not files:
+        return Marked(plan, settings)
+    assignment = Assignment(plan.name, list(plan.masters))
+    wanted = Wanted(plan.masters, assignment=assignment, is_a_class=False)
+    intake = take_in(submission, files, Known(), wanted)
+    hidden = [str(path.resolve()) for path in (source / PRIVATE, submission, notebook_root())]
+    with TemporaryDirectory(prefix="gptcourse-") as folder:
+        ledger = Ledger(Path(folder))
+        batch = Batch(ledger, plan.masters, plan.seed, Limits(), hidden, executor, window=1)
+        batch.allows_no_isolation = True  # Gradescope gives each submission a container.
+        list(batch.admit(intake.handins))
+        people = People(ledger.attempts(), [], settings)
+        grades = compute(ledger, people, plan.layouts, settings, Memory())
+    left_out = [each for each in intake.not_graded if each[0] != METADATA]
+    standings = {each.chapter: each for each in grades.standings}
+    return Marked(plan, settings, standings, left_out, sorted(batch.not_isolated))
+
+
+def _as_exported(submission: Path) -> list[File]:
+    """The files' times are those of their copying, and must not choose between two notebooks."""
+    files = [
+        replace(file, parts=(SUBMISSION, *file.parts), modified=0)
+        for file in folder_files(submission, leave_out=submission)
+        if not file.is_clutter
+    ]
+    listing = json.dumps({SUBMISSION: {"submitters": [{"name": "student"}]}}).encode()
+    return [File((METADATA,), lambda: listing), *files] if files else []

@@ -1,0 +1,36 @@
+"""Recording two values for one mark, where nothing says which is the later."""
+
+from gptcourse.grading.common.csv_files import number
+from gptcourse.grading.ledger.records import Entry
+
+CONFLICT = "conflict"  # Two values for one thing, either of which may be the later.
+
+
+LOST = "lost"  # An attempt that the gradebook showed, and that the ledger does not have.
+
+
+SECONDS_IN_A_DAY = 24 * 60 * 60
+
+
+def subject(entry: Entry) -> str:
+    """What an entry gives a value to, such as "mark written-batch_norm"."""
+    return f"{entry.kind} {entry.cell}"
+
+
+def in_words(entry: Entry) -> str:
+    """An entry's value. Two entries that say the same have the same words."""
+    if entry.kind == "comment":
+        return f'"{entry.text}"' if entry.text else "none"
+    if entry.kind == "extension":
+        return f"{number(entry.value / SECONDS_IN_A_DAY)} days" if entry.value else "none"
+    words = "none" if entry.value is None else f"{number(entry.value)} of {number(entry.points)}"
+    if entry.extra:
+        words += f" plus {number(entry.extra)} extra"
+    return words
+
+
+def conflict_between(one: Entry, other: Entry, clock: int) -> Entry:
+    """It quotes both values, so the one that does not count is not lost."""
+    what = f"the {one.kind} on {one.cell}" if one.cell else f"the {one.kind}"
+    text = f"{what} is either {in_words(one)} or {in_words(other)}, and either may be the later"
+    return Entry(CONFLICT, clock, one.attempt, one.student, cell=subject(one), text=text)

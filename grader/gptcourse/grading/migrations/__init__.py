@@ -1,0 +1,1 @@
+"""Opening a course that an earlier release has written."""

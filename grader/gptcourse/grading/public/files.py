@@ -1,0 +1,166 @@
+"""Which of the files beside a chapter's source go out with it.
+
+A file goes out only if the students' notebook names it, or if course.toml lists it under [files].
+Every other file stays for the grader.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from gptcheck.notebooks.reading import read_notebook
+from gptcourse.files import copy_whole, decoded, write_if_changed
+from gptcourse.grading.config import SETTINGS, Settings, quoted, read_settings
+from gptcourse.grading.public.notebooks import delimiter_in, require_public
+from gptcourse.notebook.imports import imported_files
+from gptcourse.notebook.locations import notebooks
+from gptref import CourseError
+
+WITHHELD_FOLDER = "withheld"
+BEFORE_A_NAME = r"""(?<![^\s"'`(\[<*=“‘])(\./)?"""  # A space, a quote or an opening bracket.
+STRING_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|#.*""")
+AFTER_A_NAME = r"(?![\w/+~-]|\.\w)"
+
+
+@dataclass(frozen=True)
+class ChapterFiles:
+    """The files of one chapter, each by its path from the chapter's folder."""
+
+    chapter: str
+    notebook: Path  # The students' edition.
+    public: dict[str, Path]
+    private: dict[str, Path]
+
+
+def files_beside(folder: Path) -> dict[str, Path]:
+    """Every file below a chapter's source folder, but for the chapter itself and hidden files."""
+    found = {}
+    for path in sorted(folder.rglob("*")):
+        parts = path.relative_to(folder).parts
+        is_clutter = any(part.startswith(".") or part == "__pycache__" for part in parts)
+        if path.is_file() and not is_clutter and parts != (f"{folder.name}.ipynb",):
+            found["/".join(parts)] = path
+    return found
+
+
+def sort_files(course: Path, chapter: str, settings: Settings) -> ChapterFiles:
+    """Check a released chapter, and sort the files beside its source into public and private."""
+    released = course / "release" / chapter / f"{chapter}.ipynb"
+    notebook = read_notebook(released)
+    require_public(notebook, chapter)
+    beside = files_beside(course / "source" / chapter)
+    listed = set(_listed(chapter, beside, settings))
+    named = _named_in(_instructors_text(notebook, chapter, ("markdown", "code", "raw")), beside)
+    imported = imported_files(_instructors_text(notebook, chapter, ("code",)))
+    public, private = {}, {}
+    for name, path in beside.items():
+        if name in listed or name in imported or name in named:
+            _require_no_private_part(path)
+            public[name] = path
+        else:
+            private[name] = path
+    return ChapterFiles(chapter, released, public, private)
+
+
+def _listed(chapter: str, beside: dict[str, Path], settings: Settings) -> Iterator[str]:
+    """The files that course.toml lists. A folder stands for all the files in it."""
+    for entry in settings.files.get(chapter, []):
+        matching = [name for name in beside if name == entry or name.startswith(f"{entry}/")]
+        if not matching:
+            raise CourseError(
+                f"{SETTINGS} lists {quoted(entry)} under [files], but source/{chapter} has no such "
+                "file or folder. Put it there, or take it off the list."
+            )
+        yield from matching
+
+
+def _instructors_text(notebook: dict, chapter: str, cell_types: tuple[str, ...]) -> str:
+    """The lines that the instructor has added, without the comments in code.
+
+    The course's own text names files such as my_gpt.py, and does not mean the instructor's.
+    """
+    stock = read_notebook(notebooks("chapters")[chapter])
+    stock_lines = {line for cell in stock["cells"] for line in cell["source"].splitlines()}
+    lines = []
+    for cell in notebook["cells"]:
+        if cell["cell_type"] in cell_types:
+            own = [line for line in cell["source"].splitlines() if line not in stock_lines]
+            if cell["cell_type"] == "code":  # A comment may well say what a hidden test reads.
+                own = [STRING_OR_COMMENT.sub(lambda match: match[1] or "", line) for line in own]
+            lines += own
+    return "\n".join(lines)
+
+
+def _named_in(text: str, names: Iterable[str]) -> set[str]:
+    """Those files whose whole path is in the text. "old/data.csv" does not name data.csv.
+
+    A name with no extension, such as "key", may be any word, so only [files] can name it.
+    """
+    text = f"{text}\n{unquote(text)}"  # A link writes a space as %20.
+    named = set()
+    # The longest first, so that "sample answers.csv" is not taken to name answers.csv too.
+    for name in sorted(names, key=len, reverse=True):
+        if "." in Path(name).name:
+            text, count = re.subn(rf"{BEFORE_A_NAME}{re.escape(name)}{AFTER_A_NAME}", " ", text)
+            if count:
+                named.add(name)
+    return named
+
+
+def _require_no_private_part(path: Path) -> None:
+    content = path.read_bytes()
+    # A notebook, or a backup of one, keeps each of its lines in quotes.
+    text = decoded(content).replace("\\n", "\n")
+    if sign := delimiter_in(text).strip('", '):
+        raise CourseError(
+            f"{path} would go out to students, but it holds `{sign}`. Take its private parts "
+            f"out, or stop naming it in the students' notebook and in {SETTINGS}."
+        )
+
+
+def handout_contents(chapters: list[ChapterFiles]) -> dict[str, Path]:
+    """What goes into a zip. All lie side by side, so that a chapter finds the earlier answers."""
+    contents = {f"{each.chapter}.ipynb": each.notebook for each in chapters}
+    for each in chapters:
+        for name, path in each.public.items():
+            for other_name, other in contents.items():
+                # Windows and macOS take Data.csv and data.csv for one file.
+                is_same_name = name.casefold() == other_name.casefold()
+                if is_same_name and path.read_bytes() != other.read_bytes():
+                    raise CourseError(
+                        f"{other} and {path} differ, and students keep all their files in one "
+                        "folder, where one would replace the other. Rename one, in its notebook "
+                        "too, and release again."
+                    )
+            contents[name] = path
+    return contents
+
+
+def update_release_folder(course: Path, files: ChapterFiles) -> None:
+    """Leave just the public files in release/CHAPTER, which nbgrader's exchange hands out whole."""
+    folder = files.notebook.parent
+    for name, path in files.public.items():
+        write_if_changed(folder / name, path.read_bytes())
+    for path in sorted(folder.rglob("*"), reverse=True):  # A folder comes after what it holds.
+        name = path.relative_to(folder).as_posix()
+        if path.is_dir():
+            if not any(path.iterdir()):
+                path.rmdir()
+        elif path != files.notebook and name not in files.public:
+            if not (course / "source" / files.chapter / name).exists():  # It may be the only copy.
+                copy_whole(path, course / WITHHELD_FOLDER / files.chapter / name)
+            path.unlink()
+
+
+def withdraw_private_files(course: Path, chapter: str) -> None:
+    """Put release/CHAPTER right after `nbgrader generate_assignment`, which hides any refusal."""
+    released = course / "release" / chapter / f"{chapter}.ipynb"
+    if chapter not in notebooks("chapters") or not released.exists():
+        return
+    try:
+        files = sort_files(course, chapter, read_settings(course))
+    except CourseError:  # Nothing is known to be public. `release` will say why.
+        files = ChapterFiles(chapter, released, {}, {})
+    update_release_folder(course, files)

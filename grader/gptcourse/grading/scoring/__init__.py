@@ -1,0 +1,1 @@
+"""Computing grades from the ledger's facts. Nothing here reads or writes a file."""

@@ -1,0 +1,61 @@
+"""Holding a grade back where the ledger and the gradebook disagree, and only a person can choose.
+
+The reason is an entry in the ledger, so the grade stays held from run to run until it is settled.
+"""
+
+from dataclasses import replace
+
+from gptcourse.grading.ledger.conflicts import (
+    CONFLICT,
+    LOST,
+    subject,
+)
+from gptcourse.grading.ledger.records import Entry, Flag
+from gptcourse.grading.ledger.store import Ledger
+from gptcourse.grading.scoring.compute import entries_on
+from gptcourse.grading.scoring.grade import Standing
+
+
+def hold_doubtful_grades(standings: list[Standing], ledger: Ledger) -> None:
+    chapters = {
+        record.chapter
+        for record in ledger.records.values()
+        if any(entry.kind in (CONFLICT, LOST) for entry in record.entries)
+    }
+    for standing in standings:
+        if standing.chapter not in chapters:
+            continue
+        entries = entries_on(standing, ledger)
+        for entry in entries:
+            if entry.kind == CONFLICT:
+                _hold_for_conflict(standing, entry, entries)
+            elif entry.kind == LOST:
+                _hold_for_lost_attempt(standing, entry)
+
+
+def _hold_for_conflict(standing: Standing, conflict: Entry, entries: list[Entry]) -> None:
+    for entry in entries:
+        if subject(entry) == conflict.cell and entry.clock > conflict.clock:
+            return
+    fix = "enter the right one in formgrader, or there press Ctrl+Shift+F to keep the one on show"
+    if _hold(standing, Flag(conflict.text, fix)):
+        for line in standing.lines:
+            if conflict.cell == f"mark {line.question.name}":
+                line.is_stale = True  # So that formgrader and the sheets ask for a mark.
+
+
+def _hold_for_lost_attempt(standing: Standing, lost: Entry) -> None:
+    if all(attempt.id != lost.attempt for attempt in standing.attempts):
+        student, chapter = standing.person.label, standing.chapter
+        fix = f"grade again the download that has the newest {chapter} of {student}"
+        _hold(standing, Flag(lost.text, fix))
+
+
+def _hold(standing: Standing, flag: Flag) -> bool:
+    """Returns False if a person has taken the flag off."""
+    flag = replace(flag, holds=True)
+    if standing.looked_at(flag):
+        return False
+    if flag not in standing.flags:
+        standing.flags.append(flag)
+    return True

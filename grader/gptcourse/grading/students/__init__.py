@@ -1,0 +1,1 @@
+"""Rosters, groups, and which of the names in them are one person."""

@@ -1,0 +1,1 @@
+"""From a download to attempts in the ledger, each with the result of running it."""

@@ -1,1 +1,0 @@
-"""Released names, forwarded to `gptcourse.sandbox`. Nothing here does any work."""

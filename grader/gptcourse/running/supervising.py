@@ -1,3 +1,0 @@
-from gptcourse.sandbox.supervising import run_job
-
-__all__ = ["run_job"]
