@@ -8,7 +8,7 @@ from nbformat.v4 import new_code_cell
 
 from gptcheck.notebooks.assembling import try_answers
 from gptcourse.notebook.master import packaged_masters
-from gptcourse.notebook.student_work import repair
+from gptcourse.notebook.student_work import extract_work
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.supervising import run_job
 from support import HERE, cell, chapter
@@ -125,7 +125,7 @@ EVERY = [pytest.param(n, name in PASSING, id=name) for name, n in (PASSING | FAI
 
 def graded(made):
     return run_job(
-        repair(json.loads(json.dumps(made)), packaged_masters()[NAME]).job(7, Limits(2), [])
+        extract_work(json.loads(json.dumps(made)), packaged_masters()[NAME]).job(7, Limits(2), [])
     )
 
 

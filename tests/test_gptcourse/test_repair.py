@@ -12,7 +12,7 @@ from gptcourse import cli
 from gptcourse.learner.mending import mended
 from gptcourse.learner.pieces import is_for_the_learner
 from gptcourse.notebook.master import defined_names, packaged_masters
-from gptcourse.notebook.stamps import squeezed, stamp
+from gptcourse.notebook.stamps import stamp, without_whitespace
 from support import CHAPTERS, cell, chapter, invoke, save
 
 NAME = "02_layernorm"
@@ -77,11 +77,13 @@ SLIPS = [delete, retype, make_raw, make_heading, merge, merge_into_the_second, s
 
 
 def texts(notebook):
-    return [(c["cell_type"], squeezed(c["source"])) for c in notebook["cells"]]
+    return [(c["cell_type"], without_whitespace(c["source"])) for c in notebook["cells"]]
 
 
 def answers(notebook):
-    return {c["id"]: squeezed(c["source"]) for c in notebook["cells"] if is_for_the_learner(c)}
+    return {
+        c["id"]: without_whitespace(c["source"]) for c in notebook["cells"] if is_for_the_learner(c)
+    }
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
@@ -119,9 +121,9 @@ def test_many_slips_lose_no_line_and_leave_a_whole_chapter(seed):
         notebook["cells"] = [c | {"metadata": {}, "id": None} for c in notebook["cells"]]
     result = mended(notebook, master).notebook
     nbformat.validate(nbformat.from_dict(result))
-    kept = squeezed("".join(c["source"] for c in result["cells"]))
+    kept = without_whitespace("".join(c["source"] for c in result["cells"]))
     lines = [line for c in notebook["cells"] for line in c["source"].splitlines()]
-    assert [line for line in lines if squeezed(line).lstrip("#") not in kept] == []
+    assert [line for line in lines if without_whitespace(line).lstrip("#") not in kept] == []
     assert mended(result, master).damage == []
     assert [c["id"] for c in result["cells"] if not c["id"].startswith("own-")] == [
         c["id"] for c in master.notebook["cells"]
@@ -179,7 +181,7 @@ def test_an_answer_written_again_in_a_new_cell_takes_its_place():
     at = notebook.cells.index(cell(notebook, "answer-layer_norm"))
     notebook.cells[at] = new_code_cell("def layer_norm(x): 'again'")
     result = mended(notebook, packaged_masters()[NAME]).notebook
-    assert answers(result)["answer-layer_norm"] == squeezed("def layer_norm(x): 'again'")
+    assert answers(result)["answer-layer_norm"] == without_whitespace("def layer_norm(x): 'again'")
 
 
 def test_an_earlier_edition_is_repaired_too():

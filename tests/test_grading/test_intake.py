@@ -12,13 +12,13 @@ import pytest
 from accidents import NAME, WRONG, solved, zipped
 from gptcourse.grading.common.csv_files import read_number
 from gptcourse.grading.config import Settings
-from gptcourse.grading.ledger.records import Attempt, Identity, Reading
+from gptcourse.grading.ledger.records import Attempt, Identity, NotebookSummary
 from gptcourse.grading.lms import folders, moodle
 from gptcourse.grading.lms.class_lists import read_class_list
 from gptcourse.grading.lms.system import Known
 from gptcourse.grading.scoring.attempts import choose
 from gptcourse.grading.students.people import People
-from gptcourse.grading.submissions.download import Wanted, download_files, take_in
+from gptcourse.grading.submissions.download import Expectations, download_files, read_download
 from gptcourse.notebook import archives
 from gptref import CourseError
 from support import CHAPTERS, chapter
@@ -29,9 +29,9 @@ GOOD, OTHER = solved(), solved(LayerNorm=WRONG)
 
 def intake_of(source):
     files = download_files(source, source.parent / "course")
-    intake = take_in(source, files, Known(chapters=CHAPTERS), Wanted())
-    for attempt in (h.attempt for h in intake.handins if not h.attempt.unreadable):
-        attempt.reading = Reading("", attempt.content, "")
+    intake = read_download(source, files, Known(chapters=CHAPTERS), Expectations())
+    for attempt in (h.attempt for h in intake.files_to_grade if not h.attempt.unreadable_reason):
+        attempt.summary = NotebookSummary("", attempt.content_id, "")
     return intake
 
 
@@ -39,7 +39,9 @@ def counting(attempts):
     """The choice among each person's attempts at each chapter."""
     people, found = People(attempts, [], Settings()), {}
     for attempt in attempts:
-        found.setdefault((people.of(attempt.sender).label, attempt.chapter), []).append(attempt)
+        found.setdefault((people.person_for(attempt.submitter).label, attempt.chapter), []).append(
+            attempt
+        )
     return {key: choose(own, Settings()) for key, own in found.items()}
 
 
@@ -55,8 +57,8 @@ def taken(request, tmp_path):
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             (source / name).write_bytes(content)
         intake = intake_of(source)
-        attempts = [handin.attempt for handin in intake.handins]
-        assert len(intake.not_graded) + sum(not a.unreadable for a in attempts) == len(files)
+        attempts = [handin.attempt for handin in intake.files_to_grade]
+        assert len(intake.not_graded) + sum(not a.unreadable_reason for a in attempts) == len(files)
         return {student: choice.attempt for (student, _), choice in counting(attempts).items()}
 
     return take
@@ -73,7 +75,7 @@ def test_folders_and_nbgraders_layout(taken, wrapper):
             f"{wrapper}bo/{NAME}.pdf": b"%PDF",
         }
     )
-    assert found.keys() == {"ann", "bo"} and not found["bo"].unreadable
+    assert found.keys() == {"ann", "bo"} and not found["bo"].unreadable_reason
     assert found["ann"].time == "2026-10-01T12:00:00+00:00" and "/." not in found["ann"].file
 
 
@@ -124,14 +126,14 @@ def test_blackboard(taken):
         }
     )
     assert found.keys() == {"a_lee", "bkim"} and found["a_lee"].time == "2026-10-02T09:30:00"
-    assert found["bkim"].unreadable == "the notebook is cut short or damaged"
+    assert found["bkim"].unreadable_reason == "the notebook is cut short or damaged"
 
 
 def test_a_chapter_is_known_by_content_and_two_copies_are_flagged(tmp_path):
     files = {"a/x.ipynb": GOOD, "a/y.ipynb": OTHER, f"a/{FILE}": nbformat.writes(chapter("08_gpt"))}
     files["b/x.ipynb"] = GOOD
     (tmp_path / "in.zip").write_bytes(zipped(**files))
-    found = counting([handin.attempt for handin in intake_of(tmp_path / "in.zip").handins])
+    found = counting([handin.attempt for handin in intake_of(tmp_path / "in.zip").files_to_grade])
     assert found.keys() == {("a", NAME), ("a", "08_gpt"), ("b", NAME)}
     assert "2 different copies" in found["a", NAME].flags[0].text
 
@@ -159,7 +161,7 @@ def test_a_link_is_not_followed(tmp_path):
     (tmp_path / "in" / "ann").mkdir(parents=True)
     (tmp_path / "solved.ipynb").write_bytes(GOOD)
     (tmp_path / "in" / "ann" / FILE).symlink_to(tmp_path / "solved.ipynb")
-    assert "link" in intake_of(tmp_path / "in").handins[0].attempt.unreadable
+    assert "link" in intake_of(tmp_path / "in").files_to_grade[0].attempt.unreadable_reason
 
 
 @pytest.mark.parametrize(
@@ -182,11 +184,11 @@ def test_a_roster_as_spreadsheets_save_it(tmp_path, text, encoding):
     canvas = Identity("canvas", "101", "doejane_101", "doejane", {"canvas": "101"})
     for sender in [
         canvas,
-        moodle.sender("Jane Doe", "102"),
-        *map(folders.sender, ["doe_jane", "Jane"]),
+        moodle.submitter("Jane Doe", "102"),
+        *map(folders.submitter, ["doe_jane", "Jane"]),
     ]:
         people = People([Attempt("", sender, NAME, "")], rows, Settings())
-        assert (people.of(sender) is people.of(jane)) == (sender.label != "Jane")
+        assert (people.person_for(sender) is people.person_for(jane)) == (sender.label != "Jane")
 
 
 @pytest.mark.parametrize(("content", "told"), [(b"a,b\n1,2", "header row"), (b"PK\3\4", "as CSV")])
@@ -227,9 +229,9 @@ def test_a_damaged_archive_costs_only_its_student(tmp_path, method):
             damaged[chance.randrange(2, len(whole))] = chance.randrange(256)
         files[f"s{number}/work.zip"] = bytes(damaged)
     (tmp_path / "in.zip").write_bytes(zipped(**files))
-    attempts = [handin.attempt for handin in intake_of(tmp_path / "in.zip").handins]
-    assert [a.sender.label for a in attempts if not a.unreadable] == ["ann"]
-    assert len({a.sender.label for a in attempts}) == len(files)
+    attempts = [handin.attempt for handin in intake_of(tmp_path / "in.zip").files_to_grade]
+    assert [a.submitter.label for a in attempts if not a.unreadable_reason] == ["ann"]
+    assert len({a.submitter.label for a in attempts}) == len(files)
 
 
 @pytest.mark.parametrize(
@@ -244,5 +246,7 @@ def test_a_notebook_with_nonsense_in_its_fields_stops_nobody(tmp_path, junk):
             each[field] = junk
         files[f"{field}/{FILE}"] = json.dumps(notebook)
     (tmp_path / "in.zip").write_bytes(zipped(**files))
-    attempts = [handin.attempt for handin in intake_of(tmp_path / "in.zip").handins]
-    assert len(attempts) == 6 and {a.sender.label for a in attempts if a.unreadable} <= {"source"}
+    attempts = [handin.attempt for handin in intake_of(tmp_path / "in.zip").files_to_grade]
+    assert len(attempts) == 6 and {a.submitter.label for a in attempts if a.unreadable_reason} <= {
+        "source"
+    }

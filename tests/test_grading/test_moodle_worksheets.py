@@ -2,7 +2,7 @@
 
 import pytest
 
-from gptcourse.grading.common.csv_files import write_sheet
+from gptcourse.grading.common.csv_files import write_csv
 from gptcourse.grading.lms import open_sheet
 
 ENGLISH = "Identifier,Full name,Status,Grade,Maximum Grade,Grade can be changed,"
@@ -17,7 +17,7 @@ TIME = "1 March 2026, 10:15"
 
 def worksheet(folder, header, rows):
     numbered = [[f"Participant {n}", f"S{n} Doe", *row] for n, row in enumerate(rows)]
-    write_sheet(folder / "worksheet.csv", [header.split(","), *numbered])
+    write_csv(folder / "worksheet.csv", [header.split(","), *numbered])
     return open_sheet(folder / "worksheet.csv")
 
 

@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
 
+from gptcourse.grading.course import import_manual_entries
 from gptcourse.grading.formgrader.gradebook import Gradebook
-from gptcourse.grading.formgrader.reading import take_marks
 from gptcourse.grading.ledger.store import Ledger
 from gptref import CourseError
 from older_copies import ARCHIVE, play
@@ -77,7 +77,7 @@ class Mixed(Term):
         gradebook = Gradebook(f"sqlite:///{self.course / 'gradebook.db'}", "gptcourse")
         with gradebook.book:
             layouts = gradebook.layouts()
-            take_marks(self.course, gradebook.contents(layouts), ledger, layouts, {})
+            import_manual_entries(self.course, gradebook.contents(layouts), ledger, layouts, {})
         return "\n".join(ledger.warnings)
 
 

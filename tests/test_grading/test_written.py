@@ -7,11 +7,11 @@ from bs4 import BeautifulSoup
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output, new_raw_cell
 
-from gptcourse.grading.common.safe_markdown import inert
+from gptcourse.grading.common.safe_markdown import inert_markdown
 from gptcourse.grading.formgrader.graded_notebook import graded_notebook
 from gptcourse.notebook.master import packaged_masters
 from gptcourse.notebook.opening import essentials
-from gptcourse.notebook.student_work import repair
+from gptcourse.notebook.student_work import extract_work
 from gptcourse.notebook.written_answers import Prose
 from gptcourse.sandbox.job import Result
 from support import CHAPTERS, chapter
@@ -54,7 +54,7 @@ def as_marked(change, written=None):
     """The answer's cell as formgrader renders it, or None if it scores 0 unseen."""
     master = packaged_masters()[TWO]
     kept = essentials(json.loads(worked(written=written, change=change)), master)
-    work = repair(json.loads(kept), master)
+    work = extract_work(json.loads(kept), master)
     cells = graded_notebook(work, Result(), {})["cells"]
     return rendered(cells[place(cells, CELL)]["source"]) if work.is_answered(CELL) else None
 
@@ -147,7 +147,10 @@ def test_no_text_of_the_courses_is_taken_for_an_answer(name):
     notebook, master = chapter(name), packaged_masters()[name]
     for cell in notebook.cells:
         cell.source = "" if cell.id.startswith("written") else cell.source
-    assert not repair(notebook, master).written and repair(master.notebook, master).is_blank
+    assert (
+        not extract_work(notebook, master).written
+        and extract_work(master.notebook, master).is_blank
+    )
 
 
 @pytest.mark.parametrize(
@@ -167,8 +170,8 @@ def test_no_text_of_the_courses_is_taken_for_an_answer(name):
     ids=range(10),
 )
 def test_nothing_in_an_answer_is_live(text):
-    page = rendered(inert(Prose(text, {"a": {'image/png"onerror="x': "AA"}})))
-    for shown in (page, rendered(inert(Prose(text)))):
+    page = rendered(inert_markdown(Prose(text, {"a": {'image/png"onerror="x': "AA"}})))
+    for shown in (page, rendered(inert_markdown(Prose(text)))):
         assert not shown(["a", "img", "script"]) and not shown(class_="mermaid")
         assert "\\href" not in shown.get_text()
 
@@ -176,5 +179,5 @@ def test_nothing_in_an_answer_is_live(text):
 @pytest.mark.parametrize("text", ["`j<i`", "$j<i$", "j<i and i>j & more", "x[i](j)"])
 def test_code_and_formulas_are_not_garbled(text):
     for rest in ("", " <b>"):
-        shown = rendered(inert(Prose(text + rest))).get_text().strip()
+        shown = rendered(inert_markdown(Prose(text + rest))).get_text().strip()
         assert shown == text.strip("`").replace("[i](", "i (") + rest

@@ -16,7 +16,7 @@ from gptcourse.notebook.master import Master, packaged_masters
 from gptcourse.notebook.master import tests_in as checks_in
 from gptcourse.notebook.opening import essentials
 from gptcourse.notebook.stamps import as_handed_out, handout_stamp
-from gptcourse.notebook.student_work import repair
+from gptcourse.notebook.student_work import extract_work
 from gptref import CourseError
 from support import CHAPTERS, ROOT, chapter
 
@@ -35,7 +35,7 @@ def with_attachments(name):
 
 
 def written(notebook, master):
-    return repair(json.loads(essentials(notebook, master)), master).written
+    return extract_work(json.loads(essentials(notebook, master)), master).written
 
 
 @pytest.mark.parametrize("name", CHAPTERS)

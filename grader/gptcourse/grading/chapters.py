@@ -24,7 +24,7 @@ from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import copy_whole, write_if_absent
 from gptcourse.grading.formgrader.gradebook import Gradebook, patient
 from gptcourse.grading.public.files import files_beside
-from gptcourse.grading.scoring.layout import Layout
+from gptcourse.grading.scoring.layout import ChapterLayout
 from gptcourse.hashing import digest
 from gptcourse.notebook.locations import chapter_names, notebooks
 from gptcourse.notebook.master import Master, notebook_if_whole, packaged_masters, tests_in
@@ -61,7 +61,7 @@ class Chapters:
     def released(self, chapter: str) -> Path:
         return self.course / "release" / chapter / f"{chapter}.ipynb"
 
-    def load(self, wanted: Collection[str]) -> tuple[dict[str, Layout], dict[str, Master]]:
+    def load(self, wanted: Collection[str]) -> tuple[dict[str, ChapterLayout], dict[str, Master]]:
         """The chapters that the course has. Any that is wanted and is not whole is generated."""
         layouts, masters = self.gradebook.layouts(), {}
         for chapter in chapter_names():
@@ -75,7 +75,7 @@ class Chapters:
             masters[chapter] = self._master(chapter, released, layouts[chapter])
         return {chapter: layouts[chapter] for chapter in masters}, masters
 
-    def _recover(self, chapter: str, layout: Layout | None) -> Notebook:
+    def _recover(self, chapter: str, layout: ChapterLayout | None) -> Notebook:
         """nbgrader deletes a chapter's release when it refuses an edit. That must cost no grade."""
         try:
             self.generate(chapter)
@@ -91,7 +91,7 @@ class Chapters:
         paths = sorted((self.course / EDITIONS / chapter).glob("*.ipynb"))
         return list(filter(None, map(notebook_if_whole, paths)))
 
-    def _master(self, chapter: str, released: Notebook, layout: Layout) -> Master:
+    def _master(self, chapter: str, released: Notebook, layout: ChapterLayout) -> Master:
         stock, editions = packaged_masters()[chapter], self._editions(chapter)
         if chapter not in self.fallen_back and editions[-1:] != [released]:
             name = f"{len(editions) + 1:04}-{digest(released['cells'])[:8]}.ipynb"
@@ -126,7 +126,7 @@ class Chapters:
             if not is_chapter and (notebook := notebook_if_whole(path)):
                 yield Master(f"{path.parent.name}/{path.name}", notebook, {})
 
-    def is_edited(self, chapter: str, layout: Layout) -> bool:
+    def is_edited(self, chapter: str, layout: ChapterLayout) -> bool:
         """Whether the source would now give another notebook, or other tests, than it did."""
         released = notebook_if_whole(self.released(chapter))
         with_tests, notebook = self._preview(chapter)
@@ -199,7 +199,7 @@ def _is_stored(cell: dict[str, object]) -> bool:
     return any(grading(cell).get(kind) for kind in ("grade", "solution", "locked", "task"))
 
 
-def _agree(released: Notebook | None, layout: Layout | None) -> bool:
+def _agree(released: Notebook | None, layout: ChapterLayout | None) -> bool:
     """Whether a notebook has just the cells and the points that the gradebook has.
 
     It may not if either has been replaced by an older copy.

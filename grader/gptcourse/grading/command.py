@@ -11,28 +11,33 @@ from tqdm import tqdm
 
 from gptcourse.files import write_whole
 from gptcourse.grading import lms
-from gptcourse.grading.common.csv_files import as_text, write_sheet
+from gptcourse.grading.common.csv_files import escape_formula, write_csv
 from gptcourse.grading.config import Assignment, read_settings
 from gptcourse.grading.course import Course, has_records, is_course, open_course
 from gptcourse.grading.export.results import Export
 from gptcourse.grading.export.tables import NOT_GRADED
-from gptcourse.grading.formgrader.gradebook import Changes
-from gptcourse.grading.grades import KEPT_ROSTER, derive, people_of
+from gptcourse.grading.formgrader.gradebook import GradebookChanges
+from gptcourse.grading.grades import KEPT_ROSTER, people_of, update_grades
 from gptcourse.grading.handouts import write_handouts
 from gptcourse.grading.ledger.records import Identity
 from gptcourse.grading.lms.class_lists import class_list_in, read_class_list
 from gptcourse.grading.lms.system import Known
 from gptcourse.grading.nbgrader_config import grading_seed
-from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.students.class_list import ClassList, remember
 from gptcourse.grading.students.groups import Grouping, require_groups
 from gptcourse.grading.submissions.batch import Batch
-from gptcourse.grading.submissions.download import Intake, Wanted, download_files, take_in
+from gptcourse.grading.submissions.download import (
+    Download,
+    Expectations,
+    download_files,
+    read_download,
+)
 from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.sandbox.isolation import require_isolation
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.launching import LAUNCHER
-from gptcourse.wording import some
+from gptcourse.wording import list_some
 from gptref import CourseError
 
 
@@ -70,39 +75,43 @@ def grade(
         require_isolation()  # Another executor's kernels refuse by themselves.
     known = Known([who for each in lists for who in each.people], chapters=chapter_names())
     files = download_files(submissions, course) if submissions else []
-    intake = None
+    download = None
     if submissions and not is_course(course):
-        intake = take_in(submissions, files, known, Wanted(assignment=named, settings=settings))
+        download = read_download(
+            submissions, files, known, Expectations(assignment=named, settings=settings)
+        )
     with open_course(course, settings) as opened, ExitStack() as stack:
-        if submissions and not intake:
-            intake = take_in(submissions, files, _known(opened, known), _wanted(opened, named))
+        if submissions and not download:
+            download = read_download(
+                submissions, files, _known(opened, known), _wanted(opened, named)
+            )
         if roster_file and roster_file != kept_roster:
             write_whole(kept_roster, roster_file.read_bytes())
         for each in reversed(lists):
-            is_given_with_it = intake and (each is not roster or roster_file)
-            remember(opened.memory, each, intake.id if intake and is_given_with_it else "")
+            is_given_with_it = download and (each is not roster or roster_file)
+            remember(opened.state, each, download.id if download and is_given_with_it else "")
         opened.save()
         if executor is None:
             executor = ThreadPoolExecutor(jobs)
             stack.callback(executor.shutdown, wait=False, cancel_futures=True)
             stack.callback(LAUNCHER.stop)
-        if intake:
-            _add_chapters(opened, intake, named)
+        if download:
+            _add_chapters(opened, download, named)
         private = filter(None, (course, submissions, notebook_root() / "solutions"))
         hidden = [str(path.resolve()) for path in private]
         conditions = grading_seed(course), limits, hidden
         batch = Batch(opened.ledger, opened.masters, *conditions, executor, window=2 * jobs)
         batch.allows_no_isolation = no_isolation
-        if intake:
-            _admit(opened, intake, batch)
+        if download:
+            _admit(opened, download, batch)
         ran = batch.ran
         out_of_date = batch.out_of_date(named.chapters if named else opened.masters)
         _show_progress(batch.run_again(out_of_date), "Grading again", len(out_of_date))
         is_a_list_given = bool(roster_file or lms_file)
-        about_groups = _settle_groups(opened, lists, is_a_list_given, intake, named, regroup)
+        about_groups = _settle_groups(opened, lists, is_a_list_given, download, named, regroup)
         people = people_of(opened, lists)
-        grades = derive(opened, people)
-        summary = _intake_summary(opened, intake, grades.standings, ran) if intake else []
+        class_grades = update_grades(opened, people)
+        summary = _intake_summary(opened, download, class_grades.grades, ran) if download else []
         if again := batch.ran - ran:
             summary.append(
                 f"Ran {again} earlier hand-ins again: their tests or the course's checks had "
@@ -110,12 +119,12 @@ def grade(
             )
         summary += about_groups
         summary += [f"NOT ISOLATED, as you asked: {gap}." for gap in sorted(batch.not_isolated)]
-        return Export(opened, people, grades, roster, summary).write(sheet, named, overwrite)
+        return Export(opened, people, class_grades, roster, summary).write(sheet, named, overwrite)
 
 
-def _admit(course: Course, intake: Intake, batch: Batch) -> None:
+def _admit(course: Course, download: Download, batch: Batch) -> None:
     _forget_removals(course)
-    _show_progress(batch.admit(intake.handins), "Grading", len(intake.handins))
+    _show_progress(batch.admit(download.files_to_grade), "Grading", len(download.files_to_grade))
 
 
 def _show_progress(steps: Iterator[None], title: str, count: int) -> None:
@@ -128,24 +137,26 @@ def _settle_groups(
     course: Course,
     lists: list[ClassList],
     is_a_list_given: bool,
-    intake: Intake | None,
+    download: Download | None,
     named: Assignment | None,
     regroup: bool,
 ) -> list[str]:
     """Give members to the submissions of the assignments that this run is about."""
     has_groups = any(attempt.group for attempt in course.ledger.attempts())
-    if not (has_groups or course.memory.groups or any(each.groups() for each in lists)):
+    if not (has_groups or course.state.groups or any(each.groups() for each in lists)):
         return []
     if named:
         chapters = named.chapters
-    elif intake:
-        chapters = sorted({handin.attempt.chapter for handin in intake.handins} - {""})
+    elif download:
+        chapters = sorted(
+            {submitted.attempt.chapter for submitted in download.files_to_grade} - {""}
+        )
     else:
         chapters = list(course.masters)
     assignments = {each.name: each for each in map(course.settings.assignment_of, chapters)}
     grouping = Grouping(
         course.ledger,
-        course.memory,
+        course.state,
         course.settings,
         course.save,
         course.warn,
@@ -154,7 +165,7 @@ def _settle_groups(
     )
     said: list[str] = []
     for assignment in assignments.values():
-        said += grouping.apply(assignment, is_certain=bool(named or intake), regroup=regroup)
+        said += grouping.apply(assignment, is_certain=bool(named or download), regroup=regroup)
     return said
 
 
@@ -162,13 +173,13 @@ def _known(course: Course, known: Known) -> Known:
     attempts = [attempt for attempt in course.ledger.attempts() if attempt.downloads]
     settled = [attempt for attempt in attempts if not attempt.is_provisional]
     inherited = [a for a in course.ledger.attempts() if not a.downloads]
-    senders: list[Identity] = [attempt.sender for attempt in settled]
+    submitters: list[Identity] = [attempt.submitter for attempt in settled]
     # Format 1 knew a Blackboard title for sure only if two students' files shared it.
-    titles = Counter(a.file.rpartition(f"_{a.sender.label}_")[0] for a in inherited)
+    titles = Counter(a.file.rpartition(f"_{a.submitter.label}_")[0] for a in inherited)
     return replace(
         known,
-        people=[*senders, *course.memory.listed, *known.people],
-        files=[(attempt.sender, attempt.file) for attempt in settled],
+        people=[*submitters, *course.state.lms_rows, *known.people],
+        files=[(attempt.submitter, attempt.file) for attempt in settled],
         titles=[
             *(text for each in course.settings.declared for text in (each.name, each.column)),
             *(title.rpartition("/")[2] for title, count in titles.items() if count > 1),
@@ -176,28 +187,28 @@ def _known(course: Course, known: Known) -> Known:
     )
 
 
-def _wanted(course: Course, assignment: Assignment | None) -> Wanted:
-    has_released = course.memory.has_released
+def _wanted(course: Course, assignment: Assignment | None) -> Expectations:
+    has_released = course.state.has_released
     handed_out = course.handed_out if has_released else []
     others = list(course.chapters.others())
-    return Wanted(
+    return Expectations(
         course.masters, others, assignment, handed_out, has_released, settings=course.settings
     )
 
 
-def _add_chapters(course: Course, intake: Intake, named: Assignment | None) -> None:
+def _add_chapters(course: Course, download: Download, named: Assignment | None) -> None:
     """Give the gradebook each chapter that has been worked, whether or not it was handed out."""
-    chapters = {handin.attempt.chapter for handin in intake.handins} - {""}
+    chapters = {submitted.attempt.chapter for submitted in download.files_to_grade} - {""}
     set_by_name = named.chapters if named else []
     if chapters - {*course.masters} or {*set_by_name} - {*course.handed_out}:
         course.load(chapters, handing_out=set_by_name)
-        if not course.memory.has_released:
+        if not course.state.has_released:
             write_handouts(course)
 
 
 def _forget_removals(course: Course) -> None:
     """They are in the ledger now. Were they noticed again, a new hand-in would be removed too."""
-    contents, changes = course.gradebook.contents(course.layouts), Changes()
+    contents, changes = course.gradebook.contents(course.layouts), GradebookChanges()
     for student, chapter in contents.shown:
         is_there = (student, chapter) in contents.slots if chapter else student in contents.students
         if not is_there:
@@ -205,39 +216,50 @@ def _forget_removals(course: Course) -> None:
     course.gradebook.apply(changes)
 
 
-def _intake_summary(
-    course: Course, intake: Intake, standings: list[Standing], ran: int
-) -> list[str]:
+def _intake_summary(course: Course, download: Download, grades: list[Grade], ran: int) -> list[str]:
     """List the files that do not count, and say what the download was."""
     counting = {
-        attempt.id: each.attempt for each in standings for attempt in each.attempts if each.attempt
+        attempt.id: each.attempt for each in grades for attempt in each.attempts if each.attempt
     }
     older = []
-    for attempt in (handin.attempt for handin in intake.handins if not handin.attempt.unreadable):
+    for attempt in (
+        submitted.attempt
+        for submitted in download.files_to_grade
+        if not submitted.attempt.unreadable_reason
+    ):
         other = counting.get(attempt.id)
         if other is None:
-            intake.not_graded.append((attempt.file, "it is under [ignore] in course.toml"))
-        elif other.id != attempt.id and other.work != attempt.work:
-            is_blank = attempt.reading and attempt.reading.is_blank
+            download.not_graded.append((attempt.file, "it is under [ignore] in course.toml"))
+        elif other.id != attempt.id and other.work_id != attempt.work_id:
+            is_blank = attempt.summary and attempt.summary.is_blank
             if is_blank:
                 reason = f"it is blank, and {other.file} is not"
-            elif intake.id in other.downloads and other.time == attempt.time:
+            elif download.id in other.downloads and other.time == attempt.time:
                 reason = f"another copy came with it, and was graded: {other.file}"
             else:
                 reason = f"{other.file} is newer"
-            intake.not_graded.append((attempt.file, reason))
-            older += [attempt.sender.label] * (not is_blank and intake.id not in other.downloads)
-    listed = [[as_text(file), as_text(reason)] for file, reason in sorted(intake.not_graded)]
-    write_sheet(course.folder / NOT_GRADED, [["file", "reason"], *listed])
-    senders = len({handin.attempt.sender.ref for handin in intake.handins})
+            download.not_graded.append((attempt.file, reason))
+            older += [attempt.submitter.label] * (
+                not is_blank and download.id not in other.downloads
+            )
+    listed = [
+        [escape_formula(file), escape_formula(reason)]
+        for file, reason in sorted(download.not_graded)
+    ]
+    write_csv(course.folder / NOT_GRADED, [["file", "reason"], *listed])
+    submitters = len({submitted.attempt.submitter.ref for submitted in download.files_to_grade})
     summary = [
-        f"Ran {ran} of {len(intake.handins)} submissions; the rest were unchanged or unreadable. "
+        f"Ran {ran} of {len(download.files_to_grade)} submissions; the rest were unchanged or unreadable. "
         f"Files not graded: {len(listed)}, listed in {NOT_GRADED}.",
-        f"Read the download as {intake.system}, with {senders} sender{'s' * (senders != 1)}. "
-        f"Its id is {intake.id}.",
+        f"Read the download as {download.system}, with {submitters} sender{'s' * (submitters != 1)}. "
+        f"Its id is {download.id}.",
     ]
     if older:
-        summary.append(f"Newer work has been graded already, and stays: {some(sorted({*older}))}.")
-    if intake.off_topic:
-        summary.append(f"Handed in only chapters that do not count here: {some(intake.off_topic)}.")
+        summary.append(
+            f"Newer work has been graded already, and stays: {list_some(sorted({*older}))}."
+        )
+    if download.off_topic:
+        summary.append(
+            f"Handed in only chapters that do not count here: {list_some(download.off_topic)}."
+        )
     return summary

@@ -136,22 +136,22 @@ class Settings:
             own = self.assignment_of(chapter)
             if name.zfill(2) in (chapter, chapter[:2]) and not own.is_declared:
                 return own
-        known = ", ".join(quoted(assignment.name) for assignment in self.declared)
+        known = ", ".join(toml_string(assignment.name) for assignment in self.declared)
         others = f", only {known}" if known else ""
         raise errors.CourseError(
-            f"{SETTINGS} declares no assignment {quoted(name)}{others}. "
-            f"To declare it, run `release --assignment {quoted(name)} --chapters ...`."
+            f"{SETTINGS} declares no assignment {toml_string(name)}{others}. "
+            f"To declare it, run `release --assignment {toml_string(name)} --chapters ...`."
         )
 
 
-def quoted(text: str) -> str:
+def toml_string(text: str) -> str:
     """Text as TOML has it."""
     return json.dumps(text, ensure_ascii=False)
 
 
 def line_to_add(table: str, key: str, value: str) -> str:
     """An instruction that gives the very line to type."""
-    return f"add `{quoted(key)} = {value}` under [{table}] in {SETTINGS}"
+    return f"add `{toml_string(key)} = {value}` under [{table}] in {SETTINGS}"
 
 
 def read_settings(course: Path) -> Settings:
@@ -175,7 +175,7 @@ def declare_machines_zone(course: Path) -> str:
         _zone(name or "")
     except (LookupError, ValueError, OSError):
         return ""
-    line, text = f"time_zone = {quoted(name)}\n", _text_of(course)
+    line, text = f"time_zone = {toml_string(name)}\n", _text_of(course)
     example = '# time_zone = "America/New_York"\n'
     top, heading, rest = text.partition("\n[")  # Below a heading, it would be part of that table.
     top = top.replace(example, line, 1) if example in top else line + top
@@ -247,7 +247,7 @@ def _settings(data: dict[str, Any]) -> Settings:
     declared = [_assignment(name, _get(assignments, name, dict, {})) for name in assignments]
     for index, one in enumerate(declared):
         for other in declared[:index]:
-            names = f"{quoted(other.name)} and {quoted(one.name)}"
+            names = f"{toml_string(other.name)} and {toml_string(one.name)}"
             if shared := sorted({*one.chapters} & {*other.chapters}):
                 raise ValueError(f"{shared[0]} would be in both {names}, and can be in only one")
             if one.filename.casefold() == other.filename.casefold():
@@ -275,11 +275,13 @@ def _public_files(table: dict[str, Any]) -> dict[str, list[str]]:
     for key, names in table.items():
         example = 'as in `"02" = ["data.csv"]`'
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-            raise ValueError(f"under [files], {quoted(key)} needs a list of names, {example}")
+            raise ValueError(f"under [files], {toml_string(key)} needs a list of names, {example}")
         try:
             chapters = chapter_names(key)
         except errors.CourseError:
-            raise ValueError(f"under [files], {quoted(key)} must be a chapter, {example}") from None
+            raise ValueError(
+                f"under [files], {toml_string(key)} must be a chapter, {example}"
+            ) from None
         paths = [PurePosixPath(name.replace("\\", "/")).as_posix() for name in names]
         for chapter in chapters:
             by_chapter.setdefault(chapter, []).extend(paths)
@@ -289,18 +291,20 @@ def _public_files(table: dict[str, Any]) -> dict[str, list[str]]:
 def _allowance(credit: dict[str, Any], cause: str) -> Allowance:
     """A table, or a share alone."""
     given = credit[cause] if isinstance(credit[cause], dict) else {"share": credit[cause]}
-    _only(given, ["share", "comment"], f"{quoted(cause)} under [credit]")
+    _only(given, ["share", "comment"], f"{toml_string(cause)} under [credit]")
     try:
         allowance = Allowance(_amount(given, "share", 1), _get(given, "comment", str, ""))
     except ValueError as error:
-        raise ValueError(f"for {quoted(cause)} under [credit], {error}") from None
+        raise ValueError(f"for {toml_string(cause)} under [credit], {error}") from None
     if allowance.share and cause in EARN_NOTHING:
-        raise ValueError(f"{quoted(cause)} is no diagnosed mistake, so it can have only a comment")
+        raise ValueError(
+            f"{toml_string(cause)} is no diagnosed mistake, so it can have only a comment"
+        )
     return allowance
 
 
 def _assignment(name: str, table: dict[str, Any]) -> Assignment:
-    where = f"[assignments.{quoted(name)}]"
+    where = f"[assignments.{toml_string(name)}]"
     _only(table, ["chapters", "column", "due", "groups", "extensions"], where)
     if not 0 < len(name.strip()) <= 100:
         raise ValueError("an assignment's name must have 1 to 100 characters")
@@ -325,21 +329,21 @@ def _assignment(name: str, table: dict[str, Any]) -> Assignment:
 def _only(table: dict[str, Any], known: list[str], where: str) -> None:
     if unknown := [key for key in table if key not in known]:
         hint = "It goes at the top" if unknown[0] == "time_zone" else f"It takes {', '.join(known)}"
-        raise ValueError(f"{where} has no setting {quoted(unknown[0])}. {hint}")
+        raise ValueError(f"{where} has no setting {toml_string(unknown[0])}. {hint}")
 
 
 def _get(table: dict[str, Any], key: str, kind: type, default: Any) -> Any:
     value = table.get(key, default)
     if not isinstance(value, kind):
         form = {dict: "a table", str: "text in quotes", bool: "true or false"}[kind]
-        raise ValueError(f"{quoted(key)} must be {form}")
+        raise ValueError(f"{toml_string(key)} must be {form}")
     return value
 
 
 def _amount(table: dict[str, Any], key: str, most: float) -> float:
     value = table.get(key, 0)
     if type(value) not in (int, float) or math.isnan(value) or not 0 <= value <= most:
-        raise ValueError(f"{quoted(key)} must be a number from 0 to {most:,}")
+        raise ValueError(f"{toml_string(key)} must be a number from 0 to {most:,}")
     return value
 
 
@@ -347,11 +351,13 @@ def _time(table: dict[str, Any], key: str) -> datetime:
     try:
         return read_due(table[key])
     except ValueError:
-        raise ValueError(f"{quoted(key)} must be a time, as in 2026-03-01T23:59:00") from None
+        raise ValueError(f"{toml_string(key)} must be a time, as in 2026-03-01T23:59:00") from None
 
 
 def _zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f'there is no time zone {quoted(name)}: try "Europe/Berlin"') from None
+        raise ValueError(
+            f'there is no time zone {toml_string(name)}: try "Europe/Berlin"'
+        ) from None

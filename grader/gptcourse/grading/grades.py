@@ -1,13 +1,14 @@
 """From an open course to its people and their grades, which formgrader is then made to show."""
 
 from gptcourse.grading.course import Course
-from gptcourse.grading.formgrader.gradebook import Changes
+from gptcourse.grading.formgrader.gradebook import GradebookChanges
 from gptcourse.grading.formgrader.rubrics import Rubrics
-from gptcourse.grading.formgrader.writing import Formgrader, to_be_shown
+from gptcourse.grading.formgrader.writing import Formgrader, state_to_display
+from gptcourse.grading.ledger.serialization import to_stored
 from gptcourse.grading.lms.class_lists import read_class_list
 from gptcourse.grading.scoring.changed_points import hold_scores_on_an_old_scale
-from gptcourse.grading.scoring.compute import compute
-from gptcourse.grading.scoring.grade import Grades
+from gptcourse.grading.scoring.compute import compute_grades
+from gptcourse.grading.scoring.grade import ClassGrades
 from gptcourse.grading.scoring.holds import hold_doubtful_grades
 from gptcourse.grading.scoring.similarity import flag_copies
 from gptcourse.grading.students.class_list import ClassList
@@ -23,25 +24,29 @@ def kept_roster(course: Course) -> list[ClassList]:
 
 def people_of(course: Course, lists: list[ClassList]) -> People:
     rows = [who for each in reversed(lists) for who in each.people]
-    return People(course.ledger.attempts(), [*rows, *course.memory.listed], course.settings)
+    return People(course.ledger.attempts(), [*rows, *course.state.lms_rows], course.settings)
 
 
-def derive(course: Course, people: People) -> Grades:
+def update_grades(course: Course, people: People) -> ClassGrades:
     """Take in the latest marks, compute the grades, and show them in nbgrader's gradebook."""
-    contents = course.take_marks()
-    grades = compute(course.ledger, people, course.layouts, course.settings, course.memory)
-    flag_copies(grades.standings, course.masters)
-    hold_doubtful_grades(grades.standings, course.ledger)
+    contents = course.import_manual_entries()
+    class_grades = compute_grades(
+        course.ledger, people, course.layouts, course.settings, course.state
+    )
+    flag_copies(class_grades.grades, course.masters)
+    hold_doubtful_grades(class_grades.grades, course.ledger)
     course.remember_points()
-    hold_scores_on_an_old_scale(grades.standings, course.masters, course.memory.written_for)
-    adopted = Changes()
-    for each in grades.standings:  # Stock nbgrader may have graded it, and a person marked it.
+    hold_scores_on_an_old_scale(
+        class_grades.grades, course.masters, course.state.original_test_points
+    )
+    adopted = GradebookChanges()
+    for each in class_grades.grades:  # Stock nbgrader may have graded it, and a person marked it.
         key = each.person.id, each.chapter
         if key in contents.slots and key not in contents.shown:
-            adopted.show(*key, vars(to_be_shown(each, course.ledger)), is_new=True)
+            adopted.show(*key, to_stored(state_to_display(each, course.ledger)), is_new=True)
     if adopted.inserts:
         course.gradebook.apply(adopted)
-        return derive(course, people)
+        return update_grades(course, people)
     rubrics = Rubrics(course.masters.values(), course.gradebook)
     formgrader = Formgrader(
         course.folder,
@@ -52,10 +57,10 @@ def derive(course: Course, people: People) -> Grades:
         contents,
         rubrics,
     )
-    course.gradebook.apply(formgrader.changes(grades.standings))
-    return grades
+    course.gradebook.apply(formgrader.changes(class_grades.grades))
+    return class_grades
 
 
 def refresh(course: Course) -> None:
     """Show new points in formgrader at once, so that every mark is known to be out of which."""
-    derive(course, people_of(course, kept_roster(course)))
+    update_grades(course, people_of(course, kept_roster(course)))

@@ -6,7 +6,7 @@ from pathlib import Path
 from nbgrader.coursedir import CourseDirectory
 
 from gptcourse.grading.config import read_settings
-from gptcourse.grading.course import locked, open_course, take_marks
+from gptcourse.grading.course import import_manual_entries, locked, open_course
 from gptcourse.grading.formgrader.gradebook import open_gradebook
 from gptcourse.grading.grades import refresh
 from gptcourse.grading.ledger.store import Ledger
@@ -20,7 +20,7 @@ def before_generating(folder: Path) -> None:
     directory = CourseDirectory(config=course_config(folder))
     with suppress(CourseError), locked(folder), open_gradebook(directory) as gradebook:
         layouts = gradebook.layouts()
-        take_marks(folder, gradebook.contents(layouts), Ledger(folder), layouts, {})
+        import_manual_entries(folder, gradebook.contents(layouts), Ledger(folder), layouts, {})
 
 
 def after_generating(folder: Path) -> None:

@@ -5,17 +5,17 @@ from datetime import datetime
 from pathlib import Path
 
 from gptcheck.notebooks.reading import read_notebook
-from gptcourse.grading.common.times import by_the_clock, instant
+from gptcourse.grading.common.times import format_local_time, to_utc
 from gptcourse.grading.config import (
     EARLIEST_YEAR,
     LATEST_YEAR,
     SETTINGS,
     Assignment,
     declare_machines_zone,
-    quoted,
     read_due,
     read_settings,
     save_settings,
+    toml_string,
     with_assignment,
 )
 from gptcourse.grading.course import Course, open_course
@@ -25,7 +25,7 @@ from gptcourse.grading.handouts import HANDOUT, HANDOUTS, write_handouts
 from gptcourse.grading.public.files import ChapterFiles
 from gptcourse.notebook.locations import chapter_names
 from gptcourse.notebook.stamps import substance
-from gptcourse.wording import some
+from gptcourse.wording import list_some
 from gptref import CourseError
 
 MOST_FILES = 30  # Of one chapter, in the summary.
@@ -59,9 +59,9 @@ def release_chapters(
         updated = _regenerate_edited(
             course, [c for c in course.masters if c in {*before, *chapters}]
         )
-        course.memory.has_released = True
+        course.state.has_released = True
         if time and name is None:
-            course.memory.typed_dues |= dict.fromkeys(chapters, time.isoformat())
+            course.state.typed_due_dates |= dict.fromkeys(chapters, time.isoformat())
         course.save()
         if name is not None:
             save_settings(folder, with_assignment(folder, name, chapters, time))
@@ -71,7 +71,7 @@ def release_chapters(
         course.load(handing_out=chapters)
         if time:
             for chapter in chapters:
-                moment = instant(time, course.settings.zone)
+                moment = to_utc(time, course.settings.zone)
                 course.gradebook.set_due(course.layouts[chapter], moment)
         course.remember_points()
         if updated:
@@ -85,7 +85,7 @@ def release_chapters(
         if name:
             handout = folder / HANDOUTS / f"{course.settings.named(name).filename}.zip"
             no_longer = f", and no longer {', '.join(dropped)}" if dropped else ""
-            summary.append(f"{quoted(name)} is {', '.join(chapters)}{no_longer}.")
+            summary.append(f"{toml_string(name)} is {', '.join(chapters)}{no_longer}.")
         if name or time:
             summary += _when_it_is_due(course, chapters[0], new_zone)
         summary += _which_files_go_out(files)
@@ -112,7 +112,7 @@ def _chapters_to_refresh(course: Course) -> list[str]:
         first = course.settings.declared[0].name
         raise CourseError(
             f"Nothing has been released yet. Say what is to go out, as in --assignment "
-            f"{quoted(first)}."
+            f"{toml_string(first)}."
         )
     return chapter_names()
 
@@ -124,7 +124,7 @@ def _dropped_chapters(course: Course, known: Assignment | None, chapters: list[s
     dropped = [chapter for chapter in known.chapters if chapter not in chapters]
     if graded := sorted({attempt.chapter for attempt in course.ledger.attempts()} & {*dropped}):
         raise CourseError(
-            f"{quoted(known.name)} has been graded with {', '.join(graded)} in it. Choose "
+            f"{toml_string(known.name)} has been graded with {', '.join(graded)} in it. Choose "
             f"another name, or if you do mean to change it, edit its chapters in {SETTINGS}."
         )
     return dropped
@@ -143,11 +143,11 @@ def _what_was_added(chapters: list[str], before: list[str], after: list[str]) ->
 def _when_it_is_due(course: Course, chapter: str, new_zone: str) -> Iterator[str]:
     settings = course.settings
     if due := course.layouts[chapter].due:
-        yield f"Due {by_the_clock(due, settings.zone).replace('T', ' ')}, {settings.zone}."
+        yield f"Due {format_local_time(due, settings.zone).replace('T', ' ')}, {settings.zone}."
     if new_zone:
         yield (
             f"{SETTINGS} had no time zone, so this machine's was written there: `time_zone = "
-            f"{quoted(new_zone)}`. If your class is in another, change it, and release again."
+            f"{toml_string(new_zone)}`. If your class is in another, change it, and release again."
         )
     elif due and not settings.has_zone:
         yield f"This machine's time zone is not known. Please set time_zone in {SETTINGS}."
@@ -156,9 +156,9 @@ def _when_it_is_due(course: Course, chapter: str, new_zone: str) -> Iterator[str
 def _which_files_go_out(chapters: list[ChapterFiles]) -> Iterator[str]:
     for each in chapters:
         if each.public:
-            yield f"Going out with {each.chapter}: {some(list(each.public), MOST_FILES)}."
+            yield f"Going out with {each.chapter}: {list_some(list(each.public), MOST_FILES)}."
         if each.private:
-            names = some(list(each.private), MOST_FILES)
+            names = list_some(list(each.private), MOST_FILES)
             yield f"Staying private beside {each.chapter}: {names}."
     if any(each.private for each in chapters):
         yield (

@@ -18,7 +18,7 @@ from gptcourse.notebook.archives import Unreadable, read_file
 from gptcourse.notebook.imports import modules_needed
 from gptcourse.notebook.master import Master, chapter_of
 from gptcourse.notebook.opening import open_notebook
-from gptcourse.notebook.student_work import PUT_BACK, repair
+from gptcourse.notebook.student_work import PUT_BACK, extract_work
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.supervising import run_job
 from gptref import CourseError
@@ -47,7 +47,7 @@ def marks(path: Path) -> tuple[bool, list[str]]:
         raise Unreadable("the notebook is none of the course's chapters")
     master = master_for(path.parent, chapter, notebook)
     master = replace(master, files=_data_beside(path, master))
-    work = repair(notebook, master)
+    work = extract_work(notebook, master)
     work.modules = modules_needed(work.code, partial(_text_in, path.parent))
     # The code is the learner's own, so it may run where there is no isolation (macOS, Windows).
     job = replace(work.job(None, Limits(), []), allows_no_isolation=True)

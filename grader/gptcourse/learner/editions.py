@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from gptcheck.notebooks.grade_ids import CHALLENGE, grade_id
 from gptcourse.notebook.master import Master, defined_names, questions_in
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, squeezed
+from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
 from gptcourse.notebook.written_answers import OUTDATED_ANSWER
 
 
@@ -45,14 +45,14 @@ def _changed_questions(old: Notebook, master: Master) -> dict[str, str]:
     """By grade id: what the old notebook asks, where a person marks it and the master differs."""
     handed_out = set(edition(old))
     cells = [c for c in old["cells"] if grade_id(c) or fingerprint(c) in handed_out]
-    whole = squeezed("".join(cell["source"] for cell in old["cells"]))
+    whole = without_whitespace("".join(cell["source"] for cell in old["cells"]))
     changed = {}
     for cell, asked in questions_in({"cells": cells}):
         name = grade_id(cell)
         if name in master.wordings:
-            now = squeezed(master.question(name))
+            now = without_whitespace(master.question(name))
             # If the learner has typed into the question's cell, `asked` is of another cell.
-            is_shortened = now in squeezed(asked) and now != squeezed(asked)
+            is_shortened = now in without_whitespace(asked) and now != without_whitespace(asked)
             if is_shortened or now not in whole:
                 changed[name] = asked
     return changed

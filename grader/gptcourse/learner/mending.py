@@ -13,7 +13,7 @@ from gptcheck.notebooks.statements import demonstration_body, is_demonstration
 from gptcourse.learner.editions import moved_work, plain_copy
 from gptcourse.learner.pieces import MERGED, MISHAP, RETYPED, is_for_the_learner, separated
 from gptcourse.notebook.master import Master, defined_names
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, squeezed
+from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
 
 MISSING = "was missing"
 MOST_PASSES = 3
@@ -141,7 +141,7 @@ def _places(cells: list[Cell], master: Master) -> dict[int, int]:
     for at, cell in reversed(list(enumerate(cells))):
         claim(at, master.places_by_id.get(grade_id(cell)))
     for at, cell in enumerate(cells):
-        same = master.places.get(squeezed(cell["source"]), [])
+        same = master.places.get(without_whitespace(cell["source"]), [])
         for place in sorted(same, key=lambda place: place not in gap(at)):
             claim(at, place)
     for at, cell in reversed(list(enumerate(cells))):
@@ -218,9 +218,10 @@ def _restored(cell: Cell | None, original: Cell) -> list[Cell]:
     if cell is None or not cell["source"].strip():
         return [original]
     if _is_locked(original) and fingerprint(cell) != fingerprint(original):
-        given = {squeezed(line).lstrip("#") for line in original["source"].split("\n")}
+        given = {without_whitespace(line).lstrip("#") for line in original["source"].split("\n")}
         is_added_to = any(
-            squeezed(x).lstrip("#") not in {"", *given} for x in cell["source"].split("\n")
+            without_whitespace(x).lstrip("#") not in {"", *given}
+            for x in cell["source"].split("\n")
         )
         return [original, *[cell | {"id": None, "cell_type": original["cell_type"]}] * is_added_to]
     restored = original | {"source": cell["source"]}

@@ -18,7 +18,7 @@ from gptcourse.notebook.stamps import (
     Notebook,
     edition,
     fingerprint,
-    squeezed,
+    without_whitespace,
 )
 
 LONGEST_SEARCHED = 1000  # Lines.
@@ -151,7 +151,9 @@ def _are_halves(first: Cell, second: Cell, master: Master) -> bool:
     """Of an answer. A split gives both halves the cell's metadata, but so does a copy."""
     name, rest = grade_id(first), second["source"].lstrip("\n")
     if name in master.written:
-        return name == grade_id(second) and squeezed(rest) != squeezed(first["source"])
+        return name == grade_id(second) and without_whitespace(rest) != without_whitespace(
+            first["source"]
+        )
     is_answer = name in master.answers or str(second.get("id")).startswith(CHALLENGE)
     is_answer |= str(first.get("id")).startswith(CHALLENGE)
     return is_answer and name == grade_id(second) and rest[:1] in (" ", "\t") and bool(rest.strip())
@@ -163,7 +165,7 @@ def _spans(lines: list[str], absent: set[str]) -> Iterator[tuple[int, int, bool]
     while start < len(lines):
         so_far, ends = hashlib.sha256(), []
         for end in range(start, len(lines) if lines[start].strip() else 0):
-            so_far.update(squeezed(lines[end]).encode())
+            so_far.update(without_whitespace(lines[end]).encode())
             if lines[end].strip() and so_far.hexdigest()[:FINGERPRINT_LENGTH] in absent:
                 ends.append(end + 1)
         if (

@@ -11,7 +11,7 @@ from gptcheck.topics import CHAPTERS, EXERCISES
 from gptcourse.learner.advice import course_command, is_colab
 from gptcourse.learner.repairing import pointer
 from gptcourse.learner.workspace import master_for
-from gptcourse.notebook.student_work import Repaired, repair
+from gptcourse.notebook.student_work import StudentWork, extract_work
 from gptref import CourseError
 
 LEGEND = "[x] passes   [!] does not pass yet   [ ] not begun"
@@ -33,7 +33,7 @@ def report(folder: Path, chapters: Sequence[str] = CHAPTERS) -> Iterator[str]:
         own = {name: part for name, part in parts.items() if EXERCISES[name].chapter == chapter}
         try:
             notebook = read_notebook(path)
-            work = repair(notebook, master_for(folder, chapter, notebook))
+            work = extract_work(notebook, master_for(folder, chapter, notebook))
         except CourseError:
             state = "cannot be read" if path.exists() else "is missing"
             yield f"{chapter}: {state}"
@@ -61,18 +61,18 @@ def report(folder: Path, chapters: Sequence[str] = CHAPTERS) -> Iterator[str]:
     yield f"Next: {[*to_do, *to_write, done][0]}"
 
 
-def _is_begun(name: str, part: Part, work: Repaired) -> bool:
+def _is_begun(name: str, part: Part, work: StudentWork) -> bool:
     """Starter code that is still as it was given does not count."""
     cell = grade_ids.ANSWER + name
     untouched = cell in work.answers and not work.is_answered(cell)
     return part.why_reference != NOT_WRITTEN and not untouched
 
 
-def _mark(name: str, part: Part, work: Repaired) -> str:
+def _mark(name: str, part: Part, work: StudentWork) -> str:
     return "x" if part.is_learners else "!" if _is_begun(name, part, work) else "~"
 
 
-def _advice(path: Path, name: str, part: Part, work: Repaired) -> str:
+def _advice(path: Path, name: str, part: Part, work: StudentWork) -> str:
     if not _is_begun(name, part, work):
         if is_colab():  # `start` cannot open a notebook there.
             return f"write `{name}` in {path}."

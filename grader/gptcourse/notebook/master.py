@@ -13,7 +13,7 @@ from gptcheck.notebooks.reading import read_notebook
 from gptcourse.hashing import digest
 from gptcourse.notebook import figures
 from gptcourse.notebook.locations import notebooks
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, squeezed
+from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
 from gptref import CourseError
 
 DELIMITER = re.compile(r"(?m)^.*\b(BEGIN|END) (SOLUTION|MARK SCHEME)\b.*\n?")
@@ -114,7 +114,7 @@ class Master:
         return [
             name
             for name, source in self.tests.items()
-            if squeezed(source) != squeezed(shown.get(name, ""))
+            if without_whitespace(source) != without_whitespace(shown.get(name, ""))
         ]
 
     @cached_property
@@ -127,7 +127,7 @@ class Master:
         """Where each text stands. nbgrader's stubs stand in several places."""
         found: dict[str, list[int]] = {}
         for place, cell in enumerate(self.notebook["cells"]):
-            found.setdefault(squeezed(cell["source"]), []).append(place)
+            found.setdefault(without_whitespace(cell["source"]), []).append(place)
         return found
 
     @cached_property
@@ -147,7 +147,7 @@ class Master:
         """Every line that the course wrote, but for the model written answers."""
         cells = [cell for each in [self.notebook, *self.earlier] for cell in each["cells"]]
         cells += [c for each in self.solved for c in each["cells"] if c["cell_type"] == "code"]
-        return {squeezed(line) for cell in cells for line in cell["source"].splitlines()}
+        return {without_whitespace(line) for cell in cells for line in cell["source"].splitlines()}
 
     @cached_property
     def wordings(self) -> dict[str, list[str]]:
@@ -177,7 +177,7 @@ class Master:
 
     def place_of(self, cell: Cell, after: int = -1) -> int | None:
         """Where a cell of just this text stands: the next such after a place, if there is one."""
-        places = self.places.get(squeezed(cell["source"]))
+        places = self.places.get(without_whitespace(cell["source"]))
         return next((place for place in places if place > after), places[-1]) if places else None
 
     def identity(self, cell: Cell, after: int = -1) -> str:
@@ -212,8 +212,15 @@ class Master:
 
     def is_solved_copy(self, notebook: Notebook) -> bool:
         """Whether a notebook is the course's own solutions, with nothing changed."""
-        texts = [squeezed(cell["source"]) for cell in notebook["cells"] if cell["source"].strip()]
-        return any(texts == [squeezed(c["source"]) for c in each["cells"]] for each in self.solved)
+        texts = [
+            without_whitespace(cell["source"])
+            for cell in notebook["cells"]
+            if cell["source"].strip()
+        ]
+        return any(
+            texts == [without_whitespace(c["source"]) for c in each["cells"]]
+            for each in self.solved
+        )
 
 
 @cache
@@ -229,7 +236,7 @@ def chapter_of(notebook: Notebook, named: str = "", others: Iterable[Master] = (
     `named` is the chapter that its file's name suggests. `others` are an instructor's notebooks.
     """
     sources = [cell["source"] for cell in notebook["cells"]]
-    texts = {squeezed(source) for source in sources}
+    texts = {without_whitespace(source) for source in sources}
     defined = set().union(*map(defined_names, sources))
     ids = {grade_id(cell) for cell in notebook["cells"]} - {""}
     stamped = edition(notebook)

@@ -15,13 +15,15 @@ HANDOUT = "gptcourse_handout"
 FINGERPRINT_LENGTH = 10
 
 
-def squeezed(source: str) -> str:
+def without_whitespace(source: str) -> str:
     """Text without its white space, which editors change."""
     return "".join(source.split())
 
 
 def fingerprint(cell: Cell) -> str:
-    return hashlib.sha256(squeezed(cell["source"]).encode()).hexdigest()[:FINGERPRINT_LENGTH]
+    return hashlib.sha256(without_whitespace(cell["source"]).encode()).hexdigest()[
+        :FINGERPRINT_LENGTH
+    ]
 
 
 def stamp(handed_out: Notebook) -> dict[str, Any]:
@@ -40,7 +42,7 @@ def edition(notebook: Notebook) -> list[str]:
 def substance(cell: Cell) -> tuple[str, str, Any]:
     """What of a cell matters to a learner, or to a grade."""
     points = cell.get("metadata", {}).get("nbgrader", {}).get("points")
-    return cell["cell_type"], squeezed(cell["source"]), points
+    return cell["cell_type"], without_whitespace(cell["source"]), points
 
 
 def handout_stamp(handed_out: Notebook, stock: Notebook) -> dict[str, Any]:

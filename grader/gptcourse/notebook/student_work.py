@@ -10,7 +10,7 @@ from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.statements import is_a_magics_text, is_demonstration
 from gptcourse.hashing import digest
 from gptcourse.notebook.master import Master, defined_names
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, squeezed
+from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
 from gptcourse.notebook.written_answers import (
     Placed,
     Prose,
@@ -26,7 +26,7 @@ PUT_BACK = "was missing, and was put back"
 
 
 @dataclass
-class Repaired:
+class StudentWork:
     """A student's work, sorted into the master's places."""
 
     master: Master
@@ -98,9 +98,9 @@ class Repaired:
         return digest([*self.code, *self.modules.values()], own, written)
 
 
-def repair(notebook: Notebook, master: Master) -> Repaired:
+def extract_work(notebook: Notebook, master: Master) -> StudentWork:
     """Work out which of a student's cells is which, by id where it can and else by content."""
-    work = Repaired(master, master.given | set(edition(notebook)))
+    work = StudentWork(master, master.given | set(edition(notebook)))
     placed = _place(notebook, master, work.given)
     work.written, used = find_written(placed, master)
     present = {each.place for each in placed if each.is_masters}
@@ -153,7 +153,7 @@ def _is_instructors_code(cell: Cell, master: Master) -> bool:
     return cell["cell_type"] == "code" and not is_special and not is_demonstration(cell["source"])
 
 
-def _pass_by(place: int, is_present: bool, work: Repaired) -> None:
+def _pass_by(place: int, is_present: bool, work: StudentWork) -> None:
     """Give one of the master's cells its turn, whatever has become of the student's copy."""
     master = work.master
     cell = master.notebook["cells"][place]
@@ -165,7 +165,7 @@ def _pass_by(place: int, is_present: bool, work: Repaired) -> None:
         work.code.append(cell["source"])
 
 
-def _take(each: Placed, is_in_a_written_answer: bool, work: Repaired) -> None:
+def _take(each: Placed, is_in_a_written_answer: bool, work: StudentWork) -> None:
     master, cell, name = work.master, each.cell, each.name
     source, is_given = cell["source"], each.is_given
     original = master.notebook["cells"][each.place] if each.is_masters else None
@@ -190,16 +190,19 @@ def _take(each: Placed, is_in_a_written_answer: bool, work: Repaired) -> None:
         work.own[each.place].append(prose)
 
 
-def _inspect_test(cell: Cell, name: str, work: Repaired) -> None:
-    with_hidden_tests = squeezed(work.master.tests[name])
-    if fingerprint(cell) not in work.given and squeezed(cell["source"]) != with_hidden_tests:
+def _inspect_test(cell: Cell, name: str, work: StudentWork) -> None:
+    with_hidden_tests = without_whitespace(work.master.tests[name])
+    if (
+        fingerprint(cell) not in work.given
+        and without_whitespace(cell["source"]) != with_hidden_tests
+    ):
         work.flags.append(f"the cell {name} was edited; the original was used")
     metadata = cell.get("metadata")
     if isinstance(metadata, dict) and "skip-execution" in str(metadata.get("tags")):
         work.flags.append(f"the cell {name} was tagged to be skipped; it was run")
 
 
-def _place_answers(work: Repaired) -> None:
+def _place_answers(work: StudentWork) -> None:
     """The last cell that defines an exercise takes the place of the master's answer cell."""
     master = work.master
     for name, names in master.answers.items():
@@ -218,7 +221,7 @@ def _place_answers(work: Repaired) -> None:
         work.positions[test] = max([position, *above])
 
 
-def _report(work: Repaired, placed: list[Placed]) -> None:
+def _report(work: StudentWork, placed: list[Placed]) -> None:
     master, notes = work.master, work.notes
     seen: dict[str, list[Placed]] = defaultdict(list)
     for each in placed:

@@ -11,7 +11,7 @@ from gptcheck.notebooks.statements import is_demonstration
 from gptcourse.hashing import digest
 from gptcourse.notebook import figures
 from gptcourse.notebook.master import Master, wording
-from gptcourse.notebook.stamps import Cell, squeezed
+from gptcourse.notebook.stamps import Cell, without_whitespace
 
 # How many words make a comment worth a marker's look: in an exercise, and in any other code.
 WORDS_IN_AN_EXERCISE, WORDS_IN_OTHER_CODE = 10, 3
@@ -64,16 +64,20 @@ class Written(Prose):
 
 
 def written_digest(text: str, pictures: list[dict[str, str]]) -> str:
-    return digest(squeezed(text), pictures)
+    return digest(without_whitespace(text), pictures)
 
 
 def own_prose(cell: Cell, master: Master) -> Prose:
     """A text cell, without the lines and figures that the course put there."""
     lines = cell["source"].split("\n")
     # A short line, such as a code fence, may be the student's although the course has one too.
-    given = [len(text := squeezed(line)) > 8 and text in master.given_lines for line in lines]
+    given = [
+        len(text := without_whitespace(line)) > 8 and text in master.given_lines for line in lines
+    ]
     if any(given):
-        given = [bool(line.strip()) and squeezed(line) in master.given_lines for line in lines]
+        given = [
+            bool(line.strip()) and without_whitespace(line) in master.given_lines for line in lines
+        ]
     text = "\n".join(line for line, is_given in zip(lines, given, strict=True) if not is_given)
     text = figures.without(text, master.captions, master.pictures)
     return Prose(text.strip("\n"), own_pictures(cell, master))
@@ -99,7 +103,9 @@ def find_written(placed: list[Placed], master: Master) -> tuple[dict[str, Writte
     for each in changed:
         if each.name in answers:
             prose = Prose(each.cell["source"], own_pictures(each.cell, master))
-            if prose.pictures or squeezed(prose.text) not in squeezed(answers[each.name].text):
+            if prose.pictures or without_whitespace(prose.text) not in without_whitespace(
+                answers[each.name].text
+            ):
                 answers[each.name].add(prose)
                 answers[each.name].is_in_place = True
         elif beside := _question_beside(each, placed, master):
@@ -142,7 +148,11 @@ def _words_in(each: Placed, master: Master, least: int) -> Prose:
     cell = each.cell
     if cell.get("cell_type") != "code" and each.name not in master.answers:
         return own_prose(cell, master)
-    own = [line for line in cell["source"].split("\n") if squeezed(line) not in master.given_lines]
+    own = [
+        line
+        for line in cell["source"].split("\n")
+        if without_whitespace(line) not in master.given_lines
+    ]
     pictures = own_pictures(cell, master)
     if least == 1 and not is_demonstration(cell["source"]):  # It may be plain text, or a proof.
         return Prose("\n".join(f"    {line}" for line in own), pictures)
@@ -179,7 +189,9 @@ def old_question(name: str, placed: list[Placed], master: Master) -> str:
         if answer.name == name and name in master.written
         if before.is_given and not before.is_masters
     ]
-    whole = squeezed("".join(each.cell["source"] for each in placed)) if asked else ""
+    whole = without_whitespace("".join(each.cell["source"] for each in placed)) if asked else ""
     # The longest, since one wording may be another with a sentence added.
-    found = max((q for q in [current, *asked] if squeezed(q) in whole), key=len, default="")
-    return "" if squeezed(found) == squeezed(current) else found
+    found = max(
+        (q for q in [current, *asked] if without_whitespace(q) in whole), key=len, default=""
+    )
+    return "" if without_whitespace(found) == without_whitespace(current) else found

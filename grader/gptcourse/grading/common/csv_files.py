@@ -28,7 +28,7 @@ def sheet_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def read_sheet(path: Path) -> Table:
+def read_csv(path: Path) -> Table:
     content = sheet_bytes(path)
     text = decoded(content)
     if content.startswith((b"PK", b"\xd0\xcf")) or "\0" in text:
@@ -66,7 +66,7 @@ def read_number(text: str, decimal: str = ".") -> float | None:
     return value if 0 <= value < math.inf else None
 
 
-def as_text(value: str) -> str:
+def escape_formula(value: str) -> str:
     """Keep a spreadsheet from running a student's words as a formula."""
     return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
 
@@ -76,19 +76,19 @@ def rounded(value: float) -> float:
     return round(value + 1e-9, 2)
 
 
-def number(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     """A score that is not known is blank, never 0."""
     return "" if value is None else f"{rounded(value):.10g}"
 
 
-def sheet_text(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str:
+def csv_text(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str:
     buffer = io.StringIO()
     csv.writer(buffer, delimiter=delimiter).writerows(rows)
     return buffer.getvalue()
 
 
-def write_sheet(path: Path, rows: Iterable[Sequence[str]], delimiter: str = ",") -> None:
-    text = sheet_text(rows, delimiter)
+def write_csv(path: Path, rows: Iterable[Sequence[str]], delimiter: str = ",") -> None:
+    text = csv_text(rows, delimiter)
     try:
         # Excel needs the mark to read anything but ASCII.
         write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))

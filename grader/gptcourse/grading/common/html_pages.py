@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from gptcheck import picturing
-from gptcourse.grading.common.csv_files import number
+from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.common.safe_markdown import as_html
 
 GENERATOR = '<meta name="generator" content="gptcourse">'
@@ -17,7 +17,7 @@ PAGES = Environment(
 )
 PAGES.globals["generator"] = Markup(GENERATOR)
 PAGES.filters |= {
-    "number": lambda value: number(value) or "–",
+    "number": lambda value: format_number(value) or "–",
     "with_code": lambda text: Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text)))),
     "markdown": lambda text: Markup(as_html(text)),
     "pictured": lambda verdict: Markup(picturing.failure(verdict.message, verdict.exhibits)),

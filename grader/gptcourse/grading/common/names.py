@@ -11,19 +11,19 @@ DEVICE_NAME = re.compile(
 )
 
 
-def plain(text: str) -> str:
+def normalize(text: str) -> str:
     """Letters and digits alone, without case or accents."""
     return "".join(c for c in unicodedata.normalize("NFKD", text).casefold() if c.isalnum())
 
 
 def words(name: str) -> list[str]:
-    return [word for word in map(plain, re.split(r"[\s,_]+", name)) if word]
+    return [word for word in map(normalize, re.split(r"[\s,_]+", name)) if word]
 
 
-def spoken(name: str) -> str:
+def normalize_name(name: str) -> str:
     """The same for "Doe, Jane" and "Jane Doe", but not for "Doe Jane", who may be another."""
     last, _, first = name.partition(",")
-    return plain(first + last)
+    return normalize(first + last)
 
 
 def rotations(name: str) -> set[str]:
@@ -40,14 +40,14 @@ def share_a_word(one: str, other: str) -> bool:
 def may_be_one(one: str, other: str) -> bool:
     """Likewise, where one of the names may have been run together."""
     return share_a_word(one, other) or any(
-        len(word) > 1 and (plain(joined).startswith(word) or plain(joined).endswith(word))
+        len(word) > 1 and (normalize(joined).startswith(word) or normalize(joined).endswith(word))
         for joined, parted in [(one, other), (other, one)]
         if " " not in joined
         for word in words(parted)
     )
 
 
-def as_id(cell: str) -> str:
+def normalize_id(cell: str) -> str:
     """An id, whatever a spreadsheet has done to it: 0123, 123.0 and Brightspace's #123 are one."""
     text = unicodedata.normalize("NFKC", cell).strip().lstrip("#'").casefold()
     if match := re.fullmatch(r'(?:=")?(\d+|[1-9]\d{0,2}(?:[, ]\d{3})+)(?:[.,]0{1,2})?"?', text):

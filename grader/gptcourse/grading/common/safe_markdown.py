@@ -90,7 +90,7 @@ def _picture(address: str) -> str:
     return f"[a picture that is not in the notebook: {escape(address[:200])}]"
 
 
-def inert(prose: Prose) -> str:
+def inert_markdown(prose: Prose) -> str:
     """The source of a Markdown cell that shows all of this, and does nothing."""
     pictures = {
         name: f"data:{kind};base64,{data}"

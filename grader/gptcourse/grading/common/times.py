@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 
 
-def instant(time: str | datetime, zone: tzinfo) -> datetime:
+def to_utc(time: str | datetime, zone: tzinfo) -> datetime:
     """A time in UTC. One that has no offset is in `zone`."""
     parsed = datetime.fromisoformat(time) if isinstance(time, str) else time
     return (parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)).astimezone(UTC)
 
 
-def by_the_clock(time: datetime, zone: tzinfo) -> str:
+def format_local_time(time: datetime, zone: tzinfo) -> str:
     return time.astimezone(zone).replace(tzinfo=None).isoformat()
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gptcourse.files import append_whole
-from gptcourse.grading.common.csv_files import as_text, number, sheet_text
-from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.common.csv_files import csv_text, escape_formula, format_number
+from gptcourse.grading.scoring.grade import Grade
 from gptcourse.hashing import digest
 
 CHANGES = "changes.csv"
@@ -30,26 +30,31 @@ class Change:
         )
 
 
-def snapshot(standings: list[Standing]) -> dict[str, Any]:
+def snapshot(grades: list[Grade]) -> dict[str, Any]:
     """Each grade, with enough of its grounds to say later why it has moved."""
     return {
         f"{each.chapter}/{each.person.label}": {
             "total": each.total,
-            "automatic": each.score(by_a_person=False),
+            "automatic": each.score(is_manual=False),
             "maximum": each.layout.maximum() if each.layout else 0,
             "late": each.lateness.is_late,
             "lost": each.share_lost,
             "time": str(each.lateness.time),
             "due": str(each.lateness.due),
             "id": each.attempt.id,
-            "work": each.attempt.work,
+            "work": each.attempt.work_id,
             "file": each.attempt.file,
-            "points": digest([line.question.points for line in each.lines]),
-            "run": digest(each.attempt.ran),
-            "marks": each.marked,
-            "credit": [line.credited for line in each.lines if line.credited] or None,
+            "points": digest([line.question.points for line in each.question_scores]),
+            "run": digest(each.attempt.run_ids),
+            "marks": each.last_marked_at,
+            "credit": [
+                line.partial_credit_share
+                for line in each.question_scores
+                if line.partial_credit_share
+            ]
+            or None,
         }
-        for each in standings
+        for each in grades
         if each.attempt
     }
 
@@ -86,9 +91,9 @@ def _shown(grade: dict[str, Any] | None) -> str:
     if grade is None:
         return "nothing"
     if grade["total"] is not None:
-        score = f"{number(grade['total'])} of {number(grade['maximum'])}"
+        score = f"{format_number(grade['total'])} of {format_number(grade['maximum'])}"
     elif grade["automatic"] is not None:
-        score = f"no total yet ({number(grade['automatic'])} automatic)"
+        score = f"no total yet ({format_number(grade['automatic'])} automatic)"
     else:
         score = "unreadable"
     return score + ", late" * grade["late"]
@@ -117,6 +122,9 @@ def _reasons(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 def record(course: Path, changes: list[Change]) -> None:
     if changes:
         when = datetime.now().astimezone().isoformat(" ", "seconds")
-        rows = [[when, *map(as_text, (c.student, c.chapter, c.old, c.new, c.why))] for c in changes]
-        first = "" if (course / CHANGES).exists() else "\ufeff" + sheet_text([COLUMNS])
-        append_whole(course / CHANGES, (first + sheet_text(rows)).encode(errors="replace"))
+        rows = [
+            [when, *map(escape_formula, (c.student, c.chapter, c.old, c.new, c.why))]
+            for c in changes
+        ]
+        first = "" if (course / CHANGES).exists() else "\ufeff" + csv_text([COLUMNS])
+        append_whole(course / CHANGES, (first + csv_text(rows)).encode(errors="replace"))

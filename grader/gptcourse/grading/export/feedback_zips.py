@@ -10,10 +10,10 @@ from gptcourse.grading import lms
 from gptcourse.grading.config import Assignment
 from gptcourse.grading.export.feedback import Feedback
 from gptcourse.grading.lms.system import Address, System
-from gptcourse.grading.scoring.grade import Standing, by_person
-from gptcourse.grading.scoring.totals import Total, total_of
+from gptcourse.grading.scoring.grade import Grade, group_by_person
+from gptcourse.grading.scoring.totals import Total, assignment_total
 from gptcourse.grading.students.people import Person
-from gptcourse.wording import some
+from gptcourse.wording import list_some
 
 RETURNS = "returns"
 
@@ -30,7 +30,7 @@ class Returned:
 
     def __str__(self) -> str:
         lacking = "".join(
-            f" Left out, as {why}: {some(who)}." for why, who in self.left_out.items()
+            f" Left out, as {why}: {list_some(who)}." for why, who in self.left_out.items()
         )
         if not self.count:
             return f"No feedback on {self.assignment} is ready to upload.{lacking}"
@@ -39,7 +39,7 @@ class Returned:
 
 
 def write_returns(feedback: Feedback, assignments: list[Assignment]) -> Iterator[Returned]:
-    people, written = by_person(feedback.standings), set()
+    people, written = group_by_person(feedback.grades), set()
     folder = feedback.course.folder / RETURNS
     for assignment in assignments:
         for system in (each for each in lms.SYSTEMS if each.feedback_address):
@@ -58,7 +58,7 @@ def write_returns(feedback: Feedback, assignments: list[Assignment]) -> Iterator
 
 def _pages(
     feedback: Feedback,
-    people: dict[Person, dict[str, Standing]],
+    people: dict[Person, dict[str, Grade]],
     assignment: Assignment,
     system: System,
 ) -> tuple[dict[str, str], dict[str, list[str]], list[str]]:
@@ -69,20 +69,20 @@ def _pages(
     reasons: dict[Person, str] = {}  # Why each is left out.
     is_in_use = False
     for person, own in people.items():
-        standings = [own[chapter] for chapter in assignment.chapters if chapter in own]
-        attempts = [attempt for each in standings for attempt in each.attempts]
-        total = total_of(own, assignment.chapters)
+        grades = [own[chapter] for chapter in assignment.chapters if chapter in own]
+        attempts = [attempt for each in grades for attempt in each.attempts]
+        total = assignment_total(own, assignment.chapters)
         if not (total and attempts):
             continue
         address = Address()
-        if theirs := [each for each in attempts if each.sender.source == system.name.lower()]:
+        if theirs := [each for each in attempts if each.submitter.source == system.name.lower()]:
             is_in_use = True
-            address = system.feedback_address(person, theirs, feedback.course.memory.listed)
+            address = system.feedback_address(person, theirs, feedback.course.state.lms_rows)
         if not address.path:
             reasons[person] = f"{system.name}'s id for their hand-in is not known"
             continue
         addressed.setdefault(address.path, []).append(person)
-        if reason := address.objection or _why_not_ready(standings, total):
+        if reason := address.objection or _why_not_ready(grades, total):
             reasons[person] = reason
         elif address.advice:
             advice_by_path[address.path] = address.advice
@@ -110,11 +110,11 @@ def _pages(
     return pages, left_out, list(dict.fromkeys(filter(None, advice)))
 
 
-def _why_not_ready(standings: list[Standing], total: Total) -> str:
-    if any(each.to_mark for each in standings):
+def _why_not_ready(grades: list[Grade], total: Total) -> str:
+    if any(each.unmarked_count for each in grades):
         return "they are not marked yet"
     # An unreadable hand-in has no grade either, but its page tells the student why.
-    if total.obstacle and not any(each.status == "unreadable" for each in standings):
+    if total.obstacle and not any(each.status == "unreadable" for each in grades):
         return "their grade is not settled"
     return ""
 

@@ -15,7 +15,7 @@ from gptcheck.topics import EXERCISES
 from gptcourse.files import write_if_changed
 from gptcourse.grading.config import EARN_NOTHING
 from gptcourse.grading.public.views import ClassView, MistakeView, render
-from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.students.people import Person
 from gptcourse.sandbox.job import Verdict
 
@@ -105,19 +105,21 @@ class Summary:
     passes: Counter[str] = field(default_factory=Counter)
     mistakes: dict[str, CommonMistake] = field(default_factory=dict)
 
-    def add(self, standing: Standing) -> None:
-        assert standing.attempt and standing.attempt.result
+    def add(self, grade: Grade) -> None:
+        assert grade.attempt and grade.attempt.result
         self.graded += 1
-        self.late += standing.lateness.is_late
-        self.scores[round(standing.score(by_a_person=False) or 0, 2)] += 1
+        self.late += grade.lateness.is_late
+        self.scores[round(grade.score(is_manual=False) or 0, 2)] += 1
         in_part = {
-            x.question.name for x in standing.lines if (x.automatic or 0) < x.question.points
+            x.question.name
+            for x in grade.question_scores
+            if (x.auto_score or 0) < x.question.points
         }
-        for test, verdict in standing.attempt.result.verdicts.items():
+        for test, verdict in grade.attempt.result.verdicts.items():
             self.passes[test] += verdict.passed and test not in in_part
             for cause in [] if verdict.passed else verdict.causes or ["unexplained"]:
                 mistake = self.mistakes.setdefault(cause, CommonMistake(cause, verdict, test))
-                mistake.add(test, verdict, standing.person)
+                mistake.add(test, verdict, grade.person)
 
     def view(self) -> ClassView:
         ranked = sorted(self.mistakes.values(), key=lambda each: (-len(each.students), each.cause))
@@ -131,13 +133,13 @@ class Summary:
         )
 
 
-def summarise(standings: list[Standing]) -> list[Summary]:
+def summarise(grades: list[Grade]) -> list[Summary]:
     """A summary of each chapter that has automatic scores, in the chapters' order."""
     summaries: dict[str, Summary] = {}
-    for each in standings:
-        has_scores = each.score(by_a_person=False) is not None
+    for each in grades:
+        has_scores = each.score(is_manual=False) is not None
         if each.layout and each.attempt and each.attempt.result and has_scores:
-            out_of = each.layout.maximum(by_a_person=False)
+            out_of = each.layout.maximum(is_manual=False)
             summaries.setdefault(each.chapter, Summary(each.chapter, out_of)).add(each)
     return [summaries[chapter] for chapter in sorted(summaries)]
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from gptcourse.grading.common.names import plain, words
-from gptcourse.grading.config import SETTINGS, Assignment, Settings, quoted
+from gptcourse.grading.common.names import normalize, words
+from gptcourse.grading.config import SETTINGS, Assignment, Settings, toml_string
 from gptcourse.grading.ledger.records import Attempt
 from gptcourse.grading.lms.system import Column, Sheet
 from gptcourse.grading.students.people import People
@@ -47,12 +47,12 @@ def targets(
                 chapters = _chapters_in(column.title)
             if column.refusal:
                 raise CourseError(
-                    f"The column {quoted(sheet.header[column.index])} {column.refusal}. Give it a "
+                    f"The column {toml_string(sheet.header[column.index])} {column.refusal}. Give it a "
                     "number of points in the LMS, and export it again."
                 )
             if unknown := [chapter for chapter in chapters if chapter not in maxima]:
                 raise CourseError(
-                    f"The column {quoted(column.title)} includes {unknown[0]}, which this course "
+                    f"The column {toml_string(column.title)} includes {unknown[0]}, which this course "
                     "has not released. Release it, and export again."
                 )
             if found.setdefault(column.index, Target(chapters, column)).chapters != chapters:
@@ -72,18 +72,20 @@ def targets(
 
 def _near_miss(assignment: Assignment, columns: list[Column]) -> str:
     """A title with a chapter's topic or number alone may be anything, so it is only pointed out."""
-    signs = [rf"{plain(c[2:])}|(chapters?|ch)0?{int(c[:2])}(?!\d)" for c in assignment.chapters]
-    near = [column.title for column in columns if re.search("|".join(signs), plain(column.title))]
-    heading = f"[assignments.{quoted(assignment.name)}]"
+    signs = [rf"{normalize(c[2:])}|(chapters?|ch)0?{int(c[:2])}(?!\d)" for c in assignment.chapters]
+    near = [
+        column.title for column in columns if re.search("|".join(signs), normalize(column.title))
+    ]
+    heading = f"[assignments.{toml_string(assignment.name)}]"
     return (
-        f"To use another, put `column = {quoted(near[0])}` under {heading} in {SETTINGS}."
+        f"To use another, put `column = {toml_string(near[0])}` under {heading} in {SETTINGS}."
         if near
         else ""
     )
 
 
 def _chapters_in(title: str) -> list[str]:
-    return [chapter for chapter in chapter_names() if plain(chapter) in plain(title)]
+    return [chapter for chapter in chapter_names() if normalize(chapter) in normalize(title)]
 
 
 def _candidates(
@@ -92,7 +94,7 @@ def _candidates(
     """The columns that are this assignment's, and failing any, those that might be."""
     wanted = assignment.column or assignment.name
     exact = [c for c in columns if wanted in (c.title, sheet.header[c.index].strip())]
-    exact = exact or [c for c in columns if plain(c.title) == plain(wanted)]
+    exact = exact or [c for c in columns if normalize(c.title) == normalize(wanted)]
     if exact or assignment.column:
         return exact, []
     fitting, doubtful = [], []
@@ -104,9 +106,9 @@ def _candidates(
             is_whole = chapters == own or (bool(mentions) and not chapters)
         else:  # Chapters that nobody has declared can share a column.
             is_whole = own <= chapters
-        rest = plain(rest)
+        rest = normalize(rest)
         for chapter in chapters:
-            rest = rest.replace(plain(chapter), "")
+            rest = rest.replace(normalize(chapter), "")
         if is_whole and re.fullmatch(rf"({FILLER}{'|[0-9]' * bool(chapters)})*", rest):
             fitting.append(column)
         elif mentions or chapters & own:
@@ -119,10 +121,10 @@ def _unclear(sheet: Sheet, assignment: Assignment, columns: list[Column], why: s
     if len({*titles}) < len(titles):
         titles = [sheet.header[column.index].strip() for column in columns]
     return CourseError(
-        f"Cannot tell which column of {sheet.path} is {quoted(assignment.name)}: "
-        f"{' or '.join(map(quoted, titles[:4]))} {why}. Put its title, or a new one, under this "
+        f"Cannot tell which column of {sheet.path} is {toml_string(assignment.name)}: "
+        f"{' or '.join(map(toml_string, titles[:4]))} {why}. Put its title, or a new one, under this "
         f"heading in {SETTINGS}:\n"
-        f"[assignments.{quoted(assignment.name)}]\ncolumn = {quoted(titles[0])}"
+        f"[assignments.{toml_string(assignment.name)}]\ncolumn = {toml_string(titles[0])}"
     )
 
 
@@ -138,29 +140,29 @@ def worksheet_target(
     if column.refusal:
         raise CourseError(f"The grade in {sheet.path} {column.refusal}: download it again.")
     rows = [who for who, _ in sheet.people()]
-    participants = {(people.of(row), row.ids["participant"]) for row in rows}
+    participants = {(people.person_for(row), row.ids["participant"]) for row in rows}
     refs = {row.ref for row in rows}
-    moodle = [a for a in attempts if a.sender.source == "moodle"]
+    moodle = [a for a in attempts if a.submitter.source == "moodle"]
     own = [
         attempt
         for attempt in moodle
-        if (people.by_ref.get(attempt.sender.ref), attempt.sender.ids["participant"])
+        if (people.by_ref.get(attempt.submitter.ref), attempt.submitter.ids["participant"])
         in participants
         or any(member.ref in refs for member in attempt.members)
     ]
     if not own:  # The groups may have come from the roster.
-        groups = {plain(group) for row in rows for group in row.groups}
+        groups = {normalize(group) for row in rows for group in row.groups}
         own = [attempt for attempt in moodle if attempt.group in groups]
     if assignment:
         chapters = sorted({c for a in own for c in a.chapters or [a.chapter]} - {""})
         if chapters and not {*chapters} & {*assignment.chapters}:
             raise CourseError(
                 f"{sheet.path} is the worksheet of {', '.join(chapters)}, not of "
-                f"{quoted(assignment.name)}. Download the right one."
+                f"{toml_string(assignment.name)}. Download the right one."
             )
         return Target(assignment.chapters, column)
-    senders = {attempt.sender.ref for attempt in own}
-    others = [attempt for attempt in moodle if attempt.sender.ref not in senders]
+    submitters = {attempt.submitter.ref for attempt in own}
+    others = [attempt for attempt in moodle if attempt.submitter.ref not in submitters]
     if not own and not moodle:  # The hand-ins came another way.
         own = attempts
     return Target(_chapters_of(sheet, own, others, settings), column)
@@ -173,16 +175,16 @@ def _chapters_of(
 
     `others` are the attempts that came through other assignments in Moodle.
     """
-    worked = [a for a in own if a.reading and not a.reading.is_blank]
-    by_sender = defaultdict(set)
+    worked = [a for a in own if a.summary and not a.summary.is_blank]
+    by_submitter = defaultdict(set)
     for attempt in worked or [a for a in own if a.chapter]:
-        by_sender[attempt.sender.ref].add(attempt.chapter)
-    chapters = sorted(set().union(*by_sender.values()))
+        by_submitter[attempt.submitter.ref].add(attempt.chapter)
+    chapters = sorted(set().union(*by_submitter.values()))
     assignments = {each.name: each for each in map(settings.assignment_of, chapters)}
     if len(assignments) == 1:
         return assignments.popitem()[1].chapters
     declared = [name for name, each in assignments.items() if each.is_declared]
-    did_all_the_same = all(len(each) == len(chapters) for each in by_sender.values())
+    did_all_the_same = all(len(each) == len(chapters) for each in by_submitter.values())
     are_new = all(attempt.chapter not in chapters for attempt in others)
     if chapters and did_all_the_same and are_new and not declared:
         return chapters
@@ -191,7 +193,9 @@ def _chapters_of(
     else:
         reason = "none of its participants has a hand-in"
     if declared:
-        fix = "Export with " + " or ".join(f"--assignment {quoted(name)}" for name in assignments)
+        fix = "Export with " + " or ".join(
+            f"--assignment {toml_string(name)}" for name in assignments
+        )
     else:
         fix = (
             'Declare them with `release --assignment "NAME" --chapters ...`, and export with '

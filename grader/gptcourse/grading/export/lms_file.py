@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from gptcourse.grading.common.csv_files import number, read_number, rounded
-from gptcourse.grading.common.names import plain
-from gptcourse.grading.config import SETTINGS, quoted
+from gptcourse.grading.common.csv_files import format_number, read_number, rounded
+from gptcourse.grading.common.names import normalize
+from gptcourse.grading.config import SETTINGS, toml_string
 from gptcourse.grading.export.lms_columns import Target
-from gptcourse.grading.ledger.records import Identity, Memory
+from gptcourse.grading.ledger.records import CourseState, Identity
 from gptcourse.grading.lms.system import Sheet
-from gptcourse.grading.scoring.grade import Standing
-from gptcourse.grading.scoring.totals import Total, total_of
-from gptcourse.grading.students.people import People, Person, no_row
+from gptcourse.grading.scoring.grade import Grade
+from gptcourse.grading.scoring.totals import Total, assignment_total
+from gptcourse.grading.students.people import People, Person, explain_missing_row
 
 ROUNDING = 0.0051  # An LMS gives back two decimal places.
 DEDUCTION_STEP = 5  # Percent of a column's points. Smaller steps would fit too many typed grades.
@@ -24,7 +24,7 @@ class Cell:
     person: Person
     who: Identity
     row: list[str]
-    standings: list[Standing]  # On the column's chapters.
+    grades: list[Grade]  # On the column's chapters.
     total: Total | None
     text: str
     held: float | None  # The number in it.
@@ -34,7 +34,7 @@ class Cell:
     @property
     def is_called_late(self) -> bool:
         """By the LMS itself, whatever the course's own due date says."""
-        return any(attempt.late for each in self.standings for attempt in each.attempts)
+        return any(attempt.late for each in self.grades for attempt in each.attempts)
 
     def place_in_written(self) -> int | None:
         """Which of the values that `grade` wrote it holds, if any."""
@@ -71,9 +71,9 @@ def _place_before_deduction(cell: Cell, out_of: float) -> int | None:
 class Filling:
     sheet: Sheet
     people: People
-    standings: dict[Person, dict[str, Standing]]
+    grades: dict[Person, dict[str, Grade]]
     maxima: dict[str, float]
-    memory: Memory
+    state: CourseState
     overwrite: bool
     summary: list[str] = field(default_factory=list)
     remarks: list[tuple[str, str, str]] = field(default_factory=list)  # Student, column and remark.
@@ -86,8 +86,8 @@ class Filling:
         listed = {cell.person for cell in cells}
         unmatched = [
             person
-            for person, own in self.standings.items()
-            if person not in listed and total_of(own, target.chapters)
+            for person, own in self.grades.items()
+            if person not in listed and assignment_total(own, target.chapters)
         ]
         # A late policy applies to everybody, so late work that has kept our grade rules it out.
         may_deduct = self.sheet.has_own_late_policy and not any(
@@ -105,7 +105,9 @@ class Filling:
             if remarks:
                 self.remarks.append((cell.person.label, column.title, "; ".join(remarks)))
         for person in unmatched:
-            self.remarks.append((person.label, column.title, f"left out: {no_row(person)}"))
+            self.remarks.append(
+                (person.label, column.title, f"left out: {explain_missing_row(person)}")
+            )
         left_out = len(cells) - filled - missing + len(unmatched)
         counts = f"{filled} filled, {left_out} not"
         if missing:
@@ -118,8 +120,8 @@ class Filling:
         if column.points is None and not advice:
             advice = "The file does not say what it is out of."
         result = (
-            f"  {'Added' if target.is_new else 'Column'} {quoted(column.title)}, "
-            f"out of {number(out_of)}, from {' + '.join(target.chapters)}: {counts}."
+            f"  {'Added' if target.is_new else 'Column'} {toml_string(column.title)}, "
+            f"out of {format_number(out_of)}, from {' + '.join(target.chapters)}: {counts}."
         )
         sentences = [result, advice, target.hint, self.sheet.upload_advice]
         self.summary.append(" ".join(filter(None, sentences)))
@@ -128,8 +130,8 @@ class Filling:
         return sum(self.maxima[chapter] for chapter in target.chapters)
 
     def _cell(self, who: Identity, row: list[str], target: Target, out_of: float) -> Cell:
-        person = self.people.of(who)
-        own = self.standings.get(person, {})
+        person = self.people.person_for(who)
+        own = self.grades.get(person, {})
         text = row[target.column.index].strip()
         # A participant's ref holds their name, which may change.
         key = f"{'+'.join(target.chapters)}/{who.ids.get('participant', who.ref)}"
@@ -137,12 +139,12 @@ class Filling:
             person,
             who,
             row,
-            standings=[own[chapter] for chapter in target.chapters if chapter in own],
-            total=total_of(own, target.chapters),
+            grades=[own[chapter] for chapter in target.chapters if chapter in own],
+            total=assignment_total(own, target.chapters),
             text=text,
             held=self.sheet.value_in(text),
             key=key,
-            written=self.memory.filled.get(key) or self._inherited(person, target, out_of),
+            written=self.state.exported_values.get(key) or self._inherited(person, target, out_of),
         )
 
     def _no_submission(self, cell: Cell, is_any_unmatched: bool) -> str:
@@ -172,7 +174,7 @@ class Filling:
             before_deduction = None if place is None else cell.written[place]
         if place is not None:
             # Once the LMS shows a later value of ours, an earlier one there is a person's choice.
-            cell.written = self.memory.filled[cell.key] = cell.written[place:]
+            cell.written = self.state.exported_values[cell.key] = cell.written[place:]
         is_ours = place is not None
 
         if obstacle or total.value is None:
@@ -188,14 +190,14 @@ class Filling:
         elif not (is_ours or is_blank or _are_equal(value, cell.held)):
             if not self.overwrite or cell.held is None:
                 return False, [self._kept(cell, value, may_deduct)]
-            remarks.append(f"replaced your {cell.text} with {number(value)}")
+            remarks.append(f"replaced your {cell.text} with {format_number(value)}")
         # If the grade is the same as before the deduction, the LMS has the right value already.
         if not _are_equal(value, before_deduction):
             self._write(cell, target, value)
 
         if total.lacking:
             remarks.append(f"{', '.join(total.lacking)} was not handed in, and counts as 0")
-        if flags := [flag.text for each in cell.standings for flag in each.flags]:
+        if flags := [flag.text for each in cell.grades for flag in each.flags]:
             remarks.append(f"filled, though flagged: {flags[0]}")
         return True, remarks
 
@@ -203,23 +205,23 @@ class Filling:
         """The value to write, and a remark if extra credit takes it above the maximum."""
         if value <= out_of + ROUNDING:
             return rounded(value), []
-        remark = f"extra credit makes {number(value)} of {number(out_of)}"
+        remark = f"extra credit makes {format_number(value)} of {format_number(out_of)}"
         if self.sheet.takes_extra_credit:
             return rounded(value), [remark]
-        remark += f", which {self.sheet.system} would skip, so it gets {number(out_of)}"
+        remark += f", which {self.sheet.system} would skip, so it gets {format_number(out_of)}"
         return rounded(out_of), [remark]
 
     def _deduction(self, cell: Cell, before: float, value: float) -> str:
         system = self.sheet.system
-        remark = f"{cell.text} is {number(before)} less {system}'s late deduction"
+        remark = f"{cell.text} is {format_number(before)} less {system}'s late deduction"
         if not _are_equal(value, before):
-            remark += f", so it is replaced with {number(value)}, from which {system} deducts again"
-        if any(each.penalty for each in cell.standings):
+            remark += f", so it is replaced with {format_number(value)}, from which {system} deducts again"
+        if any(each.penalty for each in cell.grades):
             remark += f"; {SETTINGS} has a late penalty too, so switch one of the two off"
         return remark
 
     def _kept(self, cell: Cell, value: float, may_deduct: bool) -> str:
-        remark = f"kept your {cell.text}, where the grade is {number(value)}"
+        remark = f"kept your {cell.text}, where the grade is {format_number(value)}"
         if cell.held is None:
             return remark
         remark += " (--overwrite replaces it)"
@@ -234,19 +236,19 @@ class Filling:
             cell.row[target.column.index] = self.sheet.score(value)
         if not is_unchanged:
             earlier = [each for each in cell.written if each != value]
-            self.memory.filled[cell.key] = [*earlier, value]
+            self.state.exported_values[cell.key] = [*earlier, value]
 
     def _mismatch(self, cell: Cell) -> str:
         """A grade must not follow a name into another group's row, or another assignment's."""
-        who, standings = cell.who, cell.standings
-        groups = {each.attempt.group for each in standings if each.attempt} - {""}
-        if who.groups and groups - {*map(plain, who.groups)}:
+        who, grades = cell.who, cell.grades
+        groups = {each.attempt.group for each in grades if each.attempt} - {""}
+        if who.groups and groups - {*map(normalize, who.groups)}:
             return (
                 f"this file has them in {who.groups[0]}, and the assignment in another group. If "
                 "the file is right, export with --assignment and --regroup"
             )
-        senders = [a.sender for each in standings for a in each.attempts if not a.members]
-        ids = {sender.ids.get("participant") for sender in senders}
+        submitters = [a.submitter for each in grades for a in each.attempts if not a.members]
+        ids = {submitter.ids.get("participant") for submitter in submitters}
         if "participant" in who.ids and ids and not ids & {None, who.ids["participant"]}:
             return "their hand-in is from another Moodle assignment, or from a namesake"
         return ""
@@ -254,7 +256,8 @@ class Filling:
     def _inherited(self, person: Person, target: Target, out_of: float) -> list[float]:
         """What a release that kept no account of it wrote here, going by its grades.csv."""
         old = [
-            self.memory.inherited.get(f"{chapter}/{person.label}") for chapter in target.chapters
+            self.state.format_1_totals.get(f"{chapter}/{person.label}")
+            for chapter in target.chapters
         ]
         totals = [each for each in old if each and each[1]]
         if len(totals) < len(old):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gptcourse.grading.common.csv_files import as_text, write_sheet
+from gptcourse.grading.common.csv_files import escape_formula, write_csv
 from gptcourse.grading.config import Assignment
 from gptcourse.grading.course import Course
 from gptcourse.grading.export import changes, tables
@@ -14,10 +14,10 @@ from gptcourse.grading.export.lms_file import Filling
 from gptcourse.grading.export.notices import notices
 from gptcourse.grading.export.report import count_by_status, write_report
 from gptcourse.grading.lms.system import Sheet
-from gptcourse.grading.scoring.grade import Grades, Standing, answers_to_mark, by_person
+from gptcourse.grading.scoring.grade import ClassGrades, Grade, answers_to_mark, group_by_person
 from gptcourse.grading.students.class_list import ClassList
 from gptcourse.grading.students.people import People
-from gptcourse.wording import some
+from gptcourse.wording import list_some
 from gptref import CourseError
 
 FILLED, REMARKS = "lms-grades.csv", "lms-remarks.csv"
@@ -36,28 +36,28 @@ class Unfilled(CourseError):
 class Export:
     course: Course
     people: People
-    grades: Grades
+    class_grades: ClassGrades
     roster: ClassList | None
     summary: list[str]
 
     def write(self, sheet: Sheet | None, named: Assignment | None, overwrite: bool) -> list[str]:
-        course, folder, memory = self.course, self.course.folder, self.course.memory
-        standings = [*self.grades.standings, *self._missing()]
-        standings.sort(key=lambda each: (each.person.label.casefold(), each.chapter))
-        moved = self._log_changes(standings)
+        course, folder, state = self.course, self.course.folder, self.course.state
+        grades = [*self.class_grades.grades, *self._missing()]
+        grades.sort(key=lambda each: (each.person.label.casefold(), each.chapter))
+        moved = self._log_changes(grades)
         maxima = {chapter: layout.maximum() for chapter, layout in course.layouts.items()}
-        tables.write_grades(folder, standings, course.settings)
+        tables.write_grades(folder, grades, course.settings)
         given = [a for a in self._assignments() if {*a.chapters} & {*course.handed_out}]
-        tables.write_totals(folder, standings, given, maxima)
-        tables.write_exercises(folder, standings, course.layouts)
-        feedback = Feedback(course, standings)
+        tables.write_totals(folder, grades, given, maxima)
+        tables.write_exercises(folder, grades, course.layouts)
+        feedback = Feedback(course, grades)
         feedback.write()
         returns = list(write_returns(feedback, self._assignments()))
-        warnings = [*course.warnings, *self.grades.problems]
-        warnings += notices(course, self.people, standings, self.roster)
+        warnings = [*course.warnings, *self.class_grades.problems]
+        warnings += notices(course, self.people, grades, self.roster)
         filling, refusal = None, ""
         try:
-            filling = sheet and self._fill(sheet, standings, maxima, named, overwrite)
+            filling = sheet and self._fill(sheet, grades, maxima, named, overwrite)
         except CourseError as error:
             refusal = error.message
         lms_summary = filling.summary if filling else [refusal] * bool(refusal)
@@ -67,11 +67,11 @@ class Export:
             )
         news = [change for change in moved if not change.is_routine]
         remarks = filling.remarks if filling else []
-        summaries = summarise(standings)
+        summaries = summarise(grades)
         write_lesson(folder, summaries)
         write_report(
             folder,
-            standings,
+            grades,
             summaries,
             course.settings,
             returns=returns,
@@ -80,9 +80,9 @@ class Export:
             lms_summary=lms_summary,
             lms_remarks=remarks,
         )
-        memory.untold = []
+        state.unreported_changes = []
         course.save()
-        self._sum_up(standings, moved, warnings)
+        self._sum_up(grades, moved, warnings)
         self.summary += [line for line in lms_summary if line != refusal] + _remarked(remarks)
         moving = {course.settings.assignment_of(change.chapter).name for change in moved}
         self.summary += [
@@ -93,49 +93,53 @@ class Export:
             raise Unfilled(refusal, self.summary)
         return self.summary
 
-    def _log_changes(self, standings: list[Standing]) -> list[changes.Change]:
+    def _log_changes(self, grades: list[Grade]) -> list[changes.Change]:
         """This comes before any grade is written, so that a kill hides no change."""
-        memory, now = self.course.memory, changes.snapshot(standings)
-        students = {each.person.label for each in standings}
-        moved = changes.differences(memory.reported, now, students)
+        state, now = self.course.state, changes.snapshot(grades)
+        students = {each.person.label for each in grades}
+        moved = changes.differences(state.logged_grades, now, students)
         changes.record(self.course.folder, moved)
-        before, after = ({key.partition("/")[2] for key in each} for each in (memory.reported, now))
+        before, after = (
+            {key.partition("/")[2] for key in each} for each in (state.logged_grades, now)
+        )
         tables.remove_feedback(self.course.folder, before - after)
-        moved = [*(changes.Change(**each) for each in memory.untold), *moved]
-        memory.reported, memory.untold = now, list(map(vars, moved))
+        moved = [*(changes.Change(**each) for each in state.unreported_changes), *moved]
+        state.logged_grades, state.unreported_changes = now, list(map(vars, moved))
         self.course.save()
         return moved
 
     def _assignments(self) -> list[Assignment]:
         """Those of which anything has been handed in."""
         chapters = sorted(
-            {each.chapter for each in self.grades.standings if not each.is_incidental}
+            {each.chapter for each in self.class_grades.grades if not each.is_incidental}
             & self.course.layouts.keys()
         )
         found = map(self.course.settings.assignment_of, chapters)
         return list({assignment.name: assignment for assignment in found}.values())
 
-    def _missing(self) -> list[Standing]:
+    def _missing(self) -> list[Grade]:
         """A row for each person on the roster, for each assignment that others have handed in."""
-        handed_in = by_person(self.grades.standings)
+        handed_in = group_by_person(self.class_grades.grades)
         chapters = [
             c for a in self._assignments() for c in a.chapters if c in self.course.handed_out
         ]
         found = []
-        for person in dict.fromkeys(map(self.people.of, self.roster.people if self.roster else [])):
+        for person in dict.fromkeys(
+            map(self.people.person_for, self.roster.people if self.roster else [])
+        ):
             own = handed_in.get(person, {})
             about = (
                 [attempt.chapters or chapters for attempt in own[""].attempts] if "" in own else []
             )
-            for chapter in chapters if person not in self.grades.removed else ():
+            for chapter in chapters if person not in self.class_grades.removed else ():
                 if chapter not in own and not any(chapter in each for each in about):
-                    found.append(Standing(person, chapter, self.course.layouts[chapter]))
+                    found.append(Grade(person, chapter, self.course.layouts[chapter]))
         return found
 
     def _fill(
         self,
         sheet: Sheet,
-        standings: list[Standing],
+        grades: list[Grade],
         maxima: dict[str, float],
         named: Assignment | None,
         overwrite: bool,
@@ -144,25 +148,25 @@ class Export:
         if named and (unknown := [c for c in named.chapters if c not in maxima]):
             raise CourseError(f"Nobody has handed in {unknown[0]}, so there is nothing to fill in.")
         if sheet.is_one_assignment:
-            attempts = [attempt for each in standings for attempt in each.attempts]
+            attempts = [attempt for each in grades for attempt in each.attempts]
             chosen = [worksheet_target(sheet, attempts, self.people, named, course.settings)]
         else:
             assignments = [named] if named else self._assignments()
-            chosen = targets(sheet, assignments, maxima, course.memory.unreleased, bool(named))
+            chosen = targets(sheet, assignments, maxima, course.state.unreleased, bool(named))
         filling = Filling(
-            sheet, self.people, by_person(standings), maxima, course.memory, overwrite
+            sheet, self.people, group_by_person(grades), maxima, course.state, overwrite
         )
         filling.summary.append(f"Filled in {FILLED}, for {sheet.system}:")
         for target in chosen:
             filling.fill(target)
         course.save()  # First, so that no value can reach the LMS without being known as ours.
-        write_sheet(course.folder / FILLED, sheet.rows_to_upload(), sheet.delimiter)
-        remarks = [list(map(as_text, remark)) for remark in filling.remarks]
-        write_sheet(course.folder / REMARKS, [["student", "column", "remark"], *remarks])
+        write_csv(course.folder / FILLED, sheet.rows_to_upload(), sheet.delimiter)
+        remarks = [list(map(escape_formula, remark)) for remark in filling.remarks]
+        write_csv(course.folder / REMARKS, [["student", "column", "remark"], *remarks])
         return filling
 
     def _sum_up(
-        self, standings: list[Standing], moved: list[changes.Change], warnings: list[str]
+        self, grades: list[Grade], moved: list[changes.Change], warnings: list[str]
     ) -> None:
         news = [str(change) for change in moved if not change.is_routine]
         routine = len(moved) - len(news)
@@ -170,13 +174,13 @@ class Export:
         changed = (
             f"{len(news)} changed (all are in {changes.CHANGES}):" if news else "None changed."
         )
-        counts = count_by_status(standings)
+        counts = count_by_status(grades)
         self.summary += [f"{counts}{new} {changed}", *_capped(news, changes.CHANGES)]
-        troubled = [each for each in standings if each.status in ("flagged", "unreadable")]
+        troubled = [each for each in grades if each.status in ("flagged", "unreadable")]
         if labels := list(dict.fromkeys(each.person.label for each in troubled)):
-            self.summary.append(f"To look at, in report.html: {some(labels)}.")
+            self.summary.append(f"To look at, in report.html: {list_some(labels)}.")
         self.summary += [line.strip() for line in _capped(warnings, "report.html")]
-        if waiting := answers_to_mark(standings):
+        if waiting := answers_to_mark(grades):
             self.summary.append(
                 f"Written answers to mark: {waiting}. Run `mark`, or `mark --sheet`."
             )
@@ -192,5 +196,5 @@ def _remarked(remarks: list[tuple[str, str, str]]) -> list[str]:
     students: dict[tuple[str, str], list[str]] = {}
     for student, column, text in remarks:
         students.setdefault((column, text), []).append(student)
-    lines = [f"{some(each)}, {column}: {text}." for (column, text), each in students.items()]
+    lines = [f"{list_some(each)}, {column}: {text}." for (column, text), each in students.items()]
     return _capped(lines, REMARKS)

@@ -2,24 +2,25 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from gptcourse.grading.ledger.records import Entry, Record
+from gptcourse.grading.ledger.serialization import stored_as
 from gptcourse.grading.ledger.store import Ledger
 
 UNMARKED = [None, None, False]  # A mark is its score, its extra credit, and whether it is waiting.
 
 
 @dataclass
-class Shown:
+class DisplayedState:
     """What a marker has before them, for one student and chapter."""
 
-    sender: str
-    born: str  # Of the sender's record.
-    attempt: str
-    student: list[str]  # Their refs.
-    senders: list[str]  # Of all their attempts at the chapter.
-    answers: dict[str, str]  # By cell,
+    submitter: Annotated[str, stored_as("sender")]
+    creation_id: Annotated[str, stored_as("born")]  # Of the sender's record.
+    attempt_id: Annotated[str, stored_as("attempt")]
+    student_refs: Annotated[list[str], stored_as("student")]  # Their refs.
+    submitters: Annotated[list[str], stored_as("senders")]  # Of all their attempts at the chapter.
+    answer_ids: Annotated[dict[str, str], stored_as("answers")]  # By cell,
     points: dict[str, float]  # as are these.
     values: dict[str, Any] = field(default_factory=dict)  # As `marks.entered` gives them.
     flags: list[str] = field(default_factory=list)
@@ -33,26 +34,26 @@ class Shown:
 
     def records(self, ledger: Ledger, chapter: str) -> list[Record]:
         """Those that may hold the student's entries. The record of the attempt on show is first."""
-        senders = dict.fromkeys([self.sender, *self.senders, *self.student])
-        found = (ledger.records.get((sender, chapter)) for sender in senders)
+        submitters = dict.fromkeys([self.submitter, *self.submitters, *self.student_refs])
+        found = (ledger.records.get((submitter, chapter)) for submitter in submitters)
         return [record for record in found if record]
 
     def own_entries(self, ledger: Ledger, chapter: str) -> list[Entry]:
         """What was entered on the student's own copy, and not on a group-mate's. Oldest first."""
-        refs = set(self.student)
+        refs = set(self.student_refs)
         entries = [
             entry
             for record in self.records(ledger, chapter)
             for entry in record.entries
-            if refs.intersection(entry.student)
+            if refs.intersection(entry.student_refs)
         ]
         return sorted(entries, key=lambda entry: entry.clock)
 
-    def of_one_cell(self, kind: str, cell: str) -> "Shown":
+    def of_one_cell(self, kind: str, cell: str) -> "DisplayedState":
         """Only what bears on one mark or one comment."""
         return replace(
             self,
-            answers={name: each for name, each in self.answers.items() if name == cell},
+            answer_ids={name: each for name, each in self.answer_ids.items() if name == cell},
             points={name: each for name, each in self.points.items() if name == cell},
             values={key: each for key, each in self.values.items() if key == f"{kind} {cell}"},
             flags=[],

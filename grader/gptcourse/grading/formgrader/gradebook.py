@@ -30,7 +30,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DatabaseError
 
-from gptcourse.grading.scoring.layout import Layout, Question
+from gptcourse.grading.scoring.layout import ChapterLayout, Question
 from gptref import CourseError
 
 STUDENT, SUBMISSION = api.Student.__table__, api.SubmittedAssignment.__table__
@@ -54,7 +54,7 @@ COPIES = Table(
     Column("checksum", String(16)),
     Column("content", LargeBinary),
 )
-# What was on show when a row of marks or comments was retired. See `Changes.retire`.
+# What was on show when a row of marks or comments was retired. See `GradebookChanges.retire`.
 RETIRED = Table(
     "gptcourse_retired",
     OUR_TABLES,
@@ -75,7 +75,7 @@ PATIENCE = 120  # Seconds to wait while formgrader, or a backup, has the gradebo
 
 
 @dataclass
-class Slot:
+class SubmissionRows:
     """One student's rows for one chapter."""
 
     submission: Row[Any]
@@ -96,15 +96,15 @@ class Retired:
 
 
 @dataclass
-class Contents:
+class GradebookRows:
     gradebook: "Gradebook"
     retired: list[Retired]
     students: dict[str, Row[Any]]
-    slots: dict[tuple[str, str], Slot]  # By student and chapter,
+    slots: dict[tuple[str, str], SubmissionRows]  # By student and chapter,
     shown: dict[tuple[str, str], Any]  # as are these. The chapter "" is for the student as such.
 
 
-class Changes:
+class GradebookChanges:
     """What is to be done to the gradebook, in one transaction."""
 
     def __init__(self) -> None:
@@ -153,7 +153,7 @@ class Changes:
         state = json.dumps(retired.state)
         self.statements.append(update(RETIRED).filter_by(id=retired.row.id).values(state=state))
 
-    def remove(self, slot: Slot) -> None:
+    def remove(self, slot: SubmissionRows) -> None:
         if slot.work:
             self.statements += [
                 delete(t).filter_by(notebook_id=slot.work.id) for t in (GRADE, COMMENT)
@@ -171,7 +171,7 @@ class Gradebook:
         self.book = api.Gradebook(url, course_id)
         OUR_TABLES.create_all(self.book.engine)
 
-    def layouts(self) -> dict[str, Layout]:
+    def layouts(self) -> dict[str, ChapterLayout]:
         """Every assignment that is one notebook of its own name, as a chapter is."""
         rows = self._rows
         assignments = {row.id: row for row in rows(ASSIGNMENT)}
@@ -180,7 +180,7 @@ class Gradebook:
             assignment = assignments.get(notebook.assignment_id)
             if assignment and assignment.name == notebook.name:
                 due = assignment.duedate and assignment.duedate.replace(tzinfo=UTC)
-                layout = Layout(assignment.id, notebook.id, due)
+                layout = ChapterLayout(assignment.id, notebook.id, due)
                 found[notebook.name] = by_notebook[notebook.id] = layout
         graded = {r.id: r for kind in (api.GradeCell, api.TaskCell) for r in rows(kind.__table__)}
         cells = [cell for cell in rows(CELL) if cell.notebook_id in by_notebook]
@@ -190,18 +190,20 @@ class Gradebook:
         for cell in cells:
             if row := graded.get(cell.id):
                 layout = by_notebook[cell.notebook_id]
-                by_a_person = row.cell_type != "code" or cell.name in layout.solutions.values()
+                is_manual = row.cell_type != "code" or cell.name in layout.solutions.values()
                 is_task = cell.type == "TaskCell"
-                layout.questions[cell.id] = Question(cell.name, row.max_score, by_a_person, is_task)
+                layout.questions[cell.id] = Question(cell.name, row.max_score, is_manual, is_task)
         for cell in rows(SOURCE):
             if cell.notebook_id in by_notebook:
                 by_notebook[cell.notebook_id].sources[cell.name] = cell.source
         return found
 
-    def contents(self, layouts: dict[str, Layout]) -> Contents:
+    def contents(self, layouts: dict[str, ChapterLayout]) -> GradebookRows:
         chapters = {layout.assignment: chapter for chapter, layout in layouts.items()}
         notebooks = {layout.notebook for layout in layouts.values()}
-        slots = {r.id: Slot(r) for r in self._rows(SUBMISSION) if r.assignment_id in chapters}
+        slots = {
+            r.id: SubmissionRows(r) for r in self._rows(SUBMISSION) if r.assignment_id in chapters
+        }
         by_work = {}
         for row in self._rows(WORK):
             if row.assignment_id in slots and row.notebook_id in notebooks:
@@ -219,7 +221,7 @@ class Gradebook:
             for row in self._rows(RETIRED)
             if row.id in detached
         ]
-        return Contents(
+        return GradebookRows(
             self,
             retired,
             {row.id: row for row in self._rows(STUDENT)},
@@ -258,18 +260,18 @@ class Gradebook:
             db.execute(delete(RUBRICS).filter_by(question=question))
             db.execute(insert(RUBRICS).values(question=question, rubric=rubric))
 
-    def has_submissions(self, layout: Layout) -> bool:
+    def has_submissions(self, layout: ChapterLayout) -> bool:
         with self.book.engine.connect() as db:
             return bool(db.scalar(select(WORK.c.id).filter_by(notebook_id=layout.notebook)))
 
-    def set_due(self, layout: Layout, due: datetime | None) -> None:
+    def set_due(self, layout: ChapterLayout, due: datetime | None) -> None:
         """nbgrader keeps it in UTC."""
         stored = due and due.astimezone(UTC).replace(tzinfo=None)
         with self.book.engine.begin() as db:
             db.execute(update(ASSIGNMENT).filter_by(id=layout.assignment).values(duedate=stored))
         layout.due = due
 
-    def apply(self, changes: Changes) -> None:
+    def apply(self, changes: GradebookChanges) -> None:
         with self.book.engine.begin() as db:
             for statement in changes.statements:
                 db.execute(statement)

@@ -5,10 +5,10 @@ import textwrap
 from nbconvert.filters import strip_ansi
 
 from gptcheck.notebooks.grade_ids import POINTS, grade_id, grading
-from gptcourse.grading.common.safe_markdown import PICTURE, inert
+from gptcourse.grading.common.safe_markdown import PICTURE, inert_markdown
 from gptcourse.grading.formgrader.rubrics import Rubrics
 from gptcourse.notebook.stamps import HANDOUT, Cell, Notebook
-from gptcourse.notebook.student_work import Repaired
+from gptcourse.notebook.student_work import StudentWork
 from gptcourse.notebook.written_answers import Prose, Written
 from gptcourse.sandbox.job import Result
 
@@ -16,7 +16,7 @@ FOR_MARKERS: Cell = {POINTS: []}  # `nbgrader generate_feedback` leaves out a ce
 
 
 def graded_notebook(
-    work: Repaired,
+    work: StudentWork,
     result: Result,
     points: dict[str, float],
     notice: str = "",
@@ -40,14 +40,14 @@ def graded_notebook(
         for item in work.own[place]:
             cell: Cell = {"id": f"own-{place + 1}-{len(made)}", "metadata": {}}
             if isinstance(item, Prose):
-                made.append(cell | {"cell_type": "markdown", "source": inert(item)})
+                made.append(cell | {"cell_type": "markdown", "source": inert_markdown(item)})
             elif item not in work.answers.values():
                 made.append(with_code(cell | {"cell_type": "code", "execution_count": None}, item))
         return made
 
     cells = own_cells(-1)
     if notice:
-        cells.insert(0, _for_markers("notice", inert(Prose(notice))))
+        cells.insert(0, _for_markers("notice", inert_markdown(Prose(notice))))
     for place, cell in enumerate(work.master.notebook["cells"]):
         name = grade_id(cell)
         if name in points:
@@ -55,11 +55,13 @@ def graded_notebook(
             cell = cell | {"metadata": cell["metadata"] | worth}
         asked = work.old_questions.get(name, "")
         if asked and name not in work.written:
-            cells.append(_for_markers(f"asked-{place}", inert(Prose(_as_it_was_asked(asked)))))
+            cells.append(
+                _for_markers(f"asked-{place}", inert_markdown(Prose(_as_it_was_asked(asked))))
+            )
         if name in work.answers:
             cell = with_code(cell, work.answers[name])
         elif name in work.written:
-            cell = cell | {"source": inert(_with_its_question(work.written[name], asked))}
+            cell = cell | {"source": inert_markdown(_with_its_question(work.written[name], asked))}
         elif verdict := result.verdicts.get(name):
             shown = {"output_type": "stream", "name": "stdout", "text": verdict.message}
             failure = {"ename": "CheckFailed", "evalue": "", "traceback": [verdict.message]}
@@ -90,10 +92,10 @@ def _hidden_error(name: str, result: Result) -> str:
     heading = "**For the marker: the hidden test's error.** The student is not shown this."
     # An error can quote the student's values, so it is treated as their text is.
     lines = "\n".join(strip_ansi(verdict.private_message).splitlines())
-    return inert(Prose(f"{heading}\n\n{textwrap.indent(lines, '    ')}"))
+    return inert_markdown(Prose(f"{heading}\n\n{textwrap.indent(lines, '    ')}"))
 
 
-def _rubric(name: str, work: Repaired, rubrics: Rubrics) -> str:
+def _rubric(name: str, work: StudentWork, rubrics: Rubrics) -> str:
     master = work.master
     is_answer = name in master.written or name in master.answers
     if name not in master.tasks and not (is_answer and master.is_marked_by_hand(name)):

@@ -8,13 +8,13 @@ import zlib
 from dataclasses import replace
 
 from gptcourse.grading.formgrader.gradebook import Gradebook
-from gptcourse.grading.ledger.conflicts import conflict_between, in_words, subject
-from gptcourse.grading.ledger.records import Entry, Memory, Record
-from gptcourse.grading.ledger.store import DAMAGE, Ledger, notebook_name, read_copy, read_memory
+from gptcourse.grading.ledger.conflicts import conflict_between, describe_value, subject
+from gptcourse.grading.ledger.records import CourseState, Entry, Record
+from gptcourse.grading.ledger.store import DAMAGE, Ledger, notebook_name, read_copy, read_state
 from gptref import CourseError
 
 FASTEST_COMPRESSION = 1
-COPY_OF_MEMORY = "course"  # The name of the gradebook's copy of records/course.json.
+COPY_OF_STATE = "course"  # The name of the gradebook's copy of records/course.json.
 
 
 def restore_from_gradebook(ledger: Ledger, gradebook: Gradebook) -> None:
@@ -57,17 +57,17 @@ def copy_to_gradebook(ledger: Ledger, gradebook: Gradebook) -> None:
     gradebook.keep_copies(copies)
 
 
-def newest_memory(in_records: Memory, gradebook: Gradebook) -> Memory:
+def newest_state(in_records: CourseState, gradebook: Gradebook) -> CourseState:
     """What is known of the course as a whole, such as its groups, from the later of the two."""
-    revision = int(gradebook.checksums().get(COPY_OF_MEMORY, 0))
-    if revision > in_records.revision and (content := _copy_of(COPY_OF_MEMORY, gradebook)):
-        return read_memory(content, "The gradebook")
+    revision = int(gradebook.checksums().get(COPY_OF_STATE, 0))
+    if revision > in_records.revision and (content := _copy_of(COPY_OF_STATE, gradebook)):
+        return read_state(content, "The gradebook")
     return in_records
 
 
-def copy_memory(content: bytes, revision: int, gradebook: Gradebook) -> None:
+def copy_state(content: bytes, revision: int, gradebook: Gradebook) -> None:
     compressed = zlib.compress(content, FASTEST_COMPRESSION)
-    gradebook.keep_copies([(COPY_OF_MEMORY, str(revision), compressed)])
+    gradebook.keep_copies([(COPY_OF_STATE, str(revision), compressed)])
 
 
 def _copy_of(name: str, gradebook: Gradebook) -> bytes:
@@ -86,7 +86,7 @@ def _restore_record(ledger: Ledger, content: bytes) -> bool:
         raise
     except DAMAGE:
         return False
-    record = ledger.records.get((copy.sender, copy.chapter))
+    record = ledger.records.get((copy.submitter, copy.chapter))
     version = ledger.version_of(copy)
     if not record or not version or version.checksum in copys_version.earlier:
         ledger.restore(content)
@@ -112,7 +112,7 @@ def _merged(first: Record, second: Record) -> Record:
     clock = 1 + max((entry.clock for entry in entries), default=0)
     rivals = _latest_values(only_in_second)
     for key, entry in _latest_values(only_in_first).items():
-        if key in rivals and in_words(entry) != in_words(rivals[key]):
+        if key in rivals and describe_value(entry) != describe_value(rivals[key]):
             entries.append(conflict_between(entry, rivals[key], clock))
     return replace(first, attempts=attempts, entries=entries)
 
@@ -122,6 +122,6 @@ def _latest_values(entries: list[Entry]) -> dict[tuple[str, ...], Entry]:
     latest: dict[tuple[str, ...], Entry] = {}
     for entry in sorted(entries, key=lambda entry: entry.clock):
         if entry.kind in ("mark", "comment", "extension"):
-            for ref in entry.student:
-                latest[subject(entry), entry.answer, ref] = entry
+            for ref in entry.student_refs:
+                latest[subject(entry), entry.answer_id, ref] = entry
     return latest

@@ -13,20 +13,26 @@ from typing import Any
 from sqlalchemy import Row
 
 from gptcheck.notebooks.reading import read_notebook
-from gptcourse.grading.formgrader.displayed import UNMARKED, Shown, page_path, size_of
-from gptcourse.grading.formgrader.gradebook import Changes, Contents, Retired, Slot
+from gptcourse.grading.formgrader.displayed import UNMARKED, DisplayedState, page_path, size_of
+from gptcourse.grading.formgrader.gradebook import (
+    GradebookChanges,
+    GradebookRows,
+    Retired,
+    SubmissionRows,
+)
 from gptcourse.grading.formgrader.ledger_copy import copy_to_gradebook
-from gptcourse.grading.ledger.conflicts import LOST, conflict_between, in_words, subject
+from gptcourse.grading.ledger.conflicts import LOST, conflict_between, describe_value, subject
 from gptcourse.grading.ledger.records import Entry
+from gptcourse.grading.ledger.serialization import from_stored
 from gptcourse.grading.ledger.store import Ledger
-from gptcourse.grading.ledger.summaries import reading_of
-from gptcourse.grading.scoring.layout import Layout
+from gptcourse.grading.ledger.summaries import summarize_work
+from gptcourse.grading.scoring.layout import ChapterLayout
 from gptcourse.notebook.master import Master
-from gptcourse.notebook.student_work import repair
+from gptcourse.notebook.student_work import extract_work
 from gptref import CourseError
 
 
-def entered(slot: Slot, layout: Layout) -> dict[str, Any]:
+def entered(slot: SubmissionRows, layout: ChapterLayout) -> dict[str, Any]:
     """All that a person can change in a submission. What is empty is left out."""
     values: dict[str, Any] = {}
     for cell, row in slot.grades.items():
@@ -52,23 +58,27 @@ def _value_in(row: Row[Any], kind: str, cell: str) -> dict[str, Any]:
 
 def import_entries(
     course: Path,
-    contents: Contents,
+    contents: GradebookRows,
     ledger: Ledger,
-    layouts: dict[str, Layout],
+    layouts: dict[str, ChapterLayout],
     masters: dict[str, Master],
     upgraded: set[tuple[str, str]],
 ) -> None:
     """Leave the ledger with all that the gradebook knows, and the gradebook with a copy of it."""
-    clock, changes = ledger.tick(), Changes()
+    clock, changes = ledger.tick(), GradebookChanges()
     for (student, chapter), state in contents.shown.items():
         if not chapter:
             if student not in contents.students:
                 _remove(ledger, state["student"], state["records"])
             continue
-        shown, slot = Shown(**state), contents.slots.get((student, chapter))
+        shown, slot = from_stored(DisplayedState, state), contents.slots.get((student, chapter))
         if slot is None:
             if chapter in layouts:
-                _remove(ledger, shown.student, [(sender, chapter) for sender in shown.senders])
+                _remove(
+                    ledger,
+                    shown.student_refs,
+                    [(submitter, chapter) for submitter in shown.submitters],
+                )
             continue
         layout = layouts[chapter]
         now = entered(slot, layout)
@@ -76,8 +86,8 @@ def import_entries(
         if has_news:
             page = page_path(course, student, chapter)
             if size_of(page) not in (shown.size, None) and chapter in masters:
-                shown.answers = _answers_on(page, slot, layout, masters[chapter])
-            blank = Entry("", clock, _attempt_of(shown, ledger, chapter), shown.student)
+                shown.answer_ids = _answers_on(page, slot, layout, masters[chapter])
+            blank = Entry("", clock, _attempt_of(shown, ledger, chapter), shown.student_refs)
             _enter(list(_differences(now, shown, layout, blank)), shown, ledger, chapter)
             state.update(values=now, clock=clock)
         if has_news or (student, chapter) in upgraded:
@@ -91,17 +101,17 @@ def import_entries(
 
 
 def _take_from_outdated_page(
-    retired: Retired, layout: Layout, ledger: Ledger, clock: int, changes: Changes
+    retired: Retired, layout: ChapterLayout, ledger: Ledger, clock: int, changes: GradebookChanges
 ) -> None:
     """Its mark is for the answer and the points that it showed, so `grade` will flag it."""
     now = _value_in(retired.row, retired.kind, retired.cell)
     if now == retired.state["values"]:
         return
-    shown = Shown(**retired.state)
+    shown = from_stored(DisplayedState, retired.state)
     if not _has_a_record(shown, ledger, retired.chapter):
         return
     points = {question.name: question.points for question in layout.questions.values()}
-    blank = Entry("", clock, _attempt_of(shown, ledger, retired.chapter), shown.student)
+    blank = Entry("", clock, _attempt_of(shown, ledger, retired.chapter), shown.student_refs)
     entries = list(_differences(now, shown, layout, blank))
     for entry in entries:
         if entry.kind == "mark" and entry.points != points[entry.cell]:
@@ -111,63 +121,65 @@ def _take_from_outdated_page(
     changes.update_retired(retired)
 
 
-def _has_a_record(shown: Shown, ledger: Ledger, chapter: str) -> bool:
+def _has_a_record(shown: DisplayedState, ledger: Ledger, chapter: str) -> bool:
     """If the ledger has lost it, the marks wait in the gradebook until it is graded again."""
     return shown.clock is not None and bool(shown.records(ledger, chapter))
 
 
-def _enter(entries: list[Entry], shown: Shown, ledger: Ledger, chapter: str) -> None:
+def _enter(entries: list[Entry], shown: DisplayedState, ledger: Ledger, chapter: str) -> None:
     """A value replaces only those that whoever entered it could see.
 
     The ledger has others if the gradebook is an older copy, or the page was outdated.
     """
     unseen = {
-        (subject(entry), entry.answer): entry
+        (subject(entry), entry.answer_id): entry
         for entry in shown.own_entries(ledger, chapter)
         if entry.clock > (shown.clock or 0) and entry.kind != "looked"
     }
     record = shown.records(ledger, chapter)[0]
     for entry in entries:
-        rival = unseen.get((subject(entry), entry.answer))
+        rival = unseen.get((subject(entry), entry.answer_id))
         if rival is None:
             record.entries.append(entry)
-        elif in_words(rival) != in_words(entry):
+        elif describe_value(rival) != describe_value(entry):
             record.entries.append(conflict_between(rival, entry, entry.clock))
     if entries:
         ledger.save(record)
 
 
-def _attempt_of(shown: Shown, ledger: Ledger, chapter: str) -> str:
+def _attempt_of(shown: DisplayedState, ledger: Ledger, chapter: str) -> str:
     """The attempt that was shown, or the one that a better reading of its file has made of it."""
     record = shown.records(ledger, chapter)[0]
     ids = [attempt.id for attempt in record.attempts]
-    is_lost = any(e.kind == LOST and e.attempt == shown.attempt for e in record.entries)
-    if shown.attempt in ids or is_lost or not ids:
-        return shown.attempt
+    is_lost = any(e.kind == LOST and e.attempt_id == shown.attempt_id for e in record.entries)
+    if shown.attempt_id in ids or is_lost or not ids:
+        return shown.attempt_id
     return ids[-1]
 
 
 def _remove(ledger: Ledger, student: list[str], keys: list[tuple[str, str]]) -> None:
-    for sender, chapter in keys:
-        record = ledger.records.get((sender, chapter))
-        if record and not {*student} <= {*record.removed}:
-            record.removed += student
+    for submitter, chapter in keys:
+        record = ledger.records.get((submitter, chapter))
+        if record and not {*student} <= {*record.removed_refs}:
+            record.removed_refs += student
             ledger.save(record)
 
 
-def _answers_on(page: Path, slot: Slot, layout: Layout, master: Master) -> dict[str, str]:
+def _answers_on(
+    page: Path, slot: SubmissionRows, layout: ChapterLayout, master: Master
+) -> dict[str, str]:
     """The answers in a notebook that stock nbgrader has graded."""
     answers: dict[str, str] = {}
     with suppress(CourseError):
-        answers = reading_of(repair(read_notebook(page), master)).answers
+        answers = summarize_work(extract_work(read_notebook(page), master)).answer_ids
     for cell, row in slot.grades.items():
-        if (question := layout.questions.get(cell)) and not question.by_a_person:
+        if (question := layout.questions.get(cell)) and not question.is_manual:
             answers[question.name] = answers.get(question.name, "") + "+-"[not row.auto_score]
     return answers
 
 
 def _differences(
-    now: dict[str, Any], shown: Shown, layout: Layout, blank: Entry
+    now: dict[str, Any], shown: DisplayedState, layout: ChapterLayout, blank: Entry
 ) -> Iterator[Entry]:
     before = shown.values
     points = {question.name: question.points for question in layout.questions.values()}
@@ -185,9 +197,9 @@ def _differences(
             *old, was_waiting = before.get(key, UNMARKED)
             value, extra, is_waiting = now.get(key, UNMARKED)
             if [value, extra] != old or (was_waiting and (is_unflagged or not is_waiting)):
-                answer = shown.answers.get(cell, "")
+                answer = shown.answer_ids.get(cell, "")
                 out_of = _out_of(value, shown.points.get(cell, points[cell]), points[cell])
-                yield replace(entry, value=value, extra=extra, answer=answer, **out_of)
+                yield replace(entry, value=value, extra=extra, answer_id=answer, **out_of)
 
 
 def _out_of(value: float | None, shown: float, now: float) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from gptcheck.notebooks.grade_ids import grade_id
 from gptcourse.grading.formgrader.gradebook import Gradebook
 from gptcourse.hashing import digest
 from gptcourse.notebook.master import DELIMITER, Master, questions_in
-from gptcourse.notebook.stamps import Notebook, squeezed
+from gptcourse.notebook.stamps import Notebook, without_whitespace
 
 
 class Rubrics:
@@ -51,7 +51,7 @@ class Rubrics:
 
 
 def _question_id(chapter: str, cell: str, asked: str) -> str:
-    return digest(chapter, cell, squeezed(asked))
+    return digest(chapter, cell, without_whitespace(asked))
 
 
 def _rubrics_in(solved: Notebook, master: Master) -> dict[str, str]:

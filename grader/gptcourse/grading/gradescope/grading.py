@@ -8,15 +8,15 @@ from tempfile import TemporaryDirectory
 
 from gptcourse.grading.config import Assignment, Settings, read_settings
 from gptcourse.grading.gradescope.plan import PLAN, PRIVATE, Plan
-from gptcourse.grading.ledger.records import Memory
+from gptcourse.grading.ledger.records import CourseState
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.lms.gradescope import METADATA
 from gptcourse.grading.lms.system import Known
-from gptcourse.grading.scoring.compute import compute
-from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.scoring.compute import compute_grades
+from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.students.people import People
 from gptcourse.grading.submissions.batch import Batch
-from gptcourse.grading.submissions.download import Wanted, take_in
+from gptcourse.grading.submissions.download import Expectations, read_download
 from gptcourse.notebook.archives import File, folder_files
 from gptcourse.notebook.locations import notebook_root
 from gptcourse.sandbox.job import Limits
@@ -28,7 +28,7 @@ SUBMISSION = "submission_1"  # Its folder in the export, which begins each file'
 class Marked:
     plan: Plan
     settings: Settings
-    standings: dict[str, Standing] = field(default_factory=dict)  # By chapter.
+    grades: dict[str, Grade] = field(default_factory=dict)  # By chapter.
     left_out: list[tuple[str, str]] = field(default_factory=list)  # A file, and the reason.
     not_isolated: list[str] = field(default_factory=list)
 
@@ -41,19 +41,19 @@ def mark(root: Path, executor: Executor) -> Marked:
     if not files:
         return Marked(plan, settings)
     assignment = Assignment(plan.name, list(plan.masters))
-    wanted = Wanted(plan.masters, assignment=assignment, is_a_class=False)
-    intake = take_in(submission, files, Known(), wanted)
+    wanted = Expectations(plan.masters, assignment=assignment, is_a_class=False)
+    download = read_download(submission, files, Known(), wanted)
     hidden = [str(path.resolve()) for path in (source / PRIVATE, submission, notebook_root())]
     with TemporaryDirectory(prefix="gptcourse-") as folder:
         ledger = Ledger(Path(folder))
         batch = Batch(ledger, plan.masters, plan.seed, Limits(), hidden, executor, window=1)
         batch.allows_no_isolation = True  # Gradescope gives each submission a container.
-        list(batch.admit(intake.handins))
+        list(batch.admit(download.files_to_grade))
         people = People(ledger.attempts(), [], settings)
-        grades = compute(ledger, people, plan.layouts, settings, Memory())
-    left_out = [each for each in intake.not_graded if each[0] != METADATA]
-    standings = {each.chapter: each for each in grades.standings}
-    return Marked(plan, settings, standings, left_out, sorted(batch.not_isolated))
+        class_grades = compute_grades(ledger, people, plan.layouts, settings, CourseState())
+    left_out = [each for each in download.not_graded if each[0] != METADATA]
+    grades = {each.chapter: each for each in class_grades.grades}
+    return Marked(plan, settings, grades, left_out, sorted(batch.not_isolated))
 
 
 def _as_exported(submission: Path) -> list[File]:

@@ -12,7 +12,7 @@ from pathlib import Path
 import tomlkit
 
 from gptcourse.files import decoded, write_if_changed
-from gptcourse.grading.common.csv_files import number
+from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.config import SETTINGS, Assignment
 from gptcourse.grading.course import Course
 from gptcourse.grading.gradescope import reporting
@@ -61,11 +61,11 @@ def _plan(course: Course, assignment: Assignment) -> Plan:
 
 
 def _first_steps(path: Path, plan: Plan) -> list[str]:
-    written = plan.points(by_a_person=True)
+    written = plan.points(is_manual=True)
     return [
-        f"In Gradescope, make a programming assignment with {number(plan.points(False))} "
+        f"In Gradescope, make a programming assignment with {format_number(plan.points(False))} "
         "autograder points"
-        + f", and {number(written)} more by manual grading if you mark there" * bool(written)
+        + f", and {format_number(written)} more by manual grading if you mark there" * bool(written)
         + ".",
         f"Upload {path} under Configure Autograder. In its settings, allow 3 GB and 20 minutes.",
     ]
@@ -73,7 +73,7 @@ def _first_steps(path: Path, plan: Plan) -> list[str]:
 
 def _upload_again(path: Path, plan: Plan) -> str:
     return (
-        f"{path} has changed: upload it to Gradescope again, with {number(plan.points(False))} "
+        f"{path} has changed: upload it to Gradescope again, with {format_number(plan.points(False))} "
         "autograder points, and regrade all submissions there."
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 from gptcheck.notebooks.grade_ids import grading
 from gptcourse.grading.course import Course
 from gptcourse.grading.nbgrader_config import grading_seed
-from gptcourse.grading.scoring.layout import Layout, Question
+from gptcourse.grading.scoring.layout import ChapterLayout, Question
 from gptcourse.notebook.master import Master
 from gptcourse.notebook.stamps import Notebook
 
@@ -47,15 +47,15 @@ class Plan:
         return json.dumps(asdict(self)).encode()
 
     @property
-    def layouts(self) -> dict[str, Layout]:
+    def layouts(self) -> dict[str, ChapterLayout]:
         """With no due date: lateness is Gradescope's."""
         return {
-            chapter: Layout(chapter, chapter, None, {each.name: each for each in questions})
+            chapter: ChapterLayout(chapter, chapter, None, {each.name: each for each in questions})
             for chapter, questions in self.questions.items()
         }
 
-    def points(self, by_a_person: bool) -> float:
-        return sum(layout.maximum(by_a_person) for layout in self.layouts.values())
+    def points(self, is_manual: bool) -> float:
+        return sum(layout.maximum(is_manual) for layout in self.layouts.values())
 
 
 def _unrun(notebook: Notebook) -> Notebook:

@@ -8,12 +8,12 @@ from typing import Any
 
 from gptcheck.judging.findings import Place, Sample
 from gptcheck.notebooks import grade_ids
-from gptcourse.grading.common.csv_files import number, rounded
+from gptcourse.grading.common.csv_files import format_number, rounded
 from gptcourse.grading.gradescope.grading import SUBMISSION, Marked
 from gptcourse.grading.gradescope.plan import Plan
 from gptcourse.grading.public.views import public_verdict
 from gptcourse.grading.scoring import credit
-from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.scoring.layout import Question
 from gptcourse.sandbox.confining import FILE_DETAILS, FILES
 from gptcourse.sandbox.job import Verdict
@@ -46,13 +46,13 @@ def results(marked: Marked) -> Results:
 
 def for_the_instructor(marked: Marked, obstacle: str) -> Iterator[str]:
     """What students are not shown. `obstacle` is why their code could not be another user's."""
-    for chapter, standing in marked.standings.items():
-        result = standing.attempt and standing.attempt.result
+    for chapter, grade in marked.grades.items():
+        result = grade.attempt and grade.attempt.result
         for name, verdict in result.verdicts.items() if result else ():
             if verdict.private_message:
                 yield _text([f"{chapter}, {name}: {verdict.private_message}"])
-        for note in standing.notes:
-            if note not in standing.told:
+        for note in grade.notes:
+            if note not in grade.public_notes:
                 yield _text([f"{chapter}: {_own(note)}."])
     user = f"the grader's own user, since {obstacle}" if obstacle else "the user nobody"
     yield f"Students' code runs as {user}."
@@ -78,9 +78,7 @@ def _whole(tests: list[Results], overview: list[str]) -> Results:
 
 
 def _exercises(plan: Plan) -> list[tuple[str, Question]]:
-    return [
-        (c, q) for c, questions in plan.questions.items() for q in questions if not q.by_a_person
-    ]
+    return [(c, q) for c, questions in plan.questions.items() for q in questions if not q.is_manual]
 
 
 def _title(chapter: str, question: Question) -> str:
@@ -93,20 +91,20 @@ def _unscored(chapter: str, question: Question) -> Results:
 
 
 def _test(marked: Marked, chapter: str, question: Question) -> Results:
-    standing = marked.standings.get(chapter)
-    if not (standing and standing.attempt and standing.attempt.result):
-        score, has_passed, said = 0.0, False, [_why_absent(chapter, standing)]
+    grade = marked.grades.get(chapter)
+    if not (grade and grade.attempt and grade.attempt.result):
+        score, has_passed, said = 0.0, False, [_why_absent(chapter, grade)]
     else:
-        line = next(each for each in standing.lines if each.question == question)
-        if line.automatic is None:
+        line = next(each for each in grade.question_scores if each.question == question)
+        if line.auto_score is None:
             return _unscored(chapter, question)
-        verdict = standing.attempt.result.verdicts[question.name]
-        score = line.automatic
+        verdict = grade.attempt.result.verdicts[question.name]
+        score = line.auto_score
         has_passed = score >= question.points if question.points else verdict.passed
         said = credit.comments(verdict, marked.settings.credit)
         said += [""] * bool(said)
         master = marked.plan.masters[chapter]
-        said += _diagnosis(public_verdict(standing.attempt, question.name, master))
+        said += _diagnosis(public_verdict(grade.attempt, question.name, master))
     return {
         "name": _title(chapter, question),
         "score": score,
@@ -116,9 +114,9 @@ def _test(marked: Marked, chapter: str, question: Question) -> Results:
     }
 
 
-def _why_absent(chapter: str, standing: Standing | None) -> str:
-    if attempt := standing and standing.attempt:
-        return f"{_own(attempt.file)} could not be graded: {attempt.unreadable}. {HAND_IN}"
+def _why_absent(chapter: str, grade: Grade | None) -> str:
+    if attempt := grade and grade.attempt:
+        return f"{_own(attempt.file)} could not be graded: {attempt.unreadable_reason}. {HAND_IN}"
     return f"No notebook of {chapter} was submitted. Submit all the assignment's notebooks at once."
 
 
@@ -152,23 +150,27 @@ def _compared(sample: Sample) -> Iterator[str]:
 
 def _overview(marked: Marked) -> Iterator[str]:
     for chapter in marked.plan.masters:
-        standing = marked.standings.get(chapter)
-        if not (standing and standing.attempt and standing.attempt.reading and standing.layout):
-            yield f"{chapter}: {_why_absent(chapter, standing)}"
+        grade = marked.grades.get(chapter)
+        if not (grade and grade.attempt and grade.attempt.summary and grade.layout):
+            yield f"{chapter}: {_why_absent(chapter, grade)}"
             continue
-        score, most = standing.score(by_a_person=False), standing.layout.maximum(False)
-        got = "not fully graded" if score is None else f"{number(score)} of {number(most)} points"
-        yield f"{chapter}: {got}, from {_own(standing.attempt.file)}."
-        yield from (f"- Note: {_own(note)}." for note in standing.told)
-        for line in standing.lines:
-            if line.question.by_a_person and line.automatic == 0:
+        score, most = grade.score(is_manual=False), grade.layout.maximum(False)
+        got = (
+            "not fully graded"
+            if score is None
+            else f"{format_number(score)} of {format_number(most)} points"
+        )
+        yield f"{chapter}: {got}, from {_own(grade.attempt.file)}."
+        yield from (f"- Note: {_own(note)}." for note in grade.public_notes)
+        for line in grade.question_scores:
+            if line.question.is_manual and line.auto_score == 0:
                 yield f"- No answer was found to {line.question.name}."
     for file, reason in marked.left_out[:MOST_FILES]:
         yield f"Not used: {_own(file)}: {_own(reason)}."
     if more := len(marked.left_out[MOST_FILES:]):
         yield f"Not used: {more} more files."
-    if written := marked.plan.points(by_a_person=True):
-        yield f"A person marks the written answers, for up to {number(written)} more points."
+    if written := marked.plan.points(is_manual=True):
+        yield f"A person marks the written answers, for up to {format_number(written)} more points."
 
 
 def _own(text: str) -> str:

@@ -1,6 +1,6 @@
 """Recording two values for one mark, where nothing says which is the later."""
 
-from gptcourse.grading.common.csv_files import number
+from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.ledger.records import Entry
 
 CONFLICT = "conflict"  # Two values for one thing, either of which may be the later.
@@ -17,20 +17,24 @@ def subject(entry: Entry) -> str:
     return f"{entry.kind} {entry.cell}"
 
 
-def in_words(entry: Entry) -> str:
+def describe_value(entry: Entry) -> str:
     """An entry's value. Two entries that say the same have the same words."""
     if entry.kind == "comment":
         return f'"{entry.text}"' if entry.text else "none"
     if entry.kind == "extension":
-        return f"{number(entry.value / SECONDS_IN_A_DAY)} days" if entry.value else "none"
-    words = "none" if entry.value is None else f"{number(entry.value)} of {number(entry.points)}"
+        return f"{format_number(entry.value / SECONDS_IN_A_DAY)} days" if entry.value else "none"
+    words = (
+        "none"
+        if entry.value is None
+        else f"{format_number(entry.value)} of {format_number(entry.points)}"
+    )
     if entry.extra:
-        words += f" plus {number(entry.extra)} extra"
+        words += f" plus {format_number(entry.extra)} extra"
     return words
 
 
 def conflict_between(one: Entry, other: Entry, clock: int) -> Entry:
     """It quotes both values, so the one that does not count is not lost."""
     what = f"the {one.kind} on {one.cell}" if one.cell else f"the {one.kind}"
-    text = f"{what} is either {in_words(one)} or {in_words(other)}, and either may be the later"
-    return Entry(CONFLICT, clock, one.attempt, one.student, cell=subject(one), text=text)
+    text = f"{what} is either {describe_value(one)} or {describe_value(other)}, and either may be the later"
+    return Entry(CONFLICT, clock, one.attempt_id, one.student_refs, cell=subject(one), text=text)

@@ -2,8 +2,9 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
+from gptcourse.grading.ledger.serialization import stored_as
 from gptcourse.sandbox.job import Limits, Result
 
 
@@ -30,27 +31,35 @@ class Flag:
 
     text: str
     fix: str = ""  # What would settle it. For the instructor alone.
-    holds: bool = False  # Two readings remain, so the grade stays out of the LMS's file.
+    holds_grade: Annotated[bool, stored_as("holds")] = (
+        False  # Two readings remain, so the grade stays out of the LMS's file.
+    )
     needs_a_fix: bool = False  # Only its fix settles it. A look, as under [checked], does not.
     is_public: bool = False  # The student is shown its text.
 
 
 @dataclass
-class Reading:
+class NotebookSummary:
     """What a notebook holds, when it is laid over one version of its chapter."""
 
-    master: str
-    work: str  # The same for two copies of the same work.
-    job: str  # Names the code that is to be run.
+    master_version: Annotated[str, stored_as("master")]
+    work_id: Annotated[str, stored_as("work")]  # The same for two copies of the same work.
+    job_id: Annotated[str, stored_as("job")]  # Names the code that is to be run.
     is_blank: bool = False
-    answers: dict[str, str] = field(default_factory=dict)  # What each graded cell is a mark of.
-    written: dict[str, str] = field(default_factory=dict)  # What there is for a person to mark.
+    answer_ids: Annotated[dict[str, str], stored_as("answers")] = field(
+        default_factory=dict
+    )  # What each graded cell is a mark of.
+    written_answers: Annotated[dict[str, str], stored_as("written")] = field(
+        default_factory=dict
+    )  # What there is for a person to mark.
     reworded: list[str] = field(default_factory=list)  # Answers to an earlier wording.
     notes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     pictured: list[str] = field(default_factory=list)  # Written answers that have a picture.
     has_solution_markers: bool = False  # Only the solved notebook comes with those.
-    asked: dict[str, str] = field(default_factory=dict)  # The wording of each in `reworded`.
+    old_questions: Annotated[dict[str, str], stored_as("asked")] = field(
+        default_factory=dict
+    )  # The wording of each in `reworded`.
 
 
 @dataclass
@@ -58,37 +67,47 @@ class Attempt:
     """One file that somebody handed in, as one chapter."""
 
     id: str
-    sender: Identity
+    submitter: Annotated[Identity, stored_as("sender")]
     chapter: str  # Empty if an unreadable file gives no clue.
     file: str
-    content: str = ""  # Names the ledger's copy of the notebook.
+    content_id: Annotated[str, stored_as("content")] = (
+        ""  # Names the ledger's copy of the notebook.
+    )
     time: str = ""  # In ISO form. With no offset, it is by the course's clock.
     upload: int = 0  # An LMS's own number, larger for a later upload.
     late: bool = False  # By the LMS's word.
     modified: float = 0  # The file's time.
     saved: float = 0  # Its time inside a student's own zip.
-    seen: int = 0  # The ledger's clock when it first came.
+    first_seen: Annotated[int, stored_as("seen")] = 0  # The ledger's clock when it first came.
     # The ids of the downloads that held it, each with the assignment that it was graded as.
     downloads: dict[str, str] = field(default_factory=dict)
     chapters: list[str] = field(default_factory=list)  # That its download was for, if known.
     members: list[Identity] = field(default_factory=list)  # If it is a group's.
     group: str = ""
-    is_a_members: bool = (
+    is_in_a_members_name: Annotated[bool, stored_as("is_a_members")] = (
         False  # It is in one member's name, and is the group's only if declared so.
     )
-    bundle: str = ""  # Names all that its sender had in the download.
-    beside: list[str] = field(default_factory=list)  # Documents that came with it.
+    bundle_id: Annotated[str, stored_as("bundle")] = (
+        ""  # Names all that its sender had in the download.
+    )
+    documents: Annotated[list[str], stored_as("beside")] = field(
+        default_factory=list
+    )  # Documents that came with it.
     secret: str = ""  # By which nbgrader's exchange gets feedback back to its sender.
-    unreadable: str = ""  # The reason, if it is.
+    unreadable_reason: Annotated[str, stored_as("unreadable")] = ""  # The reason, if it is.
     is_broken: bool = False  # It is unreadable, but was meant as a notebook.
     is_provisional: bool = False  # Reading the same file again may tell better whose it is.
     notes: list[str] = field(default_factory=list)
     flags: list[Flag] = field(default_factory=list)
-    reading: Reading | None = None
+    summary: Annotated[NotebookSummary | None, stored_as("reading")] = None
     result: Result | None = None
-    ran: list[str] = field(default_factory=list)  # The job, and the checker, that gave the result.
+    run_ids: Annotated[list[str], stored_as("ran")] = field(
+        default_factory=list
+    )  # The job, and the checker, that gave the result.
     limits: Limits | None = None  # Those that it ran under. Format 2 did not keep them.
-    checker: str = ""  # The version of the course's checks that it ran under.
+    checker_version: Annotated[str, stored_as("checker")] = (
+        ""  # The version of the course's checks that it ran under.
+    )
     modules: dict[str, str] = field(default_factory=dict)  # Its own .py files, by path.
 
     @property
@@ -96,17 +115,17 @@ class Attempt:
         """Its id for the instructor, which a later download of the same file does not change."""
         if self.time or self.upload:
             return self.id
-        parts = [self.sender.ref, self.chapter, self.content, *self.modules.values()]
+        parts = [self.submitter.ref, self.chapter, self.content_id, *self.modules.values()]
         return hashlib.sha256(" ".join(parts).encode(errors="replace")).hexdigest()[:8]
 
     @property
-    def work(self) -> str:
-        return self.reading.work if self.reading else self.id
+    def work_id(self) -> str:
+        return self.summary.work_id if self.summary else self.id
 
-    def answer(self, cell: str) -> str:
+    def answer_id(self, cell: str) -> str:
         """What a mark on a cell is given for. A helper can mend a test, so its verdict counts."""
         verdict = self.result.verdicts.get(cell) if self.result else None
-        answer = self.reading.answers.get(cell, "") if self.reading else ""
+        answer = self.summary.answer_ids.get(cell, "") if self.summary else ""
         return answer + ("" if verdict is None else "+" if verdict.passed else "-")
 
 
@@ -116,13 +135,15 @@ class Entry:
 
     kind: str  # "mark", "comment", "extension", "looked", or one of those in holds.py.
     clock: int
-    attempt: str  # The id of the one that they had before them.
-    student: list[str]  # The refs of whose copy it was, since a group's members have one each.
+    attempt_id: Annotated[str, stored_as("attempt")]  # The id of the one that they had before them.
+    student_refs: Annotated[
+        list[str], stored_as("student")
+    ]  # The refs of whose copy it was, since a group's members have one each.
     cell: str = ""
     text: str = ""  # A comment, or the flag that was looked at.
     value: float | None = None  # A score, or an extension's seconds. None clears an earlier one.
     extra: float | None = None
-    answer: str = ""  # What a mark was given for,
+    answer_id: Annotated[str, stored_as("answer")] = ""  # What a mark was given for,
     points: float = 0  # and out of how much.
     other_points: float | None = None  # It may have been out of this instead.
 
@@ -131,34 +152,56 @@ class Entry:
 class Record:
     """All that is known of one sender's work on one chapter."""
 
-    sender: str
+    submitter: Annotated[str, stored_as("sender")]
     chapter: str
-    born: str  # Tells this record from one that was lost.
+    creation_id: Annotated[str, stored_as("born")]  # Tells this record from one that was lost.
     attempts: list[Attempt] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
-    removed: list[str] = field(default_factory=list)  # Refs of those taken out of the gradebook.
+    removed_refs: Annotated[list[str], stored_as("removed")] = field(
+        default_factory=list
+    )  # Refs of those taken out of the gradebook.
     # By gradebook id: the values last read there. Only format 2 wrote this, and upgrading reads it.
     read: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
-class Memory:
+class CourseState:
     """What is known of the course as a whole."""
 
     has_released: bool = False
     unreleased: list[str] = field(default_factory=list)  # Graded, but never handed out.
-    dues: dict[str, str] = field(default_factory=dict)  # As last copied from course.toml.
-    listed: list[Identity] = field(default_factory=list)  # The rows of LMS files.
+    copied_due_dates: Annotated[dict[str, str], stored_as("dues")] = field(
+        default_factory=dict
+    )  # As last copied from course.toml.
+    lms_rows: Annotated[list[Identity], stored_as("listed")] = field(
+        default_factory=list
+    )  # The rows of LMS files.
     # By a worksheet's row: each time that it has had, with the downloads that it was given with.
-    times: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    filled: dict[str, list[float]] = field(default_factory=dict)  # What went into each LMS cell.
-    inherited: dict[str, list[float]] = field(default_factory=dict)  # Format 1's totals and maxima.
-    reported: dict[str, Any] = field(default_factory=dict)  # Each grade, as last logged.
-    untold: list[Any] = field(default_factory=list)  # Changes logged by a run that was killed.
+    worksheet_times: Annotated[dict[str, dict[str, list[str]]], stored_as("times")] = field(
+        default_factory=dict
+    )
+    exported_values: Annotated[dict[str, list[float]], stored_as("filled")] = field(
+        default_factory=dict
+    )  # What went into each LMS cell.
+    format_1_totals: Annotated[dict[str, list[float]], stored_as("inherited")] = field(
+        default_factory=dict
+    )  # Format 1's totals and maxima.
+    logged_grades: Annotated[dict[str, Any], stored_as("reported")] = field(
+        default_factory=dict
+    )  # Each grade, as last logged.
+    unreported_changes: Annotated[list[Any], stored_as("untold")] = field(
+        default_factory=list
+    )  # Changes logged by a run that was killed.
     # By chapter: the groups that its assignment keeps, each with its members.
     groups: dict[str, dict[str, list[Identity]]] = field(default_factory=dict)
-    statuses: dict[str, str] = field(default_factory=dict)  # Moodle's, by a worksheet's row.
+    worksheet_statuses: Annotated[dict[str, str], stored_as("statuses")] = field(
+        default_factory=dict
+    )  # Moodle's, by a worksheet's row.
     # By chapter: a --due that had no assignment, as it was typed, so that it can follow the zone.
-    typed_dues: dict[str, str] = field(default_factory=dict)
-    written_for: dict[str, float] = field(default_factory=dict)  # Tests' points. See scales.py.
+    typed_due_dates: Annotated[dict[str, str], stored_as("typed_dues")] = field(
+        default_factory=dict
+    )
+    original_test_points: Annotated[dict[str, float], stored_as("written_for")] = field(
+        default_factory=dict
+    )  # Tests' points. See scales.py.
     revision: int = 0  # How often it has been saved, by which an older copy is known.

@@ -4,23 +4,23 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
 from gptcourse.files import write_if_absent, write_whole
 from gptcourse.grading.common.names import student_id
-from gptcourse.grading.ledger.records import Attempt, Memory, Record
+from gptcourse.grading.ledger.records import Attempt, CourseState, Record
+from gptcourse.grading.ledger.serialization import from_stored, to_stored
 from gptcourse.hashing import digest
 from gptcourse.notebook.stamps import Notebook
 from gptref import CourseError
 
 FORMAT = 3
 RECORDS = "records"
-MEMORY = "course.json"
+STATE_FILE = "course.json"
 NO_CHAPTER = "unknown"
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
 RECORD_NAME = re.compile(r"\w+\.json")
@@ -38,12 +38,12 @@ class Version:
     earlier: list[str]
 
 
-def load_memory(course: Path) -> Memory:
-    path = course / RECORDS / MEMORY
+def load_state(course: Path) -> CourseState:
+    path = course / RECORDS / STATE_FILE
     try:
         if not path.exists():
-            return Memory()
-        return read_memory(path.read_bytes(), path)
+            return CourseState()
+        return read_state(path.read_bytes(), path)
     except CourseError:
         raise
     except DAMAGE:
@@ -53,15 +53,15 @@ def load_memory(course: Path) -> Memory:
         ) from None
 
 
-def read_memory(content: bytes, origin: Path | str) -> Memory:
-    return _restorer(Memory)(_parse(content, origin))
+def read_state(content: bytes, origin: Path | str) -> CourseState:
+    return from_stored(CourseState, _parse(content, origin))
 
 
-def save_memory(course: Path, memory: Memory) -> bytes:
+def save_state(course: Path, state: CourseState) -> bytes:
     """Returns what was written."""
-    memory.revision += 1
-    content = _serialize(memory)
-    write_whole(course / RECORDS / MEMORY, content)
+    state.revision += 1
+    content = _serialize(state)
+    write_whole(course / RECORDS / STATE_FILE, content)
     return content
 
 
@@ -79,7 +79,7 @@ class Ledger:
         for path in _listing(self.folder):
             if path.is_dir():
                 self._read_folder(path)
-            elif path.name != MEMORY:
+            elif path.name != STATE_FILE:
                 self.strays.append(path)
 
     def _read_folder(self, folder: Path) -> None:
@@ -121,10 +121,10 @@ class Ledger:
 
     def _hold(self, record: Record, version: Version) -> None:
         times = [entry.clock for entry in record.entries]
-        times += [attempt.seen for attempt in record.attempts]
+        times += [attempt.first_seen for attempt in record.attempts]
         self.clock = max([self.clock, *times])
-        self.records[record.sender, record.chapter] = record
-        self.versions[record_name(record.sender, record.chapter)] = version
+        self.records[record.submitter, record.chapter] = record
+        self.versions[record_name(record.submitter, record.chapter)] = version
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -138,23 +138,23 @@ class Ledger:
     def attempts(self) -> Iterator[Attempt]:
         return (attempt for record in self.records.values() for attempt in record.attempts)
 
-    def record(self, sender: str, chapter: str) -> Record:
+    def record(self, submitter: str, chapter: str) -> Record:
         """A sender's record of a chapter, which is begun if there is none."""
-        if (sender, chapter) not in self.records:
-            self.records[sender, chapter] = Record(sender, chapter, uuid.uuid4().hex)
-        return self.records[sender, chapter]
+        if (submitter, chapter) not in self.records:
+            self.records[submitter, chapter] = Record(submitter, chapter, uuid.uuid4().hex)
+        return self.records[submitter, chapter]
 
     def record_of(self, attempt: Attempt) -> Record:
-        return self.record(attempt.sender.ref, attempt.chapter)
+        return self.record(attempt.submitter.ref, attempt.chapter)
 
     def version_of(self, record: Record) -> Version | None:
         """None until the record has been saved."""
-        return self.versions.get(record_name(record.sender, record.chapter))
+        return self.versions.get(record_name(record.submitter, record.chapter))
 
     def save(self, record: Record, merged_with: Version | None = None) -> None:
         """`merged_with` is another copy of the record, all of whose facts this one now has."""
-        name = record_name(record.sender, record.chapter)
-        earlier = [record.born]
+        name = record_name(record.submitter, record.chapter)
+        earlier = [record.creation_id]
         for version in (self.versions.get(name), merged_with):
             if version:
                 earlier += [*version.earlier, version.checksum]
@@ -166,7 +166,7 @@ class Ledger:
     def restore(self, content: bytes) -> None:
         """Put a copy of a record's file in the record's place."""
         record, version = read_copy(content)
-        self._write(record_name(record.sender, record.chapter), content)
+        self._write(record_name(record.submitter, record.chapter), content)
         self._hold(record, version)
 
     def _write(self, name: str, content: bytes) -> None:
@@ -189,14 +189,14 @@ class Ledger:
             return None
 
 
-def record_name(sender: str, chapter: str) -> str:
+def record_name(submitter: str, chapter: str) -> str:
     """The path of a record's file, below records/."""
-    return f"{_folder_name(sender)}/{chapter or NO_CHAPTER}.json"
+    return f"{_folder_name(submitter)}/{chapter or NO_CHAPTER}.json"
 
 
 def notebook_name(attempt: Attempt) -> str:
     """The path of an attempt's cells, below records/."""
-    return f"{_folder_name(attempt.sender.ref)}/{attempt.content}.cells"
+    return f"{_folder_name(attempt.submitter.ref)}/{attempt.content_id}.cells"
 
 
 def read_copy(content: bytes) -> tuple[Record, Version]:
@@ -205,10 +205,10 @@ def read_copy(content: bytes) -> tuple[Record, Version]:
 
 
 @cache
-def _folder_name(sender: str) -> str:
+def _folder_name(submitter: str) -> str:
     # The digest parts names that a file system would take for the same.
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", sender)[:30].strip("-")
-    return f"{readable}-{digest(sender)[:8]}"
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", submitter)[:30].strip("-")
+    return f"{readable}-{digest(submitter)[:8]}"
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -232,7 +232,7 @@ def _parse(content: bytes, origin: Path | str) -> dict[str, Any]:
 
 def _record_in(stored: dict[str, Any], content: bytes) -> tuple[Record, Version]:
     version = Version(_checksum(content), stored.pop("earlier", []))
-    record = _restorer(Record)(stored)
+    record = from_stored(Record, stored)
     if stored["format"] == 2:
         _from_format_2(record)
     return record, version
@@ -245,24 +245,5 @@ def _from_format_2(record: Record) -> None:
             result.flags, result.private_flags = [], result.flags
 
 
-def _serialize(facts: Record | Memory, **more: Any) -> bytes:
-    return json.dumps({"format": FORMAT, **vars(facts), **more}, default=vars).encode()
-
-
-@cache
-def _restorer(kind: Any) -> Callable[[Any], Any]:
-    """The function that makes a value of this type from its JSON."""
-    arguments = get_args(kind)
-    if isinstance(kind, type) and is_dataclass(kind):
-        parts = {name: _restorer(each) for name, each in get_type_hints(kind).items()}
-        return lambda data: kind(**{k: parts[k](v) for k, v in data.items() if k != "format"})
-    if isinstance(kind, UnionType):
-        inner = _restorer(arguments[0])
-        return lambda data: None if data is None else inner(data)
-    if get_origin(kind) is list:
-        item = _restorer(arguments[0])
-        return lambda data: list(map(item, data))
-    if get_origin(kind) is dict:
-        key, value = arguments[0], _restorer(arguments[1])
-        return lambda data: {key(k): value(v) for k, v in data.items()}
-    return lambda data: data
+def _serialize(facts: Record | CourseState, **more: Any) -> bytes:
+    return json.dumps({"format": FORMAT, **to_stored(facts), **more}).encode()

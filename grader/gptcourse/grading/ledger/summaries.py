@@ -1,13 +1,13 @@
 """What the ledger keeps about a notebook's contents."""
 
-from gptcourse.grading.ledger.records import Reading
+from gptcourse.grading.ledger.records import NotebookSummary
 from gptcourse.hashing import digest
-from gptcourse.notebook.stamps import squeezed
-from gptcourse.notebook.student_work import Repaired
+from gptcourse.notebook.stamps import without_whitespace
+from gptcourse.notebook.student_work import StudentWork
 from gptcourse.sandbox.job import Limits
 
 
-def reading_of(work: Repaired) -> Reading:
+def summarize_work(work: StudentWork) -> NotebookSummary:
     master = work.master
     written = {name: answer.text or "(a picture)" for name, answer in work.written.items()}
     answers = {name: answer.digest for name, answer in work.written.items()}
@@ -16,12 +16,12 @@ def reading_of(work: Repaired) -> Reading:
         if name in master.answers:
             above = work.code[work.answers[name]] if name in work.answers else ""
             if code := work.code_for(name) if master.is_marked_by_hand(name) else "":
-                written[name], answers[name] = code, digest(squeezed(code))
+                written[name], answers[name] = code, digest(without_whitespace(code))
         elif name in master.tests:
-            answers[name] = digest(squeezed(above))
+            answers[name] = digest(without_whitespace(above))
         elif name in master.tasks:
             answers[name] = work.digest
-    return Reading(
+    return NotebookSummary(
         master.version,
         work.digest,
         digest(work.job(None, Limits(), [])),

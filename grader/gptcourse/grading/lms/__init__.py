@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gptcourse.grading.common.csv_files import Table, read_sheet
+from gptcourse.grading.common.csv_files import Table, read_csv
 from gptcourse.grading.lms import blackboard, brightspace, canvas, folders, gradescope, moodle
 from gptcourse.grading.lms.system import Known, Origin, Origins, Sheet, System
 from gptcourse.notebook.archives import File
@@ -18,12 +18,12 @@ def recognise(files: list[File], known: Known) -> tuple[System, Origins]:
     unclaimed = files
     for system in SYSTEMS:
         found = system.origins(unclaimed, known)
-        if _senders(found):
+        if _submitters(found):
             claims.append((system, found))
             unclaimed = [file for file in unclaimed if file not in found]
     if not claims:
         return folders.SYSTEM, folders.origins(files, known)
-    system, found = max(claims, key=lambda claim: len(_senders(claim[1])))
+    system, found = max(claims, key=lambda claim: len(_submitters(claim[1])))
     if system is canvas.SYSTEM and _are_students_own_names(found, files):
         return folders.SYSTEM, folders.origins(files, known)
     for other, foreign in claims:
@@ -37,8 +37,8 @@ def recognise(files: list[File], known: Known) -> tuple[System, Origins]:
     return system, folders.at_depth(beside, depth, known) | found
 
 
-def _senders(found: Origins) -> set[str]:
-    return {origin.sender.ref for origin in found.values() if isinstance(origin, Origin)}
+def _submitters(found: Origins) -> set[str]:
+    return {origin.submitter.ref for origin in found.values() if isinstance(origin, Origin)}
 
 
 def _has_a_folder_each(found: Origins) -> bool:
@@ -50,7 +50,7 @@ def _are_students_own_names(found: Origins, files: list[File]) -> bool:
     if any(len(file.parts) == 1 for file in found):
         return False
     others = {file.parts[:-1] for file in files if file not in found and ".ipynb" in file.parts[-1]}
-    return len(others - {file.parts[:-1] for file in found}) > len(_senders(found))
+    return len(others - {file.parts[:-1] for file in found}) > len(_submitters(found))
 
 
 def sheet_in(table: Table) -> Sheet | None:
@@ -58,7 +58,7 @@ def sheet_in(table: Table) -> Sheet | None:
 
 
 def open_sheet(path: Path) -> Sheet:
-    if sheet := sheet_in(read_sheet(path)):
+    if sheet := sheet_in(read_csv(path)):
         return sheet
     raise CourseError(
         f"{path} is not a Canvas gradebook, a Moodle grading worksheet, or a Blackboard or "

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from gptcourse.files import decoded
 from gptcourse.grading.common.csv_files import Table, read_number
-from gptcourse.grading.common.names import as_id, plain
+from gptcourse.grading.common.names import normalize, normalize_id
 from gptcourse.grading.config import line_to_add
 from gptcourse.grading.ledger.records import Flag, Identity
 from gptcourse.grading.lms.system import (
@@ -37,8 +37,8 @@ AS_TEXT = (
 )
 
 
-def sender(user: str, name: str = "") -> Identity:
-    return Identity("blackboard", user.casefold(), user, name, {"login": as_id(user)})
+def submitter(user: str, name: str = "") -> Identity:
+    return Identity("blackboard", user.casefold(), user, name, {"login": normalize_id(user)})
 
 
 def origins(files: list[File], known: Known) -> Origins:
@@ -63,7 +63,7 @@ def origins(files: list[File], known: Known) -> Origins:
     for file, (match, inside, time) in matched.items():
         who = match["who"]
         readings = [named[who].label] if who in named else _users(who, titles, shared, set(logins))
-        origin = Origin(named.get(who) or sender(readings[0]), inside, time)
+        origin = Origin(named.get(who) or submitter(readings[0]), inside, time)
         if len(readings) > 1:
             origin.is_guessed = True
             fix = line_to_add("same", readings[0], f'"{readings[1]}"')
@@ -71,7 +71,7 @@ def origins(files: list[File], known: Known) -> Origins:
                 Flag(
                     f"the username in {who} may be {' or '.join(readings[:3])}",
                     f"grade it again with --roster, or if it is {readings[1]}, {fix}",
-                    holds=sum(as_id(user) in logins for user in readings) > 1,
+                    holds_grade=sum(normalize_id(user) in logins for user in readings) > 1,
                 )
             )
         if inside == (".txt",):
@@ -85,7 +85,7 @@ def _receipt(file: File, who: str) -> Identity | None:
     with suppress(Unreadable):
         match = RECEIPT.match(decoded(file.read()[:2000]))
         if match and who.endswith(f"_{match['user']}"):
-            return sender(match["user"], match["name"])
+            return submitter(match["user"], match["name"])
     return None
 
 
@@ -109,7 +109,7 @@ def _shared_title(stems: set[str], titles: set[str], logins: set[str]) -> str:
     common = [title for title, count in counts.items() if count == len(stems) > 1]
 
     def evidence(title: str) -> tuple[bool, int, bool, int]:
-        listed = sum(as_id(who[len(title) + 1 :]) in logins for who in stems)
+        listed = sum(normalize_id(who[len(title) + 1 :]) in logins for who in stems)
         is_an_initial = re.search(r"_[^\W\d]$", title)  # As in HW2_j_smith and HW2_j_jones.
         return title in titles, listed, not is_an_initial, len(title)
 
@@ -123,7 +123,7 @@ def _users(who: str, titles: set[str], shared: str, logins: set[str]) -> list[st
         return titled[-1:]
     users = [user for _, user in splits]
     unnumbered = [user for user in users if not re.match(r"\d{1,2}_", user)]
-    return [user for user in users if as_id(user) in logins] or unnumbered or users
+    return [user for user in users if normalize_id(user) in logins] or unnumbered or users
 
 
 class Download(Sheet):
@@ -155,7 +155,7 @@ class Download(Sheet):
                 continue
             points, shown = (_points(stated["points"]), stated["shown"]) if stated else (None, "")
             refusal = advice = ""
-            if plain(shown or "") in ("percentage", "letter", "completeincomplete"):
+            if normalize(shown or "") in ("percentage", "letter", "completeincomplete"):
                 refusal = f"is shown as {shown}, not as Score"
             elif points == 0:
                 points, advice = None, "It is worth no points in Blackboard: give it some there."

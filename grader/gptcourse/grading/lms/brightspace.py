@@ -8,8 +8,8 @@ a download and an export are joined by name.
 import re
 import unicodedata
 
-from gptcourse.grading.common.csv_files import Table, number, read_number
-from gptcourse.grading.common.names import as_id, plain
+from gptcourse.grading.common.csv_files import Table, format_number, read_number
+from gptcourse.grading.common.names import normalize, normalize_id
 from gptcourse.grading.common.times import read_time
 from gptcourse.grading.ledger.records import Flag, Identity
 from gptcourse.grading.lms.system import (
@@ -45,7 +45,7 @@ HEADING = re.compile(
 
 
 def origins(files: list[File], known: Known) -> Origins:
-    groups = {plain(group) for person in known.people for group in person.groups}
+    groups = {normalize(group) for person in known.people for group in person.groups}
     found: Origins = {}
     for file in files:
         if matched := first_match(WITH_DASHES, file) or first_match(WITH_UNDERSCORES, file):
@@ -53,13 +53,13 @@ def origins(files: list[File], known: Known) -> Origins:
             written = f"{match['date']} {match['hour']}:{match['minute']}{match['half'] or ''}"
             time = read_time(written)
             flags = [] if time else [Flag(f"its time, {written}, cannot be read in just one way")]
-            found[file] = Origin(_sender(match, groups), inside, time, flags=flags)
+            found[file] = Origin(_submitter(match, groups), inside, time, flags=flags)
         elif file.parts[-1] == "index.html":
             found[file] = "Brightspace's list of the files"
     return found
 
 
-def _sender(match: re.Match[str], groups: set[str]) -> Identity:
+def _submitter(match: re.Match[str], groups: set[str]) -> Identity:
     """What stands before a name may be a student number, a username or a group."""
     text = unicodedata.normalize("NFC", match["name"])
     has_dashes = match.re is WITH_DASHES
@@ -71,12 +71,12 @@ def _sender(match: re.Match[str], groups: set[str]) -> Identity:
     may_be_a_username = " " not in first and (has_dashes or is_lower_case)
 
     name, ids = text, {"brightspace": match["user"]}
-    if rest and plain(first) in groups:
+    if rest and normalize(first) in groups:
         name = f"{first} - {rest}"
     elif rest and STUDENT_NUMBER.fullmatch(first):
-        name, ids["number"] = rest, as_id(first)
+        name, ids["number"] = rest, normalize_id(first)
     elif rest and may_be_a_username:
-        ids["any"] = as_id(first)
+        ids["any"] = normalize_id(first)
     return Identity("brightspace", match["user"], name, name, ids)
 
 
@@ -88,14 +88,14 @@ class Export(Sheet):
 
     def columns(self) -> list[Column]:
         matches = [HEADING.fullmatch(heading.strip()) for heading in self.header]
-        with_points = {m["title"] for m in matches if m and plain(m["kind"]) == POINTS}
+        with_points = {m["title"] for m in matches if m and normalize(m["kind"]) == POINTS}
         found = []
         for index, match in enumerate(matches):
-            if match and plain(match["kind"]) == POINTS:
+            if match and normalize(match["kind"]) == POINTS:
                 about = match["about"] or ""
                 stated = re.search(r"(?i)Max ?Points:\s*([\d.,]+)", about)
                 points = read_number(stated[1], self.decimal) if stated else None
-                is_numeric = not about or (plain(about).startswith("numeric") and points)
+                is_numeric = not about or (normalize(about).startswith("numeric") and points)
                 found.append(
                     Column(index, match["title"], points, f"is {about}" * (not is_numeric))
                 )
@@ -106,7 +106,7 @@ class Export(Sheet):
     def add_column(self, title: str, points: float) -> Column:
         index = len(self.header) - (self.titles[-1] == "endoflineindicator")
         self._insert(index, f"{title} Points Grade")
-        advice = f"Let the import create it, as a numeric item out of {number(points)}."
+        advice = f"Let the import create it, as a numeric item out of {format_number(points)}."
         return Column(index, title, advice=advice)
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from gptcourse.grading.common.csv_files import Table, read_number
-from gptcourse.grading.common.names import may_be_one, plain
+from gptcourse.grading.common.names import may_be_one, normalize
 from gptcourse.grading.ledger.records import Attempt, Identity
 from gptcourse.grading.lms.system import (
     Address,
@@ -37,7 +37,7 @@ TOTAL = re.compile(r"(Current|Final|Override) (Score|Points|Grade)")
 
 def origins(files: list[File], known: Known) -> Origins:
     users = known.names_by_id("canvas")
-    groups = {plain(group) for person in known.people for group in person.groups}
+    groups = {normalize(group) for person in known.people for group in person.groups}
     found: dict[File, Origin] = {}
     for file in files:
         name = file.parts[-1]
@@ -46,13 +46,13 @@ def origins(files: list[File], known: Known) -> Origins:
             found[file] = _origin(match)
     neighbours, names, folders = defaultdict(set), defaultdict(set), defaultdict(set)
     for file, origin in found.items():
-        neighbours[file.parts[:-1]].add(origin.sender.key)
-        names[origin.sender.key, origin.upload].add(origin.sender.name)
-        folders[origin.sender.key, origin.upload].add(file.parts[:-1])
+        neighbours[file.parts[:-1]].add(origin.submitter.key)
+        names[origin.submitter.key, origin.upload].add(origin.submitter.name)
+        folders[origin.submitter.key, origin.upload].add(file.parts[:-1])
 
     def is_canvass(file: File, origin: Origin) -> bool:
         """Numbers that students have put into their files' names are the same for several."""
-        folder, numbers = file.parts[:-1], (origin.sender.key, origin.upload)
+        folder, numbers = file.parts[:-1], (origin.submitter.key, origin.upload)
         is_shared = origin.upload and len(names[numbers]) > 1
         if not folder or len(neighbours[folder]) > 1 or folder[-1].lower() == "submissions":
             return not is_shared
@@ -69,7 +69,7 @@ def _likelier(
     short, numbered = SHORT_NAME.fullmatch(name), NUMBERED_NAME.fullmatch(name)
     if not short or not numbered or numbered["name"] != f"{short['name']}_{short['user']}":
         return short
-    if plain(numbered["name"]) in groups:
+    if normalize(numbered["name"]) in groups:
         return numbered
     if short["user"] in users and may_be_one(short["name"], users[short["user"]]):
         return short
@@ -83,13 +83,13 @@ def _likelier(
 
 def _origin(match: re.Match[str]) -> Origin:
     name, user = match["name"], match["user"]
-    sender = Identity("canvas", user, f"{name or 'anon'}_{user}", name)
+    submitter = Identity("canvas", user, f"{name or 'anon'}_{user}", name)
     if name:
-        sender.ids["canvas"] = user
+        submitter.ids["canvas"] = user
     # Canvas numbers a file that is uploaded again.
     filename = re.sub(r"-\d+(?=\.ipynb$)", "", match["file"] or f"{match['typed']}.html")
     upload, unreadable = int(match["upload"] or 0), TYPED.get(match["typed"], "")
-    return Origin(sender, (filename,), "", upload, bool(match["late"]), unreadable=unreadable)
+    return Origin(submitter, (filename,), "", upload, bool(match["late"]), unreadable=unreadable)
 
 
 class Gradebook(Sheet):
@@ -101,7 +101,7 @@ class Gradebook(Sheet):
     def __init__(self, table: Table, top: int) -> None:
         super().__init__(table, top)
         user = self.titles.index("id")
-        is_titled = (row for row in self.body if "pointspossible" in map(plain, row))
+        is_titled = (row for row in self.body if "pointspossible" in map(normalize, row))
         is_nobodys = (r for r in self.body[:2] if not r[user].strip() and any(map(read_number, r)))
         self.possible = next(is_titled, None) or next(is_nobodys, None)
         if marks := re.findall(r"\d([.,])\d\d?(?!\d)", " ".join(self.possible or [])):
@@ -141,10 +141,14 @@ def sheet(table: Table) -> Sheet | None:
 def feedback_address(person: Person, attempts: list[Attempt], rows: list[Identity]) -> Address:
     """Canvas takes a name's first two numbers for a user, and a file of their latest submission."""
     latest = max(set_as_such(attempts), key=lambda attempt: attempt.upload)
-    name = re.sub(r"^\d*$", "group", plain(latest.sender.name)) if latest.sender.name else "anon"
+    name = (
+        re.sub(r"^\d*$", "group", normalize(latest.submitter.name))
+        if latest.submitter.name
+        else "anon"
+    )
     if not latest.upload:
         return Address()
-    return Address(f"{name}_{latest.sender.key}_{latest.upload}_feedback.html")
+    return Address(f"{name}_{latest.submitter.key}_{latest.upload}_feedback.html")
 
 
 SYSTEM = System("Canvas", origins, sheet, feedback_address)

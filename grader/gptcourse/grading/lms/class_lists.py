@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gptcourse.grading import lms
-from gptcourse.grading.common.csv_files import read_sheet
+from gptcourse.grading.common.csv_files import read_csv
 from gptcourse.grading.lms.moodle import Worksheet
 from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.students.class_list import ClassList
@@ -19,7 +19,7 @@ def class_list_in(sheet: Sheet) -> ClassList:
 
 
 def read_class_list(path: Path) -> ClassList:
-    table = read_sheet(path)
+    table = read_csv(path)
     sheet = lms.sheet_in(table)
     # A plain list may have the titles of Canvas or Blackboard, but other ids under them.
     if sheet and (isinstance(sheet, Worksheet) or "sisloginid" in sheet.titles):

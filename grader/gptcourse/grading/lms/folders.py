@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from dateutil.tz import gettz
 
 from gptcourse.files import decoded
-from gptcourse.grading.common.names import as_id
+from gptcourse.grading.common.names import normalize_id
 from gptcourse.grading.common.times import read_time
 from gptcourse.grading.ledger.records import Flag, Identity
 from gptcourse.grading.lms.system import Known, Origin, Origins, System
@@ -21,9 +21,9 @@ WRAPPERS = ("submitted", "submissions")
 LEARNERS_FOLDERS = {"my-work", "chapters", "solutions", "backups"}
 
 
-def sender(name: str) -> Identity:
+def submitter(name: str) -> Identity:
     name = unicodedata.normalize("NFC", name)
-    return Identity("folder", name, name, ids={"any": as_id(name)})
+    return Identity("folder", name, name, ids={"any": normalize_id(name)})
 
 
 def without_our_timestamps(files: list[File]) -> list[File]:
@@ -58,14 +58,14 @@ def at_depth(files: list[File], depth: int, known: Known) -> Origins:
             time = next((times[folder] for folder in above if folder in times), None)
             flags = [Flag(f"its {TIMESTAMP} holds no time that can be read")] * (time == "")
             found[file] = Origin(
-                sender(path[0]),
+                submitter(path[0]),
                 path[1:],
                 time or "",
                 flags=flags,
                 secret=secrets.get(file.parts[:-1], ""),
             )
         elif dot and stem and not stem.startswith(tuple(known.chapters)):
-            found[file] = Origin(sender(stem), path)
+            found[file] = Origin(submitter(stem), path)
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from gptcourse.grading.common.names import as_id
+from gptcourse.grading.common.names import normalize_id
 from gptcourse.grading.common.times import read_time
 from gptcourse.grading.ledger.records import Identity
 from gptcourse.grading.lms.system import Known, Origin, Origins, System
@@ -70,9 +70,11 @@ def _origin(entry: Any, inside: tuple[str, ...]) -> Origin | str:
 def _submitter(entry: Any) -> Identity | None:
     about = {k: str(v).strip() for k, v in _fields(entry).items() if v not in ("null", "~")}
     name, number, email = (about.get(key, "") for key in ("name", "sid", "email"))
-    ids = {kind: as_id(value) for kind, value in [("number", number), ("email", email)] if value}
+    ids = {
+        kind: normalize_id(value) for kind, value in [("number", number), ("email", email)] if value
+    }
     label = number or email or name
-    return Identity("gradescope", as_id(email or label), label, name, ids) if label else None
+    return Identity("gradescope", normalize_id(email or label), label, name, ids) if label else None
 
 
 def _time(text: str) -> str:

@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 from gptcourse.grading.common.csv_files import Table, read_number
-from gptcourse.grading.common.names import as_id, plain
+from gptcourse.grading.common.names import normalize, normalize_id
 from gptcourse.grading.ledger.records import Attempt, Identity
 from gptcourse.grading.lms import moodle_words
 from gptcourse.grading.lms.system import (
@@ -35,9 +35,9 @@ UPLOAD_ORDER = "Upload the grades before the feedback zip, or Moodle skips them 
 GROUP_VERSIONS = "A group's page is under the group's id, which needs Moodle 4.1.5, 4.2.2 or later."
 
 
-def sender(name: str, participant: str) -> Identity:
+def submitter(name: str, participant: str) -> Identity:
     name = unicodedata.normalize("NFC", name)
-    key = f"{participant} {plain(name)}"
+    key = f"{participant} {normalize(name)}"
     return Identity("moodle", key, name, name, {"participant": participant})
 
 
@@ -46,7 +46,7 @@ def origins(files: list[File], known: Known) -> Origins:
     for file in files:
         if matched := first_match(NAME, file):
             match, inside = matched
-            found[file] = Origin(sender(match["name"], match["id"] or ""), inside)
+            found[file] = Origin(submitter(match["name"], match["id"] or ""), inside)
     return found
 
 
@@ -93,7 +93,7 @@ class Worksheet(Sheet):
         last = None
         for column in range(self.maximum + 1, len(self.header))[:2]:
             values = self._values(column)
-            if any(plain(value) in moodle_words.YES + moodle_words.NO for value in values):
+            if any(normalize(value) in moodle_words.YES + moodle_words.NO for value in values):
                 return column
             if values <= {"", "-"} or any(map(moodle_words.TIME_OF_DAY.search, values)):
                 break
@@ -113,8 +113,8 @@ class Worksheet(Sheet):
             match = PARTICIPANT.fullmatch(row[self.identifier])
             assert match
             who = row_identity("moodle-sheet", titles, row) or Identity("moodle-sheet", "", "")
-            who.ids["participant"], who.ids["anonym"] = as_id(match[2]), plain(match[1])
-            who.key = f"{who.ids['participant']} {plain(who.name)}"
+            who.ids["participant"], who.ids["anonym"] = normalize_id(match[2]), normalize(match[1])
+            who.key = f"{who.ids['participant']} {normalize(who.name)}"
             who.label = who.name or who.label or f"{match[1]} {match[2]}"
             found.append((who, row))
         sheet = digest(sorted(who.key for who, _ in found))
@@ -191,9 +191,9 @@ class Worksheet(Sheet):
         if self.can_be_changed is None:
             return ""
         answer = row[self.can_be_changed].strip()
-        if plain(answer) in moodle_words.YES:
+        if normalize(answer) in moodle_words.YES:
             return ""
-        if plain(answer) in moodle_words.NO:
+        if normalize(answer) in moodle_words.NO:
             return "Moodle has locked this grade, or it is overridden in its gradebook"
         return (
             f"{answer!r}, under {self.header[self.can_be_changed]!r}, may mean that the grade is "
@@ -203,7 +203,7 @@ class Worksheet(Sheet):
 
 def sheet(table: Table) -> Sheet | None:
     for top, (header, first) in enumerate(zip(table.rows[:20], table.rows[1:], strict=False)):
-        titles = list(map(plain, header))
+        titles = list(map(normalize, header))
         column = titles.index("identifier") if "identifier" in titles else 0
         is_another = "identifier" not in titles and (
             {"student", "lastname", "orgdefinedid", "endoflineindicator"} & set(titles)
@@ -227,17 +227,17 @@ def feedback_address(person: Person, attempts: list[Attempt], rows: list[Identit
     Where students submit in groups, it takes that for a group's id. Releases before 4.1.5 and
     4.2.2 take it for a participant's id all the same.
     """
-    latest = max(set_as_such(attempts), key=lambda attempt: attempt.seen)
-    own_id = latest.sender.ids["participant"]
+    latest = max(set_as_such(attempts), key=lambda attempt: attempt.first_seen)
+    own_id = latest.submitter.ids["participant"]
     name = person.name or person.label
     if not latest.members:
         is_listed = any(who.sheet for who in person.identities)
         objection = "" if is_listed else "they are on no worksheet or roster, and may be a group"
         return Address(_feedback_path(name, own_id), objection)
-    if latest.is_a_members and latest.sender.ref in person.refs:
+    if latest.is_in_a_members_name and latest.submitter.ref in person.refs:
         return Address(_feedback_path(name, own_id))
-    if not latest.is_a_members and plain(latest.sender.name) == latest.group:
-        path = _feedback_path(latest.sender.name, own_id)
+    if not latest.is_in_a_members_name and normalize(latest.submitter.name) == latest.group:
+        path = _feedback_path(latest.submitter.name, own_id)
         return Address(path, _objection_to_group_id(person, latest, rows), GROUP_VERSIONS)
     # The folder has one member's id, as in "Pair A-Ann Doe_11", so this Moodle wants members' ids.
     ids = [who.ids.get("participant", "") for who in latest.members if who.ref in person.refs]
@@ -261,7 +261,7 @@ def _objection_to_group_id(person: Person, attempt: Attempt, rows: list[Identity
     if not worksheets:
         return "their group's id cannot be checked until you give the worksheet"
     for who in rows:
-        has_the_id = who.ids["participant"] == attempt.sender.ids["participant"]
+        has_the_id = who.ids["participant"] == attempt.submitter.ids["participant"]
         if has_the_id and who.sheet in worksheets and who.ref not in members:
             return "their group's id is also another student's, so attach their page by hand"
     return ""

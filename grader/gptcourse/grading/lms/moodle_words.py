@@ -6,11 +6,11 @@ French, Spanish, Italian, Dutch, Portuguese and Swedish. Only the start of each 
 
 import re
 
-from gptcourse.grading.common.names import plain
+from gptcourse.grading.common.names import normalize
 
 
 def _phrases(text: str) -> tuple[str, ...]:
-    return tuple(plain(phrase) for phrase in text.split(","))
+    return tuple(normalize(phrase) for phrase in text.split(","))
 
 
 SUBMITTED = _phrases(
@@ -38,12 +38,12 @@ YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
 
 
 def is_a_known_status(status: str) -> bool:
-    return plain(status).startswith(SUBMITTED + DRAFT + REOPENED + NO_SUBMISSION)
+    return normalize(status).startswith(SUBMITTED + DRAFT + REOPENED + NO_SUBMISSION)
 
 
 def read_status(status: str) -> str:
     """Returns "draft", "extension", "draft and extension", "unknown", or "" if all is ordinary."""
-    words = plain(status)
+    words = normalize(status)
     if words.startswith(NO_SUBMISSION):
         return ""
     # Moodle appends several notes to a status, but only an extension's has a date in it.

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from gptcourse.grading.common.csv_files import Table, number, read_number
-from gptcourse.grading.common.names import plain
+from gptcourse.grading.common.csv_files import Table, format_number, read_number
+from gptcourse.grading.common.names import normalize
 from gptcourse.grading.ledger.records import Attempt, Flag, Identity
 from gptcourse.grading.students.people import Person
 from gptcourse.grading.students.roster import row_identity
@@ -16,7 +16,7 @@ from gptcourse.notebook.archives import File
 class Origin:
     """What a download says of one of its files."""
 
-    sender: Identity
+    submitter: Identity
     inside: tuple[str, ...]  # Its path, as the student named it.
     time: str = ""
     upload: int = 0
@@ -73,7 +73,7 @@ class Sheet:
         self.header, *self.body = table.rows[top:]
         for row in self.body:
             row += [""] * (len(self.header) - len(row))
-        self.titles = list(map(plain, self.header))
+        self.titles = list(map(normalize, self.header))
         self.decimal = "," if self.delimiter == ";" else "."
         self.filled_columns: set[int] = set()
 
@@ -113,11 +113,11 @@ class Sheet:
         return [[row[index] for index in kept] for row in rows]
 
     def score(self, value: float) -> str:
-        return number(value).replace(".", self.decimal)
+        return format_number(value).replace(".", self.decimal)
 
     def _insert(self, index: int, heading: str) -> None:
         self.header.insert(index, heading)
-        self.titles.insert(index, plain(heading))
+        self.titles.insert(index, normalize(heading))
         for row in self.body:
             row.insert(index, "")
 
@@ -158,4 +158,6 @@ def first_match(
 
 def header_row(table: Table, fits: Callable[[set[str]], object]) -> int | None:
     """Which row holds the titles. People put a line or two of their own above it."""
-    return next((i for i, row in enumerate(table.rows[:20]) if fits(set(map(plain, row)))), None)
+    return next(
+        (i for i, row in enumerate(table.rows[:20]) if fits(set(map(normalize, row)))), None
+    )

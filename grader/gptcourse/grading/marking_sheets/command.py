@@ -5,7 +5,7 @@ from pathlib import Path
 from gptcourse.grading.config import read_settings
 from gptcourse.grading.course import open_course
 from gptcourse.grading.export.results import Export
-from gptcourse.grading.grades import derive, kept_roster, people_of
+from gptcourse.grading.grades import kept_roster, people_of, update_grades
 from gptcourse.grading.marking_sheets.formats import read_rows
 from gptcourse.grading.marking_sheets.reading import Reader
 from gptcourse.grading.marking_sheets.rows import answers
@@ -23,8 +23,8 @@ def write(
     settings, paths = read_settings(folder), sheet_paths(sheet, markers)
     named = None if assignment is None else settings.named(assignment)
     with open_course(folder, settings) as course:
-        standings = derive(course, people_of(course, kept_roster(course))).standings
-        chosen = [each for each in standings if not named or each.chapter in named.chapters]
+        grades = update_grades(course, people_of(course, kept_roster(course))).grades
+        chosen = [each for each in grades if not named or each.chapter in named.chapters]
         found = list(answers(chosen, grading_seed(folder)))
         return list(write_sheets(course, found, paths, is_anonymous))
 
@@ -37,11 +37,13 @@ def read(folder: Path, sheets: list[Path], overwrite: bool = False) -> tuple[lis
         lists = kept_roster(course)
         people = people_of(course, lists)
         reader = Reader(
-            [*answers(derive(course, people).standings, grading_seed(folder))], overwrite
+            [*answers(update_grades(course, people).grades, grading_seed(folder))], overwrite
         )
         reader.read(rows, course.ledger)
         counts = {"were there already": reader.known, "blank": reader.blank}
         others = "".join(f", {count} {what}" for what, count in counts.items() if count)
         summary = [f"Rows: {reader.taken} taken, {len(reader.refusals)} refused{others}."]
-        export = Export(course, people, derive(course, people), next(iter(lists), None), summary)
+        export = Export(
+            course, people, update_grades(course, people), next(iter(lists), None), summary
+        )
         return export.write(None, None, overwrite=False), reader.refusals

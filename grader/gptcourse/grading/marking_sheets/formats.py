@@ -12,8 +12,8 @@ import xlsxwriter
 from python_calamine import CalamineWorkbook, PasswordError
 
 from gptcourse.files import decoded
-from gptcourse.grading.common.csv_files import LARGEST_SHEET, as_text, sheet_bytes
-from gptcourse.grading.common.names import plain
+from gptcourse.grading.common.csv_files import LARGEST_SHEET, escape_formula, sheet_bytes
+from gptcourse.grading.common.names import normalize
 from gptcourse.grading.marking_sheets.rows import COLUMNS
 from gptref import CourseError
 
@@ -37,7 +37,7 @@ def _as_csv(rows: Sequence[Row]) -> bytes:
     buffer = io.StringIO()
     writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)
     writer.writerow(COLUMNS)
-    writer.writerows([as_text(row[title]) for title in COLUMNS] for row in rows)
+    writer.writerows([escape_formula(row[title]) for title in COLUMNS] for row in rows)
     return buffer.getvalue().encode("utf-8-sig", "replace")
 
 
@@ -72,7 +72,7 @@ def read_rows(path: Path) -> list[tuple[str, Row]]:
         )
     for name, rows in tables.items():
         top = _header(rows) or 0
-        titles = list(map(plain, rows[top]))
+        titles = list(map(normalize, rows[top]))
         if twice := [title for title in ("id", "mark", "comment") if titles.count(title) > 1]:
             raise CourseError(f"{path} has two columns titled `{twice[0]}`. Rename one.")
         if "comment" not in titles:
@@ -80,15 +80,17 @@ def read_rows(path: Path) -> list[tuple[str, Row]]:
         where = f"{path.name}, {name}" if len(tables) > 1 else path.name
         for number, cells in enumerate(rows[top + 1 :], top + 2):
             named = dict(zip(titles, cells, strict=False))
-            row = {title: named.get(plain(title), "") for title in COLUMNS}
-            if plain(row["id"]) != "id":  # Sheets that are pasted together repeat it.
+            row = {title: named.get(normalize(title), "") for title in COLUMNS}
+            if normalize(row["id"]) != "id":  # Sheets that are pasted together repeat it.
                 found.append((f"{where}, row {number}", row))
     return found
 
 
 def _header(rows: list[list[str]]) -> int | None:
     fitting = (
-        at for at, row in enumerate(rows[:HEADER_WITHIN]) if {"id", "mark"} <= {*map(plain, row)}
+        at
+        for at, row in enumerate(rows[:HEADER_WITHIN])
+        if {"id", "mark"} <= {*map(normalize, row)}
     )
     return next(fitting, None)
 

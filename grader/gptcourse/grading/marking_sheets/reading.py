@@ -6,14 +6,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gptcourse.grading.common.csv_files import number
-from gptcourse.grading.common.names import plain
+from gptcourse.grading.common.csv_files import format_number
+from gptcourse.grading.common.names import normalize
 from gptcourse.grading.ledger.records import Entry
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.marking_sheets.formats import OR, Row, as_typed
 from gptcourse.grading.marking_sheets.rows import Answer
 from gptcourse.grading.scoring.compute import entries_on
-from gptcourse.notebook.stamps import squeezed
+from gptcourse.notebook.stamps import without_whitespace
 
 NUMBER = re.compile(r"\+?((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?)", re.ASCII)
 FORMULAS_ERROR = re.compile(r"#[A-Z/0]+[?!]|#N/A|Err:\d+")
@@ -54,12 +54,12 @@ class Reader:
     def __post_init__(self) -> None:
         self.by_place: dict[str, list[Answer]] = defaultdict(list)
         for each in self.answers:  # By every name that they have handed in under.
-            for place in {each.place(attempt) for attempt in each.standing.attempts}:
+            for place in {each.place(attempt) for attempt in each.grade.attempts}:
                 self.by_place[place].append(each)
-        readings = (a.reading for each in self.answers for a in each.standing.attempts)
-        texts = (text for each in filter(None, readings) for text in each.written.values())
+        readings = (a.summary for each in self.answers for a in each.grade.attempts)
+        texts = (text for each in filter(None, readings) for text in each.written_answers.values())
         self.beginnings = set(map(_beginning, texts)) - {""}
-        self.chapters = {each.standing.chapter for each in self.answers}
+        self.chapters = {each.grade.chapter for each in self.answers}
         self.names = {_name(each) for each in self.answers}
 
     def read(self, rows: list[tuple[str, Row]], ledger: Ledger) -> None:
@@ -88,7 +88,7 @@ class Reader:
         for each in self.by_place.get(place, []):
             points = each.line.question.points
             if each.version(points) == version and stated not in (None, points):
-                raise Refusal(f"it has no mark, but `out of` is no longer {number(points)}")
+                raise Refusal(f"it has no mark, but `out of` is no longer {format_number(points)}")
         self.blank += 1
 
     def _understood(self, where: str, row: Row) -> Marking:
@@ -115,14 +115,16 @@ class Reader:
         shown = _beginning(row["answer"])
         if (
             shown in self.beginnings - {_beginning(answer.text)}
-            or row["chapter"] in self.chapters - {answer.standing.chapter}
+            or row["chapter"] in self.chapters - {answer.grade.chapter}
             or as_typed(row["student"]) in self.names - {_name(each) for each in candidates}
         ):
             raise Refusal("its id is of another row's answer, as if one column had been sorted")
         typed, comment = as_typed(row["mark"]), as_typed(row["comment"])
         mark = _number(typed)
         if typed and (mark is None or mark > out_of):
-            raise Refusal(f"the mark {typed[:30]!r} is not a number from 0 to {number(out_of)}")
+            raise Refusal(
+                f"the mark {typed[:30]!r} is not a number from 0 to {format_number(out_of)}"
+            )
         if FORMULAS_ERROR.fullmatch(comment):
             raise Refusal(f"the comment is {comment}, as it was taken for a formula. Type it again")
         has_seen = comments_version == answer.comments_version
@@ -131,7 +133,9 @@ class Reader:
     def _agreed(self, markings: list[Marking]) -> Marking:
         """One answer may be in several rows, so long as they do not differ."""
         marks = {each.scaled for each in markings} - {None}
-        comments = {squeezed(each.comment): each.comment for each in markings if each.comment}
+        comments = {
+            without_whitespace(each.comment): each.comment for each in markings if each.comment
+        }
         if len(marks) > 1 or len(comments) > 1:
             rows = " and ".join(each.where for each in markings)
             what = "marks" if len(marks) > 1 else "comments"
@@ -142,27 +146,29 @@ class Reader:
 
     def _enter(self, marking: Marking, ledger: Ledger, clock: int) -> None:
         answer, scaled = marking.answer, marking.scaled
-        is_new_mark = scaled is not None and number(scaled) != number(answer.mark)
-        is_new_comment = squeezed(marking.comment) != squeezed(answer.comment)
+        is_new_mark = scaled is not None and format_number(scaled) != format_number(answer.mark)
+        is_new_comment = without_whitespace(marking.comment) != without_whitespace(answer.comment)
         is_new_comment &= bool(marking.comment) or marking.has_seen_comment
         if is_new_mark and answer.mark is not None and not self.overwrite:
-            raise Refusal(f"it is marked {number(answer.mark)} already. {OVERWRITE}")
-        is_added_to = squeezed(answer.comment) in squeezed(marking.comment)
+            raise Refusal(f"it is marked {format_number(answer.mark)} already. {OVERWRITE}")
+        is_added_to = without_whitespace(answer.comment) in without_whitespace(marking.comment)
         if is_new_comment and not (is_added_to or marking.has_seen_comment or self.overwrite):
             raise Refusal(f"it has another comment already, {answer.comment[:40]!r}. {OVERWRITE}")
         record = ledger.record_of(answer.attempt)
-        entry = partial(Entry, clock=clock, attempt=answer.attempt.id, cell=answer.cell)
+        entry = partial(Entry, clock=clock, attempt_id=answer.attempt.id, cell=answer.cell)
         alike = [each for each in marking.sharing if each.mark == answer.mark]
         for each in _leaders("mark", alike, ledger) * is_new_mark:
-            mark = entry("mark", student=sorted(each.standing.person.refs), extra=each.line.extra)
-            given_to = answer.attempt.answer(answer.cell)
+            mark = entry(
+                "mark", student_refs=sorted(each.grade.person.refs), extra=each.line.extra_credit
+            )
+            given_to = answer.attempt.answer_id(answer.cell)
             record.entries.append(
-                replace(mark, value=marking.mark, answer=given_to, points=marking.out_of)
+                replace(mark, value=marking.mark, answer_id=given_to, points=marking.out_of)
             )
         alike = [each for each in marking.sharing if each.comment == answer.comment]
         for each in _leaders("comment", alike, ledger) * is_new_comment:
-            student = sorted(each.standing.person.refs)
-            record.entries.append(entry("comment", student=student, text=marking.comment))
+            student = sorted(each.grade.person.refs)
+            record.entries.append(entry("comment", student_refs=student, text=marking.comment))
         if is_new_mark or is_new_comment:
             ledger.save(record)
             self.taken += 1
@@ -175,11 +181,9 @@ def _leaders(kind: str, members: list[Answer], ledger: Ledger) -> list[Answer]:
 
     def has_own(member: Answer) -> bool:
         entries = (
-            e
-            for e in entries_on(member.standing, ledger)
-            if (e.kind, e.cell) == (kind, member.cell)
+            e for e in entries_on(member.grade, ledger) if (e.kind, e.cell) == (kind, member.cell)
         )
-        return any(not member.standing.person.refs.isdisjoint(each.student) for each in entries)
+        return any(not member.grade.person.refs.isdisjoint(each.student_refs) for each in entries)
 
     return [*filter(has_own, members)] or members[:1]
 
@@ -193,11 +197,11 @@ def _number(text: str) -> float | None:
 
 def _beginning(text: str) -> str:
     """Enough to know an answer by, whatever has become of its spaces and quotes."""
-    return plain(text[:2000])[:200]
+    return normalize(text[:2000])[:200]
 
 
 def _name(answer: Answer) -> str:
-    return answer.standing.person.name or answer.standing.person.label
+    return answer.grade.person.name or answer.grade.person.label
 
 
 def _parts(row_id: str) -> list[str]:

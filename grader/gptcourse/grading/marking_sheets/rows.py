@@ -7,11 +7,11 @@ comment. It is a digest with the course's seed, so a sheet needs no record, and 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gptcourse.grading.common.csv_files import number
+from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.ledger.records import Attempt
-from gptcourse.grading.scoring.grade import Line, Standing
+from gptcourse.grading.scoring.grade import Grade, QuestionScore
 from gptcourse.hashing import digest
-from gptcourse.notebook.stamps import squeezed
+from gptcourse.notebook.stamps import without_whitespace
 
 COLUMNS = ["id", "chapter", "student", "note", "answer", "mark", "out of", "comment"]
 COLUMNS += ["rubric", "question"]
@@ -21,8 +21,8 @@ COLUMNS += ["rubric", "question"]
 class Answer:
     """One person's answer to one question that a person marks."""
 
-    standing: Standing
-    line: Line
+    grade: Grade
+    line: QuestionScore
     attempt: Attempt
     seed: int
 
@@ -32,27 +32,29 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return self.attempt.reading.written.get(self.cell, "") if self.attempt.reading else ""
+        return (
+            self.attempt.summary.written_answers.get(self.cell, "") if self.attempt.summary else ""
+        )
 
     @property
     def comment(self) -> str:
-        return self.standing.comments.get(self.cell, "")
+        return self.grade.comments.get(self.cell, "")
 
     @property
     def mark(self) -> float | None:
-        return None if self.line.is_stale else self.line.by_hand
+        return None if self.line.is_stale else self.line.manual_score
 
     def place(self, attempt: Attempt | None = None) -> str:
         """The letter keeps a spreadsheet from taking it for a number."""
-        sender = (attempt or self.attempt).sender.ref
-        return f"r{digest(self.seed, sender, self.standing.chapter, self.cell)[:10]}"
+        submitter = (attempt or self.attempt).submitter.ref
+        return f"r{digest(self.seed, submitter, self.grade.chapter, self.cell)[:10]}"
 
     def version(self, out_of: float) -> str:
-        return digest(self.seed, self.attempt.answer(self.cell), number(out_of))[:6]
+        return digest(self.seed, self.attempt.answer_id(self.cell), format_number(out_of))[:6]
 
     @property
     def comments_version(self) -> str:
-        return digest(self.seed, squeezed(self.comment))[:4]
+        return digest(self.seed, without_whitespace(self.comment))[:4]
 
     @property
     def id(self) -> str:
@@ -60,9 +62,9 @@ class Answer:
         return f"{self.place()}-{version}-{self.comments_version}"
 
 
-def answers(standings: list[Standing], seed: int) -> Iterator[Answer]:
+def answers(grades: list[Grade], seed: int) -> Iterator[Answer]:
     """In the order of the students' names, so that a group's first member stands for it."""
-    for standing in sorted(standings, key=lambda each: each.person.label.casefold()):
-        for line in standing.lines:
-            if standing.attempt and line.question.by_a_person:
-                yield Answer(standing, line, standing.attempt, seed)
+    for grade in sorted(grades, key=lambda each: each.person.label.casefold()):
+        for line in grade.question_scores:
+            if grade.attempt and line.question.is_manual:
+                yield Answer(grade, line, grade.attempt, seed)

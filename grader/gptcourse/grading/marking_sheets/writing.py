@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gptcourse.files import append_whole, write_whole
-from gptcourse.grading.common.csv_files import number, sheet_bytes
+from gptcourse.grading.common.csv_files import format_number, sheet_bytes
 from gptcourse.grading.common.safe_markdown import PICTURE
 from gptcourse.grading.course import Course
 from gptcourse.grading.formgrader.rubrics import Rubrics
@@ -60,7 +60,7 @@ def write_sheets(
     waiting = [
         each
         for each in answers
-        if (each.line.score is None or each.line.is_stale) and each.attempt.reading
+        if (each.line.score is None or each.line.is_stale) and each.attempt.summary
     ]
     if tasks := sum(each.line.question.is_task for each in waiting):
         yield f"Tasks are about a whole notebook, so mark those in formgrader: {tasks}."
@@ -74,8 +74,8 @@ def write_sheets(
 
     def order(group: list[Answer]) -> tuple[str, int, str]:
         first = group[0]
-        place = course.masters[first.standing.chapter].places_by_id[first.cell]
-        return first.standing.chapter, place, first.id if is_anonymous else ""
+        place = course.masters[first.grade.chapter].places_by_id[first.cell]
+        return first.grade.chapter, place, first.id if is_anonymous else ""
 
     rubrics = Rubrics(course.masters.values(), course.gradebook)
     groups = sorted(sharing.values(), key=order)
@@ -96,33 +96,33 @@ def write_sheets(
 
 def _row(course: Course, rubrics: Rubrics, group: list[Answer], is_anonymous: bool) -> Row:
     answer = group[0]
-    master, people = course.masters[answer.standing.chapter], [a.standing.person for a in group]
+    master, people = course.masters[answer.grade.chapter], [a.grade.person for a in group]
     row = {
         "id": answer.id,
-        "chapter": answer.standing.chapter,
+        "chapter": answer.grade.chapter,
         "student": "" if is_anonymous else "; ".join(p.name or p.label for p in people),
         "answer": PICTURE.sub("a picture", answer.text),
         "mark": "",
-        "out of": number(answer.line.question.points),
+        "out of": format_number(answer.line.question.points),
         "comment": answer.comment,
         "note": " ".join(_notes(answer)),
         "rubric": rubrics.for_released_wording(master, answer.cell),
         "question": master.question(answer.cell),
     }
-    if answer.attempt.reading and answer.cell in answer.attempt.reading.reworded:
+    if answer.attempt.summary and answer.cell in answer.attempt.summary.reworded:
         # Today's question and rubric are not what this student was asked.
-        row["question"] = answer.attempt.reading.asked.get(answer.cell, "")
+        row["question"] = answer.attempt.summary.old_questions.get(answer.cell, "")
         row["rubric"] = rubrics.for_wording(master.chapter, answer.cell, row["question"])
     row["rubric"] = row["rubric"].replace("**Rubric.**", "Rubric.")
     return {title: UNPRINTABLE.sub("", text)[:LONGEST_CELL] for title, text in row.items()}
 
 
 def _notes(answer: Answer) -> Iterator[str]:
-    reading = answer.attempt.reading
+    reading = answer.attempt.summary
     assert reading
     if answer.line.is_stale:
-        yield f"An earlier version was marked {number(answer.line.by_hand)}."
-    if answer.standing.is_suspected:
+        yield f"An earlier version was marked {format_number(answer.line.manual_score)}."
+    if answer.grade.is_suspected:
         yield "The report flags it as a possible copy."
     if answer.cell in reading.reworded:
         yield (

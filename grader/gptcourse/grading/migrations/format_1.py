@@ -14,17 +14,18 @@ from typing import Any
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.grading.common.names import student_id
-from gptcourse.grading.formgrader.displayed import Shown, page_path, size_of
-from gptcourse.grading.formgrader.gradebook import Changes, Gradebook
-from gptcourse.grading.ledger.records import Attempt, Flag, Identity, Memory, Reading
+from gptcourse.grading.formgrader.displayed import DisplayedState, page_path, size_of
+from gptcourse.grading.formgrader.gradebook import Gradebook, GradebookChanges
+from gptcourse.grading.ledger.records import Attempt, CourseState, Flag, Identity, NotebookSummary
+from gptcourse.grading.ledger.serialization import to_stored
 from gptcourse.grading.ledger.store import DAMAGE, Ledger
-from gptcourse.grading.ledger.summaries import reading_of
+from gptcourse.grading.ledger.summaries import summarize_work
 from gptcourse.grading.lms import blackboard, folders, moodle
-from gptcourse.grading.scoring.layout import Layout
+from gptcourse.grading.scoring.layout import ChapterLayout
 from gptcourse.hashing import digest
 from gptcourse.notebook.master import Master
 from gptcourse.notebook.opening import essentials
-from gptcourse.notebook.student_work import repair
+from gptcourse.notebook.student_work import extract_work
 from gptcourse.notebook.written_answers import written_digest
 from gptcourse.sandbox.job import Result, Verdict
 from gptref import CourseError
@@ -33,10 +34,10 @@ OLD_RECORDS = "records-format-1"
 REMARKED = "the written answer has changed since it was marked"
 
 
-def remember_format_1(course: Path, ledger: Ledger, memory: Memory) -> None:
+def remember_format_1(course: Path, ledger: Ledger, state: CourseState) -> None:
     """What the old grades.csv said, so that any change from it is reported."""
     graded = {stored.get("chapter") for stored in ledger.older.values()}
-    memory.has_released = any(
+    state.has_released = any(
         path.parent.name not in graded for path in course.glob("release/[0-9]*/*.ipynb")
     )
     ids = {f"{s.get('chapter')}/{s.get('student')}": _name(s)[:8] for s in ledger.older.values()}
@@ -48,20 +49,24 @@ def remember_format_1(course: Path, ledger: Ledger, memory: Memory) -> None:
                 total, automatic = (
                     float(row[k]) if row[k] else None for k in ("total", "auto_score")
                 )
-                memory.reported[key] = {"total": total, "automatic": automatic, "maximum": maximum}
-                memory.reported[key] |= {"late": bool(row["late"]), "id": ids.get(key)}
+                state.logged_grades[key] = {
+                    "total": total,
+                    "automatic": automatic,
+                    "maximum": maximum,
+                }
+                state.logged_grades[key] |= {"late": bool(row["late"]), "id": ids.get(key)}
                 if total is not None and (course / "lms-grades.csv").exists():
-                    memory.inherited[key] = [total, maximum]
+                    state.format_1_totals[key] = [total, maximum]
 
 
 def migrate(
     course: Path,
     ledger: Ledger,
     gradebook: Gradebook,
-    layouts: dict[str, Layout],
+    layouts: dict[str, ChapterLayout],
     masters: dict[str, Master],
 ) -> None:
-    contents, changes = gradebook.contents(layouts), Changes()
+    contents, changes = gradebook.contents(layouts), GradebookChanges()
     chapters = defaultdict(set)
     for stored in ledger.older.values():
         chapters[stored.get("student"), stored.get("lms_id")].add(str(stored.get("chapter")))
@@ -78,13 +83,15 @@ def migrate(
         answers, points = _read_page(page, attempt, stored, masters.get(attempt.chapter), ledger)
         record = ledger.record_of(attempt)
         record.attempts = [*(a for a in record.attempts if a.id != attempt.id), attempt]
-        key, refs = (student, attempt.chapter), [attempt.sender.ref]
+        key, refs = (student, attempt.chapter), [attempt.submitter.ref]
         if layout and key in contents.slots and key not in contents.shown:
-            shown = Shown(record.sender, record.born, attempt.id, refs, refs, answers, points)
+            shown = DisplayedState(
+                record.submitter, record.creation_id, attempt.id, refs, refs, answers, points
+            )
             shown.size = size_of(page) or -1
-            changes.show(*key, vars(shown), is_new=True)
-        elif attempt.reading and contents.students and student not in contents.students:
-            record.removed = refs
+            changes.show(*key, to_stored(shown), is_new=True)
+        elif attempt.summary and contents.students and student not in contents.students:
+            record.removed_refs = refs
         ledger.save(record)
         moved.append(path)
     gradebook.apply(changes)
@@ -101,7 +108,7 @@ def _name(stored: dict[str, Any]) -> str:
     return digest([stored.get(key) for key in ("student", "chapter", "fingerprint")])
 
 
-def _sender(stored: dict[str, Any]) -> Identity:
+def _submitter(stored: dict[str, Any]) -> Identity:
     label, lms_id = stored["student"], stored["lms_id"]
     if stored["lms"] == "canvas":
         name = label.removesuffix(f"_{lms_id}")
@@ -109,24 +116,29 @@ def _sender(stored: dict[str, Any]) -> Identity:
             return Identity("canvas", lms_id, label)
         return Identity("canvas", lms_id, label, name, {"canvas": lms_id})
     if stored["lms"] == "moodle":
-        return moodle.sender(label.removesuffix(f" ({lms_id})"), lms_id)
-    return blackboard.sender(label) if stored["lms"] == "blackboard" else folders.sender(label)
+        return moodle.submitter(label.removesuffix(f" ({lms_id})"), lms_id)
+    return (
+        blackboard.submitter(label) if stored["lms"] == "blackboard" else folders.submitter(label)
+    )
 
 
 def _attempt(stored: dict[str, Any]) -> Attempt:
-    sender, unreadable = _sender(stored), stored["unreadable"]
+    submitter, unreadable = _submitter(stored), stored["unreadable"]
     name = _name(stored)
-    attempt = Attempt(name[:8], sender, stored["chapter"], stored["file"], name, stored["time"])
-    if attempt.time and sender.source != "blackboard":
+    attempt = Attempt(name[:8], submitter, stored["chapter"], stored["file"], name, stored["time"])
+    if attempt.time and submitter.source != "blackboard":
         attempt.time += "+00:00"
     attempt.upload, attempt.late, attempt.is_provisional = stored["attempt"], stored["late"], True
-    attempt.unreadable, attempt.notes = unreadable, stored["notes"]
+    attempt.unreadable_reason, attempt.notes = unreadable, stored["notes"]
     attempt.is_broken = bool(re.search("damaged|empty", unreadable)) and ".ipynb" in attempt.file
     attempt.flags = [Flag(text) for text in stored["flags"] if text != REMARKED]
     if not unreadable:
         verdicts = {cell: Verdict(**verdict) for cell, verdict in stored["verdicts"].items()}
         attempt.result = Result(verdicts, not_isolated=stored["not_isolated"])
-        attempt.reading, attempt.ran = Reading("", name, "", written=stored["written"]), ["", ""]
+        attempt.summary, attempt.run_ids = (
+            NotebookSummary("", name, "", written_answers=stored["written"]),
+            ["", ""],
+        )
     return attempt
 
 
@@ -144,20 +156,29 @@ def _read_page(
                 points[grade_id(cell)] = float(grading(cell)["points"])
         if master:
             kept = essentials(notebook, master)
-            work = repair(json.loads(kept), master)
-            found = reading_of(work)
-            answers = {c: a for c, a in found.answers.items() if c not in master.written} | written
+            work = extract_work(json.loads(kept), master)
+            found = summarize_work(work)
+            answers = {
+                c: a for c, a in found.answer_ids.items() if c not in master.written
+            } | written
             if attempt.result:
                 ledger.keep_notebook(attempt, kept)
-                by_hand = {c: text for c, text in found.written.items() if c in master.answers}
-                attempt.reading = Reading(master.version, found.work, found.job, found.is_blank)
-                attempt.reading.written, attempt.ran = stored["written"] | by_hand, [found.job, ""]
+                by_hand = {
+                    c: text for c, text in found.written_answers.items() if c in master.answers
+                }
+                attempt.summary = NotebookSummary(
+                    master.version, found.work_id, found.job_id, found.is_blank
+                )
+                attempt.summary.written_answers, attempt.run_ids = (
+                    stored["written"] | by_hand,
+                    [found.job_id, ""],
+                )
                 shown = {c["source"]: c.get("outputs") or [{}] for c in notebook["cells"]}
                 printed = enumerate(shown.get(source, [{}])[0].get("text") for source in work.code)
                 attempt.result.outputs = {index: text for index, text in printed if text}
-    if attempt.reading:
-        attempt.reading.answers = answers
-        answers = {cell: attempt.answer(cell) for cell in {*answers, *stored["verdicts"]}}
+    if attempt.summary:
+        attempt.summary.answer_ids = answers
+        answers = {cell: attempt.answer_id(cell) for cell in {*answers, *stored["verdicts"]}}
     if REMARKED in stored["flags"]:  # Format 1 cannot say whether it was marked again.
         answers |= dict.fromkeys(written, "?")
     return answers, points

@@ -11,14 +11,15 @@ from functools import cached_property
 from pathlib import Path
 
 from gptcheck.notebooks.grade_ids import CHECK
-from gptcourse.grading.common.csv_files import number
+from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.common.names import student_id
-from gptcourse.grading.formgrader.displayed import UNMARKED, Shown
-from gptcourse.grading.formgrader.gradebook import Contents, Slot
+from gptcourse.grading.formgrader.displayed import UNMARKED, DisplayedState
+from gptcourse.grading.formgrader.gradebook import GradebookRows, SubmissionRows
 from gptcourse.grading.ledger.conflicts import LOST, conflict_between, subject
 from gptcourse.grading.ledger.records import Entry, Record
+from gptcourse.grading.ledger.serialization import from_stored
 from gptcourse.grading.ledger.store import DAMAGE, Ledger
-from gptcourse.grading.scoring.layout import Layout
+from gptcourse.grading.scoring.layout import ChapterLayout
 
 GRADEBOOK, LEDGER = "gradebook", "ledger"
 UNKNOWN_ANSWER = "?"
@@ -40,7 +41,14 @@ class Upgrade:
             key for key, record in ledger.records.items() if _has_history(record, ledger)
         }
 
-    def compare(self, student: str, chapter: str, shown: Shown, slot: Slot, layout: Layout) -> None:
+    def compare(
+        self,
+        student: str,
+        chapter: str,
+        shown: DisplayedState,
+        slot: SubmissionRows,
+        layout: ChapterLayout,
+    ) -> None:
         """Enter what only the gradebook has, and set `shown.clock`.
 
         The clock stays None while the ledger has no attempt of the student's to enter it with.
@@ -54,7 +62,7 @@ class Upgrade:
             return
         record = records[0]
         differences = _differences(shown, records)
-        is_lost = all(a.id != shown.attempt for each in records for a in each.attempts)
+        is_lost = all(a.id != shown.attempt_id for each in records for a in each.attempts)
         newer: str | None
         if self._was_saved_since(record, student, shown):
             newer, is_lost = LEDGER, False
@@ -74,22 +82,27 @@ class Upgrade:
                 entries.append(conflict_between(each.latest, each.shown, self.clock))
         if is_lost:
             text = "the ledger has lost the hand-in that was graded last, and has an older one"
-            entries.append(Entry(LOST, self.clock, shown.attempt, shown.student, text=text))
+            entries.append(Entry(LOST, self.clock, shown.attempt_id, shown.student_refs, text=text))
         if entries:
             record.entries += entries
             self.ledger.save(record)
             if newer == GRADEBOOK and differences:
                 self.ledger.warn("Took from the gradebook some marks that the ledger had lost.")
 
-    def _was_saved_since(self, record: Record, student: str, shown: Shown) -> bool:
+    def _was_saved_since(self, record: Record, student: str, shown: DisplayedState) -> bool:
         """Whether the record is known to be newer than what the gradebook showed."""
-        if record.born != shown.born:
+        if record.creation_id != shown.creation_id:
             return False
         was_read = student in record.read and record.read[student]["version"] == shown.version
-        return was_read or (record.sender, record.chapter) in self.compared_before
+        return was_read or (record.submitter, record.chapter) in self.compared_before
 
     def _last_exported(
-        self, student: str, chapter: str, differences: list[Difference], slot: Slot, layout: Layout
+        self,
+        student: str,
+        chapter: str,
+        differences: list[Difference],
+        slot: SubmissionRows,
+        layout: ChapterLayout,
     ) -> str | None:
         """Which of the two has the scores that the last run wrote into exercises.csv, if any."""
         automatic = {
@@ -102,10 +115,10 @@ class Upgrade:
             if each.shown.kind != "mark" or not each.latest:
                 continue
             cell, points = each.shown.cell, each.shown.points
-            column = f"{chapter[:2]} {cell.removeprefix(CHECK)} (of {number(points)})"
+            column = f"{chapter[:2]} {cell.removeprefix(CHECK)} (of {format_number(points)})"
             exported = self._exported_scores.get(student, {}).get(column)
             for store, entry in [(GRADEBOOK, each.shown), (LEDGER, each.latest)]:
-                if exported == number(_score(entry, points, automatic.get(cell))):
+                if exported == format_number(_score(entry, points, automatic.get(cell))):
                     agreeing.add(store)
         return agreeing.pop() if len(agreeing) == 1 else None
 
@@ -122,9 +135,9 @@ def _has_history(record: Record, ledger: Ledger) -> bool:
     return bool(version and version.earlier)
 
 
-def _differences(shown: Shown, records: list[Record]) -> list[Difference]:
+def _differences(shown: DisplayedState, records: list[Record]) -> list[Difference]:
     entries = [entry for record in records for entry in record.entries]
-    entries.sort(key=lambda entry: (entry.clock, entry.student))
+    entries.sort(key=lambda entry: (entry.clock, entry.student_refs))
     subjects = {*shown.values, *map(subject, entries)}
     differences = []
     for key in sorted(subjects):
@@ -142,27 +155,27 @@ def _differences(shown: Shown, records: list[Record]) -> list[Difference]:
     return differences
 
 
-def _history(shown: Shown, entries: list[Entry]) -> list[Entry]:
+def _history(shown: DisplayedState, entries: list[Entry]) -> list[Entry]:
     """Of the entries on one thing, those that have counted for this student, in their order."""
     if entries and entries[0].kind == "mark":
-        answer = shown.answers.get(entries[0].cell, "")
-        for_other_answers = [entry for entry in entries if entry.answer != answer]
-        for_this_answer = [entry for entry in entries if entry.answer == answer]
+        answer = shown.answer_ids.get(entries[0].cell, "")
+        for_other_answers = [entry for entry in entries if entry.answer_id != answer]
+        for_this_answer = [entry for entry in entries if entry.answer_id == answer]
         return _followed(shown, for_other_answers) + _followed(shown, for_this_answer)
     return _followed(shown, entries)
 
 
-def _followed(shown: Shown, entries: list[Entry]) -> list[Entry]:
+def _followed(shown: DisplayedState, entries: list[Entry]) -> list[Entry]:
     """A group's member follows the first one marked, until they have an entry of their own."""
-    own = [entry for entry in entries if {*entry.student} & {*shown.student}]
-    leaders = [entry for entry in entries if {*entry.student} & {*entries[0].student}]
+    own = [entry for entry in entries if {*entry.student_refs} & {*shown.student_refs}]
+    leaders = [entry for entry in entries if {*entry.student_refs} & {*entries[0].student_refs}]
     if not own:
         return leaders
     return [entry for entry in leaders if entry.clock < own[0].clock] + own
 
 
-def _as_entry(shown: Shown, kind: str, cell: str) -> Entry:
-    entry = Entry(kind, 0, shown.attempt, shown.student, cell)
+def _as_entry(shown: DisplayedState, kind: str, cell: str) -> Entry:
+    entry = Entry(kind, 0, shown.attempt_id, shown.student_refs, cell)
     value = shown.values.get(subject(entry))
     if kind == "comment":
         return replace(entry, text=value or "")
@@ -171,8 +184,10 @@ def _as_entry(shown: Shown, kind: str, cell: str) -> Entry:
     score, extra, is_waiting = value or UNMARKED
     # A mark that is waiting for a look was given to another answer, and nothing says which.
     is_for_another = is_waiting and score is not None
-    answer = UNKNOWN_ANSWER if is_for_another else shown.answers.get(cell, "")
-    return replace(entry, value=score, extra=extra, answer=answer, points=shown.points.get(cell, 0))
+    answer = UNKNOWN_ANSWER if is_for_another else shown.answer_ids.get(cell, "")
+    return replace(
+        entry, value=score, extra=extra, answer_id=answer, points=shown.points.get(cell, 0)
+    )
 
 
 def _says_the_same(entry: Entry, as_shown: Entry) -> bool:
@@ -182,8 +197,8 @@ def _says_the_same(entry: Entry, as_shown: Entry) -> bool:
         return False
     if as_shown.value is None:
         return True
-    is_waiting = entry.other_points is not None or entry.answer != as_shown.answer
-    return as_shown.answer == UNKNOWN_ANSWER or not is_waiting
+    is_waiting = entry.other_points is not None or entry.answer_id != as_shown.answer_id
+    return as_shown.answer_id == UNKNOWN_ANSWER or not is_waiting
 
 
 def _scaled(mark: Entry, points: float) -> float | None:
@@ -203,7 +218,7 @@ def _score(mark: Entry, points: float, automatic: float | None) -> float | None:
 
 
 def upgrade_gradebook(
-    course: Path, contents: Contents, ledger: Ledger, layouts: dict[str, Layout]
+    course: Path, contents: GradebookRows, ledger: Ledger, layouts: dict[str, ChapterLayout]
 ) -> set[tuple[str, str]]:
     """Compare what an earlier release showed with the ledger. Returns whose that was."""
     keys = [
@@ -215,10 +230,14 @@ def upgrade_gradebook(
         return set()
     upgrade = Upgrade(course, ledger)
     # A group's other members follow the one who was marked, so that one's marks come back first.
-    keys.sort(key=lambda key: not Shown(**contents.shown[key]).own_entries(ledger, key[1]))
+    keys.sort(
+        key=lambda key: (
+            not from_stored(DisplayedState, contents.shown[key]).own_entries(ledger, key[1])
+        )
+    )
     for student, chapter in keys:
         state = contents.shown[student, chapter]
-        shown = Shown(**state)
+        shown = from_stored(DisplayedState, state)
         upgrade.compare(student, chapter, shown, contents.slots[student, chapter], layouts[chapter])
         state["clock"] = shown.clock
     return set(keys)

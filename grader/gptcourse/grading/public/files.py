@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import copy_whole, decoded, write_if_changed
-from gptcourse.grading.config import SETTINGS, Settings, quoted, read_settings
+from gptcourse.grading.config import SETTINGS, Settings, read_settings, toml_string
 from gptcourse.grading.public.notebooks import delimiter_in, require_public
 from gptcourse.notebook.imports import imported_files
 from gptcourse.notebook.locations import notebooks
@@ -70,7 +70,7 @@ def _listed(chapter: str, beside: dict[str, Path], settings: Settings) -> Iterat
         matching = [name for name in beside if name == entry or name.startswith(f"{entry}/")]
         if not matching:
             raise CourseError(
-                f"{SETTINGS} lists {quoted(entry)} under [files], but source/{chapter} has no such "
+                f"{SETTINGS} lists {toml_string(entry)} under [files], but source/{chapter} has no such "
                 "file or folder. Put it there, or take it off the list."
             )
         yield from matching

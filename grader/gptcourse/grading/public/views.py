@@ -1,6 +1,6 @@
 """What a page for students may say.
 
-The templates of those pages never see a `Standing` or a `Verdict`. They see only the views below,
+The templates of those pages never see a `Grade` or a `Verdict`. They see only the views below,
 into which the public facts are copied, and `render` refuses to hand them anything else.
 """
 
@@ -12,7 +12,7 @@ from gptcheck import picturing
 from gptcourse.grading.common.html_pages import PAGES
 from gptcourse.grading.ledger.records import Attempt
 from gptcourse.grading.scoring import credit
-from gptcourse.grading.scoring.grade import Line, Standing
+from gptcourse.grading.scoring.grade import Grade, QuestionScore
 from gptcourse.notebook.master import Master
 from gptcourse.sandbox.job import PASSES, WITHHELD, Verdict
 
@@ -115,61 +115,63 @@ def public_verdict(attempt: Attempt, test: str, master: Master | None) -> Verdic
     The sandbox withholds a hidden test's error where it arises. That is of no help if the test has
     been hidden since it ran, or if it ran under a release that did not withhold anything.
     """
-    assert attempt.result and attempt.reading
+    assert attempt.result and attempt.summary
     verdict = attempt.result.verdicts[test]
     if master is not None:
-        ran_as_it_is_now = bool(attempt.checker) and attempt.reading.master == master.version
+        ran_as_it_is_now = (
+            bool(attempt.checker_version) and attempt.summary.master_version == master.version
+        )
         if ran_as_it_is_now or test not in master.hidden_tests:
             return Verdict(verdict.passed, verdict.message, exhibits=verdict.exhibits)
     return Verdict(verdict.passed, PASSES if verdict.passed else WITHHELD)
 
 
-def chapter_view(standing: Standing, master: Master | None, policy: credit.Credit) -> ChapterView:
-    attempt, layout, lateness = standing.attempt, standing.layout, standing.lateness
+def chapter_view(grade: Grade, master: Master | None, policy: credit.Credit) -> ChapterView:
+    attempt, layout, lateness = grade.attempt, grade.layout, grade.lateness
     assert attempt
-    if attempt.unreadable or not layout:
+    if attempt.unreadable_reason or not layout:
         filename = attempt.file.rpartition("/")[2]
-        reason = f"{filename} could not be graded: {attempt.unreadable}."
-        return ChapterView(standing.chapter, lateness.is_late, unreadable=reason)
+        reason = f"{filename} could not be graded: {attempt.unreadable_reason}."
+        return ChapterView(grade.chapter, lateness.is_late, unreadable=reason)
     return ChapterView(
-        standing.chapter,
+        grade.chapter,
         lateness.is_late,
-        automatic=standing.score(by_a_person=False),
-        automatic_maximum=layout.maximum(by_a_person=False),
-        written=standing.score(by_a_person=True),
-        written_maximum=layout.maximum(by_a_person=True),
+        automatic=grade.score(is_manual=False),
+        automatic_maximum=layout.maximum(is_manual=False),
+        written=grade.score(is_manual=True),
+        written_maximum=layout.maximum(is_manual=True),
         days_late=lateness.days,
-        penalty=standing.penalty,
-        total=standing.total,
-        cells=_cell_views(standing, master, policy),
-        notes=standing.told,
+        penalty=grade.penalty,
+        total=grade.total,
+        cells=_cell_views(grade, master, policy),
+        notes=grade.public_notes,
     )
 
 
-def _cell_views(standing: Standing, master: Master | None, policy: credit.Credit) -> list[CellView]:
+def _cell_views(grade: Grade, master: Master | None, policy: credit.Credit) -> list[CellView]:
     """In the notebook's order. A comment on an answer is shown with the test that follows it."""
-    lines = {line.question.name: line for line in standing.lines}
+    lines = {line.question.name: line for line in grade.question_scores}
     views = []
     comments: list[str] = []
     for name in master.graded if master else lines:
-        if comment := standing.comments.get(name):
+        if comment := grade.comments.get(name):
             comments.append(comment)
         if line := lines.get(name):
-            if line.question.by_a_person:
-                views.append(_marked_cell(standing, line, master, comments))
+            if line.question.is_manual:
+                views.append(_marked_cell(grade, line, master, comments))
             else:
-                views.append(_tested_cell(standing, line, master, comments, policy))
+                views.append(_tested_cell(grade, line, master, comments, policy))
             comments = []
     return views
 
 
 def _marked_cell(
-    standing: Standing, line: Line, master: Master | None, comments: list[str]
+    grade: Grade, line: QuestionScore, master: Master | None, comments: list[str]
 ) -> CellView:
-    name, reading = line.question.name, standing.attempt and standing.attempt.reading
+    name, reading = line.question.name, grade.attempt and grade.attempt.summary
     assert reading
     if name in reading.reworded:
-        question = reading.asked.get(name, "")
+        question = reading.old_questions.get(name, "")
     else:
         question = master.question(name) if master else ""
     return CellView(
@@ -178,31 +180,31 @@ def _marked_cell(
         line.question.points,
         _outcome(line, has_passed=None),
         question=question,
-        answer=None if line.question.is_task else reading.written.get(name, ""),
+        answer=None if line.question.is_task else reading.written_answers.get(name, ""),
         is_code=master is not None and name in master.answers,
         comments=comments,
     )
 
 
 def _tested_cell(
-    standing: Standing,
-    line: Line,
+    grade: Grade,
+    line: QuestionScore,
     master: Master | None,
     comments: list[str],
     policy: credit.Credit,
 ) -> CellView:
-    name, attempt = line.question.name, standing.attempt
+    name, attempt = line.question.name, grade.attempt
     assert attempt
     verdict = attempt.result.verdicts.get(name) if attempt.result else None
     remark, diagnosis = "", Markup()
-    if line.by_hand is not None:
+    if line.manual_score is not None:
         remark = "set by your instructor"
-    elif 0 < line.credited < 1:
+    elif 0 < line.partial_credit_share < 1:
         remark = "part marks for this mistake"
-    if verdict and line.by_hand is None:
+    if verdict and line.manual_score is None:
         comments = [*comments, *credit.comments(verdict, policy)]
     if verdict and not verdict.passed:
-        is_forgiven = verdict.is_right_in_itself and line.credited == 1
+        is_forgiven = verdict.is_right_in_itself and line.partial_credit_share == 1
         if not is_forgiven:
             shown = public_verdict(attempt, name, master)
             diagnosis = Markup(picturing.failure(shown.message, shown.exhibits))
@@ -218,7 +220,7 @@ def _tested_cell(
     )
 
 
-def _outcome(line: Line, has_passed: bool | None) -> str:
+def _outcome(line: QuestionScore, has_passed: bool | None) -> str:
     if line.score is None:
         return ""
     if line.question.points == 0:  # A score of 0 out of 0 says nothing, so the verdict must.

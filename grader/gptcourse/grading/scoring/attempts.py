@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from gptcourse.grading.common.times import instant
+from gptcourse.grading.common.times import to_utc
 from gptcourse.grading.config import Settings, line_to_add
 from gptcourse.grading.ledger.records import Attempt, Flag
 from gptcourse.grading.scoring import credit
@@ -39,10 +39,10 @@ def in_order(attempts: list[Attempt], settings: Settings) -> list[Attempt]:
 
     def moment(attempt: Attempt) -> float:
         time = attempt.time
-        return instant(time, settings.zone).timestamp() if time else attempt.modified
+        return to_utc(time, settings.zone).timestamp() if time else attempt.modified
 
     def rank(a: Attempt) -> tuple[int, float, float, float, int, str]:
-        return a.upload, moment(a), a.modified, a.saved, a.seen, a.file
+        return a.upload, moment(a), a.modified, a.saved, a.first_seen, a.file
 
     kinds = defaultdict(list)
     for attempt in attempts:
@@ -53,8 +53,8 @@ def in_order(attempts: list[Attempt], settings: Settings) -> list[Attempt]:
 def choose(attempts: list[Attempt], settings: Settings) -> Choice:
     """The newest work. A blank copy or an export displaces none; a broken notebook does."""
     ordered = in_order(attempts, settings)
-    readable = [attempt for attempt in ordered if attempt.reading]
-    worked = [a for a in readable if a.reading and not a.reading.is_blank] or readable
+    readable = [attempt for attempt in ordered if attempt.summary]
+    worked = [a for a in readable if a.summary and not a.summary.is_blank] or readable
     if not worked:
         unreadable = max(reversed(ordered), key=lambda attempt: attempt.is_broken)
         fix = f"to count it as not handed in, {to_ignore(unreadable.handle)}"
@@ -65,7 +65,7 @@ def choose(attempts: list[Attempt], settings: Settings) -> Choice:
             note = f"an earlier attempt can be read: {newest.file}"
             fix = f"to grade the earlier one, {to_ignore(later.handle)}"
             return Choice(later, notes=[note], fix=fix)
-    copies = list(takewhile(lambda attempt: attempt.work == newest.work, reversed(worked)))
+    copies = list(takewhile(lambda attempt: attempt.work_id == newest.work_id, reversed(worked)))
     # Work is as old as its first copy, and the latest word on that copy holds.
     chosen = next(attempt for attempt in copies if _stamp(attempt) == _stamp(copies[-1]))
     earlier = worked[: -len(copies)]
@@ -79,13 +79,13 @@ def came_together(one: Attempt, other: Attempt) -> bool:
 def outcome(attempt: Attempt, settings: Settings) -> tuple[object, object]:
     """What of an attempt decides its grade: the verdicts, and the answers for a person to mark."""
     verdicts = attempt.result.verdicts if attempt.result else {}
-    reading = attempt.reading
+    reading = attempt.summary
     return (
         {
             n: (v.passed, v.points, credit.earned(v, 1, settings.credit))
             for n, v in verdicts.items()
         },
-        reading and {name: reading.answers.get(name) for name in reading.written},
+        reading and {name: reading.answer_ids.get(name) for name in reading.written_answers},
     )
 
 
@@ -106,10 +106,10 @@ def _doubts(
         return outcome(other, settings) != outcome(chosen, settings)
 
     fix = f"if that is the wrong one, {to_ignore(newest.handle)}"
-    tied = [a for a in earlier if _stamp(a) == _stamp(newest) and a.work != newest.work]
+    tied = [a for a in earlier if _stamp(a) == _stamp(newest) and a.work_id != newest.work_id]
     # Canvas numbers each file, but its download has only the files of one submission.
-    numbered = [a for a in earlier if a.upload and newest.upload and a.work != newest.work]
-    if rivals := {a.work: a for a in [*tied, *numbered] if came_together(a, newest)}:
+    numbered = [a for a in earlier if a.upload and newest.upload and a.work_id != newest.work_id]
+    if rivals := {a.work_id: a for a in [*tied, *numbered] if came_together(a, newest)}:
         text = f"{len(rivals) + 1} different copies were handed in; {chosen.file} was graded"
         others = ", ".join(attempt.file for attempt in rivals.values())
         fix = f"compare it with {others}, and {fix}"
@@ -120,11 +120,11 @@ def _doubts(
         if differs(last) and last.downloads:
             if is_tied:
                 text = f"{chosen.file} counts only for having been graded after {last.file}"
-                return [Flag(text, fix, holds=True)]
+                return [Flag(text, fix, holds_grade=True)]
             if _kind(last) != _kind(newest):
                 text = (
                     f"{chosen.file} was graded in place of {last.file}, but only its file's time "
                     "says that it is the newer"
                 )
-                return [Flag(text, fix, holds=True)]
+                return [Flag(text, fix, holds_grade=True)]
     return []

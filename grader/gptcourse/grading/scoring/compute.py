@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
 
-from gptcourse.grading.common.csv_files import number
-from gptcourse.grading.config import SETTINGS, Settings, quoted
-from gptcourse.grading.ledger.records import Attempt, Entry, Flag, Memory
+from gptcourse.grading.common.csv_files import format_number
+from gptcourse.grading.config import SETTINGS, Settings, toml_string
+from gptcourse.grading.ledger.records import Attempt, CourseState, Entry, Flag
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.scoring import credit
 from gptcourse.grading.scoring.attempts import (
@@ -17,9 +17,9 @@ from gptcourse.grading.scoring.attempts import (
     outcome,
     to_ignore,
 )
-from gptcourse.grading.scoring.grade import Grades, Line, Standing
+from gptcourse.grading.scoring.grade import ClassGrades, Grade, QuestionScore
 from gptcourse.grading.scoring.lateness import Clock
-from gptcourse.grading.scoring.layout import Layout, Question
+from gptcourse.grading.scoring.layout import ChapterLayout, Question
 from gptcourse.grading.scoring.moodle_times import datings, worksheet_rows
 from gptcourse.grading.students.people import People, Person
 
@@ -46,34 +46,34 @@ class Context:
     statuses: dict[str, str]  # Moodle's, by a worksheet's row.
 
 
-def compute(
+def compute_grades(
     ledger: Ledger,
     people: People,
-    layouts: dict[str, Layout],
+    layouts: dict[str, ChapterLayout],
     settings: Settings,
-    memory: Memory,
-) -> Grades:
+    state: CourseState,
+) -> ClassGrades:
     attempts: dict[Person, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
     removed = set()
     for record in ledger.records.values():
         for attempt in record.attempts:
             for person in people.credited_with(attempt):
-                if not person.refs.isdisjoint(record.removed):
+                if not person.refs.isdisjoint(record.removed_refs):
                     removed.add(person)
                 elif not is_ignored(attempt, settings):
                     attempts[person][attempt.chapter].append(attempt)
     extensions, problems = _declared_extensions(people, settings)
     everything = list(ledger.attempts())
-    clock = Clock(everything, datings(everything, people, memory.times), settings)
-    context = Context(people, clock, extensions, memory.statuses)
-    standings = []
+    clock = Clock(everything, datings(everything, people, state.worksheet_times), settings)
+    context = Context(people, clock, extensions, state.worksheet_statuses)
+    grades = []
     for person, chapters in attempts.items():
         for chapter, own in chapters.items():
-            standing = Standing(person, chapter, layouts.get(chapter), attempts=own)
+            grade = Grade(person, chapter, layouts.get(chapter), attempts=own)
             if chapter or not _is_made_good(own, chapters):
-                _fill_in(standing, entries_on(standing, ledger), context)
-                standings.append(standing)
-    return Grades(standings, removed - attempts.keys(), people.problems + problems)
+                _fill_in(grade, entries_on(grade, ledger), context)
+                grades.append(grade)
+    return ClassGrades(grades, removed - attempts.keys(), people.problems + problems)
 
 
 def _declared_extensions(
@@ -83,88 +83,90 @@ def _declared_extensions(
     problems = []
     for assignment in settings.declared:
         for student, days in assignment.extensions.items():
-            if len(meant := people.called(student)) == 1:
+            if len(meant := people.find_by_name(student)) == 1:
                 found |= {(meant[0], chapter): days for chapter in assignment.chapters}
             else:
                 fits = ", ".join(person.label for person in meant) or "nobody yet"
-                problems.append(f"The extension for {quoted(student)} in {SETTINGS} fits {fits}.")
+                problems.append(
+                    f"The extension for {toml_string(student)} in {SETTINGS} fits {fits}."
+                )
     return found, problems
 
 
 def _is_made_good(unknown: list[Attempt], chapters: dict[str, list[Attempt]]) -> bool:
     """Whether notebooks have come for what unreadable files of no known chapter stood in for."""
-    readable = {c for c, attempts in chapters.items() if any(a.reading for a in attempts)}
+    readable = {c for c, attempts in chapters.items() if any(a.summary for a in attempts)}
     return all(readable & {*a.chapters} if a.chapters else readable for a in unknown)
 
 
-def entries_on(standing: Standing, ledger: Ledger) -> list[Entry]:
+def entries_on(grade: Grade, ledger: Ledger) -> list[Entry]:
     """What people have entered on this person's work, or on a group-mate's copy of it."""
-    ids, refs = {attempt.id for attempt in standing.attempts}, standing.person.refs
-    records = [ledger.records.get((ref, standing.chapter)) for ref in {*refs, *_senders(standing)}]
+    ids, refs = {attempt.id for attempt in grade.attempts}, grade.person.refs
+    records = [ledger.records.get((ref, grade.chapter)) for ref in {*refs, *_submitters(grade)}]
     found = [
         entry
         for record in filter(None, records)
         for entry in record.entries
-        if entry.attempt in ids or not refs.isdisjoint(entry.student)
+        if entry.attempt_id in ids or not refs.isdisjoint(entry.student_refs)
     ]
-    return sorted(found, key=lambda entry: (entry.clock, entry.student))
+    return sorted(found, key=lambda entry: (entry.clock, entry.student_refs))
 
 
-def _senders(standing: Standing) -> set[str]:
-    return {attempt.sender.ref for attempt in standing.attempts}
+def _submitters(grade: Grade) -> set[str]:
+    return {attempt.submitter.ref for attempt in grade.attempts}
 
 
 def _latest(entries: list[Entry], person: Person) -> Entry | None:
     """A person's own latest entry. A group's member who has none follows the first one marked."""
-    own = [entry for entry in entries if not person.refs.isdisjoint(entry.student)]
-    followed = [entry for entry in entries if {*entry.student} & {*entries[0].student}]
+    own = [entry for entry in entries if not person.refs.isdisjoint(entry.student_refs)]
+    followed = [entry for entry in entries if {*entry.student_refs} & {*entries[0].student_refs}]
     return next(reversed(own or followed), None)
 
 
-def _fill_in(standing: Standing, entries: list[Entry], context: Context) -> None:
+def _fill_in(grade: Grade, entries: list[Entry], context: Context) -> None:
     clock, settings = context.clock, context.clock.settings
-    choice, layout = choose(standing.attempts, settings), standing.layout
-    attempt = standing.attempt = choice.attempt
-    marks = _sort_entries(standing, entries)
-    extension = _longest_extension(standing, entries, context)
-    lateness = standing.lateness = clock.lateness(choice, layout.due if layout else None, extension)
+    choice, layout = choose(grade.attempts, settings), grade.layout
+    attempt = grade.attempt = choice.attempt
+    marks = _sort_entries(grade, entries)
+    extension = _longest_extension(grade, entries, context)
+    lateness = grade.lateness = clock.lateness(choice, layout.due if layout else None, extension)
     if not lateness.is_settled:
-        standing.share_lost = None
+        grade.share_lost = None
     elif settings.share_per_day:
-        standing.share_lost = min(1, (lateness.days or 0) * settings.share_per_day)
+        grade.share_lost = min(1, (lateness.days or 0) * settings.share_per_day)
     for question in layout.questions.values() if layout else ():
-        standing.lines.append(_line(standing, question, marks[question.name], settings.credit))
-    if attempt.reading and attempt.result:
-        lateness.flags += _moodles_flags(standing, extension, context)
-        replacement = _replacement(choice, standing, extension, clock)
-        _add_flags(standing, choice, entries, replacement, attempt.handle in settings.checked)
-        if attempt.reading.is_blank:
-            standing.remark("nothing was attempted", is_public=True)
-        notes = attempt.notes + attempt.reading.notes + attempt.result.notes
-        standing.repairs = list(dict.fromkeys(notes))
+        grade.question_scores.append(_line(grade, question, marks[question.name], settings.credit))
+    if attempt.summary and attempt.result:
+        lateness.flags += _moodles_flags(grade, extension, context)
+        replacement = _replacement(choice, grade, extension, clock)
+        _add_flags(grade, choice, entries, replacement, attempt.handle in settings.checked)
+        if attempt.summary.is_blank:
+            grade.remark("nothing was attempted", is_public=True)
+        notes = attempt.notes + attempt.summary.notes + attempt.result.notes
+        grade.repairs = list(dict.fromkeys(notes))
     else:
-        standing.remarks, standing.flags = choice.notes or attempt.notes, []
-        sender = attempt.group or standing.person.id
-        standing.next_steps = [ASK_AGAIN.format(sender=sender), choice.fix]
+        grade.remarks, grade.flags = choice.notes or attempt.notes, []
+        submitter = attempt.group or grade.person.id
+        grade.next_steps = [ASK_AGAIN.format(submitter=submitter), choice.fix]
 
 
-def _longest_extension(standing: Standing, entries: list[Entry], context: Context) -> timedelta:
+def _longest_extension(grade: Grade, entries: list[Entry], context: Context) -> timedelta:
     """A group hands in one file, so an extension for any member covers them all."""
-    assert standing.attempt
+    assert grade.attempt
     granted = [entry for entry in entries if entry.kind == "extension"]
     lengths = []
-    for member in context.people.credited_with(standing.attempt):
-        lengths.append(timedelta(days=context.extensions.get((member, standing.chapter), 0)))
+    for member in context.people.credited_with(grade.attempt):
+        lengths.append(timedelta(days=context.extensions.get((member, grade.chapter), 0)))
         if in_nbgrader := _latest(granted, member):
             lengths.append(timedelta(seconds=in_nbgrader.value or 0))
     return max(lengths)
 
 
-def _moodles_flags(standing: Standing, extension: timedelta, context: Context) -> list[Flag]:
+def _moodles_flags(grade: Grade, extension: timedelta, context: Context) -> list[Flag]:
     """For what the Status column of Moodle's worksheet says of this submission."""
-    attempt, lateness = standing.attempt, standing.lateness
+    attempt, lateness = grade.attempt, grade.lateness
     assert attempt
-    if attempt.sender.source != "moodle":
+    if attempt.submitter.source != "moodle":
         return []
     rows = worksheet_rows([attempt], context.people)
     said = " ".join(context.statuses.get(row, "") for row in rows)
@@ -172,37 +174,41 @@ def _moodles_flags(standing: Standing, extension: timedelta, context: Context) -
     flags = []
     if "draft" in said:
         text = "Moodle says that it is a draft, which the student has not submitted"
-        flags.append(Flag(text, f"if it is not to count, {to_ignore(attempt.handle)}", holds=True))
+        flags.append(
+            Flag(text, f"if it is not to count, {to_ignore(attempt.handle)}", holds_grade=True)
+        )
     if lateness.is_late and not extension and ("extension" in said or "unknown" in said):
         if "extension" in said:
             text = "Moodle says that an extension was granted, and the course does not have it"
         else:
             text = "its status in Moodle could not be read, and may be that of an extension"
-        name = context.clock.settings.assignment_of(standing.chapter).name
+        name = context.clock.settings.assignment_of(grade.chapter).name
         fix = (
-            f"give its days under [assignments.{quoted(name)}] in {SETTINGS}, as in "
-            f"`extensions = {{ {quoted(standing.person.label)} = 2 }}`"
+            f"give its days under [assignments.{toml_string(name)}] in {SETTINGS}, as in "
+            f"`extensions = {{ {toml_string(grade.person.label)} = 2 }}`"
         )
-        flags.append(Flag(text, fix, holds=is_penalised))
+        flags.append(Flag(text, fix, holds_grade=is_penalised))
     return flags
 
 
-def _sort_entries(standing: Standing, entries: list[Entry]) -> dict[str, list[Entry]]:
+def _sort_entries(grade: Grade, entries: list[Entry]) -> dict[str, list[Entry]]:
     """Take the comments and the extension, and return the marks, by cell."""
     by_kind: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
         by_kind[entry.kind][entry.cell].append(entry)
     for cell, comments in by_kind["comment"].items():
-        if (comment := _latest(comments, standing.person)) and comment.text:
-            standing.comments[cell] = comment.text
-    if extension := _latest(by_kind["extension"][""], standing.person):
-        standing.extension = extension.value
-    standing.marked = max((entry.clock for entry in entries if entry.kind == "mark"), default=0)
+        if (comment := _latest(comments, grade.person)) and comment.text:
+            grade.comments[cell] = comment.text
+    if extension := _latest(by_kind["extension"][""], grade.person):
+        grade.extension = extension.value
+    grade.last_marked_at = max(
+        (entry.clock for entry in entries if entry.kind == "mark"), default=0
+    )
     return by_kind["mark"]
 
 
 def _add_flags(
-    standing: Standing,
+    grade: Grade,
     choice: Choice,
     entries: list[Entry],
     replacement: Flag | None,
@@ -210,57 +216,55 @@ def _add_flags(
 ) -> None:
     """A flag that a person has taken off, or has answered by marking, is only a remark."""
     attempt, copies = choice.attempt, {copy.id for copy in choice.copies}
-    assert attempt.reading and attempt.result
-    marked = {e.cell for e in entries if e.kind == "mark" and e.attempt in copies}
-    looked_at = {e.text for e in entries if e.kind == "looked" and e.attempt in copies}
-    standing.looked_at = lambda flag: is_checked or flag.text in looked_at
+    assert attempt.summary and attempt.result
+    marked = {e.cell for e in entries if e.kind == "mark" and e.attempt_id in copies}
+    looked_at = {e.text for e in entries if e.kind == "looked" and e.attempt_id in copies}
+    grade.is_dismissed = lambda flag: is_checked or flag.text in looked_at
     flags = [*attempt.flags, *choice.flags]
-    flags += [Flag(text, is_public=True) for text in attempt.reading.flags + attempt.result.flags]
+    flags += [Flag(text, is_public=True) for text in attempt.summary.flags + attempt.result.flags]
     flags += [Flag(text) for text in attempt.result.private_flags]
-    is_settled = dict.fromkeys([*flags, *standing.lateness.flags], False)
+    is_settled = dict.fromkeys([*flags, *grade.lateness.flags], False)
     if fault := attempt.result.fault:
         text = f"some tests have no score yet, through no fault of the work: {fault}"
         fix = "run `grade` again, or mark them by hand"
-        if any(x.score is None and not x.question.by_a_person for x in standing.lines):
-            standing.flags.append(Flag(text, fix, holds=True, needs_a_fix=True))
+        if any(x.score is None and not x.question.is_manual for x in grade.question_scores):
+            grade.flags.append(Flag(text, fix, holds_grade=True, needs_a_fix=True))
     left_out = {path for each in choice.earlier for path in each.modules} - attempt.modules.keys()
     if left_out and not all(verdict.passed for verdict in attempt.result.verdicts.values()):
         text = f"an earlier hand-in came with {', '.join(sorted(left_out))}, and this one did not"
         fix = "if it still needs that, grade the notebook and the file together, as emailed work"
-        is_settled[Flag(text, fix, holds=True, is_public=True)] = False
-    if attempt.reading.reworded:
-        is_settled[REWORDED] = marked >= {*attempt.reading.reworded}
-    unseen = [x for x in standing.lines if x.question.by_a_person and x.automatic == 0]
-    if attempt.beside and unseen:
-        text = f"the notebook has no written answer, but {', '.join(attempt.beside)} may"
-        flag = Flag(text, "look there, and mark it in formgrader", holds=True)
-        is_settled[flag] = all(line.by_hand is not None for line in unseen)
-    for line in standing.lines:
-        if line.is_credit_in_doubt and line.by_hand is None:
+        is_settled[Flag(text, fix, holds_grade=True, is_public=True)] = False
+    if attempt.summary.reworded:
+        is_settled[REWORDED] = marked >= {*attempt.summary.reworded}
+    unseen = [x for x in grade.question_scores if x.question.is_manual and x.auto_score == 0]
+    if attempt.documents and unseen:
+        text = f"the notebook has no written answer, but {', '.join(attempt.documents)} may"
+        flag = Flag(text, "look there, and mark it in formgrader", holds_grade=True)
+        is_settled[flag] = all(line.manual_score is not None for line in unseen)
+    for line in grade.question_scores:
+        if line.is_credit_in_doubt and line.manual_score is None:
             text = f"{line.question.name} has part marks for a mistake that may not be its only one"
             flag = Flag(text, "look at it in formgrader, and mark it by hand if need be")
             is_settled[flag] = False
     if replacement and not choice.flags:
         is_settled[replacement] = bool(marked)
     for flag, by_marking in is_settled.items():
-        if not flag.needs_a_fix and (by_marking or standing.looked_at(flag)):
-            standing.remark(flag.text, flag.is_public)
+        if not flag.needs_a_fix and (by_marking or grade.is_dismissed(flag)):
+            grade.remark(flag.text, flag.is_public)
         else:
-            standing.flags.append(flag)
+            grade.flags.append(flag)
 
 
-def _replacement(
-    choice: Choice, standing: Standing, extension: timedelta, clock: Clock
-) -> Flag | None:
+def _replacement(choice: Choice, grade: Grade, extension: timedelta, clock: Clock) -> Flag | None:
     """With no assignment named, a resubmission cannot be told from next week's hand-in."""
-    attempt, due = choice.attempt, standing.layout.due if standing.layout else None
+    attempt, due = choice.attempt, grade.layout.due if grade.layout else None
     is_named = any(name for copy in choice.copies for name in copy.downloads.values())
     if is_named or not choice.earlier:
         return None
     before = choice.earlier[-1]
     was_late = clock.lateness(Choice(before), due, extension).is_late
     is_same = outcome(before, clock.settings) == outcome(attempt, clock.settings)
-    is_same &= was_late == standing.lateness.is_late
+    is_same &= was_late == grade.lateness.is_late
     if is_same or any(came_together(before, copy) for copy in choice.copies):
         return None
     was_named = any(name for each in choice.earlier for name in each.downloads.values())
@@ -269,55 +273,54 @@ def _replacement(
         f"the grade has changed: {attempt.file} replaced an earlier hand-in",
         f"if that download was another week's, {to_ignore(download)}, which sets all of it aside, "
         "and grade it again with --assignment",
-        holds=was_named or not attempt.chapters,  # With no chapters, others came along with it.
+        holds_grade=was_named
+        or not attempt.chapters,  # With no chapters, others came along with it.
     )
 
 
 def _line(
-    standing: Standing, question: Question, marks: list[Entry], policy: credit.Credit
-) -> Line:
-    attempt, line, name = standing.attempt, Line(question), question.name
+    grade: Grade, question: Question, marks: list[Entry], policy: credit.Credit
+) -> QuestionScore:
+    attempt, line, name = grade.attempt, QuestionScore(question), question.name
     assert attempt
-    if attempt.reading and question.by_a_person:
-        line.automatic = None if question.is_task or name in attempt.reading.written else 0
+    if attempt.summary and question.is_manual:
+        line.auto_score = None if question.is_task or name in attempt.summary.written_answers else 0
     elif attempt.result and (verdict := attempt.result.verdicts.get(name)):
-        line.automatic = credit.earned(verdict, question.points, policy)
-        line.credited = 0 if verdict.passed else credit.share(verdict, policy)
+        line.auto_score = credit.earned(verdict, question.points, policy)
+        line.partial_credit_share = 0 if verdict.passed else credit.share(verdict, policy)
         line.is_credit_in_doubt = credit.is_in_doubt(verdict, policy)
         if (verdict.points or 0) > question.points > 0 and not marks:
-            text = (
-                f"the test {name} gave {number(verdict.points)} of {number(question.points)} points"
-            )
+            text = f"the test {name} gave {format_number(verdict.points)} of {format_number(question.points)} points"
             fix = "mend the test or its points, or mark it by hand"
-            standing.flags.append(Flag(text, fix, needs_a_fix=True))
-    for_this_answer = [mark for mark in marks if mark.answer == attempt.answer(name)]
-    mark = _latest(for_this_answer or marks, standing.person)
+            grade.flags.append(Flag(text, fix, needs_a_fix=True))
+    for_this_answer = [mark for mark in marks if mark.answer_id == attempt.answer_id(name)]
+    mark = _latest(for_this_answer or marks, grade.person)
     if mark is None or (mark.value is None and not mark.extra):
         return line
-    line.extra = mark.extra
-    what = "the written answer" if question.by_a_person else f"the answer to {name}"
-    given = f"{what} was marked {number(mark.value)} of {number(mark.points)}"
+    line.extra_credit = mark.extra
+    what = "the written answer" if question.is_manual else f"the answer to {name}"
+    given = f"{what} was marked {format_number(mark.value)} of {format_number(mark.points)}"
     if mark.value is not None and (mark.points or not question.points):
         share = min(max(mark.value / (mark.points or 1), 0), 1)
         is_as_given = mark.points == question.points and 0 <= mark.value <= mark.points
-        line.by_hand = mark.value if is_as_given else round(share * question.points, 6)
+        line.manual_score = mark.value if is_as_given else round(share * question.points, 6)
         if not is_as_given:
-            now = f"{number(line.by_hand)} of {number(question.points)}"
-            standing.remark(f"{given}, which counts as {now}", is_public=True)
-    if not for_this_answer and attempt.reading:
+            now = f"{format_number(line.manual_score)} of {format_number(question.points)}"
+            grade.remark(f"{given}, which counts as {now}", is_public=True)
+    if not for_this_answer and attempt.summary:
         line.is_stale = True
         texts = (
-            a.reading.written.get(name, "")
-            for a in standing.attempts
-            if a.reading and a.answer(name) == mark.answer
+            a.summary.written_answers.get(name, "")
+            for a in grade.attempts
+            if a.summary and a.answer_id(name) == mark.answer_id
         )
         line.marked_text = next(texts, "")
         text = f"{what} has changed since it was marked"
-        fix = IN_FORMGRADER if question.by_a_person else BY_HAND_AGAIN
-        flag = Flag(text, fix, holds=True, needs_a_fix=True, is_public=True)
-        standing.flags.append(flag)
+        fix = IN_FORMGRADER if question.is_manual else BY_HAND_AGAIN
+        flag = Flag(text, fix, holds_grade=True, needs_a_fix=True, is_public=True)
+        grade.flags.append(flag)
     elif mark.other_points is not None:
         line.is_stale = True
-        text = f"{given}, or of {number(mark.other_points)}: the points changed at about that time"
-        standing.flags.append(Flag(text, IN_FORMGRADER, holds=True, needs_a_fix=True))
+        text = f"{given}, or of {format_number(mark.other_points)}: the points changed at about that time"
+        grade.flags.append(Flag(text, IN_FORMGRADER, holds_grade=True, needs_a_fix=True))
     return line

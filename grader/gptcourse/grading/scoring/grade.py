@@ -6,41 +6,41 @@ from dataclasses import dataclass, field
 
 from gptcourse.grading.ledger.records import Attempt, Flag
 from gptcourse.grading.scoring.lateness import Lateness
-from gptcourse.grading.scoring.layout import Layout, Question
+from gptcourse.grading.scoring.layout import ChapterLayout, Question
 from gptcourse.grading.students.people import Person
 
 
 @dataclass
-class Line:
+class QuestionScore:
     """One graded cell of one student's chapter."""
 
     question: Question
-    automatic: float | None = None
-    by_hand: float | None = None
-    extra: float | None = None
-    credited: float = 0  # The share that course.toml gives a failing answer.
+    auto_score: float | None = None
+    manual_score: float | None = None
+    extra_credit: float | None = None
+    partial_credit_share: float = 0  # The share that course.toml gives a failing answer.
     is_credit_in_doubt: bool = False
     is_stale: bool = False  # The mark by hand was given to another answer, or out of other points.
     marked_text: str = ""  # That other answer, if it was a written one.
 
     @property
     def score(self) -> float | None:
-        score = self.automatic if self.by_hand is None else self.by_hand
-        return None if score is None else score + (self.extra or 0)
+        score = self.auto_score if self.manual_score is None else self.manual_score
+        return None if score is None else score + (self.extra_credit or 0)
 
 
 @dataclass
-class Standing:
+class Grade:
     """One person's result on one chapter."""
 
     person: Person
     chapter: str
-    layout: Layout | None = None
+    layout: ChapterLayout | None = None
     attempt: Attempt | None = None
     attempts: list[Attempt] = field(default_factory=list)  # All of theirs, counting or not.
-    lines: list[Line] = field(default_factory=list)
+    question_scores: list[QuestionScore] = field(default_factory=list)
     comments: dict[str, str] = field(default_factory=dict)
-    marked: int = 0  # The ledger's clock at the latest mark by hand.
+    last_marked_at: int = 0  # The ledger's clock at the latest mark by hand.
     extension: float | None = None  # nbgrader's own, in seconds.
     lateness: Lateness = field(default_factory=Lateness)
     share_lost: float | None = 0
@@ -48,7 +48,7 @@ class Standing:
     repairs: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # Worth telling, but changing no status.
     next_steps: list[str] = field(default_factory=list)  # For a hand-in that is unreadable.
-    looked_at: Callable[[Flag], bool] = lambda _: False  # Whether a person has taken a flag off.
+    is_dismissed: Callable[[Flag], bool] = lambda _: False  # Whether a person has taken a flag off.
     is_suspected: bool = False  # Of being a copy.
     public_remarks: set[str] = field(default_factory=set)  # Those that the student is shown.
 
@@ -61,25 +61,29 @@ class Standing:
         """Flag it for the instructor alone."""
         self.is_suspected = True
         if flag.text not in self.notes:
-            if self.looked_at(flag):
+            if self.is_dismissed(flag):
                 self.remarks.append(flag.text)
             else:
                 self.flags.append(flag)
 
     @property
     def status(self) -> str:
-        if self.attempt is None or self.attempt.unreadable:
+        if self.attempt is None or self.attempt.unreadable_reason:
             return "unreadable" if self.attempt else "missing"
         return "flagged" if self.flags else "repaired" if self.repairs else "graded"
 
-    def score(self, by_a_person: bool) -> float | None:
-        scores = [line.score for line in self.lines if line.question.by_a_person == by_a_person]
-        is_known = self.lines and None not in scores and (scores or self.status != "unreadable")
+    def score(self, is_manual: bool) -> float | None:
+        scores = [
+            line.score for line in self.question_scores if line.question.is_manual == is_manual
+        ]
+        is_known = (
+            self.question_scores and None not in scores and (scores or self.status != "unreadable")
+        )
         return sum(filter(None, scores)) if is_known else None
 
     @property
     def earned(self) -> float | None:
-        scores = [line.score for line in self.lines]
+        scores = [line.score for line in self.question_scores]
         return sum(filter(None, scores)) if scores and None not in scores else None
 
     @property
@@ -101,24 +105,30 @@ class Standing:
             bool(self.attempts)
             and self.earned == 0
             and all(
-                each.reading and each.reading.is_blank and self.chapter not in each.chapters
+                each.summary and each.summary.is_blank and self.chapter not in each.chapters
                 for each in self.attempts
             )
         )
 
     @property
-    def to_mark(self) -> int:
-        waiting = sum(line.question.by_a_person and line.score is None for line in self.lines)
+    def unmarked_count(self) -> int:
+        waiting = sum(
+            line.question.is_manual and line.score is None for line in self.question_scores
+        )
         return 0 if self.status == "unreadable" else waiting
 
     @property
     def notes(self) -> list[str]:
         attempt = self.attempt
-        reason = [f"{attempt.file}: {attempt.unreadable}"] if attempt and attempt.unreadable else []
+        reason = (
+            [f"{attempt.file}: {attempt.unreadable_reason}"]
+            if attempt and attempt.unreadable_reason
+            else []
+        )
         return [*reason, *(flag.text for flag in self.flags), *self.repairs, *self.remarks]
 
     @property
-    def told(self) -> list[str]:
+    def public_notes(self) -> list[str]:
         """The notes that are known to be public. The repairs are all about the student's file."""
         public = {flag.text for flag in self.flags if flag.is_public}
         public |= {*self.repairs, *self.public_remarks}
@@ -131,23 +141,23 @@ class Standing:
 
 
 @dataclass
-class Grades:
-    standings: list[Standing]
+class ClassGrades:
+    grades: list[Grade]
     removed: set[Person]  # Taken out of the gradebook altogether.
     problems: list[str]
 
 
-def answers_to_mark(standings: list[Standing]) -> int:
+def answers_to_mark(grades: list[Grade]) -> int:
     """A group's members share their answers, which are marked once."""
     waiting: dict[str, int] = defaultdict(int)
-    for each in standings:
+    for each in grades:
         if each.attempt:
-            waiting[each.attempt.id] = max(waiting[each.attempt.id], each.to_mark)
+            waiting[each.attempt.id] = max(waiting[each.attempt.id], each.unmarked_count)
     return sum(waiting.values())
 
 
-def by_person(standings: list[Standing]) -> dict[Person, dict[str, Standing]]:
-    found: dict[Person, dict[str, Standing]] = defaultdict(dict)
-    for standing in standings:
-        found[standing.person][standing.chapter] = standing
+def group_by_person(grades: list[Grade]) -> dict[Person, dict[str, Grade]]:
+    found: dict[Person, dict[str, Grade]] = defaultdict(dict)
+    for grade in grades:
+        found[grade.person][grade.chapter] = grade
     return found

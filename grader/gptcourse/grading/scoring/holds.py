@@ -13,49 +13,49 @@ from gptcourse.grading.ledger.conflicts import (
 from gptcourse.grading.ledger.records import Entry, Flag
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.scoring.compute import entries_on
-from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.scoring.grade import Grade
 
 
-def hold_doubtful_grades(standings: list[Standing], ledger: Ledger) -> None:
+def hold_doubtful_grades(grades: list[Grade], ledger: Ledger) -> None:
     chapters = {
         record.chapter
         for record in ledger.records.values()
         if any(entry.kind in (CONFLICT, LOST) for entry in record.entries)
     }
-    for standing in standings:
-        if standing.chapter not in chapters:
+    for grade in grades:
+        if grade.chapter not in chapters:
             continue
-        entries = entries_on(standing, ledger)
+        entries = entries_on(grade, ledger)
         for entry in entries:
             if entry.kind == CONFLICT:
-                _hold_for_conflict(standing, entry, entries)
+                _hold_for_conflict(grade, entry, entries)
             elif entry.kind == LOST:
-                _hold_for_lost_attempt(standing, entry)
+                _hold_for_lost_attempt(grade, entry)
 
 
-def _hold_for_conflict(standing: Standing, conflict: Entry, entries: list[Entry]) -> None:
+def _hold_for_conflict(grade: Grade, conflict: Entry, entries: list[Entry]) -> None:
     for entry in entries:
         if subject(entry) == conflict.cell and entry.clock > conflict.clock:
             return
     fix = "enter the right one in formgrader, or there press Ctrl+Shift+F to keep the one on show"
-    if _hold(standing, Flag(conflict.text, fix)):
-        for line in standing.lines:
+    if _hold(grade, Flag(conflict.text, fix)):
+        for line in grade.question_scores:
             if conflict.cell == f"mark {line.question.name}":
                 line.is_stale = True  # So that formgrader and the sheets ask for a mark.
 
 
-def _hold_for_lost_attempt(standing: Standing, lost: Entry) -> None:
-    if all(attempt.id != lost.attempt for attempt in standing.attempts):
-        student, chapter = standing.person.label, standing.chapter
+def _hold_for_lost_attempt(grade: Grade, lost: Entry) -> None:
+    if all(attempt.id != lost.attempt_id for attempt in grade.attempts):
+        student, chapter = grade.person.label, grade.chapter
         fix = f"grade again the download that has the newest {chapter} of {student}"
-        _hold(standing, Flag(lost.text, fix))
+        _hold(grade, Flag(lost.text, fix))
 
 
-def _hold(standing: Standing, flag: Flag) -> bool:
+def _hold(grade: Grade, flag: Flag) -> bool:
     """Returns False if a person has taken the flag off."""
-    flag = replace(flag, holds=True)
-    if standing.looked_at(flag):
+    flag = replace(flag, holds_grade=True)
+    if grade.is_dismissed(flag):
         return False
-    if flag not in standing.flags:
-        standing.flags.append(flag)
+    if flag not in grade.flags:
+        grade.flags.append(flag)
     return True

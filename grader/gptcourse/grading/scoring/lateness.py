@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from gptcourse.grading.common.times import days_begun, instant, later_by
+from gptcourse.grading.common.times import days_begun, later_by, to_utc
 from gptcourse.grading.config import SETTINGS, Settings, line_to_add
 from gptcourse.grading.ledger.records import Attempt, Flag
 from gptcourse.grading.scoring.attempts import Choice, came_together
@@ -15,7 +15,7 @@ NO_ZONE = Flag(
     "its late penalty depends on the time zone, and the course has not declared one",
     f'put a line such as `time_zone = "America/New_York"` at the top of {SETTINGS}. If you '
     "gave --due with no --assignment, give it again after that",
-    holds=True,
+    holds_grade=True,
     needs_a_fix=True,
 )
 
@@ -38,13 +38,13 @@ class Clock:
     def __init__(self, attempts: list[Attempt], datings: dict[str, Dating], settings: Settings):
         self.settings, self.datings = settings, datings
         self.declared = dict(settings.handed_in)
-        by_sender = defaultdict(list)
+        by_submitter = defaultdict(list)
         for attempt in attempts:
-            by_sender[attempt.sender.ref].append(attempt)
+            by_submitter[attempt.submitter.ref].append(attempt)
         # A time that is declared for one file is that of the others that came with it.
         for attempt in attempts:
             if time := settings.handed_in.get(attempt.handle):
-                for other in by_sender[attempt.sender.ref]:
+                for other in by_submitter[attempt.submitter.ref]:
                     if other.time == attempt.time and came_together(other, attempt):
                         self.declared.setdefault(other.handle, time)
 
@@ -57,8 +57,8 @@ class Clock:
             time, doubt = self._by_worksheets(choice, found.due)
         if doubt:
             fix = f"download both the submissions and the worksheet again, or {_give_time(attempt)}"
-            found.flags.append(Flag(doubt, fix, holds=has_policy))
-        found.time = instant(time, zone) if time else None
+            found.flags.append(Flag(doubt, fix, holds_grade=has_policy))
+        found.time = to_utc(time, zone) if time else None
         if found.time and found.due:
             if found.time - found.due > self.settings.grace:
                 found.is_late, found.days = True, days_begun(found.due, found.time, zone)
@@ -69,16 +69,16 @@ class Clock:
             fix = _give_time(attempt) if due else f"set a due date, and {_give_time(attempt)}"
             if has_policy:
                 text = "it is late, but the LMS does not say by how much"
-                found.hold(Flag(text, fix, holds=True, needs_a_fix=True))
+                found.hold(Flag(text, fix, holds_grade=True, needs_a_fix=True))
             elif extension:
                 text = "the LMS calls it late, but it may be within its extension"
                 found.flags.append(Flag(text, fix))
         elif has_policy and due and _needs_a_time(attempt):
             fix = _give_time(attempt)
-            if attempt.sender.source == "moodle":
+            if attempt.submitter.source == "moodle":
                 fix = f"give Moodle's grading worksheet, which has the times, or {fix}"
             text = "nothing says when it was handed in, so its late penalty is not known"
-            found.hold(Flag(text, fix, holds=True, needs_a_fix=True))
+            found.hold(Flag(text, fix, holds_grade=True, needs_a_fix=True))
         return found
 
     def _by_worksheets(self, choice: Choice, due: datetime | None) -> tuple[str, str]:
@@ -93,7 +93,7 @@ class Clock:
             return first.time, latest.doubt
         # It came no later than a later copy did.
         bounds = [time for copy in copies if (time := self.datings[copy.id].time)]
-        if bounds and instant(bounds[0], self.settings.zone) <= due:
+        if bounds and to_utc(bounds[0], self.settings.zone) <= due:
             return bounds[0], latest.doubt
         return "", "no worksheet that you have given is from the time of this hand-in"
 
@@ -104,8 +104,8 @@ def _give_time(attempt: Attempt) -> str:
 
 def _needs_a_time(attempt: Attempt) -> bool:
     """Canvas gives no times, but it does mark every file that is late. A blank loses nothing."""
-    has_work = attempt.reading is not None and not attempt.reading.is_blank
-    return has_work and attempt.sender.source != "canvas"
+    has_work = attempt.summary is not None and not attempt.summary.is_blank
+    return has_work and attempt.submitter.source != "canvas"
 
 
 def _needs_the_zone(time: str | datetime, lateness: Lateness) -> bool:

@@ -10,12 +10,12 @@ class Question:
 
     name: str
     points: float
-    by_a_person: bool
+    is_manual: bool
     is_task: bool = False
 
 
 @dataclass
-class Layout:
+class ChapterLayout:
     """A chapter's rows in the gradebook."""
 
     assignment: str
@@ -25,6 +25,6 @@ class Layout:
     solutions: dict[str, str] = field(default_factory=dict)  # Names, by the id of the row.
     sources: dict[str, str] = field(default_factory=dict)  # With hidden tests, by name.
 
-    def maximum(self, by_a_person: bool | None = None) -> float:
-        chosen = (q for q in self.questions.values() if by_a_person in (None, q.by_a_person))
+    def maximum(self, is_manual: bool | None = None) -> float:
+        chosen = (q for q in self.questions.values() if is_manual in (None, q.is_manual))
         return sum(question.points for question in chosen)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from gptcourse.grading.common.times import instant
+from gptcourse.grading.common.times import to_utc
 from gptcourse.grading.ledger.records import Attempt
 from gptcourse.grading.students.people import People
 
@@ -27,27 +27,27 @@ def datings(
     attempts: Iterable[Attempt], people: People, by_row: dict[str, Listed]
 ) -> dict[str, Dating]:
     """By attempt's id, for each sender who is in any worksheet."""
-    senders = defaultdict(list)
+    submitters = defaultdict(list)
     for attempt in attempts:
-        if attempt.sender.source == "moodle":
-            senders[attempt.sender.ref].append(attempt)
-    listed = {ref: _listed(own, people, by_row) for ref, own in senders.items()}
+        if attempt.submitter.source == "moodle":
+            submitters[attempt.submitter.ref].append(attempt)
+    listed = {ref: _listed(own, people, by_row) for ref, own in submitters.items()}
 
     def seconds(time: str) -> float:
-        return instant(time, people.settings.zone).timestamp()
+        return to_utc(time, people.settings.zone).timestamp()
 
     # A download that is older than everything in it has not kept its own time.
     credible = {
         download
-        for ref, own in senders.items()
+        for ref, own in submitters.items()
         for attempt in own
         if any(seconds(time) <= attempt.modified + MARGIN for time in listed[ref])
         for download in attempt.downloads
     }
     found: dict[str, Dating] = {}
-    for ref, own in senders.items():
-        own.sort(key=lambda attempt: (attempt.modified, attempt.seen, attempt.bundle))
-        states = [list(state) for _, state in groupby(own, key=lambda attempt: attempt.bundle)]
+    for ref, own in submitters.items():
+        own.sort(key=lambda attempt: (attempt.modified, attempt.first_seen, attempt.bundle_id))
+        states = [list(state) for _, state in groupby(own, key=lambda attempt: attempt.bundle_id)]
         times = sorted((seconds(time), time, given) for time, given in listed[ref].items())
         if times:
             for state, dating in zip(states, _pair(states, times, credible), strict=True):
@@ -57,10 +57,15 @@ def datings(
 
 def worksheet_rows(own: list[Attempt], people: People) -> set[str]:
     """The refs of the worksheet's rows that are about one Moodle sender's attempts."""
-    sender = own[0].sender
-    rows = {member.ref for attempt in own if not attempt.is_a_members for member in attempt.members}
-    if person := people.by_ref.get(sender.ref):
-        participant = sender.ids["participant"]
+    submitter = own[0].submitter
+    rows = {
+        member.ref
+        for attempt in own
+        if not attempt.is_in_a_members_name
+        for member in attempt.members
+    }
+    if person := people.by_ref.get(submitter.ref):
+        participant = submitter.ids["participant"]
         rows |= {who.ref for who in person.identities if who.ids.get("participant") == participant}
     return rows
 

@@ -11,9 +11,9 @@ from itertools import pairwise
 
 from gptcourse.grading.common.safe_markdown import PICTURE
 from gptcourse.grading.ledger.records import Flag
-from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.scoring.grade import Grade
 from gptcourse.notebook.master import Master
-from gptcourse.wording import some
+from gptcourse.wording import list_some
 
 FEWEST_PAIRS = 15  # Two people may well write the same short sentence.
 ALIKE = 0.6  # The share of their pairs of neighbouring words that two answers have in common.
@@ -30,34 +30,37 @@ def word_pairs(text: str) -> Pairs:
     return frozenset(pairwise(re.findall(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+", plain)))
 
 
-def flag_copies(standings: list[Standing], masters: dict[str, Master]) -> None:
-    by_question: dict[tuple[str, str], list[Standing]] = defaultdict(list)
-    for each in standings:
-        reading = each.attempt.reading if each.attempt else None
-        for name in reading.written if reading and each.chapter in masters else ():
+def flag_copies(grades: list[Grade], masters: dict[str, Master]) -> None:
+    by_question: dict[tuple[str, str], list[Grade]] = defaultdict(list)
+    for each in grades:
+        reading = each.attempt.summary if each.attempt else None
+        for name in reading.written_answers if reading and each.chapter in masters else ():
             if name in masters[each.chapter].written:
                 by_question[each.chapter, name].append(each)
     for (chapter, name), answered in by_question.items():
-        for standing, flag in _flags(answered, name, masters[chapter]):
-            standing.suspect(flag)
+        for grade, flag in _flags(answered, name, masters[chapter]):
+            grade.suspect(flag)
 
 
-def _flags(answered: list[Standing], name: str, master: Master) -> Iterator[tuple[Standing, Flag]]:
+def _flags(answered: list[Grade], name: str, master: Master) -> Iterator[tuple[Grade, Flag]]:
     asked = frozenset().union(*map(word_pairs, master.wordings[name]))  # Anyone may quote these.
     models = [word_pairs(text.partition("**Rubric.**")[0]) for text in master.model_answers(name)]
-    authors: dict[Pairs, list[Standing]] = defaultdict(list)
+    authors: dict[Pairs, list[Grade]] = defaultdict(list)
     for each in answered:
-        assert each.attempt and each.attempt.reading
-        pairs = word_pairs(each.attempt.reading.written[name]) - asked
+        assert each.attempt and each.attempt.summary
+        pairs = word_pairs(each.attempt.summary.written_answers[name]) - asked
         if any(_is_taken_from(pairs, model - asked) for model in models):
-            yield each, SOLVED if each.attempt.reading.has_solution_markers else MODEL
+            yield each, SOLVED if each.attempt.summary.has_solution_markers else MODEL
         elif len(pairs) >= FEWEST_PAIRS:
             authors[pairs].append(each)
     for pairs, alike in _likenesses(list(authors)).items():
         for each in authors[pairs]:
             others = (o for text in alike for o in authors[text] if not _are_one_group(each, o))
             if labels := sorted({other.person.label for other in others}):
-                yield each, Flag(f"the written answer is nearly that of {some(labels, 3)}", LOOK)
+                yield (
+                    each,
+                    Flag(f"the written answer is nearly that of {list_some(labels, 3)}", LOOK),
+                )
 
 
 def _is_taken_from(pairs: Pairs, model: Pairs) -> bool:
@@ -85,6 +88,6 @@ def _likenesses(texts: list[Pairs]) -> dict[Pairs, list[Pairs]]:
     return found
 
 
-def _are_one_group(one: Standing, other: Standing) -> bool:
+def _are_one_group(one: Grade, other: Grade) -> bool:
     """They share a hand-in, be it an earlier one."""
     return not {a.id for a in one.attempts}.isdisjoint(a.id for a in other.attempts)

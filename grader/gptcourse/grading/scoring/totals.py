@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gptcourse.grading.scoring.grade import Standing
+from gptcourse.grading.scoring.grade import Grade
 
 UNMARKED = "a written answer is not marked yet"
 
@@ -16,7 +16,7 @@ class Total:
     lacking: list[str] = field(default_factory=list)  # Chapters that count as 0.
 
 
-def total_of(own: dict[str, Standing], chapters: list[str]) -> Total | None:
+def assignment_total(own: dict[str, Grade], chapters: list[str]) -> Total | None:
     """None if they handed in nothing of it."""
     handed_in = [own[c] for c in chapters if c in own and own[c].attempt]
     lacking = [c for c in chapters if c not in own or not own[c].attempt]
@@ -24,13 +24,13 @@ def total_of(own: dict[str, Standing], chapters: list[str]) -> Total | None:
     about = [a.chapters for a in unknown.attempts] if unknown else []
     if unknown and any(not each or {*each} & {*lacking} for each in about) and lacking:
         return Total(None, unknown.notes[0])
-    if all(standing.is_incidental for standing in handed_in):
+    if all(grade.is_incidental for grade in handed_in):
         return None
-    totals = [standing.total for standing in handed_in]
+    totals = [grade.total for grade in handed_in]
     found = Total(None if None in totals else sum(filter(None, totals)), lacking=lacking)
-    for standing in handed_in:
-        held = [f"{flag.text}: {flag.fix}" for flag in standing.flags if flag.holds]
-        if standing.total is None and not held:
-            held = [UNMARKED if standing.to_mark else "; ".join(standing.notes + standing.fixes)]
+    for grade in handed_in:
+        held = [f"{flag.text}: {flag.fix}" for flag in grade.flags if flag.holds_grade]
+        if grade.total is None and not held:
+            held = [UNMARKED if grade.unmarked_count else "; ".join(grade.notes + grade.fixes)]
         found.obstacle = found.obstacle or "".join(held[:1])
     return found

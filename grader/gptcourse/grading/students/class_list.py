@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from gptcourse.grading.common.names import plain
+from gptcourse.grading.common.names import normalize
 from gptcourse.grading.common.times import read_time
-from gptcourse.grading.ledger.records import Identity, Memory
+from gptcourse.grading.ledger.records import CourseState, Identity
 
 
 @dataclass
@@ -18,11 +18,11 @@ class ClassList:
         found = defaultdict(list)
         for who in self.people:
             for group in who.groups:
-                found[plain(group)].append(who)
+                found[normalize(group)].append(who)
         return found
 
 
-def remember(memory: Memory, given: ClassList, download: str) -> None:
+def remember(state: CourseState, given: ClassList, download: str) -> None:
     """Keep an LMS file's rows, so that no grade hangs on which file a run is given.
 
     `download` is the id of the one that the file was given with, if any.
@@ -35,10 +35,10 @@ def remember(memory: Memory, given: ClassList, download: str) -> None:
         has_their_id = any((who.source, *each) in ids for each in who.ids.items())
         return who.ref in refs or (has_their_id and who.source != "moodle-sheet")
 
-    memory.listed = [who for who in memory.listed if not is_replaced(who)] + rows
-    others = {ref: status for ref, status in memory.statuses.items() if ref not in refs}
-    memory.statuses = others | given.statuses
+    state.lms_rows = [who for who in state.lms_rows if not is_replaced(who)] + rows
+    others = {ref: status for ref, status in state.worksheet_statuses.items() if ref not in refs}
+    state.worksheet_statuses = others | given.statuses
     for row, text in given.times.items():
         if time := read_time(text):
-            given_with = memory.times.setdefault(row, {}).setdefault(time, [])
+            given_with = state.worksheet_times.setdefault(row, {}).setdefault(time, [])
             given_with += {download} - {"", *given_with}

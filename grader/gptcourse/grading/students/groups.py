@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from gptcourse.grading.common.names import plain, spoken
-from gptcourse.grading.config import Assignment, Settings, quoted
-from gptcourse.grading.ledger.records import Attempt, Identity, Memory
+from gptcourse.grading.common.names import normalize, normalize_name
+from gptcourse.grading.config import Assignment, Settings, toml_string
+from gptcourse.grading.ledger.records import Attempt, CourseState, Identity
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.students.class_list import ClassList
 from gptcourse.grading.students.people import People, Person
@@ -40,33 +40,33 @@ def require_groups(lists: list[ClassList], assignment: Assignment | None) -> Non
 @dataclass
 class Grouping:
     ledger: Ledger
-    memory: Memory
+    state: CourseState
     settings: Settings
-    save_memory: Callable[[], None]
+    save_state: Callable[[], None]
     warn: Callable[[str], None]
     lists: list[ClassList]
     is_a_list_given: bool  # With this command, and not only remembered from an earlier one.
 
     def __post_init__(self) -> None:
-        memory = self.memory
+        state = self.state
         self.today = groups_in(self.lists)
         rows = [who for each in reversed(self.lists) for who in each.people]
-        kept = [who for each in memory.groups.values() for group in each.values() for who in group]
-        everyone = [*rows, *memory.listed, *kept]
+        kept = [who for each in state.groups.values() for group in each.values() for who in group]
+        everyone = [*rows, *state.lms_rows, *kept]
         self.people = People(self.ledger.attempts(), everyone, self.settings)
-        self.personal_names = {spoken(who.name) for who in rows}
-        self.personal_names |= {plain(who.ids.get("login", "")) for who in rows}
+        self.personal_names = {normalize_name(who.name) for who in rows}
+        self.personal_names |= {normalize(who.ids.get("login", "")) for who in rows}
 
     def apply(self, assignment: Assignment, is_certain: bool, regroup: bool) -> Iterator[str]:
         """Give an assignment's submissions their members. Yields what there is to say of that.
 
         `is_certain` says that this run is about that assignment in particular.
         """
-        memory, name = self.memory, quoted(assignment.name)
+        state, name = self.state, toml_string(assignment.name)
         attempts = [a for a in self.ledger.attempts() if a.chapter in assignment.chapters]
-        kept = next((memory.groups[c] for c in assignment.chapters if c in memory.groups), {})
+        kept = next((state.groups[c] for c in assignment.chapters if c in state.groups), {})
         # A blank copy may only have come along with an earlier week's work, so it settles nothing.
-        worked = [each for each in attempts if not (each.reading and each.reading.is_blank)]
+        worked = [each for each in attempts if not (each.summary and each.summary.is_blank)]
         kept = kept or self._recovered(worked)
         is_new = regroup or not kept
         if is_new:
@@ -76,8 +76,8 @@ class Grouping:
         if not kept:
             return
         if worked:
-            memory.groups |= dict.fromkeys(assignment.chapters, kept)
-            self.save_memory()  # First, so that a killed run cannot leave two sets of groups.
+            state.groups |= dict.fromkeys(assignment.chapters, kept)
+            self.save_state()  # First, so that a killed run cannot leave two sets of groups.
         names_by_person = self._names_by_person(kept)
         for attempt in attempts:
             self._bind(attempt, kept, names_by_person, assignment)
@@ -87,7 +87,7 @@ class Grouping:
                 f"Took the groups for {name} from your class list, {len(kept)} in all. It keeps "
                 "these groups, even if a later list has others."
             )
-        is_group_work |= any(_group_named(each.sender, self.today) for each in attempts)
+        is_group_work |= any(_group_named(each.submitter, self.today) for each in attempts)
         is_news = is_certain or self.is_a_list_given
         if is_group_work and is_news and self.today and not self._are_todays(kept):
             self.warn(
@@ -99,7 +99,7 @@ class Grouping:
     def _recovered(self, attempts: list[Attempt]) -> Groups:
         """The groups as their first submissions have them. Records of format 2 kept no others."""
         found: Groups = {}
-        for attempt in sorted(attempts, key=lambda each: each.seen):
+        for attempt in sorted(attempts, key=lambda each: each.first_seen):
             if attempt.group and attempt.members:
                 found.setdefault(attempt.group, attempt.members)
         are_unchanged = all(
@@ -110,7 +110,7 @@ class Grouping:
         return self.today | found if found and are_unchanged else found
 
     def _persons(self, members: list[Identity]) -> frozenset[Person]:
-        return frozenset(self.people.of(who) for who in members)
+        return frozenset(self.people.person_for(who) for who in members)
 
     def _are_todays(self, kept: Groups) -> bool:
         before = {name: self._persons(members) for name, members in kept.items()}
@@ -143,18 +143,18 @@ class Grouping:
     ) -> None:
         if attempt.members and not attempt.group:  # Gradescope has named the members itself.
             return
-        name = _group_named(attempt.sender, groups)
-        was_named_so = attempt.group == name and not attempt.is_a_members
+        name = _group_named(attempt.submitter, groups)
+        was_named_so = attempt.group == name and not attempt.is_in_a_members_name
         is_a_members = False
         if not name or (name in self.personal_names and not was_named_so):
-            name = self._senders_group(attempt, groups, names_by_person, assignment)
+            name = self._submitters_group(attempt, groups, names_by_person, assignment)
             is_a_members = bool(name)
         bound = name, groups.get(name, []), is_a_members
-        if bound != (attempt.group, attempt.members, attempt.is_a_members):
-            attempt.group, attempt.members, attempt.is_a_members = bound
+        if bound != (attempt.group, attempt.members, attempt.is_in_a_members_name):
+            attempt.group, attempt.members, attempt.is_in_a_members_name = bound
             self.ledger.save(self.ledger.record_of(attempt))
 
-    def _senders_group(
+    def _submitters_group(
         self,
         attempt: Attempt,
         groups: Groups,
@@ -162,7 +162,7 @@ class Grouping:
         assignment: Assignment,
     ) -> str:
         """Where an assignment is declared to be group work, the one group that its sender is in."""
-        person = self.people.by_ref.get(attempt.sender.ref)
+        person = self.people.by_ref.get(attempt.submitter.ref)
         if not assignment.groups or person is None:
             return ""
         names = names_by_person.get(person, [])
@@ -173,17 +173,19 @@ class Grouping:
             return attempt.group  # They have left the class since, so no list says who they are.
         if names:
             self.warn(
-                f"{person.label} is in several groups, so their work on {quoted(assignment.name)} "
+                f"{person.label} is in several groups, so their work on {toml_string(assignment.name)} "
                 "counts for them alone. Correct the list, and give it with --regroup."
             )
         return ""
 
 
-def _group_named(sender: Identity, groups: Groups) -> str:
+def _group_named(submitter: Identity, groups: Groups) -> str:
     """The group that a submission is named after, if any. A member's name may follow it."""
-    text = sender.name or sender.label
+    text = submitter.name or submitter.label
     for dash in re.finditer(" ?- ?", text):
-        group, member = plain(text[: dash.start()]), spoken(text[dash.end() :])
-        if any(spoken(who.name) == member or dash[0] == " - " for who in groups.get(group, [])):
+        group, member = normalize(text[: dash.start()]), normalize_name(text[dash.end() :])
+        if any(
+            normalize_name(who.name) == member or dash[0] == " - " for who in groups.get(group, [])
+        ):
             return group
-    return plain(text) if plain(text) in groups else ""
+    return normalize(text) if normalize(text) in groups else ""

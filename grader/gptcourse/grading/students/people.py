@@ -11,16 +11,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gptcourse.grading.common.names import (
-    as_id,
     may_be_one,
-    plain,
+    normalize,
+    normalize_id,
+    normalize_name,
     rotations,
     share_a_word,
-    spoken,
     student_id,
     usable_filename,
 )
-from gptcourse.grading.config import SETTINGS, Settings, line_to_add, quoted
+from gptcourse.grading.config import SETTINGS, Settings, line_to_add, toml_string
 from gptcourse.grading.ledger.records import Attempt, Identity
 
 STRONG_IDS = ("canvas", "brightspace", "login", "number", "email")
@@ -71,10 +71,10 @@ class People:
         self._spellings: set[tuple[str, str, str]] = set()
         attempts = sorted(attempts, key=_seniority)
         for attempt in attempts:
-            if not attempt.members or attempt.is_a_members:
-                self._add_sender(attempt, settings)
+            if not attempt.members or attempt.is_in_a_members_name:
+                self._add_submitter(attempt, settings)
             for who in attempt.members:
-                if who.source == attempt.sender.source:  # The download names them itself.
+                if who.source == attempt.submitter.source:  # The download names them itself.
                     self._add(who)
         for who in [*rows, *(member for attempt in attempts for member in attempt.members)]:
             self._add(who)
@@ -82,7 +82,7 @@ class People:
         self._join_by(lambda who: [(k, who.ids[k]) for k in STRONG_IDS if k in who.ids])
         self._join_folders()
         self._join_by_any_id()
-        self._join_by(lambda who: [spoken(_name_of(who))], _may_go_by_name, heed_hints=True)
+        self._join_by(lambda who: [normalize_name(_name_of(who))], _may_go_by_name, heed_hints=True)
         self._join_by(lambda who: rotations(_name_of(who)), _has_a_row, heed_hints=True)
         self._label()
         self._join_as_declared(settings.same)
@@ -90,29 +90,31 @@ class People:
     def __iter__(self) -> Iterator[Person]:
         return iter(dict.fromkeys(self.by_ref.values()))
 
-    def of(self, who: Identity) -> Person:
+    def person_for(self, who: Identity) -> Person:
         return self.by_ref[who.ref]
 
     def credited_with(self, attempt: Attempt) -> list[Person]:
-        is_own = attempt.is_a_members and not self.settings.assignment_of(attempt.chapter).groups
-        credited = attempt.members if attempt.members and not is_own else [attempt.sender]
-        return list(dict.fromkeys(map(self.of, credited)))
+        is_own = (
+            attempt.is_in_a_members_name and not self.settings.assignment_of(attempt.chapter).groups
+        )
+        credited = attempt.members if attempt.members and not is_own else [attempt.submitter]
+        return list(dict.fromkeys(map(self.person_for, credited)))
 
-    def called(self, text: str) -> list[Person]:
+    def find_by_name(self, text: str) -> list[Person]:
         """Whom the instructor may mean by a label, an id or a name."""
         return [person for person in self if person.label == text] or [
             person
             for person in self
             if any(
                 text in (who.label, f"{who.label} ({_own_id(who)})")
-                or as_id(text) in _ids(who)
-                or (who.name and spoken(text) == spoken(who.name))
+                or normalize_id(text) in _ids(who)
+                or (who.name and normalize_name(text) == normalize_name(who.name))
                 for who in person.identities
             )
         ]
 
-    def _add_sender(self, attempt: Attempt, settings: Settings) -> None:
-        who = attempt.sender
+    def _add_submitter(self, attempt: Attempt, settings: Settings) -> None:
+        who = attempt.submitter
         person = self._add(who)
         person.places |= {f"{who.source} {download}": who.ref for download in attempt.downloads}
         if who.source == "moodle" and attempt.chapters:
@@ -132,7 +134,7 @@ class People:
 
     def _join(self, group: Iterable[Identity], heed_hints: bool = False) -> bool:
         """Make one person of all these, unless any two of them are known to differ."""
-        people = list(dict.fromkeys(map(self.of, group)))
+        people = list(dict.fromkeys(map(self.person_for, group)))
         seen: dict[str, str] = {}
         for person in people if len(people) > 1 else ():
             for place, who in (person.places | (person.hints if heed_hints else {})).items():
@@ -168,17 +170,17 @@ class People:
     def _join_participants(self) -> None:
         """A Moodle id needs the name to agree too, since a group's id may be the same number."""
         self._join_by(lambda who: [who.key] * ("participant" in who.ids))
-        listed = {plain(who.name) for who in self.identities if who.source == "moodle-sheet"}
+        listed = {normalize(who.name) for who in self.identities if who.source == "moodle-sheet"}
         for group in self._index(lambda who: [who.ids.get("participant")]).values():
-            senders = [who for who in group if who.source == "moodle"]
-            rows = [who for who in group if who not in senders]
-            unmatched = [row for row in rows if all(row.key != who.key for who in senders)]
-            for who in senders:
-                for row in unmatched if plain(who.name) not in listed else ():
-                    if plain(who.name) == row.ids["anonym"] or share_a_word(who.name, row.name):
+            submitters = [who for who in group if who.source == "moodle"]
+            rows = [who for who in group if who not in submitters]
+            unmatched = [row for row in rows if all(row.key != who.key for who in submitters)]
+            for who in submitters:
+                for row in unmatched if normalize(who.name) not in listed else ():
+                    if normalize(who.name) == row.ids["anonym"] or share_a_word(who.name, row.name):
                         self._join([who, row])
-                for other in senders:  # Renamed between two downloads of one assignment.
-                    shared = self.of(who).hints.keys() & self.of(other).hints.keys()
+                for other in submitters:  # Renamed between two downloads of one assignment.
+                    shared = self.person_for(who).hints.keys() & self.person_for(other).hints.keys()
                     if any("moodle" in key for key in shared) and share_a_word(
                         who.name, other.name
                     ):
@@ -192,12 +194,12 @@ class People:
             if who.source == "folder":
                 self._join(other for other in labels[who.label] if not other.sheet)
                 if match := re.fullmatch(r"(.+)_(\d+)", who.label):
-                    fitting = ids.get(as_id(match[2]), [])
+                    fitting = ids.get(normalize_id(match[2]), [])
                     self._join([who, *(o for o in fitting if may_be_one(match[1], o.name))])
                 # Earlier releases took some of Brightspace's file names for students' names.
                 match = re.match(r"(\d+)-\d+ - ", who.label)
-                if match and (sender := self.by_ref.get(f"brightspace:{match[1]}")):
-                    self._join([sender.identities[0], who])
+                if match and (submitter := self.by_ref.get(f"brightspace:{match[1]}")):
+                    self._join([submitter.identities[0], who])
 
     def _join_by_any_id(self) -> None:
         """An id of one kind, or of no known kind, under the title of another."""
@@ -206,7 +208,9 @@ class People:
         def is_by_chance(who: Identity, row: Identity) -> bool:
             if not who.name or not row.name or rotations(who.name) & rotations(row.name):
                 return False
-            is_another_row = any(each.sheet == row.sheet for each in rows.get(plain(who.name), ()))
+            is_another_row = any(
+                each.sheet == row.sheet for each in rows.get(normalize(who.name), ())
+            )
             # A class list's ids may well be Canvas's, but are seldom Brightspace's own.
             may_be_alike = "any" in row.ids | who.ids and who.source != "brightspace"
             return is_another_row or not (may_be_alike or may_be_one(who.name, row.name))
@@ -224,38 +228,38 @@ class People:
         for person in self:
             person.identities.sort(key=lambda who: order[id(who)])
             person.label = person.identities[0].label
-        namesakes = self._index(lambda who: [spoken(_name_of(who))])
+        namesakes = self._index(lambda who: [normalize_name(_name_of(who))])
         for person in self:
             others = [
-                self.of(o)
+                self.person_for(o)
                 for who in person.identities
-                for o in namesakes.get(spoken(_name_of(who)), ())
+                for o in namesakes.get(normalize_name(_name_of(who)), ())
             ]
             person.may_be = [o for o in dict.fromkeys(others) if not _differ(o, person)]
         for attempt in range(2):  # If an id does not part two labels, the whole ref does.
             counts = Counter(person.label.casefold() for person in self)
-            senders = Counter(p.label.casefold() for p in self if not p.identities[0].sheet)
+            submitters = Counter(p.label.casefold() for p in self if not p.identities[0].sheet)
             for person in self:
                 who, key = person.identities[0], person.label.casefold()
-                is_its_owner = senders[key] == 1 and not who.sheet and who.source != "moodle"
+                is_its_owner = submitters[key] == 1 and not who.sheet and who.source != "moodle"
                 if counts[key] > 1 and not is_its_owner:
                     person.label = f"{who.label} ({who.ref if attempt else _own_id(who)})"
 
     def _join_as_declared(self, same: dict[str, str]) -> None:
         """The person keeps the name on the right of the line."""
-        meant = {text: self.called(text) for pair in same.items() for text in pair}
+        meant = {text: self.find_by_name(text) for pair in same.items() for text in pair}
         for pair in same.items():
             if unclear := [text for text in pair if len(meant[text]) != 1]:
                 fits = ", ".join(person.label for person in meant[unclear[0]]) or "nobody yet"
                 self.problems.append(
-                    f"{quoted(unclear[0])}, under [same] in {SETTINGS}, fits {fits}."
+                    f"{toml_string(unclear[0])}, under [same] in {SETTINGS}, fits {fits}."
                 )
                 continue
-            one, other = (self.of(meant[text][0].identities[0]) for text in pair)
+            one, other = (self.person_for(meant[text][0].identities[0]) for text in pair)
             sheets = {k: v for k, v in one.places.items() if k.startswith("sheet ")}
             if any(other.places.get(sheet, row) != row for sheet, row in sheets.items()):
                 self.problems.append(
-                    f"{' and '.join(map(quoted, pair))} are two rows of your roster or LMS file, "
+                    f"{' and '.join(map(toml_string, pair))} are two rows of your roster or LMS file, "
                     f"so that line under [same] in {SETTINGS} is not followed."
                 )
                 continue
@@ -270,7 +274,7 @@ def _differ(one: Person, other: Person) -> bool:
 
 
 def _seniority(attempt: Attempt) -> tuple[bool, int, str, float, str]:
-    who = attempt.sender
+    who = attempt.submitter
     return who.source == "folder", attempt.upload, attempt.time, attempt.modified, who.label
 
 
@@ -296,10 +300,10 @@ def _may_go_by_name(group: list[Identity]) -> bool:
     return _has_a_row(group) or all(who.source == "moodle" for who in group)
 
 
-def no_row(person: Person) -> str:
+def explain_missing_row(person: Person) -> str:
     """Why somebody is in no row of a list, and what would settle it."""
     rows = [other for other in person.may_be if any(who.sheet for who in other.identities)]
-    fix = line_to_add("same", person.label, quoted("THEIR ID"))
+    fix = line_to_add("same", person.label, toml_string("THEIR ID"))
     if len(rows) > 1:
         return f"may be {' or '.join(each.label for each in rows[:4])}. To say which, {fix}"
     return f"fits no row. If they have one, {fix}; if it is a group, give a roster with its members"

@@ -1,7 +1,7 @@
 """Reading people out of a spreadsheet's rows."""
 
 from gptcourse.grading.common.csv_files import Table
-from gptcourse.grading.common.names import as_id, plain
+from gptcourse.grading.common.names import normalize, normalize_id
 from gptcourse.grading.ledger.records import Identity
 from gptref import CourseError
 
@@ -32,16 +32,16 @@ def row_identity(
     written = {kind: first(each).lstrip("#") for kind, each in columns.items() if first(each)}
     if not id_column and first(["id"]) and first(["id"]) != written["any"]:
         written["other"] = first(["id"])
-    ids = {kind: as_id(value) for kind, value in written.items() if plain(value)}
+    ids = {kind: normalize_id(value) for kind, value in written.items() if normalize(value)}
     label = first(["username", "login", "student"]).lstrip("#") or next(
         iter(written.values()), name
     )
-    is_header = list(map(plain, row)) == titles[: len(row)]
-    if not (ids or plain(name)) or is_header or plain(name or label) in NOT_PEOPLE:
+    is_header = list(map(normalize, row)) == titles[: len(row)]
+    if not (ids or normalize(name)) or is_header or normalize(name or label) in NOT_PEOPLE:
         return None
-    if as_id(label).isdecimal():
+    if normalize_id(label).isdecimal():
         label = label.partition(".")[0]
-    key = next((f"{kind} {value}" for kind, value in ids.items()), plain(name))
+    key = next((f"{kind} {value}" for kind, value in ids.items()), normalize(name))
     return Identity(
         source, key, label, name, ids, list(filter(None, [first(GROUP_COLUMNS)])), source
     )
@@ -50,14 +50,14 @@ def row_identity(
 def listed_in(table: Table) -> list[Identity]:
     """The people in a class list that is no LMS's."""
     known = {*NAME_COLUMNS, *FIRST, *LAST, *(t for titles in ID_COLUMNS.values() for t in titles)}
-    counts = [len(known & set(map(plain, row))) for row in table.rows[:20]]
+    counts = [len(known & set(map(normalize, row))) for row in table.rows[:20]]
     if not any(counts):
         raise CourseError(
             f"{table.path} has no column that names the students. Give it a header row with "
             "one of: student, name, id, username, email."
         )
     top = counts.index(max(counts))
-    titles = list(map(plain, table.rows[top]))
+    titles = list(map(normalize, table.rows[top]))
     # Unquoted, "Last, First" in a one-column list looks like two cells.
     body = [[", ".join(row)] if len(titles) == 1 else row for row in table.rows[top + 1 :]]
     return list(filter(None, (row_identity("roster", titles, row) for row in body)))
@@ -67,8 +67,8 @@ def without_repeats(people: list[Identity]) -> list[Identity]:
     """Somebody in two sections or groups is listed twice. Two names under one id stay two."""
     found: dict[str, Identity] = {}
     for who in people:
-        if who.ref in found and plain(found[who.ref].name) != plain(who.name):
-            who.key += f" {plain(who.name)}"
+        if who.ref in found and normalize(found[who.ref].name) != normalize(who.name):
+            who.key += f" {normalize(who.name)}"
         first = found.setdefault(who.ref, who)
         first.groups += [group for group in who.groups if group not in first.groups]
     return list(found.values())

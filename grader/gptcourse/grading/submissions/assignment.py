@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gptcourse.grading.config import Assignment, Settings, quoted
+from gptcourse.grading.config import Assignment, Settings, toml_string
 from gptref import CourseError
 
 
@@ -16,7 +16,7 @@ def only_assignment(source: Path, worked: set[str], settings: Settings) -> Assig
     if not any(each.is_declared for each in assignments):
         return None
     if len(assignments) > 1:
-        choices = " or ".join(f"--assignment {quoted(each.name)}" for each in assignments)
+        choices = " or ".join(f"--assignment {toml_string(each.name)}" for each in assignments)
         raise CourseError(
             f"{source} holds work for {len(assignments)} assignments, so nothing was graded: an "
             f"old chapter that came along could replace a grade. Say which this download is for, "

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from gptcourse.grading.ledger.records import Attempt, Flag
 from gptcourse.grading.ledger.store import Ledger
-from gptcourse.grading.ledger.summaries import reading_of
-from gptcourse.grading.submissions.download import Handin
+from gptcourse.grading.ledger.summaries import summarize_work
+from gptcourse.grading.submissions.download import SubmittedFile
 from gptcourse.hashing import digest
 from gptcourse.notebook.master import Master
 from gptcourse.notebook.stamps import Notebook
-from gptcourse.notebook.student_work import repair
+from gptcourse.notebook.student_work import extract_work
 from gptcourse.sandbox.job import Job, Limits, Result
 from gptcourse.sandbox.supervising import run_job
 
@@ -25,7 +25,7 @@ STOPPED = {"stopped", "never-ends"}
 OTHER_LIMITS = Flag(
     "an answer that passed before is now stopped by a limit, and the old limits were not recorded",
     "if you gave it more time or memory, grade its download again with those options",
-    holds=True,
+    holds_grade=True,
 )
 
 
@@ -50,17 +50,17 @@ class Batch:
     not_isolated: set[str] = field(default_factory=set)
     allows_no_isolation: bool = False
 
-    def admit(self, handins: list[Handin]) -> Iterator[None]:
+    def admit(self, files_to_grade: list[SubmittedFile]) -> Iterator[None]:
         """Enter a download. Yields once for each hand-in that is done."""
         clock = self.ledger.tick()
         provisional = {(a.chapter, a.file): a for a in self.ledger.attempts() if a.is_provisional}
 
         def prepared() -> Iterator[tuple[Attempt, Job | None]]:
-            for handin in handins:
-                attempt, job = self._as_known(handin.attempt, clock), None
-                if not attempt.unreadable:
-                    self.ledger.keep_notebook(attempt, handin.content)
-                    job = self._read(attempt, json.loads(handin.content))
+            for submitted in files_to_grade:
+                attempt, job = self._as_known(submitted.attempt, clock), None
+                if not attempt.unreadable_reason:
+                    self.ledger.keep_notebook(attempt, submitted.content)
+                    job = self._read(attempt, json.loads(submitted.content))
                 yield attempt, job
 
         for attempt in self._run(prepared()):
@@ -73,9 +73,10 @@ class Batch:
         return [
             attempt
             for attempt in self.ledger.attempts()
-            if attempt.reading and attempt.chapter in versions
-            if attempt.reading.master != versions[attempt.chapter] or not self._is_current(attempt)
-            if (attempt.sender.ref, attempt.id) not in self.tried
+            if attempt.summary and attempt.chapter in versions
+            if attempt.summary.master_version != versions[attempt.chapter]
+            or not self._is_current(attempt)
+            if (attempt.submitter.ref, attempt.id) not in self.tried
         ]
 
     def run_again(self, attempts: list[Attempt]) -> Iterator[None]:
@@ -91,29 +92,32 @@ class Batch:
 
     def _as_known(self, attempt: Attempt, clock: int) -> Attempt:
         """An attempt, with what the ledger has learned of it if it has come before."""
-        attempt.seen = clock
-        record = self.ledger.records.get((attempt.sender.ref, attempt.chapter))
+        attempt.first_seen = clock
+        record = self.ledger.records.get((attempt.submitter.ref, attempt.chapter))
         for known in record.attempts if record else ():
             if known.id == attempt.id:
-                attempt.seen, attempt.modified = known.seen, min(known.modified, attempt.modified)
+                attempt.first_seen, attempt.modified = (
+                    known.first_seen,
+                    min(known.modified, attempt.modified),
+                )
                 attempt.saved = min(known.saved, attempt.saved)
                 attempt.downloads = known.downloads | attempt.downloads
                 attempt.chapters, attempt.limits = known.chapters or attempt.chapters, known.limits
                 attempt.members, attempt.group = attempt.members or known.members, known.group
-                attempt.is_a_members = known.is_a_members
+                attempt.is_in_a_members_name = known.is_in_a_members_name
                 attempt.flags = attempt.flags if known.flags else []  # Once settled, it stays so.
         return attempt
 
     def _read(self, attempt: Attempt, notebook: Notebook) -> Job | None:
         """Lay a notebook over its chapter. Returns the job, unless its result is known."""
-        work = repair(notebook, self.masters[attempt.chapter])
+        work = extract_work(notebook, self.masters[attempt.chapter])
         work.modules = attempt.modules
-        attempt.reading = reading_of(work)
+        attempt.summary = summarize_work(work)
         limits = self._limits_for(attempt)
-        run = [attempt.reading.job, self._conditions(limits)]
-        record = self.ledger.records.get((attempt.sender.ref, attempt.chapter))
+        run = [attempt.summary.job_id, self._conditions(limits)]
+        record = self.ledger.records.get((attempt.submitter.ref, attempt.chapter))
         for other in [attempt, *(record.attempts if record else ())]:
-            if other.result and not other.result.fault and other.ran == run:
+            if other.result and not other.result.fault and other.run_ids == run:
                 self._give(attempt, other.result)
                 return None
         job = work.job(self.seed, limits, self.hidden)
@@ -129,15 +133,15 @@ class Batch:
 
     def _is_current(self, attempt: Attempt) -> bool:
         """A result with a fault in it is kept only to be shown. Every run tries its code again."""
-        if not (attempt.reading and attempt.result and attempt.limits) or attempt.result.fault:
+        if not (attempt.summary and attempt.result and attempt.limits) or attempt.result.fault:
             return False
-        return attempt.ran == [attempt.reading.job, self._conditions(attempt.limits)]
+        return attempt.run_ids == [attempt.summary.job_id, self._conditions(attempt.limits)]
 
     def _give(self, attempt: Attempt, result: Result) -> None:
-        assert attempt.reading
+        assert attempt.summary
         attempt.result, attempt.limits = result, self._limits_for(attempt)
-        attempt.ran = [attempt.reading.job, self._conditions(attempt.limits)]
-        attempt.checker = checker_version()
+        attempt.run_ids = [attempt.summary.job_id, self._conditions(attempt.limits)]
+        attempt.checker_version = checker_version()
 
     def _run(self, prepared: Iterable[tuple[Attempt, Job | None]]) -> Iterator[Attempt]:
         """Each attempt, once it has its result."""
@@ -150,7 +154,7 @@ class Batch:
                     attempt.flags.append(OTHER_LIMITS)
                 self._give(attempt, result)
                 self.ran += 1
-                self.tried.add((attempt.sender.ref, attempt.id))
+                self.tried.add((attempt.submitter.ref, attempt.id))
                 self.not_isolated.update(result.not_isolated)
                 yield attempt
 
@@ -168,16 +172,16 @@ class Batch:
         """`earlier` is a provisional reading of a file of the same name, which this may correct."""
         record = self.ledger.record_of(attempt)
         attempts = [*(each for each in record.attempts if each.id != attempt.id), attempt]
-        is_news = attempt not in record.attempts or record.removed
-        record.attempts, record.removed = attempts, []
+        is_news = attempt not in record.attempts or record.removed_refs
+        record.attempts, record.removed_refs = attempts, []
         old = None
         if earlier and earlier.id != attempt.id and _is_the_same_file(earlier, attempt):
             old = self.ledger.record_of(earlier)
             old.attempts = [each for each in old.attempts if each is not earlier]
-            moved = [entry for entry in old.entries if entry.attempt == earlier.id]
-            old.entries = [entry for entry in old.entries if entry.attempt != earlier.id]
+            moved = [entry for entry in old.entries if entry.attempt_id == earlier.id]
+            old.entries = [entry for entry in old.entries if entry.attempt_id != earlier.id]
             for entry in moved:
-                entry.attempt, entry.student = attempt.id, [attempt.sender.ref]
+                entry.attempt_id, entry.student_refs = attempt.id, [attempt.submitter.ref]
             record.entries += moved
         if is_news or old:
             self.ledger.save(record)
@@ -195,6 +199,6 @@ def _is_now_stopped(before: Result | None, now: Result) -> bool:
 
 def _is_the_same_file(one: Attempt, other: Attempt) -> bool:
     """Of two with one name. An LMS's names are unique, but a folder's file can be replaced."""
-    if one.upload or one.sender.source == "blackboard" or not (one.reading and other.reading):
-        return bool(one.unreadable) == bool(other.unreadable)
-    return one.reading.answers == other.reading.answers
+    if one.upload or one.submitter.source == "blackboard" or not (one.summary and other.summary):
+        return bool(one.unreadable_reason) == bool(other.unreadable_reason)
+    return one.summary.answer_ids == other.summary.answer_ids
