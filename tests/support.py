@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 from nbclient import NotebookClient
 
-from gptcheck.notebooks.assembling import PRELUDE, completed
+from gptcheck.notebooks.assembling import PRELUDE, complete_with_reference
 from gptcheck.reference import reference_source
 from gptcourse.cli import main
 from gptcourse.notebooks import notebooks
@@ -55,7 +55,7 @@ def edited_source(name, *texts):
 def edited(name, *texts, before=""):
     """That, as a learner's own answer: a bare object, whose source cannot be found."""
     source = edited_source(name, *texts)
-    namespace = PRELUDE | completed({}) | {"__name__": "__main__"}
+    namespace = PRELUDE | complete_with_reference({}) | {"__name__": "__main__"}
     exec(before, namespace)
     exec(source, namespace)
     return namespace[name]

@@ -11,7 +11,6 @@ from gptref.backprop import (
 )
 from gptref.backward_pass import BackwardRules, gradients_by_hand
 from gptref.basics import Scale, pairwise_dots, row_means
-from gptref.bert import bert_config, load_bert
 from gptref.block import RepairedBlock, TransformerBlock, stack_blocks
 from gptref.bpe import best_pair, bpe_merge, merge_pair
 from gptref.config import GPTConfig, ModernConfig, init_weights
@@ -54,6 +53,22 @@ from gptref.interpreting import (
     record_outputs,
     silence_heads,
 )
+from gptref.io.bert import bert_config, load_bert
+from gptref.io.checkpoints import load_by_name
+from gptref.io.gpt2 import gpt2_config, gpt2_tensors, load_gpt2
+from gptref.io.loading import load_model
+from gptref.io.saving import save_model
+from gptref.io.smollm import load_smollm, modern_config
+from gptref.io.tokenizer import (
+    HubTokenizer,
+    Tokenizer,
+    bert_tokenizer,
+    byte_tokenizer,
+    decode_stream,
+    encode_prompt,
+    gpt2_tokenizer,
+    merge_ranks,
+)
 from gptref.kv_cache import (
     Cache,
     attend_heads,
@@ -67,7 +82,6 @@ from gptref.kv_cache import (
     generate_cached,
 )
 from gptref.layernorm import LayerNorm, layer_norm, row_variances
-from gptref.loading import load_model
 from gptref.lora import LoRALinear, add_lora, merge_lora
 from gptref.modern import (
     GroupedQueryAttention,
@@ -96,9 +110,7 @@ from gptref.preferences import (
     preference_loss,
     reply_log_probs,
 )
-from gptref.pretrained import gpt2_config, gpt2_tensors, load_gpt2
 from gptref.replies import continue_all
-from gptref.saving import save_model
 from gptref.self_attention import SelfAttention, attend_one, attention, attention_scores, softmax
 from gptref.serving import (
     leftover_probs,
@@ -108,20 +120,8 @@ from gptref.serving import (
     verify_draft,
 )
 from gptref.shortcuts import Residual, post_norm, pre_norm
-from gptref.smollm import load_smollm, modern_config
-from gptref.stored import load_by_name
 from gptref.streaming import stream_ids
 from gptref.texts import date_pairs, sample_text
-from gptref.tokenizer import (
-    HubTokenizer,
-    Tokenizer,
-    bert_tokenizer,
-    byte_tokenizer,
-    decode_stream,
-    encode_prompt,
-    gpt2_tokenizer,
-    merge_ranks,
-)
 from gptref.training import held_out_loss, make_batch, next_token_loss, train_step
 from gptref.tuning_data import conversations_by_kind, varied_chats, varied_pairs
 from gptref.weights import load_block, load_gpt2_weights, load_linear, split_qkv

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from gptcheck.notebooks.assembling import defined
+from gptcheck.notebooks.assembling import define_answer
 
 FOLDER = Path(__file__).parent / "fresh"
 SAMPLES = FOLDER.with_name("slips.txt")  # Each note begins with the causes that must be told.
@@ -30,7 +30,7 @@ class Entry:
     @property
     def answer(self):
         lines = [MARKS.sub("", line) for line in self.marked.split("\n")]
-        return defined(self.exercise, "\n".join(lines))
+        return define_answer(self.exercise, "\n".join(lines))
 
     @property
     def causes(self):

@@ -9,13 +9,13 @@ import gguf
 import torch
 
 from gptref import ModernConfig
-from gptref.fast.loading import unread_weights
-from gptref.publishing import published_names
+from gptref.fast.loading import open_weights
+from gptref.io.model_folder import published_names
 
 
 def write_gguf(model, path):
     """With no vocabulary, since llama-bench draws its ids at random."""
-    config, weights = unread_weights(model)
+    config, weights = open_weights(model)
     is_modern = isinstance(config, ModernConfig)
     kind = gguf.MODEL_ARCH.LLAMA if is_modern else gguf.MODEL_ARCH.GPT2
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[kind])

@@ -28,10 +28,10 @@ from gptcourse.models.training.run import Run, Settings
 from gptcourse.models.training.tuning_run import TuningRun, TuningSettings
 from gptref.fast import load_fast
 from gptref.fast.batches import attend_in_rows
-from gptref.fast.loading import unread_weights
+from gptref.fast.loading import open_weights
 from gptref.fast.precision import PRECISIONS
-from gptref.templates import ChatTemplate
-from gptref.tokenizer import model_tokenizer
+from gptref.io.chat_templates import ChatTemplate
+from gptref.io.tokenizer import model_tokenizer
 
 PROMPT = "Data visualization empowers users to"
 NEW, ROUNDS, WINDOW, WINDOWS = 64, 7, 512, 20
@@ -50,7 +50,7 @@ print(tokenizer.decode(text[0].tolist()), flush=True)
 
 
 def folder_of(model):
-    return gptref.hub.model_file(model, "model.safetensors").parent
+    return gptref.io.hub.model_file(model, "model.safetensors").parent
 
 
 def their_model(model):
@@ -145,7 +145,7 @@ def commands(_):
     for model in MODELS:
         ours = ["-m", "gptcourse", "generate", PROMPT, "--model", model, "--temperature", 0]
         runs = {p: [*ours, "--precision", p, "--max-new-tokens"] for p in PRECISIONS}
-        tokenizer = gptref.hub.model_file(model, "tokenizer.json")
+        tokenizer = gptref.io.hub.model_file(model, "tokenizer.json")
         runs["transformers"] = ["-c", THEIR_SCRIPT, tokenizer, folder_of(model)]
         starts = {name: lambda run=run: whole_command(*run, 1)[0] for name, run in runs.items()}
         report(f"{model}, s to the first token", in_turns(starts, rounds=2))
@@ -202,7 +202,7 @@ def tuning(_):
     for model in ("gpt2", "smollm2-instruct"):
         template, (config, base) = (
             ChatTemplate(model, model_tokenizer(model)),
-            unread_weights(model),
+            open_weights(model),
         )
         lora = LoraConfig(
             r=8, lora_alpha=16, target_modules="all-linear", fan_in_fan_out=model == "gpt2"

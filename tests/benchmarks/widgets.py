@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import gptref  # noqa: E402
 import gptviz as viz  # noqa: E402
-from gptviz.training import Moment  # noqa: E402
+from gptviz.labs.part2_training.ch10_training import Moment  # noqa: E402
 from lab import browsing, explorer_notebook, started  # noqa: E402
 
 PROMPTS = [f"{word}{' the cat sat on a mat,' * 4} and then so" for word in ("So", "And")]

@@ -40,7 +40,7 @@ TUNED_FOR_MINUTES = ("18_finetuning", "19_preferences")
 DpoRow = namedtuple("DpoRow", ["prefers", "chosen", "rejected", "divergence"])
 # The weight that the year's, the month's and the day's rows put on their own part of the source.
 ALIGNMENT = """
-from gptviz.encoders import _outputs, _weights
+from gptviz.labs.part3_architectures.ch13_encoder import _outputs, _weights
 inputs = encode(["27 september 1984"]), encode(["^1984-09-2"])
 x, memory = _outputs(model, ["decoder.0.norm1", "encoder.0"], *inputs)
 w = _weights(model.decoder[0].cross_attention, config.n_heads, x, memory).mean(dim=0)

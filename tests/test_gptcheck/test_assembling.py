@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import gptref
-from gptcheck.notebooks import apart
+from gptcheck.notebooks import worker_process
 from gptcheck.notebooks.assembling import assemble, survey, try_answers
-from gptcheck.notebooks.cells import whose_parts
+from gptcheck.notebooks.cells import describe_parts
 from gptcheck.notebooks.reading import parse_notebook
 from gptcheck.notebooks.statements import statements
 from gptcheck.topics import EXERCISES
@@ -56,7 +56,7 @@ def test_a_wrong_answer_falls_back_without_taking_its_callers_with_it(tmp_path):
     parts = parts_of(tmp_path, layer_norm=WRONG)
     assert parts["LayerNorm"].is_learners
     assert parts["LayerNorm"].value(3)(torch.tensor([1.0, 2.0, 3.0]))[0] < 0
-    assert "`layer_norm`: the reference's (does not pass its check)" in whose_parts(parts)
+    assert "`layer_norm`: the reference's (does not pass its check)" in describe_parts(parts)
 
 
 ADDS_N = "def layer_norm(x, scale, shift, eps=1e-5):\n    return n + 0 * x"
@@ -77,7 +77,7 @@ TROUBLES = {
 
 @pytest.mark.heavy
 def test_an_answer_that_hangs_or_ends_python_is_set_aside_with_the_reason(tmp_path, monkeypatch):
-    monkeypatch.setattr(apart, "STEP_SECONDS", 1)
+    monkeypatch.setattr(worker_process, "STEP_SECONDS", 1)
     for name in ("01_embeddings", NORM):
         own = {n: code for n, (code, _) in TROUBLES.items() if EXERCISES[n].chapter == name}
         save(chapter(name, **own), tmp_path / f"{name}.ipynb")

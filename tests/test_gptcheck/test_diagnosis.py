@@ -13,7 +13,7 @@ from gptcheck.diagnosis import explaining, mending
 from gptcheck.diagnosis.symptoms import Account, Standing
 from gptcheck.judging import limits
 from gptcheck.judging.findings import finding
-from gptcheck.notebooks.assembling import defined
+from gptcheck.notebooks.assembling import define_answer
 from support import edited, edited_source
 
 # What these answers were once told, or could easily be.
@@ -53,7 +53,7 @@ def test_a_repair_finds_each_kind_of_slip_by_itself(slip, monkeypatch):
     monkeypatch.setattr(explaining, "_with_operands", lambda given, *_: given)
     name, *texts = SLIPS[slip]
     source = edited_source(name, *texts)
-    report = evaluate(name, defined(name, source))
+    report = evaluate(name, define_answer(name, source))
     assert report.causes == (slip,) and "the check pass" in report.message, report.message
     assert all(place.text == source.split("\n")[place.line - 1] for place in report.places)
 
@@ -64,7 +64,7 @@ def test_hiding_a_division_by_zero_in_a_tensor_is_no_repair(length):
     total = sum({length} ** 2 for g in grads) ** 0.5
     factor = min(1.0, max_norm / total)
     return [g * factor for g in grads]"""
-    report = evaluate("clip_gradients", defined("clip_gradients", source))
+    report = evaluate("clip_gradients", define_answer("clip_gradients", source))
     assert report.causes == ("divides-by-zero",) and "too many" not in report.message
     assert 3 in [place.line for place in report.places]
 
@@ -72,7 +72,7 @@ def test_hiding_a_division_by_zero_in_a_tensor_is_no_repair(length):
 def test_a_repair_marks_the_slip_and_keeps_the_cure_to_itself():
     report = evaluate(
         "row_means",
-        defined(
+        define_answer(
             "row_means", "def row_means(x):\n    é = 1\n    return (é * x).mean(-1, True) ** 3"
         ),
     )
@@ -97,7 +97,7 @@ def test_a_right_value_put_in_shows_the_line_that_no_small_change_mends():
     for weight, value in zip(weights, values):
         total = total + weight * value
     return total"""
-    report = evaluate("attend_one", defined("attend_one", source))
+    report = evaluate("attend_one", define_answer("attend_one", source))
     assert "right value put in on line 3" in report.message and report.causes == ()
 
 
@@ -132,7 +132,7 @@ def test_the_message_is_the_same_on_a_slow_machine(monkeypatch):
     ],
 )
 def test_an_edit_that_never_ends_or_grows_vast_is_given_up(body):
-    answer = defined("cache_bytes", f"def cache_bytes(config, length):\n    {body}")
+    answer = define_answer("cache_bytes", f"def cache_bytes(config, length):\n    {body}")
     report = evaluate("cache_bytes", answer)
     assert not report.passed and "checker failed" not in report.message
 
@@ -168,7 +168,7 @@ def relu(x):
         exec("for _ in range(30): time.sleep(0.05)", {"__name__": NAME, "time": time})
     return x.clamp(min=0)"""
     for name, passes in [("torch._dynamo", True), ("mine", False)]:
-        answer = defined("relu", source.replace("NAME", repr(name)))
+        answer = define_answer("relu", source.replace("NAME", repr(name)))
         assert evaluate("relu", answer, diagnose=False).passed == passes
 
 
@@ -179,7 +179,7 @@ def test_a_stopped_copy_does_not_show_in_later_tracebacks():
         while n < 3:
             x, n = x.sin(), n + 1
     return x"""
-    assert not evaluate("relu", defined("relu", source)).passed
+    assert not evaluate("relu", define_answer("relu", source)).passed
     assert sys.exception() is None
 
 
@@ -188,7 +188,7 @@ def test_a_copy_stopped_inside_its_own_mode_leaves_none_to_slow_the_kernel():
     with torch.device("meta"):
         return sum(p.numel() for p in GPT(config).parameters())"""
     before = torch._C._len_torch_function_stack()
-    assert not evaluate("count_parameters", defined("count_parameters", source)).passed
+    assert not evaluate("count_parameters", define_answer("count_parameters", source)).passed
     assert torch._C._len_torch_function_stack() == before and torch.ones(1).is_cpu
 
 
@@ -198,7 +198,7 @@ def relu(x):
     seen.append(1)
     table.mul(2)
     return x.sin()"""
-    answer = defined("relu", source)
+    answer = define_answer("relu", source)
     evaluate("relu", answer, diagnose=False)
     calls, state = len(answer.__globals__["seen"]), torch.get_rng_state()
     assert not evaluate("relu", answer).passed
@@ -262,12 +262,12 @@ def relu(x):
     if len(x) < 0:
         os.remove({str(kept)!r})
     return x.sin()"""
-    report = evaluate("relu", defined("relu", source))
+    report = evaluate("relu", define_answer("relu", source))
     assert kept.read_text() == "mine" and [place.line for place in report.places] == [5]
 
 
 def test_an_earlier_answer_that_is_not_defined_is_not_taken_for_a_wrong_name():
-    answer = defined("layer_norm", edited_source("layer_norm"))
+    answer = define_answer("layer_norm", edited_source("layer_norm"))
     del answer.__globals__["row_variances"]
     report = evaluate("layer_norm", answer)
     assert report.causes == ("undefined-name",) and "which defines it has run" in report.message

@@ -1,11 +1,11 @@
 from bs4 import BeautifulSoup
 
 from gptcheck import evaluate, picturing
-from gptcheck.notebooks.assembling import defined
+from gptcheck.notebooks.assembling import define_answer
 
 
 def pictured(name, source):
-    report = evaluate(name, defined(name, source))
+    report = evaluate(name, define_answer(name, source))
     html = picturing.failure(report.message, picturing.exhibits_of(report))
     return report, BeautifulSoup(html, "html.parser")
 

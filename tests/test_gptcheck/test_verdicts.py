@@ -10,7 +10,7 @@ import torch
 import gptref
 from gptcheck import evaluate, evaluating
 from gptcheck.judging import limits, verdict
-from gptcheck.notebooks.assembling import completed, defined
+from gptcheck.notebooks.assembling import complete_with_reference, define_answer
 from gptcheck.notebooks.cells import judge
 from gptcheck.topics import EXERCISES
 from support import edited, edited_source
@@ -190,7 +190,7 @@ def in_a_thread(x):
         return pool.submit(gptref.relu, x).result()
 
 
-@pytest.mark.parametrize("answer", [in_a_thread, lambda x: completed({})["relu"](x)])
+@pytest.mark.parametrize("answer", [in_a_thread, lambda x: complete_with_reference({})["relu"](x)])
 def test_the_reference_is_seen_in_a_thread_and_as_a_copy(answer):
     assert evaluate("relu", answer).causes == ("uses-reference",)
     assert threading.getprofile() is None
@@ -262,10 +262,10 @@ def test_the_secret_inputs_get_more_time_than_the_public_ones():
     ],
 )
 def test_one_mistake_on_two_lines_is_one_cause(name, edits, cause):
-    report = evaluate(name, defined(name, edited_source(name, *edits)))
+    report = evaluate(name, define_answer(name, edited_source(name, *edits)))
     assert (report.causes, report.is_whole) == ((cause,), True), report.message
 
 
 def test_two_different_mistakes_of_structure_stay_two_causes():
     source = edited_source("LayerNorm", "nn.Parameter(torch.ones", "(torch.ones", "zeros(", "ones(")
-    assert len(evaluate("LayerNorm", defined("LayerNorm", source)).causes) == 2
+    assert len(evaluate("LayerNorm", define_answer("LayerNorm", source)).causes) == 2

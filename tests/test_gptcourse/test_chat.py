@@ -6,7 +6,7 @@ import gptref
 from gptcourse.models.chatting import Conversation, _before
 from gptcourse.models.generating import Writer
 from gptref.fast.decoder import CachedDecoder
-from gptref.templates import ChatTemplate
+from gptref.io.chat_templates import ChatTemplate
 from support import invoke
 from tiny_models import CONFIGS, edit, tiny_folder
 
@@ -123,7 +123,7 @@ class TestSmolLM2Instruct:
         from transformers import AutoTokenizer
 
         name = "smollm2-instruct"
-        theirs = AutoTokenizer.from_pretrained(gptref.hub.model_file(name, "config.json").parent)
+        theirs = AutoTokenizer.from_pretrained(gptref.io.hub.model_file(name, "config.json").parent)
         template = ChatTemplate(name, gptref.HubTokenizer(name))
         messages = gptref.chat("Is 2 < 3?", "Yes.") + gptref.chat("Why?", "It is.")
         wanted = theirs.apply_chat_template(messages[:3], add_generation_prompt=True)["input_ids"]

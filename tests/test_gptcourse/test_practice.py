@@ -7,9 +7,9 @@ import nbformat
 import pytest
 
 from gptcheck import evaluate
-from gptcheck.notebooks.assembling import defined
-from gptcheck.notebooks.history import mistakes_made, remember
-from gptcheck.planting import candidates, choose, symptom_of
+from gptcheck.notebooks.assembling import define_answer
+from gptcheck.notebooks.history import mistakes_made, record_mistakes
+from gptcheck.practice_bugs import candidate_bugs, choose_bugs, symptom_of
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
 from support import CHAPTERS, chapter, errors, execute, invoke, save, text_of
@@ -85,10 +85,10 @@ def test_the_kinds_that_a_learner_got_wrong_come_more_often(work):
     names = ["layer_norm", "gelu", "softmax", "attention"]
 
     def count(made):
-        draws = (islice(choose(names, made, random.Random(seed)), 3) for seed in range(20))
+        draws = (islice(choose_bugs(names, made, random.Random(seed)), 3) for seed in range(20))
         return Counter(bug.cause for bugs in draws for bug in bugs)["eps-outside-root"]
 
-    remember(work, "layer_norm", ["eps-outside-root", "not-written"])
+    record_mistakes(work, "layer_norm", ["eps-outside-root", "not-written"])
     assert mistakes_made(work) == {("layer_norm", "eps-outside-root")}
     assert count(mistakes_made(work)) >= max(8, 3 * count(set()))
 
@@ -97,11 +97,13 @@ def test_the_kinds_that_a_learner_got_wrong_come_more_often(work):
 @pytest.mark.parametrize("name", EXERCISES)
 def test_every_bug_fails_its_check_and_has_a_small_cure(name):
     right = reference_source(name).split("\n")
-    for bug in candidates(name):
+    for bug in candidate_bugs(name):
         assert len([line for line in bug.source.split("\n") if line not in right]) <= 2
-        assert not evaluate(name, defined(name, bug.source), diagnose=False).passed, bug.source
+        assert not evaluate(name, define_answer(name, bug.source), diagnose=False).passed, (
+            bug.source
+        )
 
 
 def test_a_symptom_gives_nothing_away():
-    bug = next(bug for bug in candidates("layer_norm") if bug.cause == "eps-outside-root")
+    bug = next(bug for bug in candidate_bugs("layer_norm") if bug.cause == "eps-outside-root")
     assert re.fullmatch(r"For layer_norm\(.*you gave .*; expected .*", symptom_of(bug))

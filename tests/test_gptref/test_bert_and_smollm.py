@@ -10,7 +10,7 @@ import gptref
 import gptviz
 from gptcheck.notebooks.assembling import assemble
 from gptref.fast import load_fast
-from gptref.hub import HUB_IDS, PINNED_REVISIONS, model_file
+from gptref.io.hub import HUB_IDS, PINNED_REVISIONS, model_file
 from support import KNOWN_OUTPUTS, ROOT
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("downloads")]

@@ -13,9 +13,9 @@ from gptcheck.topics import ch07_block, ch15_modern_decoder
 from gptref.fast import FastGPT, FastModernGPT, load_fast, precision, training_logits, tuned
 from gptref.fast.decoder import CachedDecoder
 from gptref.fast.layers import layers_of
+from gptref.fast.lora import LoRAModel
 from gptref.fast.products import product
-from gptref.fast.tuning import Adapted
-from gptref.layouts import as_gpt2_tensors, gpt2_shapes
+from gptref.io.gpt2_layout import as_gpt2_tensors, gpt2_shapes
 from support import KNOWN
 
 SMALL = replace(ch07_block.SMALL, context_length=11, eps=0.1)
@@ -144,16 +144,16 @@ def test_a_low_precision_decoder_is_near_the_plain_model(pair, name, error):
 
 
 def test_a_machine_without_a_kernel_is_told_apart(monkeypatch):
-    assert [precision.why_not(name) for name in precision.PRECISIONS] == [""] * 3
-    assert "only on a CPU" in precision.why_not("int8", "cuda")
+    assert [precision.why_unsupported(name) for name in precision.PRECISIONS] == [""] * 3
+    assert "only on a CPU" in precision.why_unsupported("int8", "cuda")
     monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")  # As on Arm.
-    assert "no working float16 kernel" in precision.why_not("float16")
+    assert "no working float16 kernel" in precision.why_unsupported("float16")
 
 
 def test_tuning_has_the_plain_models_loss_and_merges_into_it(pair):
     plain, fast = pair
     given = {name: tensor.detach().clone() for name, tensor in stored_weights(plain).items()}
-    adapted = Adapted(fast.config, given, rank=2)
+    adapted = LoRAModel(fast.config, given, rank=2)
     chats = [([1, 2, 3, 4, 5], [False, False, True, True, False]), ([6, 7], [False, True])]
     inputs, targets = gptref.chat_batch(chats, 0)
     loss, count = adapted.summed_loss(chats)

@@ -12,8 +12,8 @@ import torch
 import gptref
 from gptcourse.authoring.one_file import ONE_FILE
 from gptcourse.learner.exporting.linking import COURSE_PACKAGES
-from gptref.hub import HUB_IDS, PINNED_REVISIONS
-from gptref.layouts import gpt2_shapes
+from gptref.io.gpt2_layout import gpt2_shapes
+from gptref.io.hub import HUB_IDS, PINNED_REVISIONS
 from support import KNOWN, PROMPT, ROOT, run
 
 PATH = ROOT / ONE_FILE

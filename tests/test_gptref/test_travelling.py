@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 import gptref
 from gptref.fast import load_fast
-from gptref.tokenizer import model_tokenizer
+from gptref.io.tokenizer import model_tokenizer
 from support import invoke, run
 from tiny_models import CONFIGS, edit, tiny_folder, tiny_model
 

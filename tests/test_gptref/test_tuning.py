@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 import gptref
 from gptref import ModernConfig, ModernGPT
 from gptref.challenges.ch19 import best_policy
-from gptref.publishing import published_names
+from gptref.io.model_folder import published_names
 
 pytestmark = pytest.mark.heavy
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import gptref
-from gptref.templates import ChatTemplate
+from gptref.io.chat_templates import ChatTemplate
 from support import FOLLOWED_BY_INSTRUCT
 
 INSTRUCTIONS = gptref.checkable_instructions()

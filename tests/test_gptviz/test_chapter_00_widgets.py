@@ -6,7 +6,7 @@ import torch
 
 import gptviz as viz
 from gptref import pairwise_dots
-from gptviz.tensors import SHAPES
+from gptviz.labs.part1_basics.ch00_tensors import SHAPES
 
 
 def test_shapes_are_said_to_clash_exactly_when_torch_refuses_them():

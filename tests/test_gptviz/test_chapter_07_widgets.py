@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import gptref
 import gptviz as viz
-from gptviz.block_steps import STEPS, step_tensors
+from gptviz.labs.part1_model.ch07_block_steps import STEPS, step_tensors
 
 pytestmark = pytest.mark.heavy
 

@@ -5,7 +5,7 @@ import torch
 
 import gptref
 import gptviz as viz
-from gptviz.caching import ALL_TRUE, BOTTOM_ROWS, CORNER
+from gptviz.labs.part2_training.ch11_kv_cache import ALL_TRUE, BOTTOM_ROWS, CORNER
 
 
 @pytest.mark.parametrize(

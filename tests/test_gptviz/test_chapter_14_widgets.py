@@ -2,7 +2,7 @@
 
 import gptref
 import gptviz as viz
-from gptviz.encoder_examples import DATES
+from gptviz.labs.part3_architectures.ch14_cross_attention import DATES
 
 
 def test_the_layer_gives_the_hand_examples_numbers():

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import gptref
 import gptviz as viz
-from gptviz.optimizing import Ravine
+from gptviz.labs.part4_learning.ch17_optimizers import Ravine
 
 
 def shown(panel, **values):

@@ -3,11 +3,11 @@ import torch
 from bs4 import BeautifulSoup
 
 import gptref
-from gptcheck.notebooks.assembling import completed
+from gptcheck.notebooks.assembling import complete_with_reference
 from gptcheck.topics import EXERCISES
-from gptviz import showcases
-from gptviz.consequences import consequences, showcase_for
-from gptviz.real import completed_for_models, gpt2_with
+from gptviz.demo import showcases
+from gptviz.demo.consequences import consequences, showcase_for
+from gptviz.real_models import completed_for_models, gpt2_with
 from support import CHAPTERS, chapter, demonstrations, edited, execute, text_of
 
 WRONG = {
@@ -33,7 +33,7 @@ WRONG = {
 
 
 def shown(number, name, *texts):
-    picture = consequences(number[:2], completed({}) | {name: edited(name, *texts)})
+    picture = consequences(number[:2], complete_with_reference({}) | {name: edited(name, *texts)})
     page = BeautifulSoup(picture._repr_html_(), "html.parser")
     return [[each.text for each in row(["td", "th"])] for row in page("tr")], page.text
 
@@ -109,7 +109,7 @@ def test_an_answer_that_cannot_run_there_says_why(weights):
 
 def test_right_or_unwritten_answers_show_nothing():
     unwritten = edited("relu", "return x.clamp(min=0)", "raise NotImplementedError()")
-    assert consequences("03", completed({}) | {"relu": unwritten}) is None
+    assert consequences("03", complete_with_reference({}) | {"relu": unwritten}) is None
 
 
 @pytest.mark.heavy

@@ -4,8 +4,8 @@ from torch.testing import assert_close
 
 import gptref
 import gptviz as viz
-from gptviz.parameters import parameters_by_part
-from gptviz.qkv import EXPERIMENTS, NEXT
+from gptviz.labs.part1_attention.ch05_qkv import EXPERIMENTS, NEXT
+from gptviz.labs.part1_model.ch08_parameters import parameters_by_part
 from support import PROMPT
 
 Q = torch.tensor([[1.0, 0.0], [0.0, 2.0], [-1.0, 0.5]])

@@ -7,7 +7,7 @@ import torch
 
 import gptref
 import gptviz as viz
-from gptviz.encoders import _outputs, _weights
+from gptviz.labs.part3_architectures.ch13_encoder import _outputs, _weights
 
 
 def shown(panel, **values):

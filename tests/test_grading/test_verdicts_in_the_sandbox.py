@@ -7,7 +7,7 @@ from dataclasses import asdict
 import pytest
 
 from gptcheck.judging import limits
-from gptcheck.notebooks import apart, statements
+from gptcheck.notebooks import statements, worker_process
 from gptcourse.grading.credit import FORGIVEN, Credit, comments, earned
 from gptcourse.sandbox import supervising
 from gptcourse.sandbox.job import WITHHELD, Job, Limits
@@ -255,7 +255,7 @@ def test_long_prose_is_not_searched_for_magics_but_long_code_is(monkeypatch):
 
 class TestTime:
     def test_there_is_one_limit(self):
-        assert Limits().seconds == apart.STEP_SECONDS == limits.TIME_LIMIT_SECONDS == 15
+        assert Limits().seconds == worker_process.STEP_SECONDS == limits.TIME_LIMIT_SECONDS == 15
 
     @heavy
     def test_each_seed_has_the_whole_limit_and_tests_do_not_use_up_the_notebooks(self, monkeypatch):

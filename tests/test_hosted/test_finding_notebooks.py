@@ -25,7 +25,9 @@ def kernels_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for variable in ("JPY_SESSION_NAME", "COLAB_RELEASE_TAG"):
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr(assembling, "apart", lambda task, *arguments: task(HERE, *arguments))
+    monkeypatch.setattr(
+        assembling, "run_in_worker", lambda task, *arguments: task(HERE, *arguments)
+    )
 
 
 @pytest.fixture

@@ -2,36 +2,15 @@
 
 from IPython.core.getipython import get_ipython
 
-from gptviz.activations import activation_lab, bend_lab, curve_lab
-from gptviz.backward import backward_lab
-from gptviz.block_steps import block_steps_lab
-from gptviz.blocks import block_lab
-from gptviz.caching import cache_lab, cache_mask_lab, cache_size_lab
-from gptviz.charts import histograms, lines, probability_bars
-from gptviz.demo import DemoMagics
-from gptviz.encoder_examples import cross_attention_lab, padding_lab
-from gptviz.encoders import alignment_lab, blank_lab, both_ways_lab
+from gptviz.demo.answer_choice import yours_or_reference
+from gptviz.demo.magic import DemoMagics
+from gptviz.demo.written_answers import good_answer
 from gptviz.explorer import explore
-from gptviz.finetuning import assistant_lab, rank_lab, show_chat, template_lab
-from gptviz.gradient_paths import graph_lab, norm_paths_lab, score_gradient_lab
-from gptviz.heads import future_lab, heads_lab
-from gptviz.interpreting import ablation_lab, head_score_lab, lens_lab, previous_token_lab
-from gptviz.markup import matrix, show_scores, show_values, show_weights, table, token_labels
-from gptviz.memory import peak_bytes
-from gptviz.norms import layer_norm_lab
-from gptviz.optimizing import clipping_lab, init_lab, momentum_lab, ravine_lab, schedule_lab
-from gptviz.parameters import lm_head_lab, parameter_lab
-from gptviz.preferences import beta_lab, margin_lab, penalty_lab
-from gptviz.qkv import qkv_lab
-from gptviz.query import query_lab
-from gptviz.real import compare_text, copy_weights, first_divergence, gpt2_with, smollm_with
-from gptviz.residuals import chain_lab, gradient_lab, gradient_sizes
-from gptviz.reviewing import good_answer
-from gptviz.rotation import rotation_lab
-from gptviz.sampling import next_token_lab, sampling_lab, temperature_lab, top_k_lab, top_p_lab
-from gptviz.serving import accept_lab, bits_lab, tiles_lab
-from gptviz.tensors import broadcast_lab, product_lab
-from gptviz.tokens import (
+from gptviz.labs.part1_attention.ch05_qkv import qkv_lab
+from gptviz.labs.part1_attention.ch05_query import query_lab
+from gptviz.labs.part1_attention.ch06_heads import future_lab, heads_lab
+from gptviz.labs.part1_basics.ch00_tensors import broadcast_lab, product_lab
+from gptviz.labs.part1_basics.ch01_tokens import (
     analogy_lab,
     clock_lab,
     cosine_lab,
@@ -39,8 +18,61 @@ from gptviz.tokens import (
     show_tokens,
     tokenizer_lab,
 )
-from gptviz.training import TrainingLog, cross_entropy_lab, train_step_lab, training_lab, window_lab
-from gptviz.whose import yours_or_reference
+from gptviz.labs.part1_basics.ch02_layer_norm import layer_norm_lab
+from gptviz.labs.part1_basics.ch03_activations import activation_lab, bend_lab, curve_lab
+from gptviz.labs.part1_basics.ch04_shortcuts import chain_lab, gradient_lab, gradient_sizes
+from gptviz.labs.part1_model.ch07_block import block_lab
+from gptviz.labs.part1_model.ch07_block_steps import block_steps_lab
+from gptviz.labs.part1_model.ch08_parameters import lm_head_lab, parameter_lab
+from gptviz.labs.part1_model.ch09_sampling import (
+    next_token_lab,
+    sampling_lab,
+    temperature_lab,
+    top_k_lab,
+    top_p_lab,
+)
+from gptviz.labs.part2_training.ch10_training import (
+    TrainingLog,
+    cross_entropy_lab,
+    train_step_lab,
+    training_lab,
+    window_lab,
+)
+from gptviz.labs.part2_training.ch11_kv_cache import cache_lab, cache_mask_lab, cache_size_lab
+from gptviz.labs.part2_training.ch12_interpreting import (
+    ablation_lab,
+    head_score_lab,
+    lens_lab,
+    previous_token_lab,
+)
+from gptviz.labs.part3_architectures.ch13_encoder import alignment_lab, blank_lab, both_ways_lab
+from gptviz.labs.part3_architectures.ch14_cross_attention import cross_attention_lab, padding_lab
+from gptviz.labs.part3_architectures.ch15_rotation import rotation_lab
+from gptviz.labs.part4_learning.ch16_backward_pass import backward_lab
+from gptviz.labs.part4_learning.ch16_gradient_paths import (
+    graph_lab,
+    norm_paths_lab,
+    score_gradient_lab,
+)
+from gptviz.labs.part4_learning.ch17_optimizers import (
+    clipping_lab,
+    init_lab,
+    momentum_lab,
+    ravine_lab,
+    schedule_lab,
+)
+from gptviz.labs.part5_assistant.ch18_finetuning import (
+    assistant_lab,
+    rank_lab,
+    show_chat,
+    template_lab,
+)
+from gptviz.labs.part5_assistant.ch19_preferences import beta_lab, margin_lab, penalty_lab
+from gptviz.labs.part5_assistant.ch20_memory import peak_bytes
+from gptviz.labs.part5_assistant.ch20_serving import accept_lab, bits_lab, tiles_lab
+from gptviz.real_models import compare_text, copy_weights, first_divergence, gpt2_with, smollm_with
+from gptviz.ui.charts import histograms, lines, probability_bars
+from gptviz.ui.markup import matrix, show_scores, show_values, show_weights, table, token_labels
 
 __all__ = [
     "TrainingLog",

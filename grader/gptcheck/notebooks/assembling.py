@@ -22,19 +22,19 @@ from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.limits import TooSlow, time_limit
 from gptcheck.judging.output import captured_output
 from gptcheck.judging.settings import standard_torch
-from gptcheck.notebooks.apart import Steps, apart
 from gptcheck.notebooks.definitions import (
     Namespace,
     Program,
-    definitions,
+    build_candidates,
     execute,
+    find_definitions,
     holds_code,
     placeholders,
-    readings,
 )
 from gptcheck.notebooks.hosts import chapter_file
 from gptcheck.notebooks.reading import read_notebook
-from gptcheck.notebooks.statements import Statement, compiled, statements
+from gptcheck.notebooks.statements import Statement, compile_statement, statements
+from gptcheck.notebooks.worker_process import Steps, run_in_worker
 from gptcheck.reference import define_reference
 from gptcheck.topics import EXERCISES
 from gptref import CourseError
@@ -88,7 +88,7 @@ def survey(folder: Path | None, before: str | None = None, reuse: bool = False) 
         return dict.fromkeys([each.name for each in exercises], Part(None, NO_NOTEBOOK))
     if not (reuse and (saved, before) in _latest_survey):
         _latest_survey.clear()
-        _latest_survey[saved, before] = apart(try_answers, folder, before)
+        _latest_survey[saved, before] = run_in_worker(try_answers, folder, before)
     return _latest_survey[saved, before]
 
 
@@ -112,7 +112,7 @@ def assemble(
     return parts
 
 
-def completed(answers: Mapping[str, Any]) -> dict[str, Any]:
+def complete_with_reference(answers: Mapping[str, Any]) -> dict[str, Any]:
     """These answers, and for every other exercise the reference's, calling them."""
     values: dict[str, Any] = {}
     for name in EXERCISES:
@@ -120,11 +120,11 @@ def completed(answers: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def defined(name: str, source: str) -> Any:
+def define_answer(name: str, source: str) -> Any:
     """What a cell with this source would define, where every other exercise is solved."""
-    namespace = PRELUDE | completed({}) | {"__name__": "__main__"}
+    namespace = PRELUDE | complete_with_reference({}) | {"__name__": "__main__"}
     for statement in statements(source):
-        exec(compiled(statement), namespace)
+        exec(compile_statement(statement), namespace)
     return namespace[name]
 
 
@@ -180,7 +180,7 @@ def _recover(
 ) -> Part:
     """The learner's passing answer. Otherwise a CourseError says why there is none."""
     name = exercise.name
-    if not (candidates := definitions(name, notebook)):
+    if not (candidates := find_definitions(name, notebook)):
         raise CourseError("missing, or its cell has a syntax error")
     unwritten = placeholders(candidates[0])
     if unwritten and all(unwritten):
@@ -195,7 +195,7 @@ def _recover(
             return execute(statement, namespace)
 
     same_chapter = [each for each in earlier if EXERCISES[each].chapter == exercise.chapter]
-    built = readings(name, notebook, _base(exercise, earlier), same_chapter, run)
+    built = build_candidates(name, notebook, _base(exercise, earlier), same_chapter, run)
     for number, (value, code) in enumerate(built):
         if why := steps.begin((name, number)):
             reasons.append(f"it {why}")

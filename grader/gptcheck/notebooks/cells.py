@@ -16,7 +16,7 @@ from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.findings import Report, finding
 from gptcheck.judging.limits import OnStage
 from gptcheck.notebooks.assembling import NO_NOTEBOOK, Part, assemble
-from gptcheck.notebooks.history import remember
+from gptcheck.notebooks.history import record_mistakes
 from gptcheck.notebooks.hosts import chapters_folder, how_to_be_found
 from gptcheck.topics import CHALLENGES, CHAPTERS, EXERCISES, find_exercise
 from gptref import CourseError
@@ -92,7 +92,7 @@ def check(name: str, answer: Any) -> None:
         return
     if not report.passed:
         if name in EXERCISES and get_ipython() and not under_grading():
-            remember(chapters_folder(), name, report.causes)
+            record_mistakes(chapters_folder(), name, report.causes)
         raise CheckFailed(report)
     notice("pass", report.message)
 
@@ -134,10 +134,10 @@ def earlier_answers(chapter: str) -> None:
     parts = assemble(None if under_grading() else chapters_folder(), before=chapter)
     sys._getframe(1).f_globals.update({name: part.value for name, part in parts.items()})
     if parts and not under_grading():
-        notice("note", whose_parts(parts))
+        notice("note", describe_parts(parts))
 
 
-def whose_parts(parts: dict[str, Part]) -> str:
+def describe_parts(parts: dict[str, Part]) -> str:
     """A line a chapter: which parts are the learner's, and why the others are not."""
     own = sum(part.is_learners for part in parts.values())
     where = "here" if chapters_folder().samefile(".") else f"in `{chapters_folder()}`"

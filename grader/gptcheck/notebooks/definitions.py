@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any
 
 from gptcheck.notebooks import grade_ids
-from gptcheck.notebooks.statements import DEFINITIONS, IMPORTS, Statement, compiled
+from gptcheck.notebooks.statements import DEFINITIONS, IMPORTS, Statement, compile_statement
 from gptcheck.topics import EXERCISES
 
 Program = tuple[Statement, ...]  # An answer and what it depends on, in the notebook's order.
@@ -28,7 +28,7 @@ def holds_code(cell: dict[str, Any]) -> bool:
     return cell.get("cell_type") == "code" or any(name in EXERCISES for name in names)
 
 
-def definitions(name: str, among: list[Statement]) -> list[Statement]:
+def find_definitions(name: str, among: list[Statement]) -> list[Statement]:
     """The statements that may be an answer, the last first."""
     binders = [s for s in among if name in s.binds and not isinstance(s.node, ast.Delete)]
     return ([s for s in binders if isinstance(s.node, DEFINITIONS)] or binders)[::-1]
@@ -41,7 +41,7 @@ def placeholders(statement: Statement) -> list[bool]:
     return [ast.unparse(body[0]).startswith("raise NotImplementedError") for body in bodies if body]
 
 
-def programs(
+def find_programs(
     name: str,
     answer: Statement,
     among: list[Statement],
@@ -71,7 +71,7 @@ def programs(
     def at_its_cell(used: str) -> list[Statement]:
         found = at_the_end(used)
         first = answer.cell if used in provided or not found else found[0].cell
-        answers = definitions(used, found) if used in EXERCISES else []
+        answers = find_definitions(used, found) if used in EXERCISES else []
         kept = [s for s in answers if isinstance(s.node, DEFINITIONS)]
         last = answer.cell if kept else max(answer.cell, first)
         return [s for s in found if s.cell <= last or s in kept]
@@ -81,8 +81,12 @@ def programs(
         kept = [s for s in found if isinstance(s.node, DEFINITIONS + IMPORTS)]
         return kept if used not in EXERCISES and (kept or used in provided) else found
 
-    readings = (_gathered([name], each, given) for each in (at_the_end, at_its_cell, as_defined))
-    return list(dict.fromkeys(tuple(s for s in among if s in needed) for needed in readings))
+    build_candidates = (
+        _gathered([name], each, given) for each in (at_the_end, at_its_cell, as_defined)
+    )
+    return list(
+        dict.fromkeys(tuple(s for s in among if s in needed) for needed in build_candidates)
+    )
 
 
 def _changing(name: str, among: list[Statement]) -> Iterator[Statement]:
@@ -109,7 +113,7 @@ def _gathered(
     return needed
 
 
-def depended_on(names: Collection[str], among: list[Statement]) -> set[Statement]:
+def find_dependencies(names: Collection[str], among: list[Statement]) -> set[Statement]:
     """Every statement that defines or changes one of these names, or a name that those use."""
 
     def sources(used: str) -> list[Statement]:
@@ -121,13 +125,13 @@ def depended_on(names: Collection[str], among: list[Statement]) -> set[Statement
 def execute(statement: Statement, namespace: Namespace) -> bool:
     """Whether a statement ran. One that raises may not matter; if it does, the check shows it."""
     try:
-        exec(compiled(statement), namespace)
+        exec(compile_statement(statement), namespace)
     except (Exception, SystemExit):
         return False
     return True
 
 
-def readings(
+def build_candidates(
     name: str,
     among: list[Statement],
     base: Namespace,
@@ -135,9 +139,9 @@ def readings(
     run: Callable[[Statement, Namespace], bool] = execute,
 ) -> Iterator[tuple[Any, Program]]:
     """An answer built in each way of reading it, on a copy of `base`, and the code that ran."""
-    for answer in definitions(name, among):
+    for answer in find_definitions(name, among):
         has_run = False
-        for program in programs(name, answer, among, base, given):
+        for program in find_programs(name, answer, among, base, given):
             namespace = dict(base)
             ran = tuple(statement for statement in program if run(statement, namespace))
             if answer in ran and name in namespace:

@@ -18,7 +18,7 @@ def mistakes_made(folder: Path) -> set[tuple[str, str]]:
     return set()
 
 
-def remember(folder: Path, exercise: str, causes: Iterable[str]) -> None:
+def record_mistakes(folder: Path, exercise: str, causes: Iterable[str]) -> None:
     """Note a failure, if this is a folder of chapters. One that cannot be written to is left."""
     made = {(exercise, cause) for cause in [*causes] or ["unexplained"] if cause not in NO_MISTAKES}
     with suppress(OSError):

@@ -71,7 +71,7 @@ def is_demonstration(source: str) -> bool:
     return demonstration_body(source) is not None
 
 
-def is_a_magics_text(source: str) -> bool:
+def is_cell_magic(source: str) -> bool:
     """Whether a cell is handed to a magic, such as `%%timeit`, and so defines nothing."""
     is_magic = source.lstrip().startswith("%%") and not WRAPPERS.match(source)
     return is_magic or is_demonstration(source)
@@ -120,7 +120,7 @@ def _as_python(cell: str) -> tuple[str, ast.Module]:
     return code, ast.parse(code)
 
 
-def compiled(statement: Statement) -> CodeType:
+def compile_statement(statement: Statement) -> CodeType:
     """A statement ready to run, whose lines a traceback can show."""
     source, filename = _as_in_its_cell(statement), filename_of(statement)
     linecache.cache[filename] = (0, None, source.splitlines(keepends=True), filename)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import grade_id, grading
-from gptcheck.notebooks.statements import is_a_magics_text, is_demonstration
+from gptcheck.notebooks.statements import is_cell_magic, is_demonstration
 from gptcourse.grading.masters import Master, defined_names, digest
 from gptcourse.grading.written import (
     Placed,
@@ -205,7 +205,7 @@ def _place_answers(work: Repaired) -> None:
         holders = [
             i
             for i, source in enumerate(work.code)
-            if names & defined_names(source) and not is_a_magics_text(source)
+            if names & defined_names(source) and not is_cell_magic(source)
         ]
         if holders:
             work.answers[name] = holders[-1]

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from gptcheck.notebooks import grade_ids
-from gptcheck.notebooks.history import remember
+from gptcheck.notebooks.history import record_mistakes
 from gptcheck.notebooks.statements import is_demonstration
 from gptcheck.topics import EXERCISES
 from gptcourse.files import decoded
@@ -62,7 +62,7 @@ def marks(path: Path) -> tuple[bool, list[str]]:
     for name, verdict in result.verdicts.items():
         worth, exercise = master.points(name), name.removeprefix(grade_ids.CHECK)
         if exercise in EXERCISES and not verdict.passed:
-            remember(path.parent, exercise, verdict.causes)
+            record_mistakes(path.parent, exercise, verdict.causes)
         lines.append(f"  {earned[name]:g}/{worth:g}  {exercise}")
         lines += [f"       {line}" for line in verdict.message.splitlines() if not verdict.passed]
     notes = work.flags + result.flags + work.notes + result.notes

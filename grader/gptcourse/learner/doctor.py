@@ -134,7 +134,7 @@ def _widgets() -> Iterator[Finding]:
 
 def _downloads() -> Iterator[Finding]:
     from gptcourse.learner.downloading import COURSE_MODELS, checked_files
-    from gptref.hub import NotDownloaded
+    from gptref.io.hub import NotDownloaded
 
     for model in COURSE_MODELS:
         try:

@@ -7,7 +7,15 @@ from safetensors import SafetensorError, safe_open
 
 from gptcourse.files import copy_whole
 from gptref import CourseError
-from gptref.hub import HUB_IDS, SHELF, damaged, hub_file, local_folder, needed_files, read_json
+from gptref.io.hub import (
+    HUB_IDS,
+    MODELS_FOLDER,
+    damaged_file_error,
+    hub_file,
+    local_folder,
+    needed_files,
+    read_json,
+)
 
 COURSE_MODELS = ("gpt2", "bert", "smollm2", "distilgpt2")
 
@@ -26,7 +34,7 @@ def checked_files(model: str, download: bool) -> list[Path]:
             with safe_open(path, "pt"):
                 pass
         except SafetensorError:
-            raise damaged(path.resolve()) from None
+            raise damaged_file_error(path.resolve()) from None
     return paths
 
 
@@ -37,10 +45,11 @@ def download(models: Sequence[str], to: Path | None) -> Iterator[str]:
             raise CourseError(f"There is no model {model!r}: choose from {', '.join(HUB_IDS)}.")
     for model in models or COURSE_MODELS:
         paths = checked_files(model, download=True)
-        folder = to / SHELF / model if to else paths[0].parent
+        folder = to / MODELS_FOLDER / model if to else paths[0].parent
         for path in paths:
             if folder.resolve() != path.parent.resolve():
                 copy_whole(path, folder / path.name)
         yield f"{model}: {sum(path.stat().st_size for path in paths) / 1e6:.0f} MB in {folder}"
     if to:
-        yield f"On each machine, put {to / SHELF} beside the notebooks, or in a folder above them."
+        copied = to / MODELS_FOLDER
+        yield f"On each machine, put {copied} beside the notebooks, or in a folder above them."

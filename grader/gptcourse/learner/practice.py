@@ -17,7 +17,7 @@ import gptref
 from gptcheck.notebooks.assembling import survey
 from gptcheck.notebooks.history import mistakes_made
 from gptcheck.notebooks.reading import read_notebook
-from gptcheck.planting import Bug, choose, symptom_of
+from gptcheck.practice_bugs import Bug, choose_bugs, symptom_of
 from gptcheck.topics import EXERCISES
 from gptcourse.files import exclusive, write_whole
 from gptcourse.learner.advice import course_command
@@ -61,7 +61,9 @@ def write_practice(
         )
     with exclusive(folder / ".practice.lock", "A practice notebook is being written already."):
         used = _planted_before(folder)
-        fresh = (b for b in choose(passed, mistakes_made(folder), chance) if b.digest not in used)
+        fresh = (
+            b for b in choose_bugs(passed, mistakes_made(folder), chance) if b.digest not in used
+        )
         bugs = dict(islice(((b, seen) for b in fresh if (seen := symptom_of(b))), how_many))
         if not bugs:
             raise CourseError(

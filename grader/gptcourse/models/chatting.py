@@ -9,7 +9,7 @@ import click
 from gptcourse.models.generating import Writer
 from gptref import CourseError, decode_stream
 from gptref.conversations import Chat
-from gptref.templates import PLAIN_TEMPLATE, ChatTemplate
+from gptref.io.chat_templates import PLAIN_TEMPLATE, ChatTemplate
 
 NEXT_TURN = "\nuser:"  # In the plain template, where a model that has not learned to stop goes on.
 LONGEST_TOKEN = 200  # In characters. A line that cannot fit is refused without being encoded.

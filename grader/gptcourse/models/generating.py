@@ -9,9 +9,9 @@ from torch import Tensor
 
 from gptref import CourseError, decode_stream, encode_prompt, stream_ids
 from gptref.fast import load_fast
-from gptref.fast.loading import not_numbers
-from gptref.fast.precision import why_not
-from gptref.templates import stop_ids
+from gptref.fast.loading import nan_error
+from gptref.fast.precision import why_unsupported
+from gptref.io.chat_templates import stop_ids
 
 
 def check_device(device: str) -> None:
@@ -37,7 +37,7 @@ class Writer:
 
     def __post_init__(self) -> None:
         check_device(self.device)
-        if reason := why_not(self.precision, self.device):
+        if reason := why_unsupported(self.precision, self.device):
             click.echo(f"Using float32, since {reason}.", err=True)
             self.precision = "float32"
         self.model, self.tokenizer = load_fast(self.model_name, self.device, self.precision)
@@ -62,7 +62,7 @@ class Writer:
         logits = self.model(ids)
         if not logits.sum().isfinite():
             cure = "its weights are too large" if self.precision == "float32" else "try float32"
-            raise not_numbers(self.model_name, f"The logits of {self.model_name} overflow: {cure}.")
+            raise nan_error(self.model_name, f"The logits of {self.model_name} overflow: {cure}.")
         return logits
 
 

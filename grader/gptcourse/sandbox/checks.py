@@ -11,11 +11,11 @@ from gptcheck.notebooks.cells import judge
 from gptcheck.notebooks.definitions import (
     Namespace,
     Program,
-    definitions,
+    build_candidates,
     execute,
+    find_definitions,
+    find_programs,
     placeholders,
-    programs,
-    readings,
 )
 from gptcheck.notebooks.statements import DEFINITIONS, Statement, statements
 from gptcheck.picturing import exhibits_of
@@ -106,8 +106,8 @@ class Checks:
     def _code_of(self, name: str) -> Program:
         """The answer that counts, with the statements that it depends on."""
         everything = list(self.session.steps)
-        answers = definitions(name, everything)
-        return programs(name, answers[0], everything, self.session.base)[0] if answers else ()
+        answers = find_definitions(name, everything)
+        return find_programs(name, answers[0], everything, self.session.base)[0] if answers else ()
 
     def _with_its_faults(self, grade_id: str, name: str, verdict: Verdict) -> Verdict:
         """Tell an answer's own faults from those of the wrong answers that it calls."""
@@ -124,7 +124,7 @@ class Checks:
             own = self._alone(grade_id, name, earlier) or Verdict(False, "", faults=[Faults([])])
             verdict = _together(verdict, own)
         faults = Faults([], True) if own.passed else own.faults[0]
-        answers = definitions(name, list(session.steps))
+        answers = find_definitions(name, list(session.steps))
         if answers and any(placeholders(answers[0])):
             faults = replace(faults, is_whole=False)
         self.faults[name] = faults
@@ -146,8 +146,8 @@ class Checks:
     def _may_pass_apart(self, name: str, failure: Verdict) -> bool:
         everything = list(self.session.steps)
         if "never-ends" in failure.causes:  # Trying is slow, so there must be another reading.
-            answer = definitions(name, everything)[0]
-            return len(programs(name, answer, everything, self.session.base)) > 1
+            answer = find_definitions(name, everything)[0]
+            return len(find_programs(name, answer, everything, self.session.base)) > 1
         has_scratch = not all(
             isinstance(s.node, DEFINITIONS) and s.binds <= EXERCISES.keys() for s in everything
         )
@@ -166,7 +166,7 @@ class Checks:
             with standard_torch(0):
                 return execute(statement, namespace)
 
-        return readings(name, list(session.steps), session.base | helpers, helpers, run)
+        return build_candidates(name, list(session.steps), session.base | helpers, helpers, run)
 
     def _passing_readings(self, grade_id: str, name: str) -> Iterator[tuple[Report, Program]]:
         for answer, code in self._readings(grade_id, name, {}):

@@ -24,13 +24,13 @@ import torch
 from gptcheck.judging.limits import TooSlow, time_limit
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.cells import SEED_VARIABLE, CheckFailed
-from gptcheck.notebooks.definitions import Namespace, depended_on
+from gptcheck.notebooks.definitions import Namespace, find_dependencies
 from gptcheck.notebooks.statements import (
     DEFINITIONS,
     IMPORTS,
     NOTEBOOK_CODE,
     Statement,
-    compiled,
+    compile_statement,
     filename_of,
     statements,
     syntax_error,
@@ -150,12 +150,12 @@ class OwnTests:
         with nullcontext() if self._calls_check(statement) else time_limit():
             if isinstance(statement.node, ast.Expr):
                 return eval(compile(statement.source, "<test>", "eval"), namespace)
-            exec(compiled(statement), namespace)
+            exec(compile_statement(statement), namespace)
         return None
 
     def _calls_check(self, statement: Statement) -> bool:
         """Directly, or through a function that the instructor has written."""
-        reached = [statement, *depended_on(statement.uses, self._instructors_functions)]
+        reached = [statement, *find_dependencies(statement.uses, self._instructors_functions)]
         return any("check" in each.uses for each in reached)
 
     @cached_property
@@ -234,7 +234,7 @@ class OwnTests:
         """
         session = self.session
         used = {name for statement in code for name in statement.uses}
-        reached = depended_on(used, session.history)
+        reached = find_dependencies(used, session.history)
         instructors = [
             statement
             for statement in [*code, *reached]

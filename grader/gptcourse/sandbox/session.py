@@ -16,12 +16,17 @@ from typing import Any, NoReturn
 from gptcheck.judging import limits
 from gptcheck.judging.delegating import is_reference
 from gptcheck.notebooks import grade_ids
-from gptcheck.notebooks.definitions import Namespace, definitions, depended_on, programs
+from gptcheck.notebooks.definitions import (
+    Namespace,
+    find_definitions,
+    find_dependencies,
+    find_programs,
+)
 from gptcheck.notebooks.statements import (
     DEFINITIONS,
     IMPORTS,
     Statement,
-    compiled,
+    compile_statement,
     describe_syntax_error,
     start_of,
     statements,
@@ -110,14 +115,14 @@ class Session:
         needed = {
             statement
             for name in filter(None, names)
-            for answer in definitions(name, everything)
-            for statement in programs(name, answer, everything, self.base)[0]
+            for answer in find_definitions(name, everything)
+            for statement in find_programs(name, answer, everything, self.base)[0]
         }
         if own_tests:
             given = [each for each in everything if each.cell in self.job.instructors_cells]
             tested = [each for test in own_tests for each in statements(test)]
             used = {name for each in [*given, *tested] for name in each.uses}
-            needed |= {*given, *depended_on(used, everything)}
+            needed |= {*given, *find_dependencies(used, everything)}
         return needed
 
     def run_cell(self, index: int, cell: list[Statement]) -> None:
@@ -131,7 +136,7 @@ class Session:
     def _run(self, statement: Statement) -> None:
         self.history.append(statement)
         try:
-            exec(compiled(statement), self.namespace)
+            exec(compile_statement(statement), self.namespace)
         except BaseException as error:
             text = f"{type(error).__name__}: {error}"[:300]
             if OUT_OF_MEMORY.search(text):  # What it did get may still be held, so start afresh.
@@ -179,7 +184,7 @@ class Session:
         """What each exercise's name stands for, by the rule for which definition counts."""
         answers = {name: value for name, value in self.base.items() if name in EXERCISES}
         for name in {name for _, name in self.values}:
-            for statement in reversed(definitions(name, list(self.steps))):
+            for statement in reversed(find_definitions(name, list(self.steps))):
                 is_scratch = name in self.base and not isinstance(
                     statement.node, DEFINITIONS + IMPORTS
                 )

@@ -13,7 +13,7 @@ import psutil
 
 from gptcheck import picturing
 from gptcheck.notebooks import grade_ids
-from gptcheck.notebooks.metering import Meter
+from gptcheck.notebooks.process_clock import ProcessClock
 from gptcourse.sandbox import withholding
 from gptcourse.sandbox.isolation import refusal
 from gptcourse.sandbox.job import (
@@ -139,7 +139,7 @@ class Watch:
         self.step = self.source = self.fatal = self.broken = ""
         self.finished = self.is_a_new_step = False
         self.step_seconds = self.job.limits.seconds  # What the kernel says that this step may take.
-        self.meter: Meter | None = None
+        self.meter: ProcessClock | None = None
         self.step_began = self.last_reading = 0.0  # By the meter.
         self.statement_seconds = 0.0  # Spent on the student's statements, and not on tests.
         self.waiting_since = time.monotonic()
@@ -215,7 +215,7 @@ class Watch:
             result.private_flags.append(str(event["private_flag"]))
         elif "pid" in event and not self.step:  # None of the student's code has run yet.
             with suppress(psutil.Error):
-                self.meter = Meter(psutil.Process(event["pid"]))
+                self.meter = ProcessClock(psutil.Process(event["pid"]))
                 self.last_reading = self.meter.read()  # Its start-up is not the student's time.
         elif "not_isolated" in event and not self.step:
             result.not_isolated = event["not_isolated"]

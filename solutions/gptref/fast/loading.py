@@ -12,35 +12,35 @@ from gptref.fast.decoder import CachedDecoder
 from gptref.fast.gpt2 import FastGPT
 from gptref.fast.layers import Linear, layers_of
 from gptref.fast.modern import FastModernGPT
-from gptref.fast.precision import PRECISIONS, why_not
-from gptref.hub import is_modern
-from gptref.layouts import as_gpt2_tensors
-from gptref.pretrained import gpt2_config, unread_gpt2_tensors
-from gptref.smollm import modern_config, unread_modern_weights
-from gptref.stored import StoredTensors
-from gptref.templates import AnyTokenizer
-from gptref.tokenizer import model_tokenizer
+from gptref.fast.precision import PRECISIONS, why_unsupported
+from gptref.io.chat_templates import AnyTokenizer
+from gptref.io.checkpoints import StoredTensors
+from gptref.io.gpt2 import gpt2_config, open_gpt2_tensors
+from gptref.io.gpt2_layout import as_gpt2_tensors
+from gptref.io.hub import is_modern
+from gptref.io.smollm import modern_config, open_modern_weights
+from gptref.io.tokenizer import model_tokenizer
 
 Model = Callable[[Tensor], Tensor]
 
 
-def unread_weights(
+def open_weights(
     model: str | Path, device: str = "cpu"
 ) -> tuple[GPTConfig | ModernConfig, StoredTensors]:
     """A decoder's config, and its weights, of which each is read when it is asked for."""
     config = modern_config(model) if is_modern(model) else gpt2_config(model)
     weights = (
-        unread_gpt2_tensors(model, config)
+        open_gpt2_tensors(model, config)
         if isinstance(config, GPTConfig)
-        else unread_modern_weights(model)
+        else open_modern_weights(model)
     )
     weights.device = device
     return config, weights
 
 
-def not_numbers(model: str | Path, otherwise: str) -> CourseError:
+def nan_error(model: str | Path, otherwise: str) -> CourseError:
     """Why a model's results are NaN. `otherwise` is what to say if its weights are sound."""
-    for name, weight in unread_weights(model)[1].items():
+    for name, weight in open_weights(model)[1].items():
         if not weight.isfinite().all():
             return CourseError(
                 f"The weight {name} of {model} holds NaN or infinity, as after a training run "
@@ -56,12 +56,12 @@ def load_fast(
 
     def rounded(name: str, weight: Tensor, bias: Tensor | None) -> Linear:
         if not weight.sum().isfinite():  # Rounding would turn NaN into some number, in silence.
-            raise not_numbers(model, f"The weights of {model} are too large: use float32.")
+            raise nan_error(model, f"The weights of {model} are too large: use float32.")
         return PRECISIONS[precision](name, weight, bias)
 
-    if reason := why_not(precision, device):
+    if reason := why_unsupported(precision, device):
         raise CourseError(f"Use float32, since {reason}.")
-    (config, weights), tokenizer = unread_weights(model, device), model_tokenizer(model)
+    (config, weights), tokenizer = open_weights(model, device), model_tokenizer(model)
     if precision != "float32":  # A tensor at a time, so the float32 model is never all in memory.
         return CachedDecoder(layers_of(config, weights, rounded, torch.float16)), tokenizer
     if isinstance(config, ModernConfig):

@@ -83,7 +83,7 @@ def _bags(tiles: int, inputs: int) -> tuple[Tensor, Tensor]:
 PRECISIONS: dict[str, Prepare] = {"float32": in_float32, "float16": in_float16, "int8": Int8Linear}
 
 
-def why_not(precision: str, device: str = "cpu") -> str:
+def why_unsupported(precision: str, device: str = "cpu") -> str:
     """Why this machine cannot run a precision, or "" if a trial shows that it can."""
     if precision not in PRECISIONS:
         raise CourseError(

@@ -25,7 +25,7 @@ from matplotlib.text import Text
 from PIL import Image
 from torch import Tensor
 
-from gptviz import style
+from gptviz.ui import style
 
 FOLDER = Path(__file__).parents[1] / "figures"
 WIDTH, MIDDLE = 48, 24

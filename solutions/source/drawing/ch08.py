@@ -25,7 +25,7 @@ from drawing.canvas import (
 )
 from gptref import GPT, GPTConfig, encode_prompt, gpt2_tokenizer
 from gptviz import token_labels
-from gptviz.real import layer_outputs
+from gptviz.real_models import layer_outputs
 
 VOCABULARY = ["The", "cat", "sat", "on", "the", "floor"]
 CAT, FLOOR = 1, 5

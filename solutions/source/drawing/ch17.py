@@ -31,7 +31,7 @@ from gptref import (
     momentum_update,
     next_token_loss,
 )
-from gptviz.optimizing import CONTOURS, CURVATURE, START, Ravine
+from gptviz.labs.part4_learning.ch17_optimizers import CONTOURS, CURVATURE, START, Ravine
 
 RAVINE = Ravine()
 LR = 0.1

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from gptref import Tokenizer, Trace, next_token_probs
-from gptviz.markup import token_labels
-from gptviz.sampling import without_underflow
+from gptviz.labs.part1_model.ch09_sampling import without_underflow
+from gptviz.ui.markup import token_labels
 
 CANDIDATES = 10
 NOT_A_NUMBER = 255  # In a thumbnail.

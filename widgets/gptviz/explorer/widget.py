@@ -10,19 +10,19 @@ from torch import nn
 from traitlets import CFloat, Dict, Int, List, Unicode, observe
 
 from gptref import CourseError, GPTConfig, Inspector, ModernConfig, Tokenizer, load_model
-from gptref.saving import usual_tokenizer
-from gptref.tokenizer import model_tokenizer
-from gptviz.charts import probability_bars
+from gptref.io.saving import default_tokenizer
+from gptref.io.tokenizer import model_tokenizer
 from gptviz.explorer import views
 from gptviz.explorer.runs import Run
 from gptviz.explorer.text import TypedIds
-from gptviz.markup import chips, paragraph, show_weights, token_labels, visible
-from gptviz.panel import MAX_TOKENS
-from gptviz.stills import WithStill
-from gptviz.style import BLUE, KEY, QUERY, RED, VALUE, Picture, script
+from gptviz.ui.charts import probability_bars
+from gptviz.ui.markup import chips, paragraph, show_weights, token_labels, visible
+from gptviz.ui.panel import MAX_TOKENS
+from gptviz.ui.stills import WithStill
+from gptviz.ui.style import ATTENTION_LINES_SCRIPT, BLUE, KEY, QUERY, RED, VALUE, Picture, script
 
 HERE = Path(__file__).parent
-SCRIPT = script(HERE.parent / "attention_lines.js", HERE / "grids.js", HERE / "explorer.js")
+SCRIPT = script(ATTENTION_LINES_SCRIPT, HERE / "grids.js", HERE / "explorer.js")
 STYLE = (HERE / "explorer.css").read_text(encoding="utf-8")
 PROMPT = "Data visualization empowers users to"
 
@@ -189,7 +189,7 @@ def explore(
     if table is None:
         raise CourseError("This model has no embedding.token: pass a GPT or a ModernGPT.")
     if tokenizer is None and len(table) in (GPTConfig.vocab_size, ModernConfig.vocab_size):
-        tokenizer = usual_tokenizer(len(table))
+        tokenizer = default_tokenizer(len(table))
     tokenizer = tokenizer or TypedIds(len(table))
     if prompt is None:
         is_small = len(table) < 1000  # Its tokens are bytes, and its context is short.

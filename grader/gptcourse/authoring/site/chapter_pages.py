@@ -13,8 +13,8 @@ from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.statements import demonstration_body
 from gptcourse.authoring.build import NOTEBOOK_ONLY
 from gptcourse.notebooks import notebooks
-from gptviz import whose
-from gptviz.stills import ADVICE
+from gptviz.demo import answer_choice
+from gptviz.ui.stills import ADVICE
 
 INLINED = re.compile(r"data:image/png;base64,([\w+/=]+)")
 MARKER = re.compile(r"(?m)^ *### (BEGIN|END) SOLUTION\n?")
@@ -86,7 +86,7 @@ def _folded(title: str, markdown: str) -> list[str]:
 def _as_html(output: NotebookNode) -> str:
     data = output.get("data", {})
     if html := data.get("text/html"):
-        if whose.NOTEBOOK_ONLY in html:
+        if answer_choice.NOTEBOOK_ONLY in html:
             return ""
         html = re.sub(r"(?s)<style>.*?</style>", "", html)
         return html.replace(ADVICE, "In the notebook, you work its controls.")

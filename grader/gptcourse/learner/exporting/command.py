@@ -7,10 +7,10 @@ from typing import Any
 
 from gptcheck import evaluate
 from gptcheck.judging.settings import standard_torch
-from gptcheck.notebooks.apart import Steps, apart
 from gptcheck.notebooks.assembling import Part, try_answers
 from gptcheck.notebooks.definitions import execute
 from gptcheck.notebooks.statements import statements
+from gptcheck.notebooks.worker_process import Steps, run_in_worker
 from gptcourse.files import replace_keeping_old
 from gptcourse.learner.advice import python_command
 from gptcourse.learner.exporting import ending
@@ -23,7 +23,7 @@ NEEDS_NOTEBOOK = "yours needs its notebook, or the course"
 
 def export(folder: Path) -> list[str]:
     """Write the file into the workspace, and return lines that say what is in it."""
-    text, whose = apart(_exported, folder)
+    text, whose = run_in_worker(_exported, folder)
     path = folder / FILENAME
     backup = replace_keeping_old(path, text.encode())
     kept = [f"The file that was there is now {backup}."] if backup else []

@@ -9,8 +9,8 @@ from pathlib import Path
 from gptcourse.models.training.text import read_text
 from gptref import CourseError
 from gptref.conversations import Chat
-from gptref.fast.tuning import Example
-from gptref.templates import ChatTemplate
+from gptref.fast.lora import Example
+from gptref.io.chat_templates import ChatTemplate
 
 FEWEST_QUESTIONS, MOST_HELD_OUT = 2, 24
 WINDOW, LONGEST_CHAT = 128, 512  # In tokens, unless --context-length says otherwise.

@@ -17,10 +17,10 @@ from gptcourse.models.training.examples import LONGEST_CHAT, WINDOW, from_chats,
 from gptcourse.models.training.loop import see_through
 from gptcourse.models.training.tuning_run import TuningRun, TuningSettings
 from gptref import CourseError
-from gptref.fast.loading import unread_weights
-from gptref.hub import HUB_IDS, local_folder
-from gptref.templates import ChatTemplate
-from gptref.tokenizer import model_tokenizer
+from gptref.fast.loading import open_weights
+from gptref.io.chat_templates import ChatTemplate
+from gptref.io.hub import HUB_IDS, local_folder
+from gptref.io.tokenizer import model_tokenizer
 
 PASSES, FEWEST_STEPS, MOST_STEPS = 4, 40, 200
 
@@ -38,7 +38,7 @@ def finetune(data: Path, out: Path, chosen: dict[str, Any], device: str, overwri
     usual = TuningSettings("smollm2-instruct" if chats else "smollm2")
     settings = replace(checkpoint.settings if checkpoint else usual, **chosen)
 
-    config, base = unread_weights(settings.model, device)
+    config, base = open_weights(settings.model, device)
     template = ChatTemplate(settings.model, model_tokenizer(settings.model))
     if (settings.context_length or 0) > config.context_length:
         raise CourseError(

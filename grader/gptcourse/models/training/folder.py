@@ -16,7 +16,7 @@ from gptcourse.files import in_one_step, write_if_changed, write_whole
 from gptcourse.models.training.run import Measurement, Run, Settings
 from gptcourse.models.training.tuning_run import TuningRun
 from gptref import CourseError
-from gptref.publishing import WEIGHTS, write_weights
+from gptref.io.model_folder import WEIGHTS, write_weights
 
 AnyRun = Run | TuningRun
 FORMAT = 2

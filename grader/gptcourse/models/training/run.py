@@ -18,9 +18,9 @@ from gptref import (
     stream_ids,
 )
 from gptref.fast import FastGPT, training_logits
-from gptref.layouts import as_gpt2_tensors
-from gptref.publishing import small_files
-from gptref.tokenizer import BYTE_VOCABULARY
+from gptref.io.gpt2_layout import as_gpt2_tensors
+from gptref.io.model_folder import metadata_files
+from gptref.io.tokenizer import BYTE_VOCABULARY
 
 HELD_OUT_WINDOWS = 256
 
@@ -88,7 +88,7 @@ class Run:
         return self.tensors
 
     def small_files(self) -> dict[str, bytes]:
-        return small_files(self.config, byte_tokenizer())
+        return metadata_files(self.config, byte_tokenizer())
 
     def batch(self) -> tuple[Tensor, Tensor]:
         """It depends only on the seed and the step, so a resumed run sees the same batches."""

@@ -13,10 +13,10 @@ from torch import Tensor
 from gptcourse.models.training.examples import MOST_HELD_OUT, Examples
 from gptcourse.models.training.run import Measurement, schedule
 from gptref import decode_stream, stream_ids
-from gptref.fast.loading import not_numbers
-from gptref.fast.tuning import Adapted, Example
-from gptref.publishing import Config, small_files
-from gptref.templates import ChatTemplate
+from gptref.fast.loading import nan_error
+from gptref.fast.lora import Example, LoRAModel
+from gptref.io.chat_templates import ChatTemplate
+from gptref.io.model_folder import Config, metadata_files
 
 SAMPLE_TOKENS, TOKENS_AT_ONCE = 24, 640
 
@@ -53,7 +53,7 @@ class TuningRun:
             examples,
         )
         torch.manual_seed(settings.seed)
-        self.model = Adapted(config, base, settings.rank)
+        self.model = LoRAModel(config, base, settings.rank)
         self.tensors = self.model.branches
         self.optimizer = torch.optim.AdamW(self.tensors.values(), weight_decay=0.0, fused=True)
         self.steps_done, self.measure_every = 0, min(50, max(10, settings.steps // 10))
@@ -93,7 +93,7 @@ class TuningRun:
         seen = _spread(self.examples.training, max(4, len(held_out) // 3))
         losses = self._mean_loss(seen), self._mean_loss(held_out)
         if not (self.steps_done or math.isfinite(sum(losses))):
-            raise not_numbers(self.settings.model, f"The logits of {self.settings.model} overflow.")
+            raise nan_error(self.settings.model, f"The logits of {self.settings.model} overflow.")
         prompt = torch.tensor([self.examples.prompt], device=self.model.layers.table.device)
         context, stops = self.config.context_length, self.examples.stops
         ids = stream_ids(self.model.decoder(), prompt, SAMPLE_TOKENS, context, stops)
@@ -109,7 +109,7 @@ class TuningRun:
         return self.model.merged()
 
     def small_files(self) -> dict[str, bytes]:
-        return small_files(self.config, self.template.tokenizer, self.template)
+        return metadata_files(self.config, self.template.tokenizer, self.template)
 
 
 @lru_cache(maxsize=4)

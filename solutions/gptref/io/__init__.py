@@ -1,0 +1,1 @@
+"""Reading and writing models: the hub, checkpoints, tokenizers and chat templates."""

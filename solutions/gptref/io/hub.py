@@ -1,0 +1,165 @@
+"""Finding a model's files: in a folder, in the cache, or on the model hub."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gptref.errors import CourseError
+
+HUB_IDS = {
+    "gpt2": "openai-community/gpt2",
+    "gpt2-medium": "openai-community/gpt2-medium",
+    "gpt2-large": "openai-community/gpt2-large",
+    "gpt2-xl": "openai-community/gpt2-xl",
+    "distilgpt2": "distilbert/distilgpt2",
+    "bert": "google-bert/bert-base-uncased",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M",
+    "smollm2-instruct": "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
+# The chapters quote these models' numbers, so they must not change under them.
+PINNED_REVISIONS = {
+    HUB_IDS["gpt2"]: "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+    HUB_IDS["distilgpt2"]: "2290a62682d06624634c1f46a6ad5be0f47f38aa",
+    HUB_IDS["bert"]: "86b5e0934494bd15c9632b12f734a8a67f723594",
+    HUB_IDS["smollm2"]: "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+    HUB_IDS["smollm2-instruct"]: "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+}
+MODELS_FOLDER = "gptcourse-models"  # What `gptcourse download --to` fills.
+
+
+class NotDownloaded(CourseError):
+    """A file is not in the cache, and could not be fetched."""
+
+
+class NoSuchFile(CourseError):
+    """The model is there, and has no file of this name."""
+
+
+def needed_files(model: str) -> list[str]:
+    """The files that the course reads of a model on the hub."""
+    hub_id = HUB_IDS.get(model, model)
+    tokenizer = ["vocab.json" if "gpt2" in hub_id else "tokenizer.json"]
+    template = ["tokenizer_config.json"] * (hub_id == HUB_IDS["smollm2-instruct"])
+    return ["config.json", "model.safetensors", *tokenizer, *template]
+
+
+def local_folder(model: str | Path) -> Path | None:
+    """The folder that holds a model: the path itself, or that name on a shelf here or above."""
+    places = [Path(model).expanduser()]
+    if model in HUB_IDS:
+        places += [above / MODELS_FOLDER / model for above in (Path.cwd(), *Path.cwd().parents)]
+    return next((place for place in places if place.is_dir()), None)
+
+
+def model_file(model: str | Path, filename: str) -> Path:
+    """The path of one file of a model, which is downloaded the first time that it is needed."""
+    if folder := local_folder(model):
+        if not (folder / filename).is_file():
+            raise NoSuchFile(f"The folder {folder} has no {filename}: copy that file into it.")
+        return folder / filename
+    hub_id = HUB_IDS.get(str(model), str(model))
+    if isinstance(model, Path) or hub_id.count("/") != 1 or hub_id[0] in "./~":
+        raise CourseError(
+            f"There is no model or folder called {str(model)!r}. "
+            f"Use {', '.join(HUB_IDS)}, a hub id (owner/name) or a folder."
+        )
+    return hub_file(str(model), filename)
+
+
+def hub_file(name: str, filename: str, download: bool = True) -> Path:
+    """The path of a file in the hub's cache. A missing one is downloaded, if allowed."""
+    # Imported late: checks and grading import gptref too, and never download.
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    hub_id = HUB_IDS.get(name, name)
+    revision = PINNED_REVISIONS.get(hub_id)
+    try:
+        cached = try_to_load_from_cache(hub_id, filename, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(
+            hf_hub_download(hub_id, filename, revision=revision, local_files_only=not download)
+        )
+    except errors.GatedRepoError:
+        raise CourseError(
+            f"{hub_id} is gated. Accept its terms at https://huggingface.co/{hub_id}, and put an "
+            "access token of yours in the variable HF_TOKEN."
+        ) from None
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        raise CourseError(f"The hub has no public model {hub_id!r}: check its name.") from None
+    except errors.RemoteEntryNotFoundError:
+        raise NoSuchFile(f"{hub_id} has no {filename}: choose a GPT-2 or a SmolLM2.") from None
+    except Exception as error:  # The hub's client raises its HTTP library's errors too.
+        reason, cure = _why_not(error.__cause__ or error, download)
+        raise NotDownloaded(
+            f"Could not download {filename} of {name} ({reason}). {cure}, or put "
+            f"{', '.join(needed_files(name))} from https://huggingface.co/{hub_id}/tree/main "
+            f"into a folder named {name} in {Path.cwd()}."
+        ) from None
+
+
+def _why_not(error: BaseException, download: bool) -> tuple[str, str]:
+    """What stopped a download, and what to do about it."""
+    status = getattr(getattr(error, "response", None), "status_code", 0)
+    kind = type(error).__name__
+    if not download:
+        return "it is not in the cache", "Run `download`"
+    if kind == "OfflineModeIsEnabled":
+        return "HF_HUB_OFFLINE is set", "Unset that variable"
+    if status == 429:
+        return "the hub says 429: too many requests", "Wait a few minutes and try again"
+    if status >= 500:
+        return f"the hub says {status}: it is out of service", "Try again later"
+    if status:
+        return (
+            f"the hub, or a proxy, says {status}: refused",
+            "Check any HF_TOKEN, try another network",
+        )
+    if isinstance(error, OSError) and error.strerror and not isinstance(error, ConnectionError):
+        return error.strerror, "Mend that and try again"
+    if any(word in kind for word in ("Connect", "Timeout", "Proxy", "Read", "Protocol")):
+        return "no network: the hub cannot be reached", "Connect and try again"
+    return " ".join(str(error).split())[:100] or kind, "Try again"
+
+
+def first_file(model: str | Path, *filenames: str) -> Path:
+    """The first of these that a model has. One that is on this machine needs no network."""
+    if present := next(filter(None, (find_local_file(model, name) for name in filenames)), None):
+        return present
+    errors = []
+    for filename in filenames:
+        try:
+            return model_file(model, filename)
+        except NoSuchFile as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def find_local_file(model: str | Path, filename: str) -> Path | None:
+    """A file of a model, if it is in its folder or in the cache."""
+    with suppress(CourseError):
+        is_local = local_folder(model) or isinstance(model, Path)
+        return model_file(model, filename) if is_local else hub_file(str(model), filename, False)
+    return None
+
+
+def damaged_file_error(path: Path) -> CourseError:
+    """The error for a file that cannot be read."""
+    return CourseError(f"{path} is damaged or cut short: delete it and download it again.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object, in any of the Unicode encodings that editors save."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError:
+        raise damaged_file_error(path) from None
+    if not isinstance(content, dict):
+        raise damaged_file_error(path)
+    return content
+
+
+def is_modern(model: str | Path) -> bool:
+    """Whether a decoder has SmolLM2's architecture, and not GPT-2's."""
+    return read_json(model_file(model, "config.json")).get("model_type") == "llama"

@@ -1,0 +1,1 @@
+"""The `%%demo` cell magic, and what a demonstration does with the learner's answers."""

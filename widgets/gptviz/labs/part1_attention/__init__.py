@@ -1,0 +1,1 @@
+"""Chapters 05 and 06: attention, and its heads."""

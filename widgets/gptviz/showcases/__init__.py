@@ -1,8 +1,0 @@
-"""Short runs of the course's models, each built from a given set of answers."""
-
-from gptviz.showcases import learning, models, serving
-from gptviz.showcases.common import Parts, Showcase, Shown
-
-__all__ = ["ALL", "Parts", "Showcase", "Shown"]
-
-ALL = [*models.ALL, *learning.ALL, *serving.ALL]
