@@ -7,16 +7,17 @@ from typing import Any
 
 from torch import nn
 
-from gptcheck.diagnosis.exceptions import learner_frames, one_line
-from gptcheck.diagnosis.explaining import explain
-from gptcheck.diagnosis.symptoms import symptom
+from gptcheck.diagnosis.diagnose import explain
+from gptcheck.diagnosis.results.analysis import symptom
+from gptcheck.judging.cases import Trial
 from gptcheck.judging.findings import Failure, Finding, Report, finding
 from gptcheck.judging.limits import OnStage, TooSlow, time_limit
 from gptcheck.judging.output import captured_output
 from gptcheck.judging.settings import standard_torch
-from gptcheck.judging.trials import Trial, prepare
+from gptcheck.judging.trials import prepare
 from gptcheck.judging.verdict import Judging
 from gptcheck.topics import EXERCISES, find_exercise
+from gptcheck.tracebacks import learner_frames, one_line
 
 PUBLIC_SEED = 0
 READY_MADE = {each.ready_made: name for name, each in EXERCISES.items() if each.ready_made}

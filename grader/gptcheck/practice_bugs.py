@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from gptcheck.diagnosis.variants import variants_of
+from gptcheck.catalogue import variants_of
 from gptcheck.evaluating import evaluate
 from gptcheck.notebooks.assembling import define_answer
 from gptcheck.reference import reference_source

@@ -14,7 +14,7 @@ import nbformat
 import psutil
 from nbgrader.api import Gradebook
 
-from gptcheck.diagnosis.variants import variants_of
+from gptcheck.catalogue import variants_of
 from gptcheck.reference import reference_source
 from gptcourse.notebooks import notebooks
 

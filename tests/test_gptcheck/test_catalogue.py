@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 
 from gptcheck import evaluate
-from gptcheck.diagnosis.variants import Variant, variants_of, wrong_answer
+from gptcheck.catalogue import Variant, variants_of, wrong_answer
 from gptcheck.notebooks.assembling import PRELUDE, assemble
 from gptcheck.notebooks.statements import statements
 from gptcheck.reference import reference_source

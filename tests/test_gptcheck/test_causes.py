@@ -131,7 +131,7 @@ def test_no_cause_is_made_in_a_way_that_the_list_would_miss():
             argument := call.args[CAUSE_ARGUMENT[ast.unparse(call.func)]], ast.Constant | ast.IfExp
         )
     }
-    assert unspelled == {("knowledge.py", "self.id"), ("structure.py", "cause")}  # Passed on.
+    assert unspelled == {("mistakes.py", "self.id")}  # Passed on.
 
 
 def test_every_listed_id_is_seen_in_a_report_by_some_test():

@@ -9,8 +9,9 @@ import torch
 from answers.batches import SAMPLES, entries
 from answers.edits import SLIPS
 from gptcheck import evaluate
-from gptcheck.diagnosis import explaining, mending
-from gptcheck.diagnosis.symptoms import Account, Standing
+from gptcheck.diagnosis import diagnose
+from gptcheck.diagnosis.repair import search
+from gptcheck.diagnosis.results.analysis import Account, Standing
 from gptcheck.judging import limits
 from gptcheck.judging.findings import finding
 from gptcheck.notebooks.assembling import define_answer
@@ -49,8 +50,8 @@ def test_a_slip_is_told_its_cause_and_its_line(entry):
 @pytest.mark.heavy
 @pytest.mark.parametrize("slip", SLIPS)
 def test_a_repair_finds_each_kind_of_slip_by_itself(slip, monkeypatch):
-    monkeypatch.setattr(explaining, "account", lambda *_: Account(finding(None), Standing.SYMPTOM))
-    monkeypatch.setattr(explaining, "_with_operands", lambda given, *_: given)
+    monkeypatch.setattr(diagnose, "account", lambda *_: Account(finding(None), Standing.SYMPTOM))
+    monkeypatch.setattr(diagnose, "_with_operands", lambda given, *_: given)
     name, *texts = SLIPS[slip]
     source = edited_source(name, *texts)
     report = evaluate(name, define_answer(name, source))
@@ -112,13 +113,13 @@ def test_the_line_that_changes_an_argument_is_found_without_the_source():
 def test_the_message_is_the_same_on_a_slow_machine(monkeypatch):
     entry = sampled("output[0] in a hook")
     first = evaluate(entry.exercise, entry.answer).message
-    trying = mending.Mending._try
+    trying = search.Mending._try
 
     def slowly(*given):
         torch.randn(300, 300) @ torch.randn(300, 300)
         return trying(*given)
 
-    monkeypatch.setattr(mending.Mending, "_try", slowly)
+    monkeypatch.setattr(search.Mending, "_try", slowly)
     assert evaluate(entry.exercise, entry.answer).message == first
 
 

@@ -8,9 +8,9 @@ from torch.testing import assert_close
 
 import gptref
 import gptviz as viz
-from gptcheck.diagnosis.watching import watching
 from gptcheck.judging.calling import randomise
 from gptcheck.topics.ch07_block import SMALL
+from gptcheck.watching import watching
 from gptviz.explorer.runs import Run
 from support import KNOWN, PROMPT
 

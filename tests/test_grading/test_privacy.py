@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
-from gptcheck.diagnosis.variants import variants_of
+from gptcheck.catalogue import variants_of
 from gptcheck.topics import EXERCISES
 from gptcourse.grading.gate.pages import render
 from gptcourse.grading.lesson import catalogue_example

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gptcheck.diagnosis.watching import watching
 from gptcheck.judging.calling import parameters
 from gptcheck.notebooks.assembling import assemble, complete_with_reference
 from gptcheck.topics import find_exercise
+from gptcheck.watching import watching
 from gptref import (
     GPT,
     GPTConfig,

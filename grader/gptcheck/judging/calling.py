@@ -2,35 +2,19 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
-from gptcheck.judging.comparing import plain
-from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm
+from gptcheck.judging.cases import Call, Case, Outcome, Weights
+from gptcheck.judging.comparing import WrongForm, plain
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.output import captured_output
 from gptcheck.judging.settings import settings_kept
 
-Weights = dict[str, Tensor]
 Module = TypeVar("Module", bound=nn.Module)
-
-
-@dataclass
-class Outcome:
-    """What came of one call."""
-
-    value: Any = None  # What is compared.
-    returned: Any = None  # The same, unless the exercise observes or summarises it.
-    error: BaseException | None = None
-    call: Call = field(default_factory=Call)  # The arguments as the answer left them.
-    torch_calls: set[str] = field(default_factory=set)
-    dropouts: list[float] = field(default_factory=list)  # The probability of each one applied.
-    drew_random: bool = False
-    printed: str = ""
-    changes: list[str] = field(default_factory=list)  # To torch's settings.
 
 
 class Watcher(TorchFunctionMode):

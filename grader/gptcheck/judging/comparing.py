@@ -9,7 +9,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from gptcheck.judging.exercise import WrongForm
+
+class WrongForm(Exception):
+    """A result cannot be examined, since it is the wrong kind of thing. The message says how."""
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gptcheck.judging.cases import Call, Case
 from gptcheck.judging.comparing import Difference
-from gptcheck.judging.exercise import Call, Case, Exercise
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Sample
 
 SHOWN_IN_FULL = 8

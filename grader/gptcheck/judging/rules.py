@@ -6,14 +6,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from gptcheck.judging.calling import Outcome, attempt, fresh, parameters, run, run_backward
+from gptcheck.judging.calling import attempt, fresh, parameters, run, run_backward
+from gptcheck.judging.cases import Outcome, Trial
 from gptcheck.judging.comparing import difference, largest, unchanged
 from gptcheck.judging.describing import argument_names, show, show_call
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Failure, Finding, finding
 from gptcheck.judging.settings import unlikely_seed
 from gptcheck.judging.structure import sharing_faults
-from gptcheck.judging.trials import Trial
 
 
 def builtin_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:

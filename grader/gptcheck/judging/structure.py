@@ -45,7 +45,11 @@ def _faults(module: Any, reference: nn.Module, ready_made: ReadyMade) -> Iterato
     for name in extra:
         layer, _, last = name.rpartition(".")
         if last == "bias" and f"{layer}.weight" in wanted:
-            fault = _bias_fault("unwanted-bias", layer, "has a bias, and here it should have none")
+            fault = finding(
+                "unwanted-bias",
+                f"`{layer}` has a bias, and here it should have none.",
+                _bias_advice(layer),
+            )
         else:
             fault = finding(
                 "extra-parameter",
@@ -111,7 +115,11 @@ def _missing(module: nn.Module, name: str, wanted: Tensor, extra: dict[str, Any]
             return _absent(holder, parent, path, name, wanted, extra)
         holder = getattr(holder, step)
     if holder is None and name.endswith(".bias"):
-        return _bias_fault("missing-bias", parent, "has no bias, and here it should have one")
+        return finding(
+            "missing-bias",
+            f"`{parent}` has no bias, and here it should have one.",
+            _bias_advice(parent),
+        )
     return finding(
         "unregistered-parameter",
         f"`{name}` is {kind_of(holder)} but not an `nn.Parameter`, so training would never "
@@ -164,11 +172,11 @@ def _misshapen(name: str, own: Tensor, reference: nn.Module) -> Finding:
     return finding("parameter-shape", f"A parameter has the wrong size. {fact}", note)
 
 
-def _bias_fault(cause: str, layer: str, fault: str) -> Finding:
+def _bias_advice(layer: str) -> str:
     note = "The docstring says which layers have one."
     if re.search(r"\.(query|key|value)$", layer):
         note = "Its class's docstring says whether it has one, or whether `qkv_bias` decides."
-    return finding(cause, f"`{layer}` {fault}.", note)
+    return note
 
 
 def sharing_faults(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[Finding]:

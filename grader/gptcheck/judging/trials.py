@@ -1,32 +1,14 @@
 """An exercise's cases, paired with what the reference makes of them."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gptcheck.judging.calling import Outcome, Weights, construct, randomise, run
+from gptcheck.judging.calling import construct, randomise, run
+from gptcheck.judging.cases import Outcome, Trial, Weights
 from gptcheck.judging.comparing import Difference, difference, dtype_differences
-from gptcheck.judging.exercise import Case, Exercise
-
-
-@dataclass
-class Trial:
-    """One case, run by the reference and then by an answer."""
-
-    case: Case
-    reference: Any  # The function, or the module built and given `weights`.
-    weights: Weights
-    expected: Outcome  # For a large case, empty until an answer gets that far.
-    subject: Any = None  # The answer's counterpart of `reference`.
-    actual: Outcome = None  # type: ignore[assignment]
-    difference: Difference | None = None
-    is_skipped: bool = False  # It is a large case, and the answer was too slow to finish it.
-
-    @property
-    def failed(self) -> bool:
-        return self.actual.error is not None or self.difference is not None
+from gptcheck.judging.exercise import Exercise
 
 
 def prepare(exercise: Exercise) -> list[Trial]:

@@ -10,15 +10,16 @@ from typing import Any
 from torch import Tensor
 
 from gptcheck.judging import limits, rules
-from gptcheck.judging.calling import Outcome, Weights, attempt, construct, parameters, run
+from gptcheck.judging.calling import attempt, construct, parameters, run
+from gptcheck.judging.cases import Call, Outcome, Trial, Weights
 from gptcheck.judging.delegating import functions_called, is_reference, is_references_code
 from gptcheck.judging.describing import show_arguments, show_call
-from gptcheck.judging.exercise import Call, Exercise
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Failure, Finding, finding
 from gptcheck.judging.limits import OnStage, TooSlow, time_limit
 from gptcheck.judging.settings import unlikely_seed
 from gptcheck.judging.structure import ReadyMade, structure_fault
-from gptcheck.judging.trials import Trial, compare
+from gptcheck.judging.trials import compare
 from gptref import load_by_name
 
 LARGE_CASE_SECONDS = 3

@@ -9,8 +9,8 @@ import pkgutil
 from dataclasses import replace
 from importlib import import_module
 
-from gptcheck.diagnosis.knowledge import Meaning, Mistake
 from gptcheck.judging.exercise import Exercise
+from gptcheck.mistakes import Meaning, Mistake
 from gptref import CourseError
 
 EXERCISES: dict[str, Exercise] = {}

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from torch import Tensor, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Mistake
-from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise, on_slices
+from gptcheck.judging.cases import Call, Case, on_slices
+from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Exercise
+from gptcheck.mistakes import Edit, Mistake
 from gptref.challenges.ch00 import pairwise_squared_distances
 
 

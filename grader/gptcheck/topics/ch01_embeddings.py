@@ -8,18 +8,11 @@ import torch
 from torch import randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.exercise import (
-    ROWS_AND_POSITIONS,
-    Call,
-    Case,
-    Exercise,
-    large_case,
-    on_slices,
-)
+from gptcheck.judging.cases import Call, Case, Trial, large_case, on_slices
+from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Exercise
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.limits import Endless
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptref.challenges.ch01 import learn_merges
 
 

@@ -6,8 +6,9 @@ import torch
 from torch import nn, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Mistake
-from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise
+from gptcheck.judging.cases import Call, Case
+from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Exercise
+from gptcheck.mistakes import Edit, Mistake
 from gptcheck.topics.ch00_welcome import (
     KEEPDIM_MISSING,
     SCALE_UNUSED,

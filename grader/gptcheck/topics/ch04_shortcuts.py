@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.calling import randomise
-from gptcheck.judging.exercise import Call, Case, Exercise
+from gptcheck.judging.cases import Call, Case
+from gptcheck.judging.exercise import Exercise
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptref.challenges.ch04 import undo_shortcuts
 
 

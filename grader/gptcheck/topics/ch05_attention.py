@@ -8,19 +8,12 @@ import torch
 from torch import Tensor, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.comparing import difference
+from gptcheck.judging.cases import Call, Case, Trial, on_slices
+from gptcheck.judging.comparing import WrongForm, difference
 from gptcheck.judging.describing import kind_of
-from gptcheck.judging.exercise import (
-    ROWS,
-    Call,
-    Case,
-    Exercise,
-    WrongForm,
-    on_slices,
-)
+from gptcheck.judging.exercise import ROWS, Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptref.challenges.ch05 import distance_qk
 
 READY_MADE_SOFTMAX = frozenset({"softmax", "log_softmax", "softmin", "safe_softmax"})

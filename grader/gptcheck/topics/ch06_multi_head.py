@@ -7,8 +7,9 @@ import torch
 from torch import nn, randn
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.exercise import CAUSAL, Call, Case, Exercise, large_case
+from gptcheck.judging.cases import Call, Case, large_case
+from gptcheck.judging.exercise import CAUSAL, Exercise
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptcheck.topics.ch03_feed_forward import EXTRA_SHORTCUT
 from gptcheck.topics.ch05_attention import (
     KEY_VALUE_SWAPPED,

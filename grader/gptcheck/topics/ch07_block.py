@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn, randn
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Mistake
 from gptcheck.judging.calling import randomised
-from gptcheck.judging.exercise import CAUSAL, Call, Case, Exercise
+from gptcheck.judging.cases import Call, Case
+from gptcheck.judging.exercise import CAUSAL, Exercise
+from gptcheck.mistakes import Edit, Mistake
 from gptref import GPTConfig
 from gptref.challenges.ch07 import influence_table
 

@@ -11,13 +11,13 @@ from torch import Tensor, nn, randint, randn
 from torch.overrides import TorchFunctionMode
 
 import gptref
-from gptcheck.diagnosis.exceptions import where_in_answer
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
+from gptcheck.diagnosis.results.exceptions import where_in_answer
 from gptcheck.judging.calling import parameters, run
+from gptcheck.judging.cases import Call, Case, Trial, on_slices
 from gptcheck.judging.describing import shape
-from gptcheck.judging.exercise import CAUSAL, Call, Case, Exercise, on_slices
+from gptcheck.judging.exercise import CAUSAL, Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptcheck.topics.ch07_block import (
     DROPOUT_IN_EVAL,
     DROPOUT_MISPLACED,

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.exercise import Call, Case, Exercise, large_case
+from gptcheck.judging.cases import Call, Case, Trial, large_case
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.limits import Endless
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptcheck.topics.ch01_embeddings import SORTED_ASCENDING, ZERO_IS_FALSE
 from gptcheck.topics.ch05_attention import sums_to_one
 from gptref.challenges import ch09

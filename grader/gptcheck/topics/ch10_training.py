@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Mistake
+from gptcheck.judging.cases import Call, Case, Trial, on_slices
 from gptcheck.judging.comparing import difference
-from gptcheck.judging.exercise import Call, Case, Exercise, on_slices
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Mistake
 from gptref.challenges import ch10
 
 VOCABULARY = 7

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn, randint, randn
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.calling import randomised
+from gptcheck.judging.cases import Call, Case, large_case
+from gptcheck.judging.comparing import WrongForm
 from gptcheck.judging.describing import kind_of
-from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm, large_case
+from gptcheck.judging.exercise import Exercise
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION, SCALE_BY_MODEL_WIDTH, random_mask
 from gptcheck.topics.ch07_block import SMALL
 from gptref import Cache, GPTConfig

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Mistake
 from gptcheck.judging.calling import randomised
+from gptcheck.judging.cases import Call, Case, Trial
+from gptcheck.judging.comparing import WrongForm
 from gptcheck.judging.describing import kind_of
-from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Mistake
 from gptcheck.topics.ch07_block import SMALL
 from gptref.challenges import ch12
 

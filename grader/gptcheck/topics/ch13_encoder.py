@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Mistake
 from gptcheck.judging.calling import randomised
-from gptcheck.judging.exercise import ROWS, ROWS_AND_POSITIONS, Call, Case, Exercise
+from gptcheck.judging.cases import Call, Case
+from gptcheck.judging.exercise import ROWS, ROWS_AND_POSITIONS, Exercise
+from gptcheck.mistakes import Edit, Mistake
 from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
 from gptcheck.topics.ch07_block import SMALL
 from gptcheck.topics.ch09_generation import VOCABULARY

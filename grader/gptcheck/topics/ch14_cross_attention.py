@@ -6,16 +6,9 @@ import torch
 from torch import Tensor, nn, randint
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Mistake
-from gptcheck.judging.exercise import (
-    CAUSAL,
-    ROWS,
-    ROWS_AND_POSITIONS,
-    Call,
-    Case,
-    Exercise,
-    on_slices,
-)
+from gptcheck.judging.cases import Call, Case, on_slices
+from gptcheck.judging.exercise import CAUSAL, ROWS, ROWS_AND_POSITIONS, Exercise
+from gptcheck.mistakes import Edit, Mistake
 from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
 from gptcheck.topics.ch07_block import SMALL
 from gptcheck.topics.ch09_generation import VOCABULARY, ToyModel

@@ -7,16 +7,9 @@ from dataclasses import replace
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
-from gptcheck.judging.exercise import (
-    CAUSAL,
-    ROWS_AND_POSITIONS,
-    Call,
-    Case,
-    Exercise,
-    large_case,
-    on_slices,
-)
+from gptcheck.judging.cases import Call, Case, large_case, on_slices
+from gptcheck.judging.exercise import CAUSAL, ROWS_AND_POSITIONS, Exercise
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptcheck.topics.ch02_layernorm import READY_MADE_NORMS, layer_norm_module
 from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
 from gptref import ModernConfig

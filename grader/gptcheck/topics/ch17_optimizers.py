@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn, rand, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.calling import randomised
-from gptcheck.judging.exercise import Call, Case, Exercise
+from gptcheck.judging.cases import Call, Case, Trial
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptref import GPT, GPTConfig
 from gptref.challenges import ch17
 

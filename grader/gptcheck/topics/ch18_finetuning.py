@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
 from gptcheck.judging.calling import attempt, fresh, randomised, run
-from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Call, Case, Exercise, WrongForm, on_slices
+from gptcheck.judging.cases import Call, Case, Trial, on_slices
+from gptcheck.judging.comparing import WrongForm
+from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptref import GPT, IGNORE, GPTConfig, ModernConfig, ModernGPT
 from gptref.challenges import ch18
 

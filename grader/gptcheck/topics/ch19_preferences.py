@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn, rand, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Meaning, Mistake
+from gptcheck.judging.cases import Call, Case, Trial
+from gptcheck.judging.comparing import WrongForm
 from gptcheck.judging.describing import kind_of
-from gptcheck.judging.exercise import Call, Case, Exercise, WrongForm
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, finding
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Meaning, Mistake
 from gptcheck.topics.ch18_finetuning import replies
 from gptref import IGNORE
 from gptref.challenges import ch19

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, rand, randint, randn, tensor
 
 import gptref
-from gptcheck.diagnosis.knowledge import Edit, Mistake
-from gptcheck.diagnosis.owning import is_learners, name_of
 from gptcheck.judging.calling import Watcher, run
-from gptcheck.judging.exercise import Call, Case, Exercise, on_slices
+from gptcheck.judging.cases import Call, Case, Trial, on_slices
+from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, Place, finding
-from gptcheck.judging.trials import Trial
+from gptcheck.mistakes import Edit, Mistake
+from gptcheck.tracebacks import is_learners, name_of
 from gptref.challenges import ch20
 
 INF = math.inf

@@ -12,7 +12,7 @@ from gptcheck.notebooks.grade_ids import grade_id
 
 GRADE_IDS, CAUSE_IDS = "tests/grade_ids.txt", "tests/cause_ids.txt"
 # Every cause is written out in a call of one of these, as the argument in this place.
-CAUSE_ARGUMENT = dict.fromkeys(["finding", "_bias_fault", "Mistake", "Slip", "Verdict.failing"], 0)
+CAUSE_ARGUMENT = dict.fromkeys(["finding", "Mistake", "Mutation", "Verdict.failing"], 0)
 CAUSE_ARGUMENT["Meaning"] = 1
 
 

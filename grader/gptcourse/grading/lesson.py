@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from gptcheck.diagnosis.variants import variants_of
+from gptcheck.catalogue import variants_of
 from gptcheck.notebooks import grade_ids
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES

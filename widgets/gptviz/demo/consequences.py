@@ -8,13 +8,13 @@ from functools import cache
 from typing import Any
 
 from gptcheck import evaluate
-from gptcheck.diagnosis.exceptions import one_line
 from gptcheck.judging.limits import TooSlow, time_limit
 from gptcheck.judging.output import captured_output
 from gptcheck.judging.settings import settings_kept
 from gptcheck.notebooks.assembling import complete_with_reference
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
+from gptcheck.tracebacks import one_line
 from gptref import CourseError
 from gptviz.demo import showcases
 from gptviz.demo.showcases import Showcase, Shown

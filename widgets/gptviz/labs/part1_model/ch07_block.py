@@ -7,7 +7,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from gptcheck.diagnosis.watching import watching
+from gptcheck.watching import watching
 from gptref import GPT, Inspector, encode_prompt
 from gptviz.real_models import copy_weights
 from gptviz.ui.markup import token_labels

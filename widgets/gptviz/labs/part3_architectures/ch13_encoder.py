@@ -10,7 +10,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from gptcheck.diagnosis.watching import watching
+from gptcheck.watching import watching
 from gptref import CourseError, Inspector, Tokenizer, attention_scores, split_heads
 from gptviz.ui.charts import draw_weights
 from gptviz.ui.markup import chips, shaded_grid, token_labels

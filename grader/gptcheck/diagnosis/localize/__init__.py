@@ -1,0 +1,1 @@
+"""Choosing the lines to show when no repair is found."""

@@ -1,0 +1,1 @@
+"""The learner's source: reading, tracing and running it."""

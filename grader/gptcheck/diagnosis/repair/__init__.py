@@ -1,0 +1,1 @@
+"""The search for small patches that make an answer pass."""

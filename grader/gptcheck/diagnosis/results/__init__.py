@@ -1,0 +1,1 @@
+"""What an answer's outputs show: known mistakes, probes and exceptions."""
