@@ -7,7 +7,7 @@ from itertools import takewhile
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import grade_id, grading
-from gptcheck.notebooks.statements import is_a_magics_text, is_demonstration
+from gptcheck.notebooks.statements import is_cell_magic, is_demonstration
 from gptcourse.hashing import digest
 from gptcourse.notebook.master import Master, defined_names
 from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
@@ -209,7 +209,7 @@ def _place_answers(work: StudentWork) -> None:
         holders = [
             i
             for i, source in enumerate(work.code)
-            if names & defined_names(source) and not is_a_magics_text(source)
+            if names & defined_names(source) and not is_cell_magic(source)
         ]
         if holders:
             work.answers[name] = holders[-1]
