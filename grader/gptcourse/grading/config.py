@@ -106,12 +106,23 @@ class Assignment:
 
 
 @dataclass(frozen=True)
+class Late:
+    """The table [late]."""
+
+    grace_minutes: float = 0
+    share_per_day: float = 0
+
+    @property
+    def grace(self) -> timedelta:
+        return timedelta(minutes=self.grace_minutes)
+
+
+@dataclass(frozen=True)
 class Settings:
     zone: tzinfo = UTC
     has_zone: bool = False
     declared: list[Assignment] = field(default_factory=list)
-    grace: timedelta = timedelta()
-    share_per_day: float = 0
+    late: Late = Late()
     same: dict[str, str] = field(default_factory=dict)
     ignored: Collection[str] = ()
     checked: Collection[str] = ()
@@ -256,8 +267,7 @@ def _settings(data: dict[str, Any]) -> Settings:
         _zone(_get(data, "time_zone", str, "UTC")),
         "time_zone" in data,
         declared,
-        timedelta(minutes=_amount(late, "grace_minutes", 10**6)),
-        _amount(late, "share_per_day", 1),
+        Late(_amount(late, "grace_minutes", 10**6), _amount(late, "share_per_day", 1)),
         {key: _get(same, key, str, "") for key in same},
         {key.lstrip("#") for key in ignore},
         {key.lstrip("#") for key in checked},

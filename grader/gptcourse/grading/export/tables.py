@@ -41,7 +41,7 @@ def _cells(grade: Grade, settings: Settings) -> list[str]:
         escape_formula(grade.person.name),
         escape_formula(settings.assignment_of(grade.chapter).name),
         format_number(late.days) if late.is_late else "",
-        format_number(grade.penalty) if settings.share_per_day and attempt else "",
+        format_number(grade.penalty) if settings.late.share_per_day and attempt else "",
         f"#{attempt.handle}" if attempt else "",  # Without the #, a spreadsheet may see a number.
     ]
 

@@ -132,8 +132,8 @@ def _fill_in(grade: Grade, entries: list[Entry], context: Context) -> None:
     lateness = grade.lateness = clock.lateness(choice, layout.due if layout else None, extension)
     if not lateness.is_settled:
         grade.share_lost = None
-    elif settings.share_per_day:
-        grade.share_lost = min(1, (lateness.days or 0) * settings.share_per_day)
+    elif settings.late.share_per_day:
+        grade.share_lost = min(1, (lateness.days or 0) * settings.late.share_per_day)
     for question in layout.questions.values() if layout else ():
         grade.question_scores.append(_line(grade, question, marks[question.name], settings.credit))
     if attempt.summary and attempt.result:
@@ -170,7 +170,7 @@ def _moodles_flags(grade: Grade, extension: timedelta, context: Context) -> list
         return []
     rows = worksheet_rows([attempt], context.people)
     said = " ".join(context.statuses.get(row, "") for row in rows)
-    is_penalised = lateness.is_late and bool(context.clock.settings.share_per_day)
+    is_penalised = lateness.is_late and bool(context.clock.settings.late.share_per_day)
     flags = []
     if "draft" in said:
         text = "Moodle says that it is a draft, which the student has not submitted"

@@ -50,7 +50,7 @@ class Clock:
 
     def lateness(self, choice: Choice, due: datetime | None, extension: timedelta) -> Lateness:
         attempt, zone = choice.attempt, self.settings.zone
-        has_policy = bool(self.settings.share_per_day)
+        has_policy = bool(self.settings.late.share_per_day)
         found = Lateness(due=due and later_by(due, extension, zone))
         time, doubt = self.declared.get(attempt.handle) or attempt.time, ""
         if not time:
@@ -60,7 +60,7 @@ class Clock:
             found.flags.append(Flag(doubt, fix, holds_grade=has_policy))
         found.time = to_utc(time, zone) if time else None
         if found.time and found.due:
-            if found.time - found.due > self.settings.grace:
+            if found.time - found.due > self.settings.late.grace:
                 found.is_late, found.days = True, days_begun(found.due, found.time, zone)
             if has_policy and not self.settings.has_zone and _needs_the_zone(time, found):
                 found.hold(NO_ZONE)
