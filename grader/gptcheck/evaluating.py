@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 
 from gptcheck.diagnosis.diagnose import explain
+from gptcheck.diagnosis.message import failing_report, passing_report
 from gptcheck.diagnosis.results.analysis import symptom
 from gptcheck.judging.cases import Trial
 from gptcheck.judging.findings import Failure, Finding, Report, finding
@@ -59,12 +60,12 @@ def evaluate(
         printed = next((t.actual.printed for t in ran if t.actual.printed), "")
         if failure is None:
             skipped = tuple(trial.case.when for trial in trials if trial.is_skipped)
-            return Report.passing(name, printed, skipped)
+            return passing_report(name, printed, skipped)
         on_failing()
         fault = _explained(judging, failure) if diagnose else _symptom(judging, failure)
     unwritten = fault.causes == ("not-written",) and fault.lines[0].startswith(f"`{name}")
     state = "is not written yet" if unwritten else "does not pass yet"
-    return Report.failing(name, fault, state, printed)
+    return failing_report(name, fault, state, printed)
 
 
 def _explained(judging: Judging, failure: Failure) -> Finding:
@@ -102,4 +103,4 @@ def _undecided(name: str, error: Exception) -> Report:
         "That does not show your answer to be wrong. Restart the kernel, and run only the set-up "
         "cell, your answers and this check.",
     )
-    return Report.failing(name, fault, "was not checked")
+    return failing_report(name, fault, "was not checked")

@@ -10,7 +10,7 @@ from gptcheck.diagnosis.repair.patches import Change, Mutation
 from gptcheck.diagnosis.repair.search import Mend, moves_a_step
 from gptcheck.diagnosis.results.analysis import Account, Standing
 from gptcheck.diagnosis.results.exceptions import explain_error
-from gptcheck.judging.findings import Finding, Place
+from gptcheck.judging.findings import Finding, Place, Report
 
 COUNTS = ["One small change there makes", "Two small changes make", "Three small changes make"]
 PLAIN = 1.0  # A change that costs no more is the obvious one, and adds to a cause that is known.
@@ -132,3 +132,17 @@ def _places(mend: Mend) -> Iterator[Place]:
     if len(rest) == 1 and rest[0] is uses[0] and isinstance(rest[0].ctx, ast.Store):
         yield study.line_of(study.around(rest[0], ast.stmt))
     yield from map(study.place, nodes)
+
+
+def passing_report(name: str, printed: str = "", skipped: tuple[str, ...] = ()) -> Report:
+    lines = [f"`{name}` passes."]
+    lines += [f"It was too slow to be checked {when}." for when in skipped]
+    return Report(name, True, "\n".join(lines), printed=printed, skipped=skipped)
+
+
+def failing_report(
+    name: str, fault: Finding, state: str = "does not pass yet", printed: str = ""
+) -> Report:
+    message = "\n".join(filter(None, [f"`{name}` {state}.", *fault.lines, fault.hint]))
+    shown = printed, fault.places, fault.sample
+    return Report(name, False, message, fault.causes, *shown, fault.is_whole)

@@ -62,7 +62,7 @@ class Spy(Watcher):
         return x.copy_(curved) if given.get("inplace") or name == "dropout_" else curved
 
 
-def fresh(call: Call) -> Call:
+def copy_call(call: Call) -> Call:
     """A copy of the arguments, for an answer to use or spoil."""
     memo: dict[int, Any] = {}  # Shared, so that a copied optimizer holds the copied model.
 
@@ -104,7 +104,7 @@ def randomised(module: Module) -> Module:
 
 def construct(answer: Any, build: Call) -> Any:
     """Call a module exercise's constructor."""
-    build = fresh(build)
+    build = copy_call(build)
     return answer(*build.args, **build.kwargs)
 
 
@@ -124,7 +124,7 @@ def attempt(function: Callable[[], Any]) -> Outcome:
 
 def run(exercise: Exercise, subject: Any, case: Case) -> Outcome:
     """Run a function, or a module that has been built and loaded, on a case."""
-    call = fresh(case.call)
+    call = copy_call(case.call)
     if case.sliced:
         call.args = tuple(
             _as_slice(each) if isinstance(each, Tensor) else each for each in call.args
@@ -155,7 +155,7 @@ def _as_slice(tensor: Tensor) -> Tensor:
 def run_backward(subject: Any, case: Case) -> Outcome:
     """The gradients of a fixed blend of the results: by argument index, and by parameter name."""
     leaves: dict[int | str, Tensor] = {}
-    call = fresh(case.call)
+    call = copy_call(case.call)
     args = list(call.args)
     for index, value in enumerate(args):
         if isinstance(value, Tensor) and value.is_floating_point():

@@ -69,17 +69,3 @@ class Report:
     is_whole: bool | None = field(default=None, repr=False)
     # The large cases that a passing answer was too slow for, as in "with 1024 tokens".
     skipped: tuple[str, ...] = field(default=(), repr=False)
-
-    @classmethod
-    def passing(cls, name: str, printed: str = "", skipped: tuple[str, ...] = ()) -> "Report":
-        lines = [f"`{name}` passes."]
-        lines += [f"It was too slow to be checked {when}." for when in skipped]
-        return cls(name, True, "\n".join(lines), printed=printed, skipped=skipped)
-
-    @classmethod
-    def failing(
-        cls, name: str, fault: Finding, state: str = "does not pass yet", printed: str = ""
-    ) -> "Report":
-        message = "\n".join(filter(None, [f"`{name}` {state}.", *fault.lines, fault.hint]))
-        shown = printed, fault.places, fault.sample
-        return cls(name, False, message, fault.causes, *shown, fault.is_whole)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from gptcheck.judging.calling import attempt, fresh, parameters, run, run_backward
+from gptcheck.judging.calling import attempt, copy_call, parameters, run, run_backward
 from gptcheck.judging.cases import Outcome, Trial
 from gptcheck.judging.comparing import difference, largest, unchanged
 from gptcheck.judging.describing import argument_names, show, show_call
@@ -70,7 +70,7 @@ def _copy_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     """A caller that changed the result would change its own argument too."""
     if not exercise.returns_copy:
         return
-    call = fresh(trial.case.call)
+    call = copy_call(trial.case.call)
     result = attempt(lambda: trial.subject(*call.args, **call.kwargs)).value
     for name, given in zip(argument_names(exercise), call.args, strict=False):
         if isinstance(result, Tensor) and isinstance(given, Tensor):

@@ -11,6 +11,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from gptcheck import picturing
+from gptcheck.diagnosis.message import failing_report, passing_report
 from gptcheck.evaluating import PUBLIC_SEED, evaluate
 from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.findings import Report, finding
@@ -68,7 +69,7 @@ def judge(
     """The verdict on a notebook's answer: on the public inputs, and then on the course's own."""
     if get_ipython() and is_reference(find_exercise(name), answer):
         fault = finding("uses-reference", f"This is gptref's own `{name}`. Write yours here.")
-        return Report.failing(name, fault)
+        return failing_report(name, fault)
     on_seed = partial(
         evaluate, name, answer, diagnose=diagnose, on_failing=on_failing, on_stage=on_stage
     )
@@ -79,7 +80,7 @@ def judge(
     if not secret.passed:
         return secret
     never_checked = tuple(when for when in secret.skipped if when in public.skipped)
-    return Report.passing(name, secret.printed, never_checked)
+    return passing_report(name, secret.printed, never_checked)
 
 
 def check(name: str, answer: Any) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.judging.calling import attempt, fresh, randomised, run
+from gptcheck.judging.calling import attempt, copy_call, randomised, run
 from gptcheck.judging.cases import Call, Case, Trial, on_slices
 from gptcheck.judging.comparing import WrongForm
 from gptcheck.judging.exercise import ROWS_AND_POSITIONS, Exercise
@@ -125,7 +125,7 @@ def lora_linear() -> Iterator[Case]:
 def _when_new(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     """The results are compared with other weights put in, so they cannot show the first ones."""
     assert trial.case.build
-    (base, rank, alpha), given = fresh(trial.case.build).args, trial.case.build.args[0]
+    (base, rank, alpha), given = copy_call(trial.case.build).args, trial.case.build.args[0]
     if (layer := attempt(lambda: type(trial.subject)(base, rank, alpha)).value) is None:
         return
     down, up = layer.down.weight, layer.up.weight

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from gptcheck.diagnosis.program.ownership import own_code
-from gptcheck.judging.calling import attempt, fresh, parameters
+from gptcheck.judging.calling import attempt, copy_call, parameters
 from gptcheck.judging.cases import Call, Trial
 from gptcheck.judging.comparing import unchanged
 from gptcheck.judging.findings import Finding, Place
@@ -59,7 +59,7 @@ def _in_loading(judging: Judging, trial: Trial, fault: Finding) -> list[Place]:
 
 def _changes(judging: Judging, trial: Trial, state: State) -> list[Place]:
     """The answer's own lines during which the state of its arguments changes."""
-    call, own = fresh(trial.case.call), own_code(judging.answer)
+    call, own = copy_call(trial.case.call), own_code(judging.answer)
     states, lines = [state(call)], list[Place]()
 
     def on_event(frame: FrameType, event: str, _: Any) -> Any:
