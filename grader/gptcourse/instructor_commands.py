@@ -10,7 +10,7 @@ from gptcourse import errors
 from gptcourse.jupyter import open_lab
 from gptcourse.notebook.locations import chapter_names
 from gptcourse.options import FILE, FOLDER, NEW_FILE, a_number
-from gptcourse.sandbox import uncollected, warm_kernels
+from gptcourse.sandbox import warm_kernels, without_garbage_collection
 from gptcourse.sandbox.job import Limits
 
 
@@ -82,7 +82,7 @@ def grade(
     """
     if submissions:
         warm_kernels()
-    with uncollected():
+    with without_garbage_collection():
         from gptcourse.grading import command
         from gptcourse.grading.export.results import Unfilled
 

@@ -12,8 +12,9 @@ from multiprocessing import get_context
 import pytest
 
 from accidents import NAME, solved
-from gptcourse.sandbox import confining, launching
-from gptcourse.sandbox.isolation import require_isolation
+from gptcourse.sandbox import launcher
+from gptcourse.sandbox.isolation import confinement
+from gptcourse.sandbox.isolation.probe import require_isolation
 from gptcourse.sandbox.job import Job, Limits
 from gptcourse.sandbox.supervising import run_job
 from gptref import CourseError
@@ -77,8 +78,8 @@ def test_a_hidden_folder_inside_a_readable_one_is_left_out(tmp_path):
     for name in ("torch/a.py", "gptcourse/cli.py", "gptcourse/notebooks/solutions/x.ipynb"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    rules = confining._all_but(tmp_path, [tmp_path / "gptcourse/notebooks/solutions"])
-    readable = {path for path, rights in rules if rights & confining.READ_FILE}
+    rules = confinement._all_but(tmp_path, [tmp_path / "gptcourse/notebooks/solutions"])
+    readable = {path for path, rights in rules if rights & confinement.READ_FILE}
     assert readable == {tmp_path / "torch", tmp_path / "gptcourse/cli.py"}
 
 
@@ -86,12 +87,12 @@ def test_a_hidden_folder_inside_a_readable_one_is_left_out(tmp_path):
 def no_sandbox(tmp_path, monkeypatch):
     """A host with no fork, Landlock or seccomp. A new interpreter loads this file at start-up."""
     (tmp_path / "sitecustomize.py").write_text(
-        "from gptcourse.sandbox import confining\n"
+        "from gptcourse.sandbox.isolation import confinement\n"
         "def refuse(*arguments): raise OSError\n"
-        "confining._landlock = confining._seccomp = refuse\n"
+        "confinement._landlock = confinement._seccomp = refuse\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(launching, "CAN_FORK", False)
+    monkeypatch.setattr(launcher, "CAN_FORK", False)
 
 
 def test_with_no_sandbox_code_runs_only_if_the_job_allows_that(tmp_path, no_sandbox):
@@ -102,7 +103,7 @@ def test_with_no_sandbox_code_runs_only_if_the_job_allows_that(tmp_path, no_sand
     assert not trace.exists()
     result = run_job(replace(job, allows_no_isolation=True))
     assert trace.exists() and result.verdicts["check-relu"].passed
-    assert result.not_isolated == [confining.FILES, confining.NETWORK]
+    assert result.not_isolated == [confinement.FILES, confinement.NETWORK]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux is probed")
@@ -113,9 +114,9 @@ def test_the_probe_finds_a_linux_that_refuses_the_sandbox(no_sandbox):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux is isolated")
 def test_the_probe_accepts_this_machine_without_loading_torch():
-    code = "from gptcourse.sandbox.isolation import *; require_isolation(); print(*sys.modules)"
+    code = "from gptcourse.sandbox.isolation.probe import *; require_isolation(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "gptcourse.sandbox.confining" in loaded and "torch" not in loaded
+    assert "gptcourse.sandbox.isolation.confinement" in loaded and "torch" not in loaded
 
 
 @pytest.mark.parametrize(("system", "advice"), [("win32", "WSL 2"), ("darwin", "virtual machine")])
@@ -142,15 +143,15 @@ CONFINED = """
 import fcntl, os, resource, struct, sys
 from pathlib import Path
 import gptviz
-from gptcourse.sandbox import confining
+from gptcourse.sandbox.isolation import confinement
 from gptcourse.sandbox.job import Limits
 
 folder, bystander, version, is_filtered = Path(sys.argv[1]), *map(int, sys.argv[2:])
-confining.SYSTEM.append(str(folder / "readable"))
-confining._landlock_version = lambda: version
+confinement.SYSTEM.append(str(folder / "readable"))
+confinement._landlock_version = lambda: version
 if not is_filtered:
-    confining._seccomp = lambda: None
-assert confining.confine(folder / "scratch", [], Limits()) == []
+    confinement._seccomp = lambda: None
+assert confinement.confine(folder / "scratch", [], Limits()) == []
 
 def notify():
     ends = os.pipe()
@@ -160,7 +161,7 @@ def notify():
 
 def openat2(path):
     how = struct.pack("QQQ", os.O_TRUNC, 0, 0)
-    confining._call("syscall", 437, -100, bytes(path), how, len(how))
+    confinement._call("syscall", 437, -100, bytes(path), how, len(how))
 
 readable = lambda: os.open(folder / "readable" / "kept", os.O_RDONLY)
 for name, attempt in {

@@ -15,9 +15,9 @@ import nbformat
 import psutil
 import pytest
 
-from gptcourse.sandbox import launching, supervising
+from gptcourse.sandbox import launcher, supervising
 from gptcourse.sandbox.job import Job, Limits, Progress, Result
-from gptcourse.sandbox.launching import LAUNCHER
+from gptcourse.sandbox.launcher import LAUNCHER
 from gptcourse.sandbox.supervising import run_job
 from gptcourse.sandbox.watchdog import kill_with_children
 from gptref import CourseError
@@ -206,11 +206,11 @@ def test_the_kernel_is_metered_and_not_a_launcher_that_waits_for_it(
     tmp_path, monkeypatch, meddling
 ):
     """On Windows, a virtual environment's Python starts the real one, and sleeps until it ends."""
-    launcher = tmp_path / "python"
-    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
-    launcher.chmod(0o755)
-    monkeypatch.setattr(sys, "executable", str(launcher))
-    monkeypatch.setattr(launching, "CAN_FORK", False)
+    wrapper = tmp_path / "python"
+    wrapper.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(wrapper))
+    monkeypatch.setattr(launcher, "CAN_FORK", False)
 
     def starve(process):
         [kernel] = process.children()
@@ -224,10 +224,10 @@ def test_the_kernel_is_metered_and_not_a_launcher_that_waits_for_it(
 
 GRADER = """
 import sys
-from gptcourse.sandbox import launching
+from gptcourse.sandbox import launcher
 from pathlib import Path
 
-launching.CAN_FORK = False
+launcher.CAN_FORK = False
 print(launching.LAUNCHER.launch(Path(sys.argv[1])).process.pid, flush=True)
 input()
 """
@@ -238,7 +238,7 @@ input()
 def test_a_cold_kernel_ends_when_the_grader_is_killed(tmp_path):
     # As on macOS, nothing asks the system to end the kernel with its parent.
     (tmp_path / "sitecustomize.py").write_text(
-        "from gptcourse.sandbox import confining\nconfining.confine = lambda *_: []\n"
+        "from gptcourse.sandbox.isolation import confinement\nconfinement.confine = lambda *_: []\n"
     )
     # This one call lets no other thread of the kernel run.
     endless = job("open('running', 'w')", "sum(range(10**13))")

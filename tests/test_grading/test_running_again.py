@@ -7,7 +7,7 @@ import pytest
 from gptcourse.grading.export import notices
 from gptcourse.grading.submissions import batch
 from gptcourse.notebook.imports import imported_files
-from gptcourse.sandbox import confining, isolation
+from gptcourse.sandbox.isolation import confinement, probe
 from gptcourse.sandbox.job import Limits, Verdict
 from support import invoke
 from terms import TWO, Canned, answering, fill, graded, perfect, weak, worked, zipped
@@ -103,7 +103,7 @@ def test_an_answer_can_import_the_files_that_came_with_it(term):
 def test_without_isolation_grade_stops_before_it_writes_or_runs_anything(tmp_path, monkeypatch):
     download = tmp_path / "in.zip"
     download.write_bytes(zipped({f"ann/{FILE}": perfect()}))
-    monkeypatch.setattr(isolation, "_probe", lambda: [confining.FILES])
+    monkeypatch.setattr(probe, "_probe", lambda: [confinement.FILES])
     arguments = ["grade", download, "--course", tmp_path / "course"]
     refused = invoke(*arguments)
     assert refused.exit_code == 1 and "--no-isolation" in refused.stderr
@@ -119,7 +119,7 @@ def test_only_the_instructors_word_lets_a_job_run_without_isolation(term, no_iso
         def submit(self, run_job, job):
             allowed.append(job.allows_no_isolation)
             future = super().submit(run_job, job)
-            future.result().not_isolated = [confining.NETWORK] if no_isolation else []
+            future.result().not_isolated = [confinement.NETWORK] if no_isolation else []
             return future
 
     term.executor = Unisolated()

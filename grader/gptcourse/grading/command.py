@@ -34,9 +34,9 @@ from gptcourse.grading.submissions.download import (
     read_download,
 )
 from gptcourse.notebook.locations import chapter_names, notebook_root
-from gptcourse.sandbox.isolation import require_isolation
+from gptcourse.sandbox.isolation.probe import require_isolation
 from gptcourse.sandbox.job import Limits
-from gptcourse.sandbox.launching import LAUNCHER
+from gptcourse.sandbox.launcher import LAUNCHER
 from gptcourse.wording import list_some
 from gptref import CourseError
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 @contextmanager
-def uncollected() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """For loading torch and the like, whose millions of objects are never garbage.
 
     Collections then pass over them. In a forked kernel, one would also copy every page.
@@ -29,6 +29,6 @@ def python_path() -> str:
 
 def warm_kernels() -> None:
     """Let the kernels' parent import torch while this process does."""
-    from gptcourse.sandbox.launching import LAUNCHER
+    from gptcourse.sandbox.launcher import LAUNCHER
 
     LAUNCHER.warm()

@@ -14,8 +14,8 @@ import psutil
 from gptcheck import picturing
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.process_clock import ProcessClock
-from gptcourse.sandbox import withholding
-from gptcourse.sandbox.isolation import refusal
+from gptcourse.sandbox import hidden_tests
+from gptcourse.sandbox.isolation.probe import refusal
 from gptcourse.sandbox.job import (
     MACHINE_FAULT,
     OPTIONAL_STEPS,
@@ -25,7 +25,7 @@ from gptcourse.sandbox.job import (
     Result,
     Verdict,
 )
-from gptcourse.sandbox.launching import LAUNCHER, Kernel, MachineFault
+from gptcourse.sandbox.launcher import LAUNCHER, Kernel, MachineFault
 from gptcourse.sandbox.watchdog import kill_with_children
 from gptref import CourseError
 
@@ -48,11 +48,11 @@ def run_job(job: Job) -> Result:
     """Run a submission. With hidden tests that takes two runs, as `withholding` explains."""
     if not job.hidden_tests:
         return _run_with_retries(job, [])
-    public = _run_with_retries(withholding.public_job(job), [])
+    public = _run_with_retries(hidden_tests.public_job(job), [])
     if public.fault and not public.verdicts:
         return public
-    private = _run_with_retries(job, withholding.settled_in_public(job))
-    return withholding.combined(job, public, private)
+    private = _run_with_retries(job, hidden_tests.settled_in_public(job))
+    return hidden_tests.combined(job, public, private)
 
 
 def _run_with_retries(job: Job, left_out: list[str]) -> Result:

@@ -5,16 +5,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from gptcourse.sandbox import demoting, uncollected
-from gptcourse.sandbox.launching import LAUNCHER
+from gptcourse.sandbox import without_garbage_collection
+from gptcourse.sandbox.isolation import unprivileged_user
+from gptcourse.sandbox.launcher import LAUNCHER
 
 
 def main(root: Path) -> None:
     began = time.monotonic()
-    obstacle = demoting.obstacle()
-    LAUNCHER.demotes = not obstacle
+    obstacle = unprivileged_user.find_obstacle()
+    LAUNCHER.uses_unprivileged_user = not obstacle
     LAUNCHER.warm()
-    with uncollected():
+    with without_garbage_collection():
         from gptcourse.files import write_whole
         from gptcourse.grading.gradescope import grading, reporting
 

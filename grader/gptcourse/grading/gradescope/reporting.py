@@ -15,7 +15,7 @@ from gptcourse.grading.public.views import public_verdict
 from gptcourse.grading.scoring import credit
 from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.scoring.layout import Question
-from gptcourse.sandbox.confining import FILE_DETAILS, FILES
+from gptcourse.sandbox.isolation.confinement import FILE_DETAILS, FILES
 from gptcourse.sandbox.job import Verdict
 
 Results = dict[str, Any]

@@ -43,5 +43,5 @@ requirements=$root/source/requirements.txt
 
 # A broken install fails here, and not on a student's work. This also fills the caches.
 PYTHONPATH=$root/source/lib "$python" -P -c \
-    'import gptcourse.grading.gradescope.grading, gptcourse.sandbox.kernel'
+    'import gptcourse.grading.gradescope.grading, gptcourse.sandbox.kernel.runner'
 echo "The autograder is ready, on $("$python" --version)."

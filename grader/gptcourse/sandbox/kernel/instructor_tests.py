@@ -36,10 +36,10 @@ from gptcheck.notebooks.statements import (
     syntax_error,
 )
 from gptcheck.topics import EXERCISES
-from gptcourse.sandbox.checks import Checks, verdict_of
 from gptcourse.sandbox.job import FORGIVING, REPLAY, Faults, Verdict
-from gptcourse.sandbox.last_values import NotAScore, verdict_on
-from gptcourse.sandbox.session import Output, Session
+from gptcourse.sandbox.kernel.course_checks import Checks, verdict_of
+from gptcourse.sandbox.kernel.last_value import NotAScore, verdict_on
+from gptcourse.sandbox.kernel.session import Output, Session
 
 LONGEST_ERROR = 300
 MOST_CHECKS = 100  # In one test. Each restarts the clock, so a loop of them would have no limit.

@@ -16,7 +16,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from gptcourse.sandbox import system_calls
+from gptcourse.sandbox.isolation import seccomp
 from gptcourse.sandbox.job import Limits
 
 FILES = "files (student code can read and write whatever you can)"
@@ -114,6 +114,6 @@ def _landlock(scratch: Path, hidden: list[Path]) -> None:
 
 
 def _seccomp() -> None:
-    program = system_calls.program(platform.machine())
+    program = seccomp.program(platform.machine())
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     _call("prctl", 22, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)

@@ -12,7 +12,7 @@ import gptref
 from gptcheck.notebooks.assembling import PRELUDE
 from gptcheck.notebooks.statements import DEFINITIONS, Statement
 from gptcheck.topics import exercises_before
-from gptcourse.sandbox.modules import Modules
+from gptcourse.sandbox.kernel.student_modules import Modules
 
 COURSE = re.compile(r"gpt(ref|check|course)(\.\w+)*")
 PRYING = re.compile(

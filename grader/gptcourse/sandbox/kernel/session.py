@@ -34,8 +34,8 @@ from gptcheck.notebooks.statements import (
 )
 from gptcheck.topics import EXERCISES
 from gptcourse.sandbox.job import MACHINE_FAULT, Job, Progress, Verdict, checked_name
-from gptcourse.sandbox.modules import Modules
-from gptcourse.sandbox.tampering import Snapshot
+from gptcourse.sandbox.kernel.student_modules import Modules
+from gptcourse.sandbox.kernel.tampering import Snapshot
 
 OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|bad_alloc")
 NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")

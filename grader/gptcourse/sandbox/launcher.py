@@ -16,11 +16,12 @@ from typing import Any
 import matplotlib
 import psutil
 
-from gptcourse.sandbox import demoting, python_path
+from gptcourse.sandbox import python_path
+from gptcourse.sandbox.isolation import unprivileged_user
 
 # Forking after torch has loaded is not safe on macOS, and not possible on Windows.
 CAN_FORK = sys.platform == "linux"
-KERNEL, WATCHDOG = "gptcourse.sandbox", "gptcourse.sandbox.watchdog"
+KERNEL, WATCHDOG = "gptcourse.sandbox.kernel", "gptcourse.sandbox.watchdog"
 NEEDED_BY_PYTHON = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
 
 
@@ -40,7 +41,7 @@ class Launcher:
         self.parent: subprocess.Popen[str] | None = None
         self.watchdog: subprocess.Popen[str] | None = None  # Only for cold kernels.
         self.home: TemporaryDirectory[str] | None = None
-        self.demotes = False  # Whether kernels run as another user. Set it before the first.
+        self.uses_unprivileged_user = False  # Whether kernels run as another user. Set it before the first.
         atexit.register(self.stop)
 
     def _popen(self, module: str, *arguments: str, **streams: Any) -> "subprocess.Popen[str]":
@@ -59,7 +60,7 @@ class Launcher:
             "HF_HUB_OFFLINE": "1",
             "NBGRADER_EXECUTION": "autograde",
         }
-        environment |= {demoting.VARIABLE: "1"} if self.demotes else {}
+        environment |= {unprivileged_user.VARIABLE: "1"} if self.uses_unprivileged_user else {}
         return subprocess.Popen(
             [sys.executable, "-P", "-m", module, *arguments],
             cwd=self.home.name,

@@ -22,8 +22,8 @@ from gptcheck.picturing import exhibits_of
 from gptcheck.reference import define_reference
 from gptcheck.topics import EXERCISES, exercises_before
 from gptcourse.sandbox.job import DIAGNOSIS, Faults, Verdict
-from gptcourse.sandbox.session import Session
-from gptcourse.sandbox.side_roads import side_roads
+from gptcourse.sandbox.kernel.reference_access import side_roads
+from gptcourse.sandbox.kernel.session import Session
 
 LONGEST_MESSAGE = 3000
 WITH_RIGHT_HELPERS = "Once what it calls is right, there is this too:"

@@ -17,11 +17,11 @@ CAN_READ = (
 )
 
 
-def obstacle() -> str:
+def find_obstacle() -> str:
     """Why kernels cannot run as another user, if they cannot. A failed import would cost marks."""
     if sys.platform != "linux" or os.geteuid() != 0:
         return "the grader is not root"
-    needed = [Path(__file__).parents[2], tempfile.gettempdir()]
+    needed = [Path(__file__).parents[3], tempfile.gettempdir()]
     needed += map(sysconfig.get_path, ("stdlib", "purelib"))
     command = [sys.executable, "-I", "-S", "-c", CAN_READ, *map(str, needed)]
     try:

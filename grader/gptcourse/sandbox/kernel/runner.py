@@ -19,12 +19,12 @@ from traitlets.config import Config
 import gptviz
 from gptcheck import evaluate
 from gptcheck.topics import EXERCISES
-from gptcourse.sandbox import demoting
-from gptcourse.sandbox.checks import Checks
-from gptcourse.sandbox.confining import confine
+from gptcourse.sandbox.isolation import unprivileged_user
+from gptcourse.sandbox.isolation.confinement import confine
 from gptcourse.sandbox.job import MACHINE_FAULT, Job, Limits, Progress, checked_name
-from gptcourse.sandbox.own_tests import OwnTests
-from gptcourse.sandbox.session import Session
+from gptcourse.sandbox.kernel.course_checks import Checks
+from gptcourse.sandbox.kernel.instructor_tests import OwnTests
+from gptcourse.sandbox.kernel.session import Session
 
 # Where nothing is isolated, `%pip` or `!pip` would change the next student's environment.
 INSTALLING = ("pip", "conda", "mamba", "micromamba", "uv")
@@ -76,8 +76,8 @@ def run(folder: Path, shell: InteractiveShell) -> None:
         sys.path.append(str(scratch))
     tempfile.tempdir = str(scratch)
     os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "HF_HOME"), str(scratch)))
-    if demoting.VARIABLE in os.environ:
-        demoting.demote(folder, scratch)
+    if unprivileged_user.VARIABLE in os.environ:
+        unprivileged_user.demote(folder, scratch)
     gaps = confine(scratch, [Path(path) for path in job.hidden], job.limits)
     send(not_isolated=gaps)
     if gaps and not job.allows_no_isolation:

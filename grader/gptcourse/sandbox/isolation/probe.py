@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gptcourse import errors
 from gptcourse.sandbox import python_path
-from gptcourse.sandbox.confining import FILES, NETWORK, confine
+from gptcourse.sandbox.isolation.confinement import FILES, NETWORK, confine
 from gptcourse.sandbox.job import Limits
 
 PROBE_SECONDS = 120
@@ -50,7 +50,7 @@ def _probe() -> list[str]:
     """Confinement cannot be undone, so a child process tries it."""
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-m", "gptcourse.sandbox.isolation"],
+            [sys.executable, "-P", "-m", "gptcourse.sandbox.isolation.probe"],
             env=os.environ | {"PYTHONPATH": python_path()},
             stdin=subprocess.DEVNULL,
             capture_output=True,

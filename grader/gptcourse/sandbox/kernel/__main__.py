@@ -11,18 +11,18 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from gptcourse.sandbox import uncollected
+from gptcourse.sandbox import without_garbage_collection
 
-with uncollected():
-    from gptcourse.sandbox import kernel
+with without_garbage_collection():
+    from gptcourse.sandbox.kernel import runner
 
 requests, replies = sys.stdin, sys.stdout
-shell = kernel.warm_shell()
+shell = runner.warm_shell()
 if sys.argv[1:]:
-    kernel.run(Path(sys.argv[1]), shell)
+    runner.run(Path(sys.argv[1]), shell)
 
-with uncollected():
-    kernel.warm_up()
+with without_garbage_collection():
+    runner.warm_up()
 endings: dict[int, int] = {}
 for request in map(json.loads, requests):
     with suppress(ChildProcessError):
@@ -40,6 +40,6 @@ for request in map(json.loads, requests):
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):
             os.dup2(nowhere, stream)
-        kernel.run(Path(request), shell)
+        runner.run(Path(request), shell)
     finally:
         os._exit(1)
