@@ -16,7 +16,7 @@ from gptcourse.grading.config import Assignment, read_settings
 from gptcourse.grading.course import Course, has_records, is_course, open_course
 from gptcourse.grading.export.results import Export
 from gptcourse.grading.export.tables import NOT_GRADED
-from gptcourse.grading.formgrader.gradebook import GradebookChanges
+from gptcourse.grading.formgrader.reading import forget_removals
 from gptcourse.grading.grades import KEPT_ROSTER, people_of, update_grades
 from gptcourse.grading.handouts import write_handouts
 from gptcourse.grading.ledger.records import Identity
@@ -123,7 +123,7 @@ def grade(
 
 
 def _admit(course: Course, download: Download, batch: Batch) -> None:
-    _forget_removals(course)
+    forget_removals(course.gradebook, course.layouts)
     _show_progress(batch.admit(download.files_to_grade), "Grading", len(download.files_to_grade))
 
 
@@ -204,16 +204,6 @@ def _add_chapters(course: Course, download: Download, named: Assignment | None) 
         course.load(chapters, handing_out=set_by_name)
         if not course.state.has_released:
             write_handouts(course)
-
-
-def _forget_removals(course: Course) -> None:
-    """They are in the ledger now. Were they noticed again, a new hand-in would be removed too."""
-    contents, changes = course.gradebook.contents(course.layouts), GradebookChanges()
-    for student, chapter in contents.shown:
-        is_there = (student, chapter) in contents.slots if chapter else student in contents.students
-        if not is_there:
-            changes.show(student, chapter, None)
-    course.gradebook.apply(changes)
 
 
 def _intake_summary(course: Course, download: Download, grades: list[Grade], ran: int) -> list[str]:

@@ -1,10 +1,8 @@
 """From an open course to its people and their grades, which formgrader is then made to show."""
 
 from gptcourse.grading.course import Course
-from gptcourse.grading.formgrader.gradebook import GradebookChanges
 from gptcourse.grading.formgrader.rubrics import Rubrics
-from gptcourse.grading.formgrader.writing import Formgrader, state_to_display
-from gptcourse.grading.ledger.serialization import to_stored
+from gptcourse.grading.formgrader.writing import Formgrader, adopt_stock_submissions
 from gptcourse.grading.lms.class_lists import read_class_list
 from gptcourse.grading.scoring.changed_points import hold_scores_on_an_old_scale
 from gptcourse.grading.scoring.compute import compute_grades
@@ -39,13 +37,7 @@ def update_grades(course: Course, people: People) -> ClassGrades:
     hold_scores_on_an_old_scale(
         class_grades.grades, course.masters, course.state.original_test_points
     )
-    adopted = GradebookChanges()
-    for each in class_grades.grades:  # Stock nbgrader may have graded it, and a person marked it.
-        key = each.person.id, each.chapter
-        if key in contents.slots and key not in contents.shown:
-            adopted.show(*key, to_stored(state_to_display(each, course.ledger)), is_new=True)
-    if adopted.inserts:
-        course.gradebook.apply(adopted)
+    if adopt_stock_submissions(class_grades.grades, contents, course.ledger):
         return update_grades(course, people)
     rubrics = Rubrics(course.masters.values(), course.gradebook)
     formgrader = Formgrader(

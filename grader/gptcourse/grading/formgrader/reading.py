@@ -15,14 +15,15 @@ from sqlalchemy import Row
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.grading.formgrader.displayed import UNMARKED, DisplayedState, page_path, size_of
 from gptcourse.grading.formgrader.gradebook import (
+    Gradebook,
     GradebookChanges,
     GradebookRows,
     Retired,
     SubmissionRows,
 )
 from gptcourse.grading.formgrader.ledger_copy import copy_to_gradebook
-from gptcourse.grading.ledger.conflicts import LOST, conflict_between, describe_value, subject
-from gptcourse.grading.ledger.records import Entry
+from gptcourse.grading.ledger.conflicts import conflict_between, describe_value, subject
+from gptcourse.grading.ledger.records import LOST, Entry
 from gptcourse.grading.ledger.serialization import from_stored
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.ledger.summaries import summarize_work
@@ -98,6 +99,16 @@ def import_entries(
     # In this order, the gradebook never counts as read a value that its copy of the ledger lacks.
     copy_to_gradebook(ledger, contents.gradebook)
     contents.gradebook.apply(changes)
+
+
+def forget_removals(gradebook: Gradebook, layouts: dict[str, ChapterLayout]) -> None:
+    """Drop the displayed state of each student and submission that a person has deleted."""
+    contents, changes = gradebook.contents(layouts), GradebookChanges()
+    for student, chapter in contents.shown:
+        is_there = (student, chapter) in contents.slots if chapter else student in contents.students
+        if not is_there:
+            changes.show(student, chapter, None)
+    gradebook.apply(changes)
 
 
 def _take_from_outdated_page(

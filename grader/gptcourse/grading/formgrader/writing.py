@@ -59,6 +59,22 @@ def state_to_display(grade: Grade, ledger: Ledger) -> DisplayedState:
     return shown
 
 
+def adopt_stock_submissions(grades: list[Grade], contents: GradebookRows, ledger: Ledger) -> bool:
+    """Take over the submissions that stock nbgrader has graded. Return whether there were any.
+
+    A person may have marked them, so the caller must then read the gradebook again.
+    """
+    changes = GradebookChanges()
+    for grade in grades:
+        key = grade.person.id, grade.chapter
+        if key in contents.slots and key not in contents.shown:
+            changes.show(*key, to_stored(state_to_display(grade, ledger)), is_new=True)
+    if not changes.inserts:
+        return False
+    contents.gradebook.apply(changes)
+    return True
+
+
 def _notice(grade: Grade) -> str:
     """Why a submission is flagged, as Markdown, with any earlier answer that a mark is for."""
     lines = [f"**Flagged:** {flag.text}." for flag in grade.flags]

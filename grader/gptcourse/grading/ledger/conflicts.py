@@ -1,13 +1,7 @@
 """Recording two values for one mark, where nothing says which is the later."""
 
 from gptcourse.grading.common.csv_files import format_number
-from gptcourse.grading.ledger.records import Entry
-
-CONFLICT = "conflict"  # Two values for one thing, either of which may be the later.
-
-
-LOST = "lost"  # An attempt that the gradebook showed, and that the ledger does not have.
-
+from gptcourse.grading.ledger.records import CONFLICT, Entry
 
 SECONDS_IN_A_DAY = 24 * 60 * 60
 

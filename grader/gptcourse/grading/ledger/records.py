@@ -7,6 +7,14 @@ from typing import Annotated, Any
 from gptcourse.grading.ledger.serialization import stored_as
 from gptcourse.sandbox.job import Limits, Result
 
+# The kinds of `Entry`.
+MARK = "mark"
+COMMENT = "comment"
+EXTENSION = "extension"
+LOOKED = "looked"
+CONFLICT = "conflict"
+LOST = "lost"
+
 
 @dataclass
 class Identity:

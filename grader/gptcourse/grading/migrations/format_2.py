@@ -15,8 +15,8 @@ from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.common.names import student_id
 from gptcourse.grading.formgrader.displayed import UNMARKED, DisplayedState
 from gptcourse.grading.formgrader.gradebook import GradebookRows, SubmissionRows
-from gptcourse.grading.ledger.conflicts import LOST, conflict_between, subject
-from gptcourse.grading.ledger.records import Entry, Record
+from gptcourse.grading.ledger.conflicts import conflict_between, subject
+from gptcourse.grading.ledger.records import LOST, Entry, Record
 from gptcourse.grading.ledger.serialization import from_stored
 from gptcourse.grading.ledger.store import DAMAGE, Ledger
 from gptcourse.grading.scoring.layout import ChapterLayout

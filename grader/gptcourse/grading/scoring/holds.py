@@ -5,12 +5,8 @@ The reason is an entry in the ledger, so the grade stays held from run to run un
 
 from dataclasses import replace
 
-from gptcourse.grading.ledger.conflicts import (
-    CONFLICT,
-    LOST,
-    subject,
-)
-from gptcourse.grading.ledger.records import Entry, Flag
+from gptcourse.grading.ledger.conflicts import subject
+from gptcourse.grading.ledger.records import CONFLICT, LOST, Entry, Flag
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.scoring.compute import entries_on
 from gptcourse.grading.scoring.grade import Grade
