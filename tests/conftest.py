@@ -8,7 +8,7 @@ import torch
 
 import gptref
 from gptcourse.grading import command
-from gptcourse.learner import downloading
+from gptcourse.learner.download import COURSE_MODELS, download_models
 from gptcourse.sandbox.job import Limits
 
 
@@ -53,7 +53,7 @@ def weights():
 def downloads():
     """All the course's models, in the cache."""
     try:
-        list(downloading.download([*downloading.COURSE_MODELS, "smollm2-instruct"], None))
+        list(download_models([*COURSE_MODELS, "smollm2-instruct"], None))
     except gptref.CourseError as error:
         unavailable(str(error))
 

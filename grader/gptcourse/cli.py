@@ -12,8 +12,8 @@ import click
 from gptcourse import errors, instructor_commands
 from gptcourse.jupyter import open_lab
 from gptcourse.learner import commands as learner_commands
-from gptcourse.learner import places
 from gptcourse.learner.advice import TYPED_ARGUMENTS, course_command
+from gptcourse.learner.arguments import resolve_target
 from gptcourse.models import commands as model_commands
 from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.options import FOLDER
@@ -87,12 +87,12 @@ def start(
 
     First copies the chapters that DIR (my-work by default) lacks. Your work is never overwritten.
     """
-    here = places.place(where, folder, is_to_exist=False)
+    here = resolve_target(where, folder, must_exist=False)
     folder = here.folder
-    from gptcourse.learner import workspace
+    from gptcourse.learner import handouts, updates, workspace
     from gptcourse.learner.progress import first_unfinished
 
-    handed_out, taken = workspace.take_handout(handout, folder) if handout else ([], [])
+    handed_out, taken = handouts.take_handout(handout, folder) if handout else ([], [])
     for line in taken:
         click.echo(line)
     folder = folder / "solutions" if solutions else folder
@@ -100,7 +100,7 @@ def start(
     chapters = chapter_names()
     shown = folder if folder.name.strip(".") else folder.resolve()
     click.echo(f"{shown}: copied {len(copied)} chapters, kept {len(chapters) - len(copied)}.")
-    changed = workspace.changed_chapters(folder)
+    changed = updates.changed_chapters(folder)
     if changed and not update:
         click.echo(f"The course has changed {', '.join(changed)} since you copied them.")
         options = ["--update", "--no-lab"] if no_lab else ["--update"]
@@ -112,10 +112,10 @@ def start(
         old = (
             workspace.reset("solutions", folder, name)
             if solutions
-            else workspace.update(folder, name)
+            else updates.update_chapter(folder, name)
         )
         click.echo(f"Updated {name}. The old notebook is {old}.")
-        if workspace.has_an_outdated_answer(folder, name):
+        if updates.has_an_outdated_answer(folder, name):
             click.echo(
                 "  A question has changed since you answered it. See the note in your answer."
             )
@@ -138,9 +138,9 @@ def start(
 @click.option("--to", type=FOLDER, help="Also put them in a folder, gptcourse-models, in here.")
 def download(models: tuple[str, ...], to: Path | None) -> None:
     """Fetch the course's models ahead: gpt2, bert, smollm2 and distilgpt2, or those you name."""
-    from gptcourse.learner import downloading
+    from gptcourse.learner.download import download_models
 
-    for line in downloading.download(models, to):
+    for line in download_models(models, to):
         click.echo(line)
 
 

@@ -13,7 +13,7 @@ from gptcheck.notebooks.assembling import survey
 from gptcheck.notebooks.grade_ids import POINTS
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
-from gptcourse.learner.mending import mended
+from gptcourse.learner.repair.restoration import repair_notebook
 from gptcourse.notebook.master import packaged_masters, questions_in
 from support import (
     CHAPTERS,
@@ -195,7 +195,7 @@ def test_an_instructors_release_leaves_out_the_points_and_an_update_does_too(tmp
 @pytest.mark.parametrize("commit", CHAPTERS_OF)
 def test_none_is_taken_to_need_repair(commit):
     for name in CHAPTERS_OF[commit]:
-        assert not mended(released(name, commit=commit), packaged_masters()[name]).damage, name
+        assert not repair_notebook(released(name, commit=commit), packaged_masters()[name]).damage, name
 
 
 def test_a_cell_that_the_learner_moved_in_an_old_edition_is_still_reported():
@@ -203,5 +203,5 @@ def test_a_cell_that_the_learner_moved_in_an_old_edition_is_still_reported():
     setup = cell(notebook, "setup")
     notebook.cells.remove(setup)
     notebook.cells.append(setup)
-    damage = mended(notebook, packaged_masters()["13_encoder"]).damage
+    damage = repair_notebook(notebook, packaged_masters()["13_encoder"]).damage
     assert ("setup", "had been moved") in [(each.cell["id"], each.what) for each in damage]

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from gptcourse import cli, jupyter
-from gptcourse.learner import advice, checking
+from gptcourse.learner import advice, check
 from gptcourse.learner.advice import course_command, windows_command_line
 from gptcourse.sandbox.job import Result, Verdict
 from support import CHAPTERS, ROOT, chapter, invoke, save
@@ -52,7 +52,7 @@ def instant_checks(monkeypatch):
     def pass_everything(job):
         return Result({name: Verdict(True, "") for name in job.tests})
 
-    monkeypatch.setattr(checking, "run_job", pass_everything)
+    monkeypatch.setattr(check, "run_job", pass_everything)
 
 
 def follow(result):

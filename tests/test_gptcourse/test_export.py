@@ -8,7 +8,7 @@ import torch
 
 import gptref
 from gptcheck.topics import EXERCISES
-from gptcourse.learner.exporting.renaming import renamed
+from gptcourse.learner.export.renaming import renamed
 from gptcourse.learner.workspace import copy_missing
 from support import KNOWN, PROMPT, chapter, invoke, run, save
 

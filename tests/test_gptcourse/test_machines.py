@@ -8,7 +8,7 @@ from importlib import metadata
 
 import pytest
 
-from gptcourse.learner import checking, doctor
+from gptcourse.learner import check, doctor
 from gptcourse.sandbox import supervising
 from gptcourse.sandbox.job import Result, Verdict
 from gptref import CourseError
@@ -100,7 +100,7 @@ def test_check_and_doctor_ask_to_run_where_there_is_no_isolation(tmp_path, monke
         verdicts = {name: Verdict(True, "") for name in job.tests}
         return Result(verdicts, not_isolated=["files"])
 
-    monkeypatch.setattr(checking, "run_job", run_without_isolation)
+    monkeypatch.setattr(check, "run_job", run_without_isolation)
     monkeypatch.setattr(supervising, "run_job", run_without_isolation)
     result = invoke("check", save(chapter("03_feed_forward"), tmp_path / "mine.ipynb"))
     assert result.exit_code == 0 and "6 of 6" in result.stdout

@@ -9,10 +9,11 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from gptcourse import cli
-from gptcourse.learner.mending import mended
-from gptcourse.learner.pieces import is_for_the_learner
+from gptcourse.learner.repair.boundaries import is_for_the_learner
+from gptcourse.learner.repair.restoration import repair_notebook
+from gptcourse.notebook.cells import without_whitespace
 from gptcourse.notebook.master import defined_names, packaged_masters
-from gptcourse.notebook.stamps import stamp, without_whitespace
+from gptcourse.notebook.stamps import stamp
 from support import CHAPTERS, cell, chapter, invoke, save
 
 NAME = "02_layernorm"
@@ -89,7 +90,7 @@ def answers(notebook):
 @pytest.mark.parametrize("name", CHAPTERS)
 def test_work_is_not_damage(name):
     for notebook in (chapter(name, "chapters"), worked(name)):
-        result = mended(notebook, packaged_masters()[name])
+        result = repair_notebook(notebook, packaged_masters()[name])
         assert result.damage == [] and texts(result.notebook) == texts(notebook)
 
 
@@ -99,7 +100,7 @@ def test_any_one_slip_is_undone(slip):
     for at in range(8, len(before["cells"]) - 1):  # Below the learner's own cells.
         slipped = copy.deepcopy(before)
         slip(slipped["cells"], at)
-        result = mended(slipped, master)
+        result = repair_notebook(slipped, master)
         expected = copy.deepcopy(before)
         if slip is delete:
             expected["cells"][at] = master.notebook["cells"][at - 2]
@@ -119,12 +120,12 @@ def test_many_slips_lose_no_line_and_leave_a_whole_chapter(seed):
         chance.choice(SLIPS)(notebook["cells"], chance.randrange(len(notebook["cells"]) - 1))
     if seed % 3 == 0:  # As some editors save it.
         notebook["cells"] = [c | {"metadata": {}, "id": None} for c in notebook["cells"]]
-    result = mended(notebook, master).notebook
+    result = repair_notebook(notebook, master).notebook
     nbformat.validate(nbformat.from_dict(result))
     kept = without_whitespace("".join(c["source"] for c in result["cells"]))
     lines = [line for c in notebook["cells"] for line in c["source"].splitlines()]
     assert [line for line in lines if without_whitespace(line).lstrip("#") not in kept] == []
-    assert mended(result, master).damage == []
+    assert repair_notebook(result, master).damage == []
     assert [c["id"] for c in result["cells"] if not c["id"].startswith("own-")] == [
         c["id"] for c in master.notebook["cells"]
     ]
@@ -138,7 +139,7 @@ def test_an_answer_comes_out_of_prose_that_was_changed_too(name, into):
     notebook.cells[at - 1].source = "# " + notebook.cells[at - 1].source.replace(" the ", " my ", 1)
     before = copy.deepcopy(notebook)
     merge(notebook.cells, at - 1, into)
-    assert texts(mended(notebook, packaged_masters()[NAME]).notebook) == texts(before)
+    assert texts(repair_notebook(notebook, packaged_masters()[NAME]).notebook) == texts(before)
 
 
 @pytest.mark.parametrize("slip", [retype, make_heading, lambda cells, at: merge(cells, at - 1)])
@@ -150,7 +151,7 @@ def test_a_helper_that_an_answer_needs_becomes_code_again(slip):
     notebook.cells.append(new_markdown_cell("def unused(x): return 'a note'"))
     before = copy.deepcopy(notebook)
     slip(notebook.cells, at)
-    result = mended(notebook, packaged_masters()[NAME])
+    result = repair_notebook(notebook, packaged_masters()[NAME])
     assert result.damage and texts(result.notebook) == texts(before)
 
 
@@ -158,7 +159,7 @@ def test_an_edited_demonstration_stays_one_cell():
     notebook = worked()
     before = copy.deepcopy(notebook)
     merge(notebook.cells, [c.source.endswith("print('mine')") for c in notebook.cells].index(True))
-    assert texts(mended(notebook, packaged_masters()[NAME]).notebook) == texts(before)
+    assert texts(repair_notebook(notebook, packaged_masters()[NAME]).notebook) == texts(before)
 
 
 def last_definition(notebook, name):
@@ -171,7 +172,7 @@ def test_the_definition_that_counted_still_counts():
     notebook.cells.remove(answer)
     notebook.cells[-4:-4] = [new_code_cell("def layer_norm(x): 'scratch'")]
     notebook.cells.append(answer)
-    result = mended(notebook, packaged_masters()[NAME])
+    result = repair_notebook(notebook, packaged_masters()[NAME])
     assert last_definition(result.notebook, "layer_norm") == answer.source
     assert [str(each) for each in result.damage] == ["your `layer_norm`: its cell had been moved"]
 
@@ -180,7 +181,7 @@ def test_an_answer_written_again_in_a_new_cell_takes_its_place():
     notebook = worked()
     at = notebook.cells.index(cell(notebook, "answer-layer_norm"))
     notebook.cells[at] = new_code_cell("def layer_norm(x): 'again'")
-    result = mended(notebook, packaged_masters()[NAME]).notebook
+    result = repair_notebook(notebook, packaged_masters()[NAME]).notebook
     assert answers(result)["answer-layer_norm"] == without_whitespace("def layer_norm(x): 'again'")
 
 
@@ -191,9 +192,9 @@ def test_an_earlier_edition_is_repaired_too():
     old.metadata.update(stamp(old))
     old.cells[at].source = "def layer_norm(x): 'mine'"
     master = packaged_masters()[NAME]
-    assert mended(old, master).damage == []
+    assert repair_notebook(old, master).damage == []
     merge(old.cells, at - 1)
-    result = mended(old, master)
+    result = repair_notebook(old, master)
     assert result.damage and len(result.notebook["cells"]) == len(master.notebook["cells"])
     assert result.notebook["cells"][at]["source"] == "def layer_norm(x): 'mine'"
 

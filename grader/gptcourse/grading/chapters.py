@@ -26,9 +26,10 @@ from gptcourse.grading.formgrader.gradebook import Gradebook, patient
 from gptcourse.grading.public.files import files_beside
 from gptcourse.grading.scoring.layout import ChapterLayout
 from gptcourse.hashing import digest
+from gptcourse.notebook.cells import Notebook, substance
 from gptcourse.notebook.locations import chapter_names, notebooks
 from gptcourse.notebook.master import Master, notebook_if_whole, packaged_masters, tests_in
-from gptcourse.notebook.stamps import Notebook, edition, substance
+from gptcourse.notebook.stamps import edition
 from gptref import CourseError
 
 EDITIONS = "editions"  # Every edition that has gone out, since students may hand in any of them.

@@ -23,8 +23,8 @@ from gptcourse.grading.grades import refresh
 from gptcourse.grading.gradescope.packing import write_autograders
 from gptcourse.grading.handouts import HANDOUT, HANDOUTS, write_handouts
 from gptcourse.grading.public.files import ChapterFiles
+from gptcourse.notebook.cells import substance
 from gptcourse.notebook.locations import chapter_names
-from gptcourse.notebook.stamps import substance
 from gptcourse.wording import list_some
 from gptref import CourseError
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from gptcourse import errors
-from gptcourse.learner import places
 from gptcourse.learner.advice import course_command, is_colab
+from gptcourse.learner.arguments import notebooks_named, resolve_target, split_off_folder
 from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.options import FOLDER
 from gptcourse.sandbox import warm_kernels
@@ -20,7 +20,7 @@ folder_argument = click.argument("folder", metavar="[DIR]", type=FOLDER, require
 
 def _worked_in(where: str | None, folder: Path | None) -> tuple[Path, str | None]:
     """A folder that holds chapters, and the one of them that is named, if any."""
-    here = places.place(where, folder)
+    here = resolve_target(where, folder)
     from gptcourse.learner.workspace import chapter_in, require_workspace
 
     require_workspace(here.folder)
@@ -40,8 +40,8 @@ def check(arguments: tuple[str, ...]) -> None:
 
     A chapter is a number, such as 02, or a notebook's path. DIR is my-work by default.
     """
-    chapters, folder = places.split_off_folder(arguments)
-    paths = [path for chapter in chapters for path in places.notebooks_named(chapter, folder)]
+    chapters, folder = split_off_folder(arguments)
+    paths = [path for chapter in chapters for path in notebooks_named(chapter, folder)]
     for path in paths:
         if not path.is_file():
             copying = course_command("start", path.parent, "--no-lab")
@@ -49,7 +49,7 @@ def check(arguments: tuple[str, ...]) -> None:
                 f"There is no {path}. Give its path, or copy the chapters there with `{copying}`."
             )
     warm_kernels()
-    from gptcourse.learner.checking import marks
+    from gptcourse.learner.check import marks
     from gptcourse.notebook.archives import Unreadable
 
     perfect = True
@@ -97,13 +97,13 @@ def practice(where: str | None, folder: Path | None, bugs: int, seed: int | None
 def export(where: str | None, folder: Path | None) -> None:
     """Write your answers, of every chapter, as DIR/my_gpt.py, which runs without the course."""
     folder, _ = _worked_in(where, folder)
-    from gptcourse.learner.exporting import command
+    from gptcourse.learner.export import command
 
     click.echo("\n".join(command.export(folder)))
 
 
 def _to_rewrite(chapter: str, folder: Path | None) -> list[Path]:
-    paths = places.notebooks_named(chapter, folder)
+    paths = notebooks_named(chapter, folder)
     from gptcourse.learner.workspace import require_workspace
 
     for path in paths:
@@ -124,10 +124,10 @@ def repair(chapter: str, folder: Path | None) -> None:
     notebook is kept in DIR/backups.
     """
     paths = _to_rewrite(chapter, folder)
-    from gptcourse.learner import repairing
+    from gptcourse.learner.repair.command import repair_file
 
     for path in paths:
-        click.echo("\n".join(repairing.repair(path)))
+        click.echo("\n".join(repair_file(path)))
 
 
 @click.command()

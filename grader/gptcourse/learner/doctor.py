@@ -133,7 +133,7 @@ def _widgets() -> Iterator[Finding]:
 
 
 def _downloads() -> Iterator[Finding]:
-    from gptcourse.learner.downloading import COURSE_MODELS, checked_files
+    from gptcourse.learner.download import COURSE_MODELS, checked_files
     from gptref.io.hub import NotDownloaded
 
     for model in COURSE_MODELS:

@@ -9,7 +9,7 @@ from gptcheck.notebooks.assembling import NOT_WRITTEN, Part, survey
 from gptcheck.notebooks.reading import read_notebook
 from gptcheck.topics import CHAPTERS, EXERCISES
 from gptcourse.learner.advice import course_command, is_colab
-from gptcourse.learner.repairing import pointer
+from gptcourse.learner.repair.command import pointer
 from gptcourse.learner.workspace import master_for
 from gptcourse.notebook.student_work import StudentWork, extract_work
 from gptref import CourseError

@@ -12,8 +12,9 @@ from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.hashing import digest
 from gptcourse.notebook import figures
+from gptcourse.notebook.cells import Cell, Notebook, fingerprint, without_whitespace
 from gptcourse.notebook.locations import notebooks
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
+from gptcourse.notebook.stamps import edition
 from gptref import CourseError
 
 DELIMITER = re.compile(r"(?m)^.*\b(BEGIN|END) (SOLUTION|MARK SCHEME)\b.*\n?")

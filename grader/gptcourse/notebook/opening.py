@@ -11,8 +11,9 @@ from gptcheck.notebooks.statements import is_demonstration
 from gptcourse.hashing import digest
 from gptcourse.notebook import archives
 from gptcourse.notebook.archives import File, Unreadable, ZipLimits
+from gptcourse.notebook.cells import Cell, Notebook, fingerprint
 from gptcourse.notebook.master import Master
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint
+from gptcourse.notebook.stamps import edition
 from gptcourse.notebook.written_answers import own_pictures
 from gptref import CourseError
 

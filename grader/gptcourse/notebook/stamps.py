@@ -4,26 +4,12 @@ A notebook's metadata holds a fingerprint of each cell as it was handed out. So 
 another fingerprint is the learner's, even after the course's own text has changed.
 """
 
-import hashlib
 from typing import Any
 
 from gptcourse.notebook import figures
+from gptcourse.notebook.cells import Notebook, fingerprint, substance
 
-Cell = dict[str, Any]
-Notebook = dict[str, Any]
 HANDOUT = "gptcourse_handout"
-FINGERPRINT_LENGTH = 10
-
-
-def without_whitespace(source: str) -> str:
-    """Text without its white space, which editors change."""
-    return "".join(source.split())
-
-
-def fingerprint(cell: Cell) -> str:
-    return hashlib.sha256(without_whitespace(cell["source"]).encode()).hexdigest()[
-        :FINGERPRINT_LENGTH
-    ]
 
 
 def stamp(handed_out: Notebook) -> dict[str, Any]:
@@ -37,12 +23,6 @@ def edition(notebook: Notebook) -> list[str]:
         return notebook["metadata"]["gptcourse"]["cells"].split()
     except (KeyError, TypeError, AttributeError):
         return []
-
-
-def substance(cell: Cell) -> tuple[str, str, Any]:
-    """What of a cell matters to a learner, or to a grade."""
-    points = cell.get("metadata", {}).get("nbgrader", {}).get("points")
-    return cell["cell_type"], without_whitespace(cell["source"]), points
 
 
 def handout_stamp(handed_out: Notebook, stock: Notebook) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.statements import is_cell_magic, is_demonstration
 from gptcourse.hashing import digest
+from gptcourse.notebook.cells import Cell, Notebook, fingerprint, without_whitespace
 from gptcourse.notebook.master import Master, defined_names
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
+from gptcourse.notebook.stamps import edition
 from gptcourse.notebook.written_answers import (
     Placed,
     Prose,

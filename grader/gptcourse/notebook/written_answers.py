@@ -10,8 +10,8 @@ from itertools import groupby, takewhile
 from gptcheck.notebooks.statements import is_demonstration
 from gptcourse.hashing import digest
 from gptcourse.notebook import figures
+from gptcourse.notebook.cells import Cell, without_whitespace
 from gptcourse.notebook.master import Master, wording
-from gptcourse.notebook.stamps import Cell, without_whitespace
 
 # How many words make a comment worth a marker's look: in an exercise, and in any other code.
 WORDS_IN_AN_EXERCISE, WORDS_IN_OTHER_CODE = 10, 3

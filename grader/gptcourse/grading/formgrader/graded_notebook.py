@@ -7,7 +7,8 @@ from nbconvert.filters import strip_ansi
 from gptcheck.notebooks.grade_ids import POINTS, grade_id, grading
 from gptcourse.grading.common.safe_markdown import PICTURE, inert_markdown
 from gptcourse.grading.formgrader.rubrics import Rubrics
-from gptcourse.notebook.stamps import HANDOUT, Cell, Notebook
+from gptcourse.notebook.cells import Cell, Notebook
+from gptcourse.notebook.stamps import HANDOUT
 from gptcourse.notebook.student_work import StudentWork
 from gptcourse.notebook.written_answers import Prose, Written
 from gptcourse.sandbox.job import Result

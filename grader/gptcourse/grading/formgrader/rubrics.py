@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from gptcheck.notebooks.grade_ids import grade_id
 from gptcourse.grading.formgrader.gradebook import Gradebook
 from gptcourse.hashing import digest
+from gptcourse.notebook.cells import Notebook, without_whitespace
 from gptcourse.notebook.master import DELIMITER, Master, questions_in
-from gptcourse.notebook.stamps import Notebook, without_whitespace
 
 
 class Rubrics:

@@ -8,8 +8,8 @@ from gptcheck.notebooks.grade_ids import grading
 from gptcourse.grading.course import Course
 from gptcourse.grading.nbgrader_config import grading_seed
 from gptcourse.grading.scoring.layout import ChapterLayout, Question
+from gptcourse.notebook.cells import Notebook
 from gptcourse.notebook.master import Master
-from gptcourse.notebook.stamps import Notebook
 
 PRIVATE = "private"  # The zip's folder that only the grader may read.
 PLAN = f"{PRIVATE}/assignment.json"

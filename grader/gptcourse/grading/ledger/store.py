@@ -15,7 +15,7 @@ from gptcourse.grading.common.names import student_id
 from gptcourse.grading.ledger.records import Attempt, CourseState, Record
 from gptcourse.grading.ledger.serialization import from_stored, to_stored
 from gptcourse.hashing import digest
-from gptcourse.notebook.stamps import Notebook
+from gptcourse.notebook.cells import Notebook
 from gptref import CourseError
 
 FORMAT = 3

@@ -2,7 +2,7 @@
 
 from gptcourse.grading.ledger.records import NotebookSummary
 from gptcourse.hashing import digest
-from gptcourse.notebook.stamps import without_whitespace
+from gptcourse.notebook.cells import without_whitespace
 from gptcourse.notebook.student_work import StudentWork
 from gptcourse.sandbox.job import Limits
 

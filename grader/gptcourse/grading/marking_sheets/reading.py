@@ -13,7 +13,7 @@ from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.marking_sheets.formats import OR, Row, as_typed
 from gptcourse.grading.marking_sheets.rows import Answer
 from gptcourse.grading.scoring.compute import entries_on
-from gptcourse.notebook.stamps import without_whitespace
+from gptcourse.notebook.cells import without_whitespace
 
 NUMBER = re.compile(r"\+?((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?)", re.ASCII)
 FORMULAS_ERROR = re.compile(r"#[A-Z/0]+[?!]|#N/A|Err:\d+")

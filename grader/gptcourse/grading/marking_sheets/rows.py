@@ -11,7 +11,7 @@ from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.ledger.records import Attempt
 from gptcourse.grading.scoring.grade import Grade, QuestionScore
 from gptcourse.hashing import digest
-from gptcourse.notebook.stamps import without_whitespace
+from gptcourse.notebook.cells import without_whitespace
 
 COLUMNS = ["id", "chapter", "student", "note", "answer", "mark", "out of", "comment"]
 COLUMNS += ["rubric", "question"]

@@ -14,8 +14,8 @@ from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.ledger.summaries import summarize_work
 from gptcourse.grading.submissions.download import SubmittedFile
 from gptcourse.hashing import digest
+from gptcourse.notebook.cells import Notebook
 from gptcourse.notebook.master import Master
-from gptcourse.notebook.stamps import Notebook
 from gptcourse.notebook.student_work import extract_work
 from gptcourse.sandbox.job import Job, Limits, Result
 from gptcourse.sandbox.supervising import run_job

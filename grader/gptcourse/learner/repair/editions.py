@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from gptcheck.notebooks.grade_ids import CHALLENGE, grade_id
+from gptcourse.notebook.cells import Cell, Notebook, fingerprint, without_whitespace
 from gptcourse.notebook.master import Master, defined_names, questions_in
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
+from gptcourse.notebook.stamps import edition
 from gptcourse.notebook.written_answers import OUTDATED_ANSWER
 
 

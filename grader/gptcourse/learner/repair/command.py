@@ -6,9 +6,10 @@ from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import replace_keeping_old
 from gptcourse.learner import workspace
 from gptcourse.learner.advice import course_command
-from gptcourse.learner.mending import Damage, mended
+from gptcourse.learner.repair.restoration import Damage, repair_notebook
+from gptcourse.notebook.cells import Notebook, fingerprint
 from gptcourse.notebook.master import Master, notebook_if_whole
-from gptcourse.notebook.stamps import Notebook, edition, fingerprint
+from gptcourse.notebook.stamps import edition
 from gptref import CourseError
 
 MOST_LISTED = 12
@@ -16,7 +17,7 @@ MOST_LISTED = 12
 
 def pointer(path: Path, notebook: Notebook, master: Master) -> tuple[str, bool]:
     """Advice to repair a notebook, if it needs that, and whether a graded cell is damaged."""
-    damage = mended(notebook, master).damage
+    damage = repair_notebook(notebook, master).damage
     if not damage:
         return "", False
     first = max(damage, key=lambda each: each.is_graded)
@@ -29,7 +30,7 @@ def pointer(path: Path, notebook: Notebook, master: Master) -> tuple[str, bool]:
     )
 
 
-def repair(path: Path) -> list[str]:
+def repair_file(path: Path) -> list[str]:
     """Mend a notebook, keeping the old one, and say what was done."""
     chapter = workspace.chapter_in(path)
     if not path.exists():
@@ -42,7 +43,7 @@ def repair(path: Path) -> list[str]:
         ways = [*_in_checkpoint(path, None), f"`{reset}` keeps it, and starts afresh."]
         raise CourseError(" ".join([str(error), *ways])) from None
     master = workspace.master_for(path.parent, chapter, notebook)
-    result = mended(notebook, master)
+    result = repair_notebook(notebook, master)
     if not result.damage:
         return [f"{path} is whole. Nothing was changed."]
     backup = replace_keeping_old(path, workspace.as_file(result.notebook))
@@ -61,7 +62,7 @@ def _in_checkpoint(path: Path, lost: Damage | None, master: Master | None = None
     copy = path.parent / ".ipynb_checkpoints" / f"{path.stem}-checkpoint.ipynb"
     notebook = notebook_if_whole(copy)
     if notebook and lost and master:
-        cells = mended(notebook, master).notebook["cells"]
+        cells = repair_notebook(notebook, master).notebook["cells"]
         then = next(cell for cell in cells if cell.get("id") == lost.cell.get("id"))
         is_there = fingerprint(then) != fingerprint(lost.cell)
         return [f"  An earlier version of it is in {copy}."] * is_there

@@ -44,7 +44,7 @@ def _tell_of_the_other_workspace(other: Path) -> None:
     click.echo(f"Using {Path(USUAL).resolve()}. For {other.resolve()}, run `{command}`.", err=True)
 
 
-def workspace(named: Path | None = None, is_to_exist: bool = True) -> Path:
+def workspace(named: Path | None = None, must_exist: bool = True) -> Path:
     """The folder that is named. Or else my-work, unless the command is run from inside one."""
     around = _enclosing()
     if named:
@@ -54,7 +54,7 @@ def workspace(named: Path | None = None, is_to_exist: bool = True) -> Path:
         if around:  # It may hold work, so it is not passed over.
             _tell_of_the_other_workspace(around)
         return Path(USUAL)
-    return around or (Path() if is_to_exist and _count_chapters(Path()) else Path(USUAL))
+    return around or (Path() if must_exist and _count_chapters(Path()) else Path(USUAL))
 
 
 def notebooks_named(chapter: str, folder: Path | None = None) -> list[Path]:
@@ -92,10 +92,12 @@ def _ways_to_name_a_chapter() -> set[str]:
     return {each for name in chapter_names() for each in (name, name[:2], str(int(name[:2])))}
 
 
-def place(argument: str | None, folder: Path | None = None, is_to_exist: bool = True) -> Place:
+def resolve_target(
+    argument: str | None, folder: Path | None = None, must_exist: bool = True
+) -> Place:
     """For a command that takes a folder, a chapter, or a chapter and then its folder."""
     if argument is None:
-        return Place(workspace(None, is_to_exist))
+        return Place(workspace(None, must_exist))
     if folder is not None:
         notebook = notebooks_named(argument, folder)[0]
         return Place(notebook.parent, notebook)

@@ -13,8 +13,8 @@ from gptcheck.notebooks.statements import statements
 from gptcheck.notebooks.worker_process import Steps, run_in_worker
 from gptcourse.files import replace_keeping_old
 from gptcourse.learner.advice import python_command
-from gptcourse.learner.exporting import ending
-from gptcourse.learner.exporting.linking import Linker, import_lines
+from gptcourse.learner.export import ending
+from gptcourse.learner.export.linker import Linker, import_lines
 from gptref import CourseError
 
 FILENAME = "my_gpt.py"

@@ -11,15 +11,15 @@ from itertools import pairwise
 from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import CHALLENGE, grade_id, grading
 from gptcheck.notebooks.statements import is_demonstration, statements
-from gptcourse.notebook.master import Master, defined_names
-from gptcourse.notebook.stamps import (
+from gptcourse.notebook.cells import (
     FINGERPRINT_LENGTH,
     Cell,
     Notebook,
-    edition,
     fingerprint,
     without_whitespace,
 )
+from gptcourse.notebook.master import Master, defined_names
+from gptcourse.notebook.stamps import edition
 
 LONGEST_SEARCHED = 1000  # Lines.
 # In JupyterLab, the keys 1 to 6 turn a cell into Markdown, and its first line into a heading.

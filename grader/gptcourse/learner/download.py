@@ -38,7 +38,7 @@ def checked_files(model: str, download: bool) -> list[Path]:
     return paths
 
 
-def download(models: Sequence[str], to: Path | None) -> Iterator[str]:
+def download_models(models: Sequence[str], to: Path | None) -> Iterator[str]:
     """Fetch into the cache, and copy to a shelf inside `to` if that is given. Yields progress."""
     for model in models:
         if model not in HUB_IDS:

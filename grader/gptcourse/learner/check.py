@@ -12,7 +12,7 @@ from gptcheck.notebooks.statements import is_demonstration
 from gptcheck.topics import EXERCISES
 from gptcourse.files import decoded
 from gptcourse.learner.advice import course_command
-from gptcourse.learner.repairing import pointer
+from gptcourse.learner.repair.command import pointer
 from gptcourse.learner.workspace import master_for
 from gptcourse.notebook.archives import Unreadable, read_file
 from gptcourse.notebook.imports import modules_needed

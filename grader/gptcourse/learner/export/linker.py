@@ -15,7 +15,7 @@ import gptref
 from gptcheck.notebooks.assembling import Part
 from gptcheck.notebooks.statements import IMPORTS, Statement, statements
 from gptcheck.topics import EXERCISES
-from gptcourse.learner.exporting.renaming import renamed
+from gptcourse.learner.export.renaming import renamed
 
 COURSE_PACKAGES = ("gptref", "gptcheck", "gptviz", "gptcourse")
 # What an answer may use without importing it, besides gptref's names.

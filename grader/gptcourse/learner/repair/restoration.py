@@ -10,10 +10,17 @@ from difflib import SequenceMatcher
 
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.statements import demonstration_body, is_demonstration
-from gptcourse.learner.editions import moved_work, plain_copy
-from gptcourse.learner.pieces import MERGED, MISHAP, RETYPED, is_for_the_learner, separated
+from gptcourse.learner.repair.boundaries import (
+    MERGED,
+    MISHAP,
+    RETYPED,
+    is_for_the_learner,
+    separated,
+)
+from gptcourse.learner.repair.editions import moved_work, plain_copy
+from gptcourse.notebook.cells import Cell, Notebook, fingerprint, without_whitespace
 from gptcourse.notebook.master import Master, defined_names
-from gptcourse.notebook.stamps import Cell, Notebook, edition, fingerprint, without_whitespace
+from gptcourse.notebook.stamps import edition
 
 MISSING = "was missing"
 MOST_PASSES = 3
@@ -51,7 +58,7 @@ class Mended:
     damage: list[Damage] = field(default_factory=list)
 
 
-def mended(notebook: Notebook, master: Master) -> Mended:
+def repair_notebook(notebook: Notebook, master: Master) -> Mended:
     """One of another edition is also brought up to date, since only this edition's text is here."""
     first = _one_pass(notebook, master)
     if not first.damage:

@@ -1,0 +1,1 @@
+"""The `repair` command, and moving work into another edition of a chapter."""
