@@ -84,7 +84,7 @@ def grade(
         warm_kernels()
     with without_garbage_collection():
         from gptcourse.grading import command
-        from gptcourse.grading.export.results import Unfilled
+        from gptcourse.grading.export.results import LmsFileError
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = None
@@ -103,7 +103,7 @@ def grade(
             regroup=regroup,
             no_isolation=no_isolation,
         )
-    except Unfilled as refusal:
+    except LmsFileError as refusal:
         click.echo("\n".join(refusal.summary))
         raise
     click.echo("\n".join(summary))

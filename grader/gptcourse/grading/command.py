@@ -14,7 +14,7 @@ from gptcourse.grading import lms
 from gptcourse.grading.common.csv_files import escape_formula, write_csv
 from gptcourse.grading.config import Assignment, read_settings
 from gptcourse.grading.course import Course, has_records, is_course, open_course
-from gptcourse.grading.export.results import Export
+from gptcourse.grading.export.results import export_results
 from gptcourse.grading.export.tables import NOT_GRADED
 from gptcourse.grading.formgrader.reading import forget_removals
 from gptcourse.grading.grades import KEPT_ROSTER, people_of, update_grades
@@ -119,7 +119,9 @@ def grade(
             )
         summary += about_groups
         summary += [f"NOT ISOLATED, as you asked: {gap}." for gap in sorted(batch.not_isolated)]
-        return Export(opened, people, class_grades, roster, summary).write(sheet, named, overwrite)
+        return export_results(
+            opened, people, class_grades, roster, summary, sheet, named, overwrite
+        )
 
 
 def _admit(course: Course, download: Download, batch: Batch) -> None:

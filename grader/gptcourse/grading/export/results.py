@@ -24,7 +24,7 @@ FILLED, REMARKS = "lms-grades.csv", "lms-remarks.csv"
 MOST_LINES = 12  # Of one kind, in the summary.
 
 
-class Unfilled(CourseError):
+class LmsFileError(CourseError):
     """All was graded, but the LMS's file could not be filled."""
 
     def __init__(self, message: str, summary: list[str]) -> None:
@@ -32,8 +32,24 @@ class Unfilled(CourseError):
         self.summary = summary
 
 
+def export_results(
+    course: Course,
+    people: People,
+    class_grades: ClassGrades,
+    roster: ClassList | None,
+    summary: list[str],
+    sheet: Sheet | None = None,
+    assignment: Assignment | None = None,
+    overwrite: bool = False,
+) -> list[str]:
+    """Write every output of a run, and return `summary` with the lines about them added."""
+    return _Export(course, people, class_grades, roster, summary).write(
+        sheet, assignment, overwrite
+    )
+
+
 @dataclass
-class Export:
+class _Export:
     course: Course
     people: People
     class_grades: ClassGrades
@@ -90,7 +106,7 @@ class Export:
         ]
         self.summary.append(f"See grades.csv, report.html and feedback/ in {folder}.")
         if refusal:
-            raise Unfilled(refusal, self.summary)
+            raise LmsFileError(refusal, self.summary)
         return self.summary
 
     def _log_changes(self, grades: list[Grade]) -> list[changes.Change]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gptcourse.grading.config import read_settings
 from gptcourse.grading.course import open_course
-from gptcourse.grading.export.results import Export
+from gptcourse.grading.export.results import export_results
 from gptcourse.grading.grades import kept_roster, people_of, update_grades
 from gptcourse.grading.marking_sheets.formats import read_rows
 from gptcourse.grading.marking_sheets.reading import Reader
@@ -43,7 +43,7 @@ def read(folder: Path, sheets: list[Path], overwrite: bool = False) -> tuple[lis
         counts = {"were there already": reader.known, "blank": reader.blank}
         others = "".join(f", {count} {what}" for what, count in counts.items() if count)
         summary = [f"Rows: {reader.taken} taken, {len(reader.refusals)} refused{others}."]
-        export = Export(
+        summary = export_results(
             course, people, update_grades(course, people), next(iter(lists), None), summary
         )
-        return export.write(None, None, overwrite=False), reader.refusals
+        return summary, reader.refusals
