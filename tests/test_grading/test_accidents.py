@@ -5,7 +5,7 @@ import nbformat
 import pytest
 
 from accidents import NAME, accidents
-from gptcourse.grading.common.names import student_id
+from gptcourse.grading.common.file_names import student_id
 from gptcourse.grading.ledger.store import Ledger
 from support import ROOT, grades, hand_in, read_csv, run
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gptcourse.grading.common.names import usable_filename
+from gptcourse.grading.common.file_names import usable_filename
 from gptcourse.notebook.archives import folder_files
 from support import run
 from terms import TWO, fill, worked

@@ -18,7 +18,8 @@ from gptcourse.grading.lms.class_lists import read_class_list
 from gptcourse.grading.lms.system import Known
 from gptcourse.grading.scoring.attempts import choose
 from gptcourse.grading.students.people import People
-from gptcourse.grading.submissions.download import Expectations, download_files, read_download
+from gptcourse.grading.submissions.download import download_files, read_download
+from gptcourse.grading.submissions.expectations import Expectations
 from gptcourse.notebook import archives
 from gptref import CourseError
 from support import CHAPTERS, chapter

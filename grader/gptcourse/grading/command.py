@@ -27,12 +27,8 @@ from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.students.class_list import ClassList, remember
 from gptcourse.grading.students.groups import Grouping, require_groups
 from gptcourse.grading.submissions.batch import Batch
-from gptcourse.grading.submissions.download import (
-    Download,
-    Expectations,
-    download_files,
-    read_download,
-)
+from gptcourse.grading.submissions.download import Download, download_files, read_download
+from gptcourse.grading.submissions.expectations import Expectations
 from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.sandbox.isolation.probe import require_isolation
 from gptcourse.sandbox.job import Limits
@@ -156,19 +152,25 @@ def _settle_groups(
     else:
         chapters = list(course.masters)
     assignments = {each.name: each for each in map(course.settings.assignment_of, chapters)}
-    grouping = Grouping(
-        course.ledger,
-        course.state,
-        course.settings,
-        course.save,
-        course.warn,
-        lists,
-        is_a_list_given,
-    )
-    said: list[str] = []
+    grouping = Grouping(list(course.ledger.attempts()), course.state, course.settings, lists)
+    summary: list[str] = []
     for assignment in assignments.values():
-        said += grouping.apply(assignment, is_certain=bool(named or download), regroup=regroup)
-    return said
+        changes = grouping.assign(
+            assignment,
+            is_certain=bool(named or download),
+            is_a_list_given=is_a_list_given,
+            regroup=regroup,
+        )
+        # The groups are saved first, so that a killed run cannot leave two sets of them.
+        if changes.groups_by_chapter:
+            course.state.groups |= changes.groups_by_chapter
+            course.save()
+        for attempt in changes.attempts:
+            course.ledger.save(course.ledger.record_of(attempt))
+        for warning in changes.warnings:
+            course.warn(warning)
+        summary += changes.summary
+    return summary
 
 
 def _known(course: Course, known: Known) -> Known:

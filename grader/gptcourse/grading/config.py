@@ -16,7 +16,7 @@ import tzlocal
 
 from gptcourse import errors
 from gptcourse.files import decoded, write_if_absent, write_whole
-from gptcourse.grading.common.names import usable_filename
+from gptcourse.grading.common.file_names import usable_filename
 from gptcourse.notebook.locations import chapter_names
 
 SETTINGS = "course.toml"

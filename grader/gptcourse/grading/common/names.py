@@ -1,89 +1,70 @@
-"""Comparing people's names and ids, as different systems spell them."""
+"""Comparing people's names and ids, which different systems spell differently."""
 
-import hashlib
-import os
 import re
 import unicodedata
 
-# Windows takes these for devices, in any case and with any extension.
-DEVICE_NAME = re.compile(
-    r"(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(COM|LPT)[0-9¹²³]) *(\..*)?", re.IGNORECASE
+# A whole number as a spreadsheet may have rewritten it: 0123, ="0123", 1,234 or 123.0.
+SPREADSHEET_NUMBER = re.compile(
+    r'(?:=")?(?P<digits>\d+|[1-9]\d{0,2}(?:[, ]\d{3})+)(?:[.,]0{1,2})?"?'
 )
 
 
 def normalize(text: str) -> str:
-    """Letters and digits alone, without case or accents."""
-    return "".join(c for c in unicodedata.normalize("NFKD", text).casefold() if c.isalnum())
+    """Return the letters and digits alone, without case or accents: "Zoë O'Neil" -> "zoeoneil"."""
+    decomposed = unicodedata.normalize("NFKD", text).casefold()
+    return "".join(character for character in decomposed if character.isalnum())
 
 
 def words(name: str) -> list[str]:
-    return [word for word in map(normalize, re.split(r"[\s,_]+", name)) if word]
+    """Return the normalized words of a name: "Doe, Mary_Jane" -> ["doe", "mary", "jane"]."""
+    normalized = [normalize(word) for word in re.split(r"[\s,_]+", name)]
+    return [word for word in normalized if word]
 
 
 def normalize_name(name: str) -> str:
-    """The same for "Doe, Jane" and "Jane Doe", but not for "Doe Jane", who may be another."""
+    """Return a person's name in a form to compare: "Doe, Jane" and "Jane Doe" -> "janedoe".
+
+    "Doe Jane" has no comma and gives "doejane", since that may be somebody else.
+    """
     last, _, first = name.partition(",")
     return normalize(first + last)
 
 
 def rotations(name: str) -> set[str]:
-    """Among them are "Last, First", "First Last" and Canvas's "lastfirst"."""
+    """Return a name run together, starting at each word: "Jane Doe" -> {"janedoe", "doejane"}.
+
+    So "Last, First", "First Last" and Canvas's "lastfirst" all have a rotation in common.
+    """
     parts = words(name)
-    return {"".join(parts[i:] + parts[:i]) for i in range(len(parts))}
+    return {"".join(parts[start:] + parts[:start]) for start in range(len(parts))}
 
 
 def share_a_word(one: str, other: str) -> bool:
-    """As two names of one person do, after a marriage or a shortening."""
-    return any(len(word) > 1 for word in {*words(one)} & {*words(other)})
+    """Return whether two names have a word in common, other than an initial.
+
+    Two names of one person usually do, after a marriage or a shortening.
+    """
+    shared = set(words(one)) & set(words(other))
+    return any(len(word) > 1 for word in shared)
 
 
 def may_be_one(one: str, other: str) -> bool:
-    """Likewise, where one of the names may have been run together."""
-    return share_a_word(one, other) or any(
-        len(word) > 1 and (normalize(joined).startswith(word) or normalize(joined).endswith(word))
-        for joined, parted in [(one, other), (other, one)]
-        if " " not in joined
-        for word in words(parted)
-    )
+    """Return whether two names may be one person's, even if one is run together, as "doejane"."""
+    return share_a_word(one, other) or _is_made_from(one, other) or _is_made_from(other, one)
+
+
+def _is_made_from(run_together: str, name: str) -> bool:
+    """Return whether a name without spaces begins or ends with a word of another name."""
+    if " " in run_together:
+        return False
+    letters = normalize(run_together)
+    whole_words = tuple(word for word in words(name) if len(word) > 1)
+    return letters.startswith(whole_words) or letters.endswith(whole_words)
 
 
 def normalize_id(cell: str) -> str:
-    """An id, whatever a spreadsheet has done to it: 0123, 123.0 and Brightspace's #123 are one."""
+    """Return an id in a form to compare: "0123", "123.0" and Brightspace's "#123" -> "123"."""
     text = unicodedata.normalize("NFKC", cell).strip().lstrip("#'").casefold()
-    if match := re.fullmatch(r'(?:=")?(\d+|[1-9]\d{0,2}(?:[, ]\d{3})+)(?:[.,]0{1,2})?"?', text):
-        return re.sub(r"\D", "", match[1]).lstrip("0") or "0"
+    if match := SPREADSHEET_NUMBER.fullmatch(text):
+        return re.sub(r"\D", "", match["digits"]).lstrip("0") or "0"
     return text
-
-
-def student_id(student: str) -> str:
-    """A student's name without what is special in a path or a glob pattern.
-
-    Courses of format 1 have their marks under exactly this, so it must not change.
-    """
-    safe = re.sub(r"""[<>:"'/\\|?*\[\]{}&\x00-\x1f]|^[. ]|[. ]$""", "_", student)[:60]
-    if safe == student and student:
-        return student
-    return f"{safe}-{_short_digest(student)}"
-
-
-def usable_filename(name: str) -> str:
-    """The name itself, unless Windows reserves it or this machine's locale cannot spell it."""
-    usable = f"_{name}" if DEVICE_NAME.fullmatch(name) else name
-    if not is_encodable(usable):
-        usable = "".join(letter if letter.isascii() else "_" for letter in usable)
-    if usable == name:
-        return name
-    return f"{usable}-{_short_digest(name)}"
-
-
-def is_encodable(name: str) -> bool:
-    try:
-        os.fsencode(name)
-    except UnicodeEncodeError:
-        return False
-    return True
-
-
-def _short_digest(name: str) -> str:
-    """Keeps apart two names that have been made safe in the same way."""
-    return hashlib.sha256(name.encode()).hexdigest()[:6]

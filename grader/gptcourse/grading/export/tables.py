@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gptcheck.notebooks.grade_ids import CHECK
 from gptcourse.grading.common.csv_files import escape_formula, format_number, write_csv
-from gptcourse.grading.common.names import student_id, usable_filename
+from gptcourse.grading.common.file_names import student_id, usable_filename
 from gptcourse.grading.common.times import format_local_time
 from gptcourse.grading.config import Assignment, Settings
 from gptcourse.grading.scoring.grade import Grade, group_by_person

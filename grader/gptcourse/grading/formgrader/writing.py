@@ -13,7 +13,7 @@ from typing import Any
 from nbgrader.coursedir import CourseDirectory
 
 from gptcourse.files import write_if_absent, write_whole
-from gptcourse.grading.common.names import is_encodable
+from gptcourse.grading.common.file_names import is_encodable
 from gptcourse.grading.formgrader.displayed import DisplayedState, page_path, size_of
 from gptcourse.grading.formgrader.gradebook import (
     COMMENT,

@@ -16,7 +16,8 @@ from gptcourse.grading.scoring.compute import compute_grades
 from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.students.people import People
 from gptcourse.grading.submissions.batch import Batch
-from gptcourse.grading.submissions.download import Expectations, read_download
+from gptcourse.grading.submissions.download import read_download
+from gptcourse.grading.submissions.expectations import Expectations
 from gptcourse.notebook.archives import File, folder_files
 from gptcourse.notebook.locations import notebook_root
 from gptcourse.sandbox.job import Limits

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gptcourse.files import write_if_absent, write_whole
-from gptcourse.grading.common.names import student_id
+from gptcourse.grading.common.file_names import student_id
 from gptcourse.grading.ledger.records import Attempt, CourseState, Record
 from gptcourse.grading.ledger.serialization import from_stored, to_stored
 from gptcourse.hashing import digest

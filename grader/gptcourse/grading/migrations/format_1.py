@@ -13,7 +13,7 @@ from typing import Any
 
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
-from gptcourse.grading.common.names import student_id
+from gptcourse.grading.common.file_names import student_id
 from gptcourse.grading.formgrader.displayed import DisplayedState, page_path, size_of
 from gptcourse.grading.formgrader.gradebook import Gradebook, GradebookChanges
 from gptcourse.grading.ledger.records import Attempt, CourseState, Flag, Identity, NotebookSummary

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gptcheck.notebooks.grade_ids import CHECK
 from gptcourse.grading.common.csv_files import format_number
-from gptcourse.grading.common.names import student_id
+from gptcourse.grading.common.file_names import student_id
 from gptcourse.grading.formgrader.displayed import UNMARKED, DisplayedState
 from gptcourse.grading.formgrader.gradebook import GradebookRows, SubmissionRows
 from gptcourse.grading.ledger.conflicts import conflict_between, subject

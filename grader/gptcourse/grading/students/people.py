@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from gptcourse.grading.common.file_names import student_id, usable_filename
 from gptcourse.grading.common.names import (
     may_be_one,
     normalize,
@@ -17,8 +18,6 @@ from gptcourse.grading.common.names import (
     normalize_name,
     rotations,
     share_a_word,
-    student_id,
-    usable_filename,
 )
 from gptcourse.grading.config import SETTINGS, Settings, line_to_add, toml_string
 from gptcourse.grading.ledger.records import Attempt, Identity

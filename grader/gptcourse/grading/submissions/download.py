@@ -6,23 +6,24 @@ import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gptcourse.files import decoded
 from gptcourse.grading import lms
 from gptcourse.grading.common.names import normalize
-from gptcourse.grading.config import Assignment, Settings, toml_string
+from gptcourse.grading.config import toml_string
 from gptcourse.grading.ledger.records import Attempt, Flag
 from gptcourse.grading.lms import folders
 from gptcourse.grading.lms.system import Known, Origin
 from gptcourse.grading.submissions.assignment import only_assignment
+from gptcourse.grading.submissions.expectations import Expectations
 from gptcourse.hashing import digest
 from gptcourse.notebook import archives
 from gptcourse.notebook.archives import File, Unreadable
 from gptcourse.notebook.imports import modules_needed
-from gptcourse.notebook.master import Master, chapter_of, packaged_masters
+from gptcourse.notebook.master import chapter_of, packaged_masters
 from gptcourse.notebook.opening import CLUTTER, Export, Opened, essentials, open_notebook, unpacked
 from gptcourse.notebook.student_work import extract_work
 from gptref import CourseError
@@ -34,19 +35,6 @@ DOCUMENT = re.compile(
 WHAT_TO_GIVE = "Give the LMS's own download, or a folder with a sub-folder for each student."
 LEARNERS, BACKUP, SOLUTIONS = 2, 1, 0  # Whose copy of a chapter a notebook is.
 LARGEST_MODULE = 1_000_000
-
-
-@dataclass(frozen=True)
-class Expectations:
-    """What the course expects of a download."""
-
-    masters: dict[str, Master] = field(default_factory=dict)  # Its own editions of chapters.
-    others: list[Master] = field(default_factory=list)  # The instructor's own assignments.
-    assignment: Assignment | None = None
-    handed_out: Collection[str] = ()
-    has_released: bool = False
-    is_a_class: bool = True  # Which is refused as a whole if it is another assignment's.
-    settings: Settings = field(default_factory=Settings)
 
 
 @dataclass(eq=False)
