@@ -17,7 +17,7 @@ from gptcourse.grading.course import Course, has_records, is_course, open_course
 from gptcourse.grading.export.results import export_results
 from gptcourse.grading.export.tables import NOT_GRADED
 from gptcourse.grading.formgrader.reading import forget_removals
-from gptcourse.grading.grades import KEPT_ROSTER, people_of, update_grades
+from gptcourse.grading.grades import KEPT_ROSTER, identify_people, update_grades
 from gptcourse.grading.handouts import write_handouts
 from gptcourse.grading.ledger.records import Identity
 from gptcourse.grading.lms.class_lists import class_list_in, read_class_list
@@ -105,7 +105,7 @@ def grade(
         _show_progress(batch.run_again(out_of_date), "Grading again", len(out_of_date))
         is_a_list_given = bool(roster_file or lms_file)
         about_groups = _settle_groups(opened, lists, is_a_list_given, download, named, regroup)
-        people = people_of(opened, lists)
+        people = identify_people(opened, lists)
         class_grades = update_grades(opened, people)
         summary = _intake_summary(opened, download, class_grades.grades, ran) if download else []
         if again := batch.ran - ran:

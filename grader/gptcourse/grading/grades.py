@@ -15,12 +15,12 @@ from gptcourse.grading.students.people import People
 KEPT_ROSTER = "roster.csv"
 
 
-def kept_roster(course: Course) -> list[ClassList]:
+def read_kept_roster(course: Course) -> list[ClassList]:
     path = course.folder / KEPT_ROSTER
     return [read_class_list(path)] if path.exists() else []
 
 
-def people_of(course: Course, lists: list[ClassList]) -> People:
+def identify_people(course: Course, lists: list[ClassList]) -> People:
     rows = [who for each in reversed(lists) for who in each.people]
     return People(course.ledger.attempts(), [*rows, *course.state.lms_rows], course.settings)
 
@@ -29,7 +29,7 @@ def update_grades(course: Course, people: People) -> ClassGrades:
     """Take in the latest marks, compute the grades, and show them in nbgrader's gradebook."""
     contents = course.import_manual_entries()
     class_grades = compute_grades(
-        course.ledger, people, course.layouts, course.settings, course.state
+        course.ledger.records, people, course.layouts, course.settings, course.state, course.masters
     )
     flag_copies(class_grades.grades, course.masters)
     hold_doubtful_grades(class_grades.grades, course.ledger)
@@ -55,4 +55,4 @@ def update_grades(course: Course, people: People) -> ClassGrades:
 
 def refresh(course: Course) -> None:
     """Show new points in formgrader at once, so that every mark is known to be out of which."""
-    update_grades(course, people_of(course, kept_roster(course)))
+    update_grades(course, identify_people(course, read_kept_roster(course)))

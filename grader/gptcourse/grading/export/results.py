@@ -15,6 +15,7 @@ from gptcourse.grading.export.notices import notices
 from gptcourse.grading.export.report import count_by_status, write_report
 from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.scoring.grade import ClassGrades, Grade, answers_to_mark, group_by_person
+from gptcourse.grading.scoring.missing import find_missing_grades
 from gptcourse.grading.students.class_list import ClassList
 from gptcourse.grading.students.people import People
 from gptcourse.wording import list_some
@@ -135,22 +136,14 @@ class _Export:
 
     def _missing(self) -> list[Grade]:
         """A row for each person on the roster, for each assignment that others have handed in."""
-        handed_in = group_by_person(self.class_grades.grades)
-        chapters = [
-            c for a in self._assignments() for c in a.chapters if c in self.course.handed_out
-        ]
-        found = []
-        for person in dict.fromkeys(
-            map(self.people.person_for, self.roster.people if self.roster else [])
-        ):
-            own = handed_in.get(person, {})
-            about = (
-                [attempt.chapters or chapters for attempt in own[""].attempts] if "" in own else []
-            )
-            for chapter in chapters if person not in self.class_grades.removed else ():
-                if chapter not in own and not any(chapter in each for each in about):
-                    found.append(Grade(person, chapter, self.course.layouts[chapter]))
-        return found
+        expected = {
+            chapter: self.course.layouts[chapter]
+            for assignment in self._assignments()
+            for chapter in assignment.chapters
+            if chapter in self.course.handed_out
+        }
+        enrolled = map(self.people.person_for, self.roster.people if self.roster else [])
+        return find_missing_grades(self.class_grades, enrolled, expected)
 
     def _fill(
         self,

@@ -51,7 +51,10 @@ def mark(root: Path, executor: Executor) -> Marked:
         batch.allows_no_isolation = True  # Gradescope gives each submission a container.
         list(batch.admit(download.files_to_grade))
         people = People(ledger.attempts(), [], settings)
-        class_grades = compute_grades(ledger, people, plan.layouts, settings, CourseState())
+        # With no masters, nothing is compared with a model answer or with earlier points.
+        class_grades = compute_grades(
+            ledger.records, people, plan.layouts, settings, CourseState(), masters={}
+        )
     left_out = [each for each in download.not_graded if each[0] != METADATA]
     grades = {each.chapter: each for each in class_grades.grades}
     return Marked(plan, settings, grades, left_out, sorted(batch.not_isolated))

@@ -5,7 +5,7 @@ from pathlib import Path
 from gptcourse.grading.config import read_settings
 from gptcourse.grading.course import open_course
 from gptcourse.grading.export.results import export_results
-from gptcourse.grading.grades import kept_roster, people_of, update_grades
+from gptcourse.grading.grades import identify_people, read_kept_roster, update_grades
 from gptcourse.grading.marking_sheets.formats import read_rows
 from gptcourse.grading.marking_sheets.reading import Reader
 from gptcourse.grading.marking_sheets.rows import answers
@@ -23,7 +23,7 @@ def write(
     settings, paths = read_settings(folder), sheet_paths(sheet, markers)
     named = None if assignment is None else settings.named(assignment)
     with open_course(folder, settings) as course:
-        grades = update_grades(course, people_of(course, kept_roster(course))).grades
+        grades = update_grades(course, identify_people(course, read_kept_roster(course))).grades
         chosen = [each for each in grades if not named or each.chapter in named.chapters]
         found = list(answers(chosen, grading_seed(folder)))
         return list(write_sheets(course, found, paths, is_anonymous))
@@ -34,8 +34,8 @@ def read(folder: Path, sheets: list[Path], overwrite: bool = False) -> tuple[lis
     settings = read_settings(folder)
     rows = [row for path in dict.fromkeys(sheets) for row in read_rows(path)]
     with open_course(folder, settings) as course:
-        lists = kept_roster(course)
-        people = people_of(course, lists)
+        lists = read_kept_roster(course)
+        people = identify_people(course, lists)
         reader = Reader(
             [*answers(update_grades(course, people).grades, grading_seed(folder))], overwrite
         )

@@ -12,7 +12,7 @@ from gptcourse.grading.ledger.records import Entry
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.marking_sheets.formats import OR, Row, as_typed
 from gptcourse.grading.marking_sheets.rows import Answer
-from gptcourse.grading.scoring.compute import entries_on
+from gptcourse.grading.scoring.history import find_entries
 from gptcourse.notebook.cells import without_whitespace
 
 NUMBER = re.compile(r"\+?((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?)", re.ASCII)
@@ -180,9 +180,9 @@ def _leaders(kind: str, members: list[Answer], ledger: Ledger) -> list[Answer]:
     """A group's members follow one copy, but for those who have entries of their own."""
 
     def has_own(member: Answer) -> bool:
-        entries = (
-            e for e in entries_on(member.grade, ledger) if (e.kind, e.cell) == (kind, member.cell)
-        )
+        grade = member.grade
+        on_chapter = find_entries(ledger.records, grade.person, grade.chapter, grade.attempts)
+        entries = (e for e in on_chapter if (e.kind, e.cell) == (kind, member.cell))
         return any(not member.grade.person.refs.isdisjoint(each.student_refs) for each in entries)
 
     return [*filter(has_own, members)] or members[:1]

@@ -7,7 +7,6 @@ from datetime import timedelta
 from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.config import SETTINGS, Settings, toml_string
 from gptcourse.grading.ledger.records import Attempt, CourseState, Entry, Flag
-from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.scoring import credit
 from gptcourse.grading.scoring.attempts import (
     Choice,
@@ -18,10 +17,12 @@ from gptcourse.grading.scoring.attempts import (
     to_ignore,
 )
 from gptcourse.grading.scoring.grade import ClassGrades, Grade, QuestionScore
+from gptcourse.grading.scoring.history import Records, find_entries
 from gptcourse.grading.scoring.lateness import Clock
 from gptcourse.grading.scoring.layout import ChapterLayout, Question
 from gptcourse.grading.scoring.moodle_times import datings, worksheet_rows
 from gptcourse.grading.students.people import People, Person
+from gptcourse.notebook.master import Master
 
 IN_FORMGRADER = "mark it again, in a new sheet or in formgrader, or there press Resolve"
 REWORDED = Flag(
@@ -31,7 +32,7 @@ REWORDED = Flag(
 )
 BY_HAND_AGAIN = "in formgrader, mark it again, clear the mark, or press Resolve to keep it"
 ASK_AGAIN = (
-    "ask the student for the .ipynb file. Put it in a folder `emailed/{sender}/`, and grade the "
+    "ask the student for the .ipynb file. Put it in a folder `emailed/{submitter}/`, and grade the "
     "folder `emailed` as you would a download"
 )
 
@@ -47,15 +48,16 @@ class Context:
 
 
 def compute_grades(
-    ledger: Ledger,
+    records: Records,
     people: People,
     layouts: dict[str, ChapterLayout],
     settings: Settings,
     state: CourseState,
+    masters: dict[str, Master],
 ) -> ClassGrades:
     attempts: dict[Person, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
     removed = set()
-    for record in ledger.records.values():
+    for record in records.values():
         for attempt in record.attempts:
             for person in people.credited_with(attempt):
                 if not person.refs.isdisjoint(record.removed_refs):
@@ -63,7 +65,7 @@ def compute_grades(
                 elif not is_ignored(attempt, settings):
                     attempts[person][attempt.chapter].append(attempt)
     extensions, problems = _declared_extensions(people, settings)
-    everything = list(ledger.attempts())
+    everything = [attempt for record in records.values() for attempt in record.attempts]
     clock = Clock(everything, datings(everything, people, state.worksheet_times), settings)
     context = Context(people, clock, extensions, state.worksheet_statuses)
     grades = []
@@ -71,7 +73,7 @@ def compute_grades(
         for chapter, own in chapters.items():
             grade = Grade(person, chapter, layouts.get(chapter), attempts=own)
             if chapter or not _is_made_good(own, chapters):
-                _fill_in(grade, entries_on(grade, ledger), context)
+                _fill_in(grade, find_entries(records, person, chapter, own), context)
                 grades.append(grade)
     return ClassGrades(grades, removed - attempts.keys(), people.problems + problems)
 
@@ -97,23 +99,6 @@ def _is_made_good(unknown: list[Attempt], chapters: dict[str, list[Attempt]]) ->
     """Whether notebooks have come for what unreadable files of no known chapter stood in for."""
     readable = {c for c, attempts in chapters.items() if any(a.summary for a in attempts)}
     return all(readable & {*a.chapters} if a.chapters else readable for a in unknown)
-
-
-def entries_on(grade: Grade, ledger: Ledger) -> list[Entry]:
-    """What people have entered on this person's work, or on a group-mate's copy of it."""
-    ids, refs = {attempt.id for attempt in grade.attempts}, grade.person.refs
-    records = [ledger.records.get((ref, grade.chapter)) for ref in {*refs, *_submitters(grade)}]
-    found = [
-        entry
-        for record in filter(None, records)
-        for entry in record.entries
-        if entry.attempt_id in ids or not refs.isdisjoint(entry.student_refs)
-    ]
-    return sorted(found, key=lambda entry: (entry.clock, entry.student_refs))
-
-
-def _submitters(grade: Grade) -> set[str]:
-    return {attempt.submitter.ref for attempt in grade.attempts}
 
 
 def _latest(entries: list[Entry], person: Person) -> Entry | None:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from gptcourse.grading.ledger.conflicts import subject
 from gptcourse.grading.ledger.records import CONFLICT, LOST, Entry, Flag
 from gptcourse.grading.ledger.store import Ledger
-from gptcourse.grading.scoring.compute import entries_on
 from gptcourse.grading.scoring.grade import Grade
+from gptcourse.grading.scoring.history import find_entries
 
 
 def hold_doubtful_grades(grades: list[Grade], ledger: Ledger) -> None:
@@ -21,7 +21,7 @@ def hold_doubtful_grades(grades: list[Grade], ledger: Ledger) -> None:
     for grade in grades:
         if grade.chapter not in chapters:
             continue
-        entries = entries_on(grade, ledger)
+        entries = find_entries(ledger.records, grade.person, grade.chapter, grade.attempts)
         for entry in entries:
             if entry.kind == CONFLICT:
                 _hold_for_conflict(grade, entry, entries)
