@@ -11,6 +11,17 @@ from gptcourse.grading import command
 from gptcourse.learner.download import COURSE_MODELS, download_models
 from gptcourse.sandbox.job import Limits
 
+# pyproject.toml says what each marker means.
+COSTLY_MARKERS = {"kernel", "browser", "weights", "libreoffice", "lengthy"}
+# A test that uses one of these fixtures needs no marker of its own.
+MARKER_FOR_FIXTURE = {
+    "grade": "kernel",
+    "chromium": "browser",
+    "weights": "weights",
+    "downloads": "weights",
+    "libreoffice": "libreoffice",
+}
+
 
 def pytest_configure(config):
     if hasattr(config, "workerinput"):  # Two threads each, on two cores, are far slower than one.
@@ -20,18 +31,42 @@ def pytest_configure(config):
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out kernels, browser and weights")
-    parser.addoption(
-        "--slow", action="store_true", help="add full training runs, installs and seed sweeps"
-    )
+    parser.addoption("--all", action="store_true", help="every test that is not marked slow")
+    parser.addoption("--slow", action="store_true", help="every test: full training runs too")
 
 
+@pytest.hookimpl(tryfirst=True)  # Before -m is applied, so that it sees the markers added here.
 def pytest_collection_modifyitems(config, items):
-    unwanted = set() if config.getoption("--slow") else {"slow"}
+    for item in items:
+        for fixture, marker in MARKER_FOR_FIXTURE.items():
+            if fixture in item.fixturenames:
+                item.add_marker(marker)
+        if is_an_everyday_test(markers_of(item)):
+            item.add_marker("everyday")
+    chosen = [item for item in items if is_chosen(markers_of(item), config)]
+    config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
+    items[:] = chosen
+
+
+def markers_of(item):
+    return {marker.name for marker in item.iter_markers()}
+
+
+def is_an_everyday_test(markers):
+    """Whether `python course.py test` runs a test with these markers."""
+    if "slow" in markers:
+        return False
+    return "sample" in markers or not markers & COSTLY_MARKERS
+
+
+def is_chosen(markers, config):
+    if config.getoption("--slow"):
+        return True
+    if config.getoption("--all"):
+        return "slow" not in markers
     if config.getoption("--quick"):
-        unwanted.add("heavy")
-    dropped = [item for item in items if any(item.get_closest_marker(m) for m in unwanted)]
-    config.hook.pytest_deselected(items=dropped)
-    items[:] = [item for item in items if item not in dropped]
+        return not markers & {"slow", *COSTLY_MARKERS}
+    return "everyday" in markers
 
 
 def unavailable(reason):

@@ -111,11 +111,20 @@ class Lab:
         self.page.locator(".lm-MenuBar-itemLabel", has_text=re.compile(f"^{title}$")).click()
         self.page.locator(".lm-Menu-itemLabel", has_text=re.compile(f"^{item}$")).click()
 
-    def run_all(self):
+    def run_all(self, most_seconds=PATIENCE / 1000):
         self.menu("Run", "Run All Cells")
-        expect(self.notebook.locator(".jp-CodeCell .jp-InputPrompt").last).to_have_text(
-            re.compile(r"\d")
-        )
+        last_prompt = self.notebook.locator(".jp-CodeCell .jp-InputPrompt").last
+        expect(last_prompt).to_have_text(re.compile(r"\d"), timeout=most_seconds * 1000)
+
+    def save(self):
+        """Save the notebook, and wait until the server has written it."""
+
+        def is_the_save(response):
+            return response.request.method == "PUT" and "/api/contents/" in response.url
+
+        self.wait_until_idle()
+        with self.page.expect_response(is_the_save):
+            self.menu("File", "Save Notebook")
 
     def cell(self, text):
         return self.notebook.locator(".jp-CodeCell").filter(

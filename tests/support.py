@@ -30,9 +30,12 @@ PROMPT = KNOWN[0]["prompt"]
 HERE = SimpleNamespace(begin=lambda step: "")  # Steps, for harmless code in the test's own process.
 
 
-def slow_except(*names):
-    """Every chapter as a test's parameter, of which only these run without --slow."""
-    return [n if n in names else pytest.param(n, marks=pytest.mark.slow) for n in CHAPTERS]
+def chapters_with_samples(*samples):
+    """Every chapter as a test's parameter. Only the `samples` run without --all."""
+    return [
+        pytest.param(name, marks=pytest.mark.sample) if name in samples else name
+        for name in CHAPTERS
+    ]
 
 
 def chapter(name, edition="solutions", **answers):
@@ -69,6 +72,12 @@ def hurried(notebook, most_steps=100):
 
     for each in notebook.cells:
         each.source = re.sub(r"(?m)^(\w*STEPS) = (\d+)", lowered, each.source)
+    return notebook
+
+
+def seeded(notebook, seed=0):
+    """The chapters draw afresh on each run, and a test must not."""
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"import torch; torch.manual_seed({seed});"))
     return notebook
 
 

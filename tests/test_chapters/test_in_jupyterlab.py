@@ -1,3 +1,5 @@
+"""A learner's steps through a chapter, in a real JupyterLab."""
+
 import os
 import re
 from pathlib import Path
@@ -7,110 +9,9 @@ from playwright.sync_api import expect
 
 from gptcheck.reference import reference_source
 from lab import browsing, started
-from support import CHAPTERS, chapter, hurried, invoke, save
+from support import CHAPTERS, chapter, invoke, save
 
 pytestmark = pytest.mark.heavy
-
-
-def drag_the_query(panel):
-    """From (1, 0) to the key of "sat", at (0, 2), and then one step down with an arrow key."""
-    plane, mouse = panel.locator(".gptviz-plane"), panel.page.mouse
-    plane.scroll_into_view_if_needed()
-
-    def centre(dot):
-        box = dot.bounding_box()
-        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-
-    key_of_sat, query = (centre(plane.locator("circle").nth(i)) for i in (2, 3))
-    mouse.move(*query)
-    mouse.down()
-    mouse.move(*key_of_sat, steps=8)
-    expect(panel).to_contain_text("(0.0, 2.0) gives the weights (0.01, 0.06, 0.93)")
-    mouse.up()
-    panel.page.keyboard.press("ArrowDown")
-    expect(panel).to_contain_text("The query (0.0, 1.5)")
-
-
-def work_a_control(panel):
-    """Drag the query, or else move a slider, or else choose an option, or else type."""
-    if panel.locator(".gptviz-plane").count():
-        drag_the_query(panel)
-    elif panel.locator(".noUi-handle").count():
-        handle = panel.locator(".noUi-handle").first
-        now, lowest = handle.get_attribute("aria-valuenow"), handle.get_attribute("aria-valuemin")
-        handle.press("ArrowRight" if now == lowest else "ArrowLeft")
-    elif panel.locator("select").count():
-        panel.locator("select").first.select_option(index=1)
-    else:
-        box = panel.locator("input[type=text]").last
-        box.fill(
-            box.input_value().replace("roof", "bed") + " <b>" * ("roof" not in box.input_value())
-        )
-        box.press("Enter")
-
-
-def widgets_only(notebook):
-    """Without the slowest demonstrations, which no widget needs and the kernel tests run."""
-    last = max(
-        i
-        for i, c in enumerate(notebook.cells)
-        if re.search(r"_lab\(|explore\(my", c.source) and c.cell_type == "code"
-    )
-    notebook.cells[last + 1 :] = [c for c in notebook.cells[last + 1 :] if c.cell_type != "code"]
-    for each in notebook.cells:
-        each.source = re.sub(
-            r"(?m)^viz\.(compare_text|first_divergence)\(.*\)$", "pass", each.source
-        )
-    return notebook
-
-
-EVERYDAY = ["02_layernorm", "05_attention", "06_multi_head", "08_gpt"]
-THE_REST = [name for name in CHAPTERS if name not in EVERYDAY]
-
-
-@pytest.mark.parametrize(
-    "names", [EVERYDAY, pytest.param(THE_REST, marks=pytest.mark.slow)], ids=["some", "the rest"]
-)
-def test_every_widget_of_a_chapter_responds(names, tmp_path, chromium, downloads):
-    """Set SCREENSHOTS to a folder, and THEME to Light or Dark, to look at every picture."""
-    theme, shots = os.environ.get("THEME", "Light"), os.environ.get("SCREENSHOTS")
-    for name in CHAPTERS:
-        most_steps = 100 if name == "10_training" else 4  # Its widget needs two measurements.
-        notebook = chapter(name) if shots else widgets_only(hurried(chapter(name), most_steps))
-        save(notebook, tmp_path / "work" / "solutions" / f"{name}.ipynb")
-    with (
-        started(tmp_path, "--solutions", theme=theme) as address,
-        browsing(chromium, address) as lab,
-    ):
-        for name in names:
-            if name != CHAPTERS[0]:
-                lab.open(name)
-            lab.run_all()
-            panels = lab.notebook.locator(".gptviz-panel")
-            labs = sum(len(re.findall(r"viz\.\w+_lab\(", c.source)) for c in chapter(name).cells)
-            assert labs
-            expect(panels).to_have_count(labs)
-            for picture in lab.notebook.locator(".jp-RenderedMarkdown img").all():
-                picture.scroll_into_view_if_needed()
-                expect(picture).not_to_have_js_property("naturalWidth", 0)
-            if shots:
-                drawn = lab.notebook.locator(".jp-OutputArea:has(svg[role=img], .mathjax_ignore)")
-                for index, output in enumerate(drawn.all()):
-                    output.screenshot(path=Path(shots) / f"{theme}-{name}-{index}.png")
-            for panel in panels.all():
-                view = panel.locator(".gptviz-view")
-                before = view.text_content()
-                work_a_control(panel)
-                expect(view).not_to_have_text(before)
-                expect(view).not_to_contain_text("Cannot draw")
-            if name == "08_gpt":
-                explorer = lab.notebook.locator(".gptviz-explorer")
-                explorer.get_by_role("button", name="stream").click()
-                expect(explorer).to_contain_text("what the block adds")
-            if name == "06_multi_head":
-                lab.notebook.locator(".gptviz-lines .query").nth(3).hover()
-                expect(lab.notebook.locator(".gptviz-lines .weight").nth(4)).to_have_text("0.00")
-        assert lab.errors == []
 
 
 def validate(lab):

@@ -195,7 +195,9 @@ def test_an_instructors_release_leaves_out_the_points_and_an_update_does_too(tmp
 @pytest.mark.parametrize("commit", CHAPTERS_OF)
 def test_none_is_taken_to_need_repair(commit):
     for name in CHAPTERS_OF[commit]:
-        assert not repair_notebook(released(name, commit=commit), packaged_masters()[name]).damage, name
+        assert not repair_notebook(
+            released(name, commit=commit), packaged_masters()[name]
+        ).damage, name
 
 
 def test_a_cell_that_the_learner_moved_in_an_old_edition_is_still_reported():

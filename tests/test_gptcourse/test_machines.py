@@ -86,10 +86,14 @@ def test_the_learners_path_with_no_utf8_locale_and_an_awkward_folder(tmp_path):
         (["export", home / "my-work"], "in it: 3."),
         (["train", "böok.txt", "--out", home / "mödel", "--steps", 2, "--n-layers", 1], "Kept"),
         (["train", "böok.txt", "--out", home / "mödel", "--steps", 3], "Resuming"),
-        (["generate", "Ça", "--model", home / "mödel"], "a"),
     ]:
         result = run(*arguments, cwd=home, **plain)
         assert result.returncode == 0 and told in result.stdout, result.stderr
+
+    generating = ["generate", "Ça", "--model", home / "mödel", "--temperature", 0]
+    with_utf8 = invoke(*generating).stdout
+    assert with_utf8.startswith("Ça") and len(with_utf8) > len("Ça\n")
+    assert run(*generating, cwd=home, **plain).stdout == with_utf8
 
 
 def test_check_and_doctor_ask_to_run_where_there_is_no_isolation(tmp_path, monkeypatch):

@@ -6,11 +6,10 @@ import pytest
 from nbgrader.api import Gradebook
 
 from gptcheck.notebooks.grade_ids import POINTS
-from support import CHAPTERS, chapter, offline, read_csv, run, save, slow_except
+from support import CHAPTERS, chapter, offline, read_csv, run, save
 
 pytestmark = pytest.mark.heavy
 
-SAMPLE = ["00_welcome", "07_block", "15_modern_decoder"]  # --slow adds the rest.
 NOISY = """
 import logging, sys, warnings
 from tqdm import tqdm
@@ -39,13 +38,13 @@ def course(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def scores(course, pytestconfig):
+def scores(course):
     """Automatic score and maximum by student and chapter, from stock `nbgrader autograde`."""
 
     def path(student, name):
         return course / "submitted" / student / name / f"{name}.ipynb"
 
-    for name in CHAPTERS if pytestconfig.getoption("--slow") else SAMPLE:
+    for name in CHAPTERS:
         save(chapter(name), path("solved", name))
         shutil.copytree(course / "release" / name, path("untouched", name).parent)
     for student, answer in {"noisy": NOISY, "seed-bound": SEED_BOUND, "wrong": WRONG}.items():
@@ -60,13 +59,13 @@ def scores(course, pytestconfig):
         }
 
 
-@pytest.mark.parametrize("name", slow_except(*SAMPLE))
+@pytest.mark.parametrize("name", CHAPTERS)
 def test_solutions_get_full_marks(scores, name):
     score, maximum = scores["solved", name]
     assert score == maximum > 0
 
 
-@pytest.mark.parametrize("name", slow_except(*SAMPLE))
+@pytest.mark.parametrize("name", CHAPTERS)
 def test_untouched_chapters_get_none(scores, name):
     assert scores["untouched", name] == (0, scores["solved", name][1])
 

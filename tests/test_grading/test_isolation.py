@@ -114,7 +114,9 @@ def test_the_probe_finds_a_linux_that_refuses_the_sandbox(no_sandbox):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux is isolated")
 def test_the_probe_accepts_this_machine_without_loading_torch():
-    code = "from gptcourse.sandbox.isolation.probe import *; require_isolation(); print(*sys.modules)"
+    code = (
+        "from gptcourse.sandbox.isolation.probe import *; require_isolation(); print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "gptcourse.sandbox.isolation.confinement" in loaded and "torch" not in loaded
 

@@ -1,0 +1,60 @@
+"""What each chapter's prose says that its cells show, as conditions on a run's output."""
+
+import ast
+import re
+from collections import namedtuple
+
+import torch
+
+from support import FOLLOWED_BY_INSTRUCT, ROOT
+
+# By chapter: a regular expression for each claim.
+CLAIMS = {
+    path.stem: path.read_text("utf-8").splitlines()
+    for path in (ROOT / "tests" / "test_chapters" / "claims").glob("*.txt")
+}
+DpoRow = namedtuple("DpoRow", ["prefers", "chosen", "rejected", "divergence"])
+
+
+def unmet_claims(name, shown):
+    return [claim for claim in CLAIMS[name] if not re.search(claim, shown)]
+
+
+def the_assistant_follows_instructions_and_forgets_a_little(shown):
+    rows = re.findall(r"(?m)^[\w ]+ \| (\d+) of 60 \| (\S+)", shown)
+    base, one_pattern, assistant = (int(followed) for followed, _ in rows)
+    base_loss, _, assistant_loss = (float(loss) for _, loss in rows)
+    assert assistant >= FOLLOWED_BY_INSTRUCT * 2 / 3 and assistant >= 2 * base
+    assert assistant > one_pattern
+    assert base_loss < assistant_loss < base_loss + 0.6
+
+
+def dpo_goes_too_far_and_then_well(shown):
+    rows = {}
+    for name, *numbers in re.findall(r"(?m)^(.+) \| (\d+)% \| (\S+) \| (\S+) \| (\S+)$", shown):
+        rows[name] = DpoRow(*map(float, numbers))
+    start, too_far, careful = rows["at the start"], rows["too far"], rows["with care"]
+    assert too_far.rejected < too_far.chosen < start.chosen - 15
+    assert too_far.divergence > 2 * careful.divergence
+    before, after = rows["test, at the start"], rows["test, with care"]
+    assert after.prefers >= 80 and after.prefers > before.prefers
+    assert after.chosen > before.chosen - 2 and after.rejected < before.rejected - 5
+
+
+def serving_changes_little(shown):
+    exact, served = (
+        float(re.findall(rf"{name} \| \d+ MB \| (\S+)", shown)[-1])
+        for name in ("float32", "yours, as served")
+    )
+    tokens, passes = map(int, re.search(r"(\d+) tokens from (\d+) passes", shown).groups())
+    table = re.search(r"Per cent: tensor\((.*?)\)", shown, re.DOTALL)[1]
+    draft, target, drawn = torch.tensor(ast.literal_eval(table))
+    assert abs(served / exact - 1) < 0.02 and tokens > 1.5 * passes
+    assert (drawn - target).abs().max() < 1.2 and (draft - target).abs().max() > 3
+
+
+CLOSING_RESULTS = {
+    "18_finetuning": the_assistant_follows_instructions_and_forgets_a_little,
+    "19_preferences": dpo_goes_too_far_and_then_well,
+    "20_serving": serving_changes_little,
+}
