@@ -167,7 +167,7 @@ def test_a_term_through_the_real_commands(tmp_path):
             f"roecy_103_7012_{TWO}.ipynb": perfect(),
         }
     )
-    assert "None changed" in command("grade", second, "--assignment", "Week 3")
+    assert "No earlier grade changed" in command("grade", second, "--assignment", "Week 3")
     term.set_points("check-LayerNorm", 0)
     command("generate_assignment", TWO, "--force", module="nbgrader")
     command("db", "student", "remove", "kimbo_102", "--force", module="nbgrader")

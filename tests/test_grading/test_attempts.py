@@ -52,7 +52,10 @@ def test_next_weeks_hand_in_leaves_a_named_assignment_untouched(term, again):
     before = term.rows(THREE)
     summary = term.grade(my_work(7050, a3=again, a4=perfect(FOUR)), assignment="Week 3")
     assert term.rows(THREE) == before and before[ANN]["late"] == "late"
-    assert term.row(ANN, "status", chapter=FOUR) == ("repaired",) and "None changed" in summary
+    assert (
+        term.row(ANN, "status", chapter=FOUR) == ("repaired",)
+        and "No earlier grade changed" in summary
+    )
     assert list(term.not_graded().values()) == [f"{THREE} is not part of Week 3"]
 
 
@@ -416,7 +419,7 @@ def test_an_older_gradebook_does_not_bring_back_older_points(term):
     term.release()
     term.grade()
     (term.course / "gradebook.db").write_bytes(older)
-    assert "None changed" in term.grade() and term.column() == {"ann": "9"}
+    assert "No earlier grade changed" in term.grade() and term.column() == {"ann": "9"}
 
 
 def test_a_record_of_a_later_format_is_refused(term):

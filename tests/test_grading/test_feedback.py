@@ -8,7 +8,7 @@ import pytest
 
 from gptcheck.topics import EXERCISES
 from gptcourse.grading.common.safe_markdown import as_html
-from gptcourse.grading.export.lesson import class_questions
+from gptcourse.grading.export.class_statistics import class_questions
 from lab import browsing
 from support import ROOT, read_csv, run
 from terms import THREE, TWO, perfect, weak, worked

@@ -48,14 +48,14 @@ def test_it_opens_with_the_same_grades_but_for_a_correction_that_is_reported(old
     expected["bkim", TWO] |= {"auto_score": "7", "total": "8.25"}
     expected["croe", TWO] |= {"written_score": "2", "total": "9.6", "late_penalty": "2.4"}
     summary = old.grade()
-    assert "2 changed" in summary
+    assert "2 earlier grades changed" in summary
     assert f"bkim, {TWO}: 10.25 of 12 -> 8.25 of 12 (run again" in summary
     for download in [
         None,
         *zip(sorted(old.folder.glob("*.zip")), ["Week 2", "Week 3"], strict=True),
     ]:
         path, name = download or (None, None)
-        assert "None changed" in old.grade(path, assignment=name)
+        assert "No earlier grade changed" in old.grade(path, assignment=name)
         assert (rows(old), old.sql(BY_HAND), old.sql(COMMENTS)) == (expected, marks, comments)
     assert json.loads((old.course / "records" / "course.json").read_bytes())["format"] == 3
 

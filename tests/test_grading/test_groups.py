@@ -115,7 +115,7 @@ def test_one_members_extension_covers_the_groups_submission(term, member, where)
 
 
 def test_a_group_whose_members_marks_differ_is_named(term):
-    assert "to mark: 1." in term.grade(sent("ann", worked()), FIRST)
+    assert "1 written answer to mark" in term.grade(sent("ann", worked()), FIRST)
     term.mark("ann", 2)
     assert "different marks" not in term.grade()
     term.mark("bo", 1)

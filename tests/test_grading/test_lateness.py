@@ -234,7 +234,7 @@ def test_a_due_date_with_no_assignment_follows_a_corrected_zone(term):
     term.release("03", due="2026-03-01 23:59")
     term.grade({f"HW_ann_attempt_2026-03-01-21-00-00_{THREE}.ipynb": perfect(THREE)})
     term.set_zone("America/New_York")
-    assert "None changed" in term.grade() and term.column("late", THREE) == {"ann": ""}
+    assert "No earlier grade changed" in term.grade() and term.column("late", THREE) == {"ann": ""}
 
 
 def test_with_no_zone_a_penalty_that_depends_on_it_is_held_back(term):

@@ -120,7 +120,7 @@ def test_moodle_where_some_attach_last_weeks_notebook(term, attaching, assignmen
         with pytest.raises(CourseError, match="Cannot tell which chapters"):
             term.grade(files, lms=worksheet(21, 22, 23))
     summary = term.grade(files, lms=worksheet(21, 22, 23), assignment=assignment or "03")
-    assert term.filled("Grade") == ["75"] * 3 and f"from {THREE}: 3 filled" in summary
+    assert term.filled("Grade") == ["75"] * 3 and f"counts {THREE}: 3 grades filled" in summary
     term.grade(lms=worksheet(11, 12, 13))
     assert term.filled("Grade") == ["44.44"] * 3
 
@@ -365,7 +365,8 @@ def test_canvass_late_deduction_is_recognised_and_blocks_no_regrade(term):
     term.grade({f"doeann_LATE_101_7001_{TWO}.ipynb": perfect()}, lms=canvas((TWO, 9)))
     deducted = canvas((TWO, 9), cells="6.10")
     summary = term.grade(lms=deducted)
-    assert "1 filled, 0 not" in summary and "6.10 is 7 less Canvas's late deduction" in summary
+    assert "1 grade filled in, 0 left out" in summary
+    assert "6.10 is 7 less Canvas's late deduction" in summary
     assert term.filled(TWO)[1] == "6.10"
     term.mark("doeann_101", 2)
     for _ in range(2):  # The first file may never be uploaded.
@@ -401,7 +402,7 @@ def test_students_with_no_submission_are_counted_and_listed(term):
     }
     export = canvas(("Week 2", 9)) + "Bo Kim,102,A,\nAl Roe,103,A,\nLi Wu,104,A,EX\n"
     summary = term.grade(files, lms=export, assignment="Week 2")
-    assert "1 filled, 0 not, 3 with no submission" in summary
+    assert "1 grade filled in, 0 left out, 3 students with no submission" in summary
     assert term.filled("Week 2")[1:] == ["7", "", "", "EX"]
     told = remarks(term)
     assert told["Bo Kim"] == told["Al Roe"] and "Canvas leaves a blank out" in told["Bo Kim"]
@@ -412,7 +413,7 @@ def test_students_with_no_submission_are_counted_and_listed(term):
 
 def test_moodles_blanks_and_the_order_of_its_uploads_are_explained(term):
     summary = term.grade(moodle(11, TWO, perfect()), lms=worksheet(11, 12))
-    assert "1 with no submission. Upload the grades before the feedback zip" in summary
+    assert "1 student with no submission. Upload the grades before the feedback zip" in summary
     assert "excludes empty grades" in remarks(term)["S2 Doe"]
 
 

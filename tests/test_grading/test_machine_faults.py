@@ -140,7 +140,7 @@ class Faulty(Executor):
 def test_a_fault_is_told_is_no_score_and_is_tried_again(term, again):
     download = term.download({f"ann/{TWO}.ipynb": perfect()})
     term.executor = Faulty()
-    assert "To look at, in report.html: ann" in term.grade(download)
+    assert "what to check in the work of ann" in term.grade(download)
     row = grades(term.course)["ann"]
     assert (row["auto_score"], row["total"], row["status"]) == ("", "", "flagged")
     assert "the temporary folder is full" in row["notes"]

@@ -42,7 +42,7 @@ def test_it_opens_whole_and_its_downloads_regrade_to_the_same(old):
     before = state(old, columns)
     assert len(before[0]) == 17 and len(before[2]) == 2
     for _ in range(2):
-        assert "None changed" in old.grade()
+        assert "No earlier grade changed" in old.grade()
         assert state(old, columns)[0] == before[0] and state(old, columns) == before
     assert "Nearly." in (old.course / "feedback" / "kimbo_102.html").read_text("utf-8")
     assert "mine\n" in [
@@ -50,7 +50,7 @@ def test_it_opens_whole_and_its_downloads_regrade_to_the_same(old):
     ]
     assert len([*old.course.glob("records-format-1/*/*.json")]) == 13
     for name in DOWNLOADS:
-        assert "None changed" in old.grade(old.folder / f"{name}.zip")
+        assert "No earlier grade changed" in old.grade(old.folder / f"{name}.zip")
         assert state(old, columns) == before
 
 
@@ -81,4 +81,4 @@ def test_a_kill_during_the_migration_loses_nothing(old, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
             patch.setattr(owner, step, lambda *_: 1 / 0)
             old.grade()
-    assert "None changed" in old.grade() and state(old, columns) == before
+    assert "No earlier grade changed" in old.grade() and state(old, columns) == before

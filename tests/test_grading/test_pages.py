@@ -15,7 +15,7 @@ pytestmark = pytest.mark.heavy
 def test_an_unreadable_submission_has_next_steps_and_checked_is_not_one(term):
     term.grade({f"ann/{TWO}.pdf": b"%PDF", f"bo/{TWO}.ipynb": perfect()})
     report = term.report()
-    assert "2 notebooks of 2 students: 1 unreadable, 1 graded." in report
+    assert "2 students and 2 notebooks: 1 unreadable, 1 graded." in report
     assert "`emailed/ann/`" in report and "[checked]" not in report
     term.declare(under="checked", line=f'"{term.column("handin")["ann"]}" = "seen"')
     assert "there is no grade to accept" in term.grade()

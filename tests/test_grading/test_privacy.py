@@ -11,7 +11,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from gptcheck.catalogue import variants_of
 from gptcheck.topics import EXERCISES
-from gptcourse.grading.export.lesson import catalogue_example
+from gptcourse.grading.export.class_statistics import catalogue_example
 from gptcourse.grading.public.views import render
 from gptcourse.sandbox.job import Verdict
 from terms import (

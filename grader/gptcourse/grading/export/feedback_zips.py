@@ -1,129 +1,163 @@
-"""An assignment's feedback as one zip, named file by file as an LMS's bulk upload wants it."""
+"""The folder returns/: an assignment's feedback as one zip, for an LMS's bulk upload.
+
+The LMS tells from a file's path in the zip whose it is. Each system in lms/ that has such an upload
+gives that path through its `feedback_address`.
+"""
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gptcourse.files import write_if_changed
 from gptcourse.grading import lms
 from gptcourse.grading.config import Assignment
-from gptcourse.grading.export.feedback import Feedback
+from gptcourse.grading.course import Course
+from gptcourse.grading.export.feedback import FeedbackPages
 from gptcourse.grading.lms.system import Address, System
-from gptcourse.grading.scoring.grade import Grade, group_by_person
+from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.scoring.totals import Total, assignment_total
 from gptcourse.grading.students.people import Person
-from gptcourse.wording import list_some
 
-RETURNS = "returns"
+ZIPS_FOLDER = "returns"
+READABLE_BY_ALL = 0o644 << 16  # A zip keeps a file's mode in the upper half of its attributes.
 
 
-@dataclass
-class Returned:
-    """What went into one zip."""
+@dataclass(frozen=True)
+class FeedbackZip:
+    """What went into the zip of one assignment for one LMS. With no pages, there is no file."""
 
     assignment: str
     filename: str
-    count: int
-    left_out: dict[str, list[str]]  # Students, by reason.
-    advice: list[str] = field(default_factory=list)  # Sentences about uploading it.
-
-    def __str__(self) -> str:
-        lacking = "".join(
-            f" Left out, as {why}: {list_some(who)}." for why, who in self.left_out.items()
-        )
-        if not self.count:
-            return f"No feedback on {self.assignment} is ready to upload.{lacking}"
-        pages = f"{self.count} page{'s' * (self.count != 1)} of feedback"
-        return " ".join([f"{RETURNS}/{self.filename}: {pages}.{lacking}", *self.advice])
+    page_count: int
+    left_out: dict[str, list[str]]  # The students' labels, by the reason.
+    advice: list[str]  # Sentences about uploading it.
 
 
-def write_returns(feedback: Feedback, assignments: list[Assignment]) -> Iterator[Returned]:
-    people, written = group_by_person(feedback.grades), set()
-    folder = feedback.course.folder / RETURNS
+@dataclass
+class _Recipients:
+    """Who should get a page of one zip, and who cannot."""
+
+    # The members of a group have one path between them.
+    by_path: dict[str, list[Person]] = field(default_factory=lambda: defaultdict(list))
+    advice_by_path: dict[str, str] = field(default_factory=dict)
+    left_out: dict[Person, str] = field(default_factory=dict)  # With the reason.
+    is_system_used: bool = False  # Somebody submitted the assignment through this LMS.
+
+
+def write_feedback_zips(
+    course: Course, pages: FeedbackPages, assignments: list[Assignment]
+) -> list[FeedbackZip]:
+    """Write a zip for each assignment and each LMS that it came through, and delete other zips."""
+    folder = course.folder / ZIPS_FOLDER
+    systems = [system for system in lms.SYSTEMS if system.feedback_address]
+    zips = []
     for assignment in assignments:
-        for system in (each for each in lms.SYSTEMS if each.feedback_address):
-            pages, left_out, advice = _pages(feedback, people, assignment, system)
-            path = folder / f"{assignment.filename} for {system.name}.zip"
-            if pages:
-                write_if_changed(path, _zipped(pages))
-                written.add(path)
-            if pages or left_out:
-                yield Returned(assignment.name, path.name, len(pages), left_out, advice)
-    for system in lms.SYSTEMS:
-        for stale in {*folder.glob(f"* for {system.name}.zip")} - written:
-            if not any(map(stale.samefile, written)):
-                stale.unlink()
+        for system in systems:
+            recipients = _find_recipients(course, pages, assignment, system)
+            if recipients.is_system_used:
+                zips.append(_write_zip(folder, pages, assignment, system, recipients))
+    written = {folder / feedback_zip.filename for feedback_zip in zips if feedback_zip.page_count}
+    _remove_outdated_zips(folder, written)
+    return zips
 
 
-def _pages(
-    feedback: Feedback,
-    people: dict[Person, dict[str, Grade]],
-    assignment: Assignment,
-    system: System,
-) -> tuple[dict[str, str], dict[str, list[str]], list[str]]:
-    """The pages by their paths in the zip, the students who are left out, and any advice."""
+def _find_recipients(
+    course: Course, pages: FeedbackPages, assignment: Assignment, system: System
+) -> _Recipients:
+    """Return the path of each person who has submitted an assignment, or why they are left out."""
     assert system.feedback_address
-    addressed: dict[str, list[Person]] = {}  # By path.
-    advice_by_path: dict[str, str] = {}
-    reasons: dict[Person, str] = {}  # Why each is left out.
-    is_in_use = False
-    for person, own in people.items():
-        grades = [own[chapter] for chapter in assignment.chapters if chapter in own]
-        attempts = [attempt for each in grades for attempt in each.attempts]
-        total = assignment_total(own, assignment.chapters)
-        if not (total and attempts):
+    source = system.name.lower()
+    recipients = _Recipients()
+    for person, by_chapter in pages.grades.items():
+        grades = [by_chapter[chapter] for chapter in assignment.chapters if chapter in by_chapter]
+        attempts = [attempt for grade in grades for attempt in grade.attempts]
+        total = assignment_total(by_chapter, assignment.chapters)
+        if total is None or not attempts:
             continue
+
         address = Address()
-        if theirs := [each for each in attempts if each.submitter.source == system.name.lower()]:
-            is_in_use = True
-            address = system.feedback_address(person, theirs, feedback.course.state.lms_rows)
+        through_system = [attempt for attempt in attempts if attempt.submitter.source == source]
+        if through_system:
+            recipients.is_system_used = True
+            address = system.feedback_address(person, through_system, course.state.lms_rows)
         if not address.path:
-            reasons[person] = f"{system.name}'s id for their hand-in is not known"
+            recipients.left_out[person] = f"{system.name}'s id for their submission is not known"
             continue
-        addressed.setdefault(address.path, []).append(person)
-        if reason := address.objection or _why_not_ready(grades, total):
-            reasons[person] = reason
+
+        recipients.by_path[address.path].append(person)
+        if reason := address.objection or _explain_not_ready(grades, total):
+            recipients.left_out[person] = reason
         elif address.advice:
-            advice_by_path[address.path] = address.advice
-    if not is_in_use:
-        return {}, {}, []
-
-    pages = {}
-    for path, group in addressed.items():
-        # The LMS shows one file to all of a group, so it must be right for every member.
-        title = " and ".join(each.name or each.label for each in group)
-        ready = [each for each in group if each not in reasons]
-        versions = {feedback.page(people[each], assignment, title) for each in ready}
-        if len(ready) < len(group):
-            reasons |= dict.fromkeys(ready, "they would share a page with a member who is left out")
-        elif len(versions) > 1:
-            reason = "their group would share one page, and their marks differ"
-            reasons |= dict.fromkeys(group, reason)
-        else:
-            pages[path] = versions.pop()
-
-    left_out: dict[str, list[str]] = {}
-    for person, reason in reasons.items():
-        left_out.setdefault(reason, []).append(person.label)
-    advice = [system.feedback_advice, *map(advice_by_path.get, pages)] if pages else []
-    return pages, left_out, list(dict.fromkeys(filter(None, advice)))
+            recipients.advice_by_path[address.path] = address.advice
+    return recipients
 
 
-def _why_not_ready(grades: list[Grade], total: Total) -> str:
-    if any(each.unmarked_count for each in grades):
+def _explain_not_ready(grades: list[Grade], total: Total) -> str:
+    """Return why a person's feedback must wait, or "" if it can go."""
+    if any(grade.unmarked_count for grade in grades):
         return "they are not marked yet"
-    # An unreadable hand-in has no grade either, but its page tells the student why.
-    if total.obstacle and not any(each.status == "unreadable" for each in grades):
+    # An unreadable submission has no grade either, but its page tells the student why.
+    if total.obstacle and not any(grade.status == "unreadable" for grade in grades):
         return "their grade is not settled"
     return ""
 
 
-def _zipped(pages: dict[str, str]) -> bytes:
+def _write_zip(
+    folder: Path,
+    pages: FeedbackPages,
+    assignment: Assignment,
+    system: System,
+    recipients: _Recipients,
+) -> FeedbackZip:
+    """Write the zip of the pages that are ready, if any is, and return what became of everybody."""
+    contents = {}
+    reasons = dict(recipients.left_out)
+    for path, members in recipients.by_path.items():
+        # The LMS shows one file to all of a group, so it must be right for every member.
+        ready = [member for member in members if member not in reasons]
+        if len(ready) < len(members):
+            for member in ready:
+                reasons[member] = "they would share a page with a member who is left out"
+            continue
+        addressee = " and ".join(member.name or member.label for member in members)
+        versions = {pages.render_assignment(member, assignment, addressee) for member in members}
+        if len(versions) > 1:
+            for member in members:
+                reasons[member] = "their group would share one page, and their marks differ"
+            continue
+        contents[path] = versions.pop()
+
+    filename = f"{assignment.filename} for {system.name}.zip"
+    advice: list[str] = []
+    if contents:
+        write_if_changed(folder / filename, _make_zip(contents))
+        about_pages = [recipients.advice_by_path.get(path, "") for path in contents]
+        for sentence in [system.feedback_advice, *about_pages]:
+            if sentence and sentence not in advice:
+                advice.append(sentence)
+
+    left_out = defaultdict(list)
+    for person, reason in reasons.items():
+        left_out[reason].append(person.label)
+    return FeedbackZip(assignment.name, filename, len(contents), dict(left_out), advice)
+
+
+def _make_zip(pages_by_path: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, page in sorted(pages.items()):
-            entry = zipfile.ZipInfo(name)  # With no time, the same pages make the same zip.
-            entry.external_attr = 0o644 << 16
+        for path, page in sorted(pages_by_path.items()):
+            entry = zipfile.ZipInfo(path)  # With no time, the same pages make the same zip.
+            entry.external_attr = READABLE_BY_ALL
             archive.writestr(entry, page.encode(errors="replace"), zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def _remove_outdated_zips(folder: Path, written: set[Path]) -> None:
+    """Delete the zips of earlier runs that this run has not written, so that none is uploaded."""
+    for system in lms.SYSTEMS:
+        for path in set(folder.glob(f"* for {system.name}.zip")) - written:
+            # On Windows and macOS, a name that differs only in case is the file just written.
+            if not any(path.samefile(current) for current in written):
+                path.unlink()

@@ -1,182 +1,270 @@
-"""What an instructor should know about the class as a whole, beyond any one grade."""
+"""Warnings about the course or the class as a whole, for the summary and the report.
+
+A warning about one grade is a `Flag`, and comes from scoring/. To add a notice, write a function
+that yields its sentences, and list it in `find_notices`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from gptcheck.topics import MISTAKES
 from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.common.names import normalize_name
 from gptcourse.grading.config import EARN_NOTHING, SETTINGS, line_to_add, toml_string
 from gptcourse.grading.course import Course
-from gptcourse.grading.gradescope.packing import with_other_credit
+from gptcourse.grading.gradescope.packing import find_zips_with_old_credit
 from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.scoring.lateness import WIDEST_OFFSET
 from gptcourse.grading.students.class_list import ClassList
-from gptcourse.grading.students.people import People, explain_missing_row
+from gptcourse.grading.students.people import People, Person, explain_missing_row
 from gptcourse.grading.submissions.batch import checker_version
 from gptcourse.notebook.master import tests_in
 from gptcourse.wording import list_some
 from gptref import CourseError
 
 
-def notices(
+def find_notices(
     course: Course, people: People, grades: list[Grade], roster: ClassList | None
-) -> Iterator[str]:
+) -> list[str]:
+    """Return every warning that applies, each as one or two whole sentences."""
+    return [
+        *_check_ledger(course),
+        *_check_unreleased_edits(course),
+        *_check_autograders(course),
+        *_check_ids_in_settings(course),
+        *_check_causes_in_settings(course),
+        *_check_accepted_submissions(course, grades),
+        *_check_checker_versions(grades),
+        *_check_identities(people, grades, roster),
+        *_check_undeclared_group_work(course, grades),
+        *_check_marks_within_groups(grades),
+        *_check_unknown_times(grades),
+        *_check_time_zone(course, grades),
+    ]
+
+
+def _check_ledger(course: Course) -> Iterator[str]:
+    """Warn of files in records/ that could not be used."""
     for path in course.ledger.damaged:
         yield f"{path} is damaged, and left out. Restore it, or grade its download again."
     for path in course.ledger.strays:
         yield f"{path} does not belong in records/, and was not read. Move it out of there."
     yield from course.ledger.warnings
-    yield from _edits(course)
-    for path in with_other_credit(course.folder):
-        yield f"{path} gives other credit than {SETTINGS} now does. Run `release` to refresh it."
-    yield from _unused_lines(course)
-    yield from _idle_checks(course, grades)
-    yield from _two_checkers(grades)
-    yield from _who(people, grades, roster)
-    yield from _groups(course, grades)
-    yield from _split_groups(grades)
-    yield from _times(course, grades)
 
 
-def _edits(course: Course) -> Iterator[str]:
-    chapters = course.chapters
-    for chapter, layout in course.layouts.items():
-        source, released = chapters.source(chapter), chapters.released(chapter)
+def _check_unreleased_edits(course: Course) -> Iterator[str]:
+    """Warn of source notebooks that are not what the grades go by."""
+    last_release = "The grades go by the edition that was last released."
+    for chapter in course.layouts:
+        if chapter in course.chapters.fallen_back:
+            yield f"{course.chapters.fallen_back[chapter]} {last_release}"
+            continue
         try:
-            if chapter in chapters.fallen_back:
-                raise CourseError(chapters.fallen_back[chapter])
-            is_newer = source.exists() and source.stat().st_mtime > released.stat().st_mtime
-            # An older copy of the gradebook brings older hidden tests, whatever the files' times.
-            master = course.masters[chapter]
-            has_other_tests = source.exists() and tests_in(master.solved[-1]) != master.tests
-            if (is_newer or has_other_tests) and chapters.is_edited(chapter, layout):
-                command = f"release --chapters {chapter[:2]}"
-                yield f"Your edits to {source} do not count until you run `{command}`."
-        except CourseError as refusal:
-            yield f"{refusal.message} The grades go by the edition that was last released."
+            is_edited = _has_unreleased_edits(course, chapter)
+        except CourseError as error:
+            yield f"{error.message} {last_release}"
+            continue
+        if is_edited:
+            source = course.chapters.source(chapter)
+            command = f"release --chapters {chapter[:2]}"
+            yield f"Your edits to {source} do not count until you run `{command}`."
 
 
-def _unused_lines(course: Course) -> Iterator[str]:
+def _has_unreleased_edits(course: Course, chapter: str) -> bool:
+    """Return whether a chapter's source has changed since it was released."""
+    chapters = course.chapters
+    source = chapters.source(chapter)
+    if not source.exists():
+        return False
+    is_newer = source.stat().st_mtime > chapters.released(chapter).stat().st_mtime
+    # An older copy of the gradebook brings older hidden tests, whatever the files' times.
+    master = course.masters[chapter]
+    has_other_tests = tests_in(master.solved[-1]) != master.tests
+    # The full comparison is slow, so it is made only on one of those signs.
+    return (is_newer or has_other_tests) and chapters.is_edited(chapter, course.layouts[chapter])
+
+
+def _check_autograders(course: Course) -> Iterator[str]:
+    """Warn of zips for Gradescope that would give other marks than `grade` does."""
+    for path in find_zips_with_old_credit(course.folder):
+        yield f"{path} gives other credit than {SETTINGS} now does. Run `release` to refresh it."
+
+
+def _check_ids_in_settings(course: Course) -> Iterator[str]:
+    """Warn of ids under [ignore], [checked] and [handed_in] that name nothing, as after a typo."""
     settings = course.settings
-    ids = {each for a in course.ledger.attempts() for each in (a.handle, *a.downloads)}
-    if unknown := sorted({*settings.ignored, *settings.checked, *settings.handed_in} - ids):
-        yield f"{SETTINGS} has lines for {list_some(unknown)}, but no hand-in or download has that id."
-    results = (attempt.result for attempt in course.ledger.attempts() if attempt.result)
-    causes = {c for result in results for v in result.verdicts.values() for c in v.causes}
-    causes |= {*EARN_NOTHING, *(mistake.id for mistake in MISTAKES)}
-    for cause in sorted(settings.credit.causes.keys() - causes):
-        alike = "".join(
-            f" Is it {toml_string(each)}?" for each in get_close_matches(cause, causes, 1)
+    unknown = {*settings.ignored, *settings.checked, *settings.handed_in}
+    if not unknown:
+        return
+    for attempt in course.ledger.attempts():
+        unknown -= {attempt.handle, *attempt.downloads}
+    if unknown:
+        yield (
+            f"{SETTINGS} has lines for {list_some(sorted(unknown))}, but no submission or download "
+            "has that id."
         )
-        yield f"{SETTINGS} gives credit for {toml_string(cause)}, which no answer has been told.{alike}"
 
 
-def _idle_checks(course: Course, grades: list[Grade]) -> Iterator[str]:
-    """Lines under [checked] that cannot do what the instructor must have hoped."""
-    for each in grades:
-        if each.attempt and each.attempt.handle in course.settings.checked:
-            if each.status == "unreadable":
-                reason = "the file cannot be read, so there is no grade to accept"
-            elif remaining := [flag.text for flag in each.flags if flag.needs_a_fix]:
-                reason = remaining[0]
-            else:
-                continue
-            yield (
-                f"The line under [checked] in {SETTINGS} does not settle {each.person.label}'s "
-                f"{each.chapter or 'hand-in'}: {reason}. The report says what would."
-            )
+def _check_causes_in_settings(course: Course) -> Iterator[str]:
+    """Warn of causes under [credit] that are in no verdict and not in the catalogue."""
+    known = set(EARN_NOTHING)
+    for attempt in course.ledger.attempts():
+        if attempt.result:
+            for verdict in attempt.result.verdicts.values():
+                known.update(verdict.causes)
+    unknown = course.settings.credit.causes.keys() - known
+    if not unknown:
+        return
+
+    from gptcheck.topics import MISTAKES  # It loads torch and every chapter's checks.
+
+    known.update(mistake.id for mistake in MISTAKES)
+    for cause in sorted(unknown - known):
+        warning = f"{SETTINGS} gives credit for {toml_string(cause)}, which is not a known cause."
+        if similar := get_close_matches(cause, known, n=1):
+            warning += f" Is it {toml_string(similar[0])}?"
+        yield warning
 
 
-def _two_checkers(grades: list[Grade]) -> Iterator[str]:
-    """`grade` runs old work again after an update. That can be cut short, or lack a notebook."""
-    students: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for each in grades:
-        if each.attempt and each.attempt.result:
-            students[each.chapter][each.attempt.checker_version].append(each.person.label)
-    for chapter, by_checker in students.items():
-        if len(by_checker) > 1:
-            by_checker.pop(checker_version(), None)
-            labels = sorted(label for each in by_checker.values() for label in each)
+def _check_accepted_submissions(course: Course, grades: list[Grade]) -> Iterator[str]:
+    """Warn of lines under [checked] that cannot do what the instructor must have hoped."""
+    for grade in grades:
+        if not grade.attempt or grade.attempt.handle not in course.settings.checked:
+            continue
+        flags_to_fix = [flag for flag in grade.flags if flag.needs_a_fix]
+        if grade.status == "unreadable":
+            reason = "the file cannot be read, so there is no grade to accept"
+        elif flags_to_fix:
+            reason = flags_to_fix[0].text
+        else:
+            continue
+        yield (
+            f"The line under [checked] in {SETTINGS} does not settle {grade.person.label}'s "
+            f"{grade.chapter or 'submission'}: {reason}. The report says what would."
+        )
+
+
+def _check_checker_versions(grades: list[Grade]) -> Iterator[str]:
+    """Warn of chapters whose students were not all graded by one version of the checks.
+
+    `grade` runs old work again after an update, but that can be cut short, or lack a notebook.
+    """
+    versions_by_chapter: dict[str, dict[str, str]] = defaultdict(dict)
+    for grade in grades:
+        if grade.attempt and grade.attempt.result:
+            versions_by_chapter[grade.chapter][grade.person.label] = grade.attempt.checker_version
+    for chapter, versions in versions_by_chapter.items():
+        if len(set(versions.values())) > 1:
+            behind = [label for label, version in versions.items() if version != checker_version()]
             yield (
                 f"{chapter} has been graded by two versions of the checks, and these have an older "
-                f"one: {list_some(labels)}. Run `grade`. If this stays, grade their download again."
+                f"one: {list_some(sorted(behind))}. Run `grade`. If this stays, grade their "
+                "download again."
             )
 
 
-def _who(people: People, grades: list[Grade], roster: ClassList | None) -> Iterator[str]:
-    listed = {people.person_for(who) for who in roster.people} if roster else set()
-    submitters = dict.fromkeys(each.person for each in grades if each.attempt)
-    namesakes: dict[str, list[str]] = defaultdict(list)
+def _check_identities(
+    people: People, grades: list[Grade], roster: ClassList | None
+) -> Iterator[str]:
+    """Warn of submitters who are not on the roster, and of namesakes who may be one person."""
+    enrolled = {people.person_for(identity) for identity in roster.people} if roster else set()
+    submitters = dict.fromkeys(grade.person for grade in grades if grade.attempt)
+    namesakes = defaultdict(list)
     for person in submitters:
-        if roster and person not in listed:
+        if roster and person not in enrolled:
             yield f"Not found on the roster: {person.label} {explain_missing_row(person)}."
         elif any(other in submitters for other in person.may_be):
             namesakes[normalize_name(person.name or person.label)].append(person.label)
     for labels in namesakes.values():
         fix = line_to_add("same", labels[-1], toml_string("THE OTHER NAME"))
         yield (
-            f"Some of {list_some(labels)} may be one person, and all are kept apart. In Moodle, giving "
-            f"each week's worksheet settles it. Otherwise {fix}."
+            f"Some of {list_some(labels)} may be one person, and all are kept apart. In Moodle, "
+            f"giving each week's worksheet settles it. Otherwise {fix}."
         )
 
 
-def _groups(course: Course, grades: list[Grade]) -> Iterator[str]:
-    """A roster's groups may be tutorial groups, so a hand-in in one name is that person's alone."""
-    statuses = defaultdict(set)
-    for each in grades:
-        if not (each.attempt and each.attempt.members):
-            for group in each.person.groups:
-                statuses[course.settings.assignment_of(each.chapter).name, group].add(
-                    (each.person, bool(each.attempt))
-                )
-    alone, together = defaultdict(list), set()
-    for (name, group), members in statuses.items():
-        submitters = {person for person, has_work in members if has_work}
-        if len(submitters) == 1 < len({person for person, _ in members}):
-            alone[name].append(group)
-        elif len(submitters) > 1:
-            together.add(name)
-    for name in sorted(alone.keys() - together):
+def _check_undeclared_group_work(course: Course, grades: list[Grade]) -> Iterator[str]:
+    """Warn of assignments that look like group work, since no group has two who submitted.
+
+    A roster's groups may be tutorial groups. So work in one member's name is that member's alone,
+    until the instructor says otherwise.
+    """
+    # Both are by the names of an assignment and of a group.
+    members: dict[tuple[str, str], set[Person]] = defaultdict(set)
+    submitters: dict[tuple[str, str], set[Person]] = defaultdict(set)
+    for grade in grades:
+        if grade.attempt and grade.attempt.members:  # It counts as a group's already.
+            continue
+        for group in grade.person.groups:
+            assignment = course.settings.assignment_of(grade.chapter).name
+            members[assignment, group].add(grade.person)
+            if grade.attempt:
+                submitters[assignment, group].add(grade.person)
+
+    groups_with_one_submitter = defaultdict(list)  # By assignment.
+    individual_assignments = set()
+    for assignment, group in members:
+        submitter_count = len(submitters[assignment, group])
+        if submitter_count > 1:
+            individual_assignments.add(assignment)
+        elif submitter_count == 1 and len(members[assignment, group]) > 1:
+            groups_with_one_submitter[assignment].append(group)
+
+    for assignment in sorted(groups_with_one_submitter.keys() - individual_assignments):
+        groups = list_some(groups_with_one_submitter[assignment])
         yield (
-            f"In {list_some(alone[name])}, one member handed in {name}. If it is group work, put "
-            f"`groups = true` under [assignments.{toml_string(name)}] in {SETTINGS}."
+            f"In {groups}, one member handed in {assignment}. If it is group work, put "
+            f"`groups = true` under [assignments.{toml_string(assignment)}] in {SETTINGS}."
         )
 
 
-def _split_groups(grades: list[Grade]) -> Iterator[str]:
-    """A marker who corrects one member's copy may believe that the whole group follows."""
+def _check_marks_within_groups(grades: list[Grade]) -> Iterator[str]:
+    """Warn of groups whose members have different marks for one submission.
+
+    A marker who corrects one member's copy may believe that the whole group follows.
+    """
     by_attempt = defaultdict(list)
-    for each in grades:
-        if each.attempt and each.attempt.members:
-            by_attempt[each.attempt.id].append(each)
-    for members in by_attempt.values():
-        if len({each.earned for each in members}) > 1:
+    for grade in grades:
+        if grade.attempt and grade.attempt.members:
+            by_attempt[grade.attempt.id].append(grade)
+    for group_grades in by_attempt.values():
+        if len({grade.earned for grade in group_grades}) > 1:
             scores = ", ".join(
-                f"{x.person.label} has {format_number(x.earned) or 'none'}" for x in members
+                f"{grade.person.label} has {format_number(grade.earned) or 'none'}"
+                for grade in group_grades
             )
             yield (
-                f"The members of a group have different marks on {members[0].chapter}: {scores}. "
-                "If that is not meant, correct the others' copies in formgrader too."
+                f"The members of a group have different marks on {group_grades[0].chapter}: "
+                f"{scores}. If that is not meant, correct the others' copies in formgrader too."
             )
 
 
-def _times(course: Course, grades: list[Grade]) -> Iterator[str]:
-    undated, close = defaultdict(set), []
-    for each in grades:
-        due, time = each.lateness.due, each.lateness.time
-        if due and time and abs(time - due) <= WIDEST_OFFSET:
-            close.append(each.person.label)
-        elif due and not time and each.attempt and not each.lateness.flags:
-            undated[each.attempt.submitter.source].add(each.person.label)
-    if labels := sorted(undated["moodle"]):
+def _check_unknown_times(grades: list[Grade]) -> Iterator[str]:
+    """Warn of work from Moodle that has a due date but no time, unless a flag says so already."""
+    students = set()
+    for grade in grades:
+        lateness = grade.lateness
+        is_from_moodle = grade.attempt and grade.attempt.submitter.source == "moodle"
+        if is_from_moodle and lateness.due and not lateness.time and not lateness.flags:
+            students.add(grade.person.label)
+    if students:
         yield (
-            f"Nothing says when these handed in, so they are not shown as late: {list_some(labels)}. "
-            "Moodle's times come with its worksheet."
+            "Nothing says when these handed in, so they are not shown as late: "
+            f"{list_some(sorted(students))}. Moodle's times come with its worksheet."
         )
-    if close and not course.settings.has_zone:
+
+
+def _check_time_zone(course: Course, grades: list[Grade]) -> Iterator[str]:
+    """Warn if the course has no time zone, and its zone could decide whether somebody was late."""
+    if course.settings.has_zone:
+        return
+    students = set()
+    for grade in grades:
+        lateness = grade.lateness
+        if lateness.due and lateness.time and abs(lateness.time - lateness.due) <= WIDEST_OFFSET:
+            students.add(grade.person.label)
+    if students:
         yield (
-            f"Times were read as UTC, and these handed in close to a due date: "
-            f'{list_some(sorted({*close}))}. Set `time_zone = "..."` in {SETTINGS}.'
+            "Times were read as UTC, and these handed in close to a due date: "
+            f'{list_some(sorted(students))}. Set `time_zone = "..."` in {SETTINGS}.'
         )

@@ -48,7 +48,7 @@ def write_autograders(
     return said
 
 
-def with_other_credit(course: Path) -> Iterator[Path]:
+def find_zips_with_old_credit(course: Path) -> Iterator[Path]:
     """The autograders that were written before the last change to [credit]."""
     for path in sorted(course.glob(f"{FOLDER}/*autograder.zip")):
         with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:

@@ -11,7 +11,7 @@ from gptcheck.notebooks import grade_ids
 from gptcourse.grading.common.csv_files import format_number, rounded
 from gptcourse.grading.gradescope.grading import SUBMISSION, Marked
 from gptcourse.grading.gradescope.plan import Plan
-from gptcourse.grading.public.views import public_verdict
+from gptcourse.grading.public.chapter_views import public_verdict
 from gptcourse.grading.scoring import credit
 from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.scoring.layout import Question
