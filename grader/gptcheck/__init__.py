@@ -1,7 +1,7 @@
-"""Checks that hold a learner's answer against the reference, and say what is wrong.
+"""Checks that compare a learner's answer with the reference, and say what is wrong.
 
-These names load on first use. They need torch, which takes seconds to import, and the command
-reads the time limit from this package before it shows its help.
+The public names are imported on first use. They need torch, which takes seconds to import, and the
+command reads the time limit from this package before it shows its help.
 """
 
 from importlib import import_module
@@ -16,10 +16,12 @@ __all__ = ["CheckFailed", "Report", "check", "earlier_answers", "evaluate", "pra
 
 
 def __getattr__(name: str) -> Any:
+    """Import all the public names when the first of them is asked for."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     cells = import_module("gptcheck.notebooks.cells")  # It defines or imports every one of them.
-    globals().update({each: getattr(cells, each) for each in __all__})
+    for public_name in __all__:
+        globals()[public_name] = getattr(cells, public_name)
     return globals()[name]
 
 

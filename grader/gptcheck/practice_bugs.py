@@ -1,4 +1,8 @@
-"""Bugs to practise on: the catalogue's mistakes, put into the reference as a person might."""
+"""Bugs for the `practice` command: reference answers with one known mistake edited in.
+
+The catalogue of known mistakes has an edit that reproduces each one. An edit makes a good practice
+bug only if it is small and looks like something that a person would type.
+"""
 
 import ast
 import hashlib
@@ -14,93 +18,149 @@ from gptcheck.evaluating import evaluate
 from gptcheck.notebooks.assembling import define_answer
 from gptcheck.reference import reference_source
 
-MOST_NEW_TOKENS, MOST_CHANGED_LINES, LONGEST_LINE = 10, 2, 100
-FOR_THE_SAME_CAUSE, FOR_THE_SAME_EXERCISE = 100, 4  # How much likelier than any other bug.
+MAX_NEW_TOKENS = 10
+MAX_CHANGED_LINES = 2
+MAX_LINE_LENGTH = 100
+
+# How many times likelier a bug is to be chosen, if the learner has made a mistake like it.
+SAME_CAUSE_WEIGHT = 100
+SAME_EXERCISE_WEIGHT = 4
+# How many times less likely it becomes, for each chosen bug that shares its exercise or cause.
+REPEAT_PENALTY = 8
+
 DOCSTRING = re.compile(r'(?s)""".*?"""')
+COMMENT = re.compile(" *#.*")
 TOKEN = re.compile(r"[\w.]+|\S")
 # An edit need only reproduce a mistake's results. Nobody would type these ways of doing so.
-CONTRIVED = re.compile(
-    r"\bFIT\b|\bpass\b|;|\b(?:if|and|or) (?:True|False)\b|[|&] (?:True|False)|\b[012] \* [a-z]"
-    r"|\* [01]\b(?![.e])|\d\.\d{4}|\b(\w+) = \1$|lambda|:=|_like\(|\[:0\]"
-    r"|in \(\)|\b(\w+, \w+) = \2$|\[:k\].*\[:k\]|, 1\)\):|\w: \w+\.\w+\(|'\)\(| if \w+ is (?!not)"
-    r"|range\([01]\)|[^\w\])] \(\w+\)",
-    re.MULTILINE,
-)
+CONTRIVED_PATTERNS = [
+    r"\bFIT\b",  # The placeholder for a constant that the diagnosis fits.
+    r"\bpass\b",
+    r";",
+    r"\b(?:if|and|or) (?:True|False)\b",  # A condition that is switched on or off.
+    r"[|&] (?:True|False)",
+    r"\b[012] \* [a-z]",  # A term that is cancelled, kept or doubled by a factor.
+    r"\* [01]\b(?![.e])",
+    r"\d\.\d{4}",  # A constant with many digits.
+    r"\b(\w+) = \1$",  # x = x
+    r"lambda",
+    r":=",
+    r"_like\(",
+    r"\[:0\]",  # A loop or a slice that is emptied.
+    r"in \(\)",
+    r"\b(\w+, \w+) = \2$",  # a, b = a, b
+    r"\[:k\].*\[:k\]",
+    r", 1\)\):",
+    r"\w: \w+\.\w+\(",  # A statement on the line of its `if` or `for`.
+    r"'\)\(",  # A function that is looked up by name, and called.
+    r" if \w+ is (?!not)",
+    r"range\([01]\)",
+    r"[^\w\])] \(\w+\)",  # Brackets round one name, where a call has been taken away.
+]
+CONTRIVED = re.compile("|".join(CONTRIVED_PATTERNS), re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Bug:
+    """An exercise's reference answer, with the mistake whose id is `cause` in its source."""
+
     exercise: str
     cause: str
     source: str
 
     @property
     def digest(self) -> str:
-        """Tells bugs apart, and gives nothing away."""
+        """A short id that a practice notebook can store without giving the cause away."""
         return hashlib.sha256(self.source.encode()).hexdigest()[:12]
 
 
-def _code(source: str) -> str:
-    return re.sub(" *#.*", "", DOCSTRING.sub("", source))
-
-
-def _reads_naturally(right: str, wrong: str) -> bool:
-    old, new = _code(right), _code(wrong)
-    changed = Counter(new.split("\n")) - Counter(old.split("\n"))
-    matcher = SequenceMatcher(None, TOKEN.findall(old), TOKEN.findall(new), autojunk=False)
-    added = len(matcher.b) - sum(block.size for block in matcher.get_matching_blocks())  # type: ignore[attr-defined]
-
-    def idle_brackets(code: str) -> int:
-        return _code(code).count("(") - _code(ast.unparse(ast.parse(code))).count("(")
-
-    return (
-        added <= MOST_NEW_TOKENS
-        and DOCSTRING.findall(wrong) == DOCSTRING.findall(right)
-        and changed.total() <= MOST_CHANGED_LINES
-        and max(map(len, wrong.split("\n"))) <= LONGEST_LINE
-        and len(CONTRIVED.findall(new)) <= len(CONTRIVED.findall(old))
-        and idle_brackets(wrong) <= idle_brackets(right)
-    )
-
-
 def candidate_bugs(exercise: str) -> Iterator[Bug]:
-    """The catalogue's small mistakes in one exercise. Their cure is to undo the edit."""
+    """Yield a bug for each known mistake in an exercise whose edit looks natural."""
     right = reference_source(exercise)
     for variant in variants_of(exercise):
-        if variant.target == exercise:
-            wrong = variant.edit.apply(right)
-            if wrong and _reads_naturally(right, wrong):
-                yield Bug(exercise, variant.mistake.id, wrong)
+        if variant.target != exercise:  # It edits a helper, which the learner would not see.
+            continue
+        wrong = variant.edit.apply(right)
+        if wrong and _looks_natural(right, wrong):
+            yield Bug(exercise, variant.mistake.id, wrong)
 
 
 def symptom_of(bug: Bug) -> str:
-    """What goes wrong. Empty unless the bug fails its check, and is then told its own cause."""
+    """Return the line of the check's message that says what goes wrong, without saying why.
+
+    Return "" if the bug is of no use for practice: it passes its check, or the check gives the
+    cause away without a diagnosis, or the diagnosis finds some other cause.
+    """
     answer = define_answer(bug.exercise, bug.source)
-    seen = evaluate(bug.exercise, answer, diagnose=False)
-    if seen.passed or seen.causes or evaluate(bug.exercise, answer).causes != (bug.cause,):
+    verdict = evaluate(bug.exercise, answer, diagnose=False)
+    if verdict.passed or verdict.causes:
         return ""
-    return seen.message.splitlines()[1]
+    if evaluate(bug.exercise, answer).causes != (bug.cause,):
+        return ""
+    _title, symptom, *_ = verdict.message.splitlines()
+    return symptom
 
 
 def choose_bugs(
-    exercises: Collection[str], made: Collection[tuple[str, str]], chance: random.Random
+    exercises: Collection[str], mistakes: Collection[tuple[str, str]], rng: random.Random
 ) -> Iterator[Bug]:
-    """Every candidate once, in a random order that favours the mistakes already `made`.
+    """Yield every candidate bug of these exercises once, in a weighted random order.
 
-    An exercise, or a cause, comes again only after others have had their turn.
+    `mistakes` holds the (exercise, cause) pairs that the learner has got wrong, and bugs like those
+    tend to come first. An exercise or a cause that has been chosen tends to wait for the others.
     """
-    left = list(dict.fromkeys(bug for name in exercises for bug in candidate_bugs(name)))
-    sizes = Counter(bug.exercise for bug in left)
-    missed, causes = {name for name, _ in made}, {cause for _, cause in made}
-    taken: Counter[str] = Counter()
+    remaining = list(dict.fromkeys(bug for name in exercises for bug in candidate_bugs(name)))
+    bugs_per_exercise = Counter(bug.exercise for bug in remaining)
+    failed_exercises = {exercise for exercise, _ in mistakes}
+    known_causes = {cause for _, cause in mistakes}
+    times_chosen: Counter[str] = Counter()  # Of each exercise, and of each cause.
 
     def weight(bug: Bug) -> float:
-        favour = FOR_THE_SAME_EXERCISE if bug.exercise in missed else 1
-        favour = FOR_THE_SAME_CAUSE if bug.cause in causes else favour
-        return favour / sizes[bug.exercise] ** 0.5 / 8 ** (taken[bug.exercise] + taken[bug.cause])
+        if bug.cause in known_causes:
+            preference = SAME_CAUSE_WEIGHT
+        elif bug.exercise in failed_exercises:
+            preference = SAME_EXERCISE_WEIGHT
+        else:
+            preference = 1
+        repeats = times_chosen[bug.exercise] + times_chosen[bug.cause]
+        # The square root keeps an exercise with many bugs from crowding out the others.
+        return preference / bugs_per_exercise[bug.exercise] ** 0.5 / REPEAT_PENALTY**repeats
 
-    while left:
-        (at,) = chance.choices(range(len(left)), list(map(weight, left)))
-        bug = left.pop(at)
-        taken.update([bug.exercise, bug.cause])
+    while remaining:
+        weights = [weight(bug) for bug in remaining]
+        (index,) = rng.choices(range(len(remaining)), weights)
+        bug = remaining.pop(index)
+        times_chosen.update([bug.exercise, bug.cause])
         yield bug
+
+
+def _looks_natural(right: str, wrong: str) -> bool:
+    """Return whether a person could have typed `wrong` while meaning to type `right`."""
+    old_code = _strip_prose(right)
+    new_code = _strip_prose(wrong)
+    changed_lines = Counter(new_code.split("\n")) - Counter(old_code.split("\n"))
+    return (
+        _count_new_tokens(old_code, new_code) <= MAX_NEW_TOKENS
+        and DOCSTRING.findall(wrong) == DOCSTRING.findall(right)
+        and changed_lines.total() <= MAX_CHANGED_LINES
+        and max(len(line) for line in wrong.split("\n")) <= MAX_LINE_LENGTH
+        and len(CONTRIVED.findall(new_code)) <= len(CONTRIVED.findall(old_code))
+        and _count_needless_brackets(wrong) <= _count_needless_brackets(right)
+    )
+
+
+def _strip_prose(source: str) -> str:
+    """Return source without its docstrings and comments."""
+    return COMMENT.sub("", DOCSTRING.sub("", source))
+
+
+def _count_new_tokens(old_code: str, new_code: str) -> int:
+    old_tokens = TOKEN.findall(old_code)
+    new_tokens = TOKEN.findall(new_code)
+    matcher = SequenceMatcher(None, old_tokens, new_tokens, autojunk=False)
+    return len(new_tokens) - sum(block.size for block in matcher.get_matching_blocks())
+
+
+def _count_needless_brackets(source: str) -> int:
+    """Return how many pairs of round brackets Python drops when it writes the source out again."""
+    rewritten = ast.unparse(ast.parse(source))
+    return _strip_prose(source).count("(") - _strip_prose(rewritten).count("(")

@@ -11,66 +11,82 @@ from IPython.core.getipython import get_ipython
 
 from gptcheck.topics import CHAPTERS
 
-# The manual's choice, and the folder that Colab uploads into.
-DRIVE_FOLDERS = ("my-work", "Colab Notebooks")
+# Folders of a Google Drive: the one that the manual suggests, and the one that Colab uploads into.
+SUGGESTED_FOLDER = "my-work"
+DRIVE_FOLDERS = (SUGGESTED_FOLDER, "Colab Notebooks")
 
 
 def is_colab() -> bool:
-    """In its kernel, or in a command that a cell runs."""
+    """Return whether this is Colab's kernel, or a command that one of its cells runs."""
     return "google.colab" in sys.modules or "COLAB_RELEASE_TAG" in os.environ
 
 
 def opened_notebook() -> Path | None:
-    """The file that this kernel was started for, if it was told. Jupyter tells no new name."""
+    """Return the notebook that this kernel was started for, if the editor has said which.
+
+    Jupyter does not tell a kernel when its notebook is renamed, so the result is then None.
+    """
     variables = getattr(get_ipython(), "user_ns", {})
-    told = [
-        variables.get("__vsc_ipynb_file__", ""),
-        Path(os.environ.get("JPY_SESSION_NAME", "")).name,
-    ]
-    # Unlike Path's, this test does not raise for a remote editor's path that is closed to us.
-    found = (name for name in told if name.endswith(".ipynb") and os.path.isfile(name))  # noqa: PTH113
-    return next(map(Path, found), None)
+    from_vs_code = variables.get("__vsc_ipynb_file__", "")
+    from_jupyter = Path(os.environ.get("JPY_SESSION_NAME", "")).name
+    for name in (from_vs_code, from_jupyter):
+        # Unlike Path's, this test does not raise for a remote editor's path that is closed to us.
+        if name.endswith(".ipynb") and os.path.isfile(name):  # noqa: PTH113
+            return Path(name)
+    return None
 
 
 def chapters_folder() -> Path:
-    """The kernel's own folder, unless the chapters are somewhere else.
+    """Return the folder that holds the learner's chapters, or else the working folder.
 
-    Colab starts every kernel in /content, and VS Code can be set to start them in the workspace.
+    They are not always the same. Colab starts every kernel in /content, and VS Code can be set to
+    start them in the workspace.
     """
-    here, opened = Path.cwd(), opened_notebook()
-    if opened:
-        return opened.absolute().parent
-    on_drive = [drive / name for drive in _drives() for name in DRIVE_FOLDERS]
-    return next(filter(_holds_a_chapter, [here, *on_drive]), here)
+    notebook = opened_notebook()
+    if notebook:
+        return notebook.absolute().parent
+    on_drive = [drive / name for drive in _mounted_drives() for name in DRIVE_FOLDERS]
+    for folder in [Path.cwd(), *on_drive]:
+        if _holds_a_chapter(folder):
+            return folder
+    return Path.cwd()
 
 
 def chapter_file(folder: Path, chapter: str) -> Path:
-    """Where a chapter is, or would be. nbgrader's exchange gives each a folder of its own."""
-    beside = folder / f"{chapter}.ipynb"
-    fetched = folder.parent / chapter / beside.name
-    is_fetched = folder.name in CHAPTERS and not beside.exists() and fetched.exists()
-    return fetched if is_fetched else beside
+    """Return the path of a chapter's notebook, which need not exist.
+
+    It is in `folder`, unless it was fetched from nbgrader's exchange. That gives each chapter a
+    folder of its own, so the notebook is then in a sibling of `folder`.
+    """
+    in_folder = folder / f"{chapter}.ipynb"
+    in_sibling = folder.parent / chapter / in_folder.name
+    if folder.name in CHAPTERS and not in_folder.exists() and in_sibling.exists():
+        return in_sibling
+    return in_folder
 
 
 def how_to_be_found() -> str:
-    """What a learner is to do with a notebook that the kernel does not find."""
+    """Return advice, as part of a sentence, for a learner whose notebooks were not found."""
+    folder = chapters_folder()
     if not is_colab():
-        return f"keep the chapters in `{chapters_folder()}`, under their original names"
-    if not _drives():
+        return f"keep the chapters in `{folder}`, under their original names"
+    drives = _mounted_drives()
+    if not drives:
         return (
             "mount Google Drive, with `from google.colab import drive; "
             'drive.mount("/content/drive")`, and keep the chapters in its folder '
-            f"`{DRIVE_FOLDERS[0]}`, under their original names"
+            f"`{SUGGESTED_FOLDER}`, under their original names"
         )
-    folder = chapters_folder() if _holds_a_chapter(chapters_folder()) else None
+    if not _holds_a_chapter(folder):
+        folder = drives[0] / SUGGESTED_FOLDER
     return (
-        f"keep the chapters in `{folder or _drives()[0] / DRIVE_FOLDERS[0]}`, under their original "
-        "names (no “Copy of”), or `%cd` to where they are"
+        f"keep the chapters in `{folder}`, under their original names (no “Copy of”), "
+        "or `%cd` to where they are"
     )
 
 
 def cells_on_colab() -> list[dict[str, Any]]:
-    """The open notebook's cells, from Colab's page. Empty elsewhere, or if it does not reply."""
+    """Return the open notebook's cells from Colab's page, or [] elsewhere or with no reply."""
     if "google.colab" in sys.modules:
         with suppress(Exception):  # Colab does not document this request.
             request = import_module("google.colab._message").blocking_request
@@ -79,8 +95,10 @@ def cells_on_colab() -> list[dict[str, Any]]:
     return []
 
 
-def _drives() -> list[Path]:
-    return sorted(Path.cwd().glob("*/MyDrive")) if is_colab() else []
+def _mounted_drives() -> list[Path]:
+    if not is_colab():
+        return []
+    return sorted(Path.cwd().glob("*/MyDrive"))
 
 
 def _holds_a_chapter(folder: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Reading a notebook's file."""
+"""Reading a notebook's file, whichever editor saved it and in whichever encoding."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ MAX_NOTEBOOK_BYTES = 200_000_000
 
 
 def read_notebook(path: Path) -> dict[str, Any]:
-    """The notebook in a file."""
+    """Return the notebook in a file, or raise a CourseError that says what to do about it."""
     try:
         if path.stat().st_size > MAX_NOTEBOOK_BYTES:
             raise CourseError(f"{path.name} is over 200 MB: clear its outputs and save it again.")
@@ -22,7 +22,10 @@ def read_notebook(path: Path) -> dict[str, Any]:
 
 
 def parse_notebook(content: bytes, name: str = "This") -> dict[str, Any]:
-    """A notebook's JSON, however it was encoded, with each cell's source as one string."""
+    """Return a notebook's JSON, with each cell's source as one string with Unix line ends.
+
+    `name` is what an error message calls the file.
+    """
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     try:
         notebook = json.loads(text or "")

@@ -1,11 +1,14 @@
-"""A cell's statements, each with the names that it defines, uses and changes."""
+"""Cutting a cell into top-level statements, each with the names that it binds, uses and changes.
+
+A notebook's code is run a statement at a time, so that one that fails does not take the rest of its
+cell with it, and so that an answer can be run with only the statements that it needs.
+"""
 
 import ast
 import linecache
 import re
 import symtable
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,57 +16,95 @@ from types import CodeType
 
 from IPython.core.inputtransformer2 import TransformerManager
 
-NOTEBOOK_CODE = "<your code"
-DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+from gptcheck.notebooks.names import DEFINITIONS, bound_names, changed_names, used_names
+
+NOTEBOOK_CODE = "<your code"  # How the file name of every statement begins.
 IMPORTS = (ast.Import, ast.ImportFrom)
-ALTERING = {"append", "extend", "insert", "add", "update", "setdefault", "sort", "reverse"}
+START_LENGTH = 60
+DEMO_MAGIC = "%%demo"
 # Magics that run the code after them just as it stands.
-WRAPPERS = re.compile(r"\A\s*%%(?:time|capture|prun)\b.*|^%time +", re.MULTILINE)
-# IPython's search for magics takes minutes over long prose, so a cell that is larger than this is
-# first seen to be code.
-MOST_LINES, MOST_CHARACTERS, MOST_MAGICS = 200, 20_000, 10
+WRAPPER_MAGICS = re.compile(r"\A\s*%%(?:time|capture|prun)\b.*|^%time +", re.MULTILINE)
+# A line such as `%pip list`, `!ls` or `files = !ls`. The group is its indentation.
 MAGIC_LINE = re.compile(r"^([ \t]*)(?:\w+ *= *)?[%!]\w.*", re.MULTILINE)
+# IPython's search for magics takes minutes over long prose. So a cell that is larger than this is
+# given to IPython only if it is Python but for a few magics.
+MAX_LINES = 200
+MAX_CHARACTERS = 20_000
+MAX_MAGICS = 10
 TOO_LARGE = (
-    f"it has over {MOST_LINES} lines or {MOST_CHARACTERS:,} characters, and is not Python with at "
-    f"most {MOST_MAGICS} magics"
+    f"it has over {MAX_LINES} lines or {MAX_CHARACTERS:,} characters, and is not Python with at "
+    f"most {MAX_MAGICS} magics"
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    """One top-level statement of a code cell."""
+    """One top-level statement of a code cell. Two with the same text are still different."""
 
     source: str
     node: ast.stmt
-    binds: frozenset[str]
-    uses: frozenset[str]
-    changes: frozenset[str]  # Names whose object it alters. For a function: when it is called.
-    cell: int = 0  # Its cell's place among those that were read.
+    binds: frozenset[str]  # The names that it assigns, defines or imports.
+    uses: frozenset[str]  # The global names that it reads.
+    changes: frozenset[str]  # The names whose objects it alters. For a function: when it is called.
+    cell: int = 0  # The index of its cell, among those that were read.
 
     @property
     def start(self) -> str:
+        """Enough of its first line for a learner to find it by."""
         return start_of(self.source)
 
+    @property
+    def is_definition(self) -> bool:
+        """Whether it is a `def` or a `class`."""
+        return isinstance(self.node, DEFINITIONS)
 
-def start_of(source: str) -> str:
-    """Enough of some code to find it by."""
-    return source.strip()[:60].partition("\n")[0]
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, IMPORTS)
+
+
+@dataclass(frozen=True)
+class _ParsedCell:
+    statements: list[Statement]
+    error: str = ""  # Why it does not parse, and so has no statements.
 
 
 def statements(source: str, cell: int = 0) -> list[Statement]:
-    """The statements of one cell. A cell that does not parse has none."""
-    if is_demonstration(source) or syntax_error(source):
+    """Return the statements of one cell. A demonstration or a broken cell has none."""
+    if is_demonstration(source):
         return []
-    return [replace(statement, cell=cell) for statement in _read(source)[0]]
+    return [replace(statement, cell=cell) for statement in _parse_cell(source).statements]
+
+
+def syntax_error(source: str) -> str:
+    """Return why a cell does not parse, or "" if it does."""
+    return _parse_cell(source).error
+
+
+def describe_syntax_error(error: SyntaxError) -> str:
+    """Return a description such as "invalid syntax, on line 3: `def f(x)`"."""
+    description = error.msg
+    if error.lineno:
+        description += f", on line {error.lineno}"
+    line = start_of(error.text or "")
+    if line:
+        description += f": `{line}`"
+    return description
+
+
+def start_of(source: str) -> str:
+    """Return enough of some code's first line to find the code by."""
+    return source.strip()[:START_LENGTH].partition("\n")[0]
 
 
 def demonstration_body(source: str) -> str | None:
-    """A `%%demo` cell with that line made blank, or None for any other cell."""
+    """Return a `%%demo` cell with the magic's line made blank, or None for any other cell."""
     for line in source.splitlines(keepends=True):
-        if line.lstrip().startswith("%%demo"):
+        text = line.strip()
+        if text.startswith(DEMO_MAGIC):
             return source.replace(line, "\n", 1)
-        if line.strip() and not line.lstrip().startswith("#"):  # Comments may stand above it.
-            break
+        if text and not text.startswith("#"):  # Only comments may stand above the magic.
+            return None
     return None
 
 
@@ -72,133 +113,91 @@ def is_demonstration(source: str) -> bool:
 
 
 def is_cell_magic(source: str) -> bool:
-    """Whether a cell is handed to a magic, such as `%%timeit`, and so defines nothing."""
-    is_magic = source.lstrip().startswith("%%") and not WRAPPERS.match(source)
-    return is_magic or is_demonstration(source)
-
-
-def syntax_error(cell: str) -> str:
-    """Why a cell does not parse, or "" if it does."""
-    return _read(cell)[1]
-
-
-def describe_syntax_error(error: SyntaxError) -> str:
-    """What is wrong, on which line, and the start of that line."""
-    where = f", on line {error.lineno}" if error.lineno else ""
-    line = start_of(error.text or "")
-    return f"{error.msg}{where}: `{line}`" if line else f"{error.msg}{where}"
-
-
-@lru_cache(maxsize=1)
-def _read(cell: str) -> tuple[list[Statement], str]:
-    """A cell's statements, or else why it has none."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            code, tree = _as_python(cell)
-            lines = code.split("\n")
-            return [_statement(node, lines) for node in tree.body], ""
-    except SyntaxError as error:
-        return [], describe_syntax_error(error)
-    except Exception:  # IPython's translation of magics fails in many ways on arbitrary text.
-        return [], "it is not Python"
-
-
-def _as_python(cell: str) -> tuple[str, ast.Module]:
-    """A cell's code and its syntax tree. Translating magics is slow, so it is tried second."""
-    with suppress(SyntaxError):
-        return cell, ast.parse(cell)
-    unwrapped = WRAPPERS.sub("", cell)
-    if len(cell.splitlines()) > MOST_LINES or len(cell) > MOST_CHARACTERS:
-        try:
-            ast.parse(MAGIC_LINE.sub(r"\1pass", unwrapped, count=MOST_MAGICS))
-        except SyntaxError as error:
-            error.msg = f"{TOO_LARGE}: {error.msg}"
-            raise
-    # IPython drops the blank lines at the top. They are put back, to keep the lines' numbers.
-    blank_lines = unwrapped.removesuffix(unwrapped.lstrip()).count("\n")
-    code = "\n" * blank_lines + TransformerManager().transform_cell(unwrapped)
-    return code, ast.parse(code)
+    """Return whether a cell is handed to a magic, such as `%%timeit`, and so defines nothing."""
+    if is_demonstration(source):
+        return True
+    return source.lstrip().startswith("%%") and not WRAPPER_MAGICS.match(source)
 
 
 def compile_statement(statement: Statement) -> CodeType:
-    """A statement ready to run, whose lines a traceback can show."""
-    source, filename = _as_in_its_cell(statement), filename_of(statement)
+    """Compile a statement, such that a traceback or `inspect` can show its lines."""
+    source = _pad_to_its_line(statement)
+    filename = filename_of(statement)
     linecache.cache[filename] = (0, None, source.splitlines(keepends=True), filename)
     return compile(source, filename, "exec")
 
 
 def filename_of(statement: Statement) -> str:
-    """What a traceback calls the file that a statement is in."""
-    return f"{NOTEBOOK_CODE} {hash(_as_in_its_cell(statement)):x}>"
+    """Return the made-up file name under which a statement is compiled."""
+    return f"{NOTEBOOK_CODE} {hash(_pad_to_its_line(statement)):x}>"
 
 
-def _as_in_its_cell(statement: Statement) -> str:
-    """With blank lines above it, so that its lines are numbered as in the cell."""
+def _pad_to_its_line(statement: Statement) -> str:
+    """Return a statement's source below blank lines, so its lines are numbered as in the cell."""
     return "\n" * (_first_line(statement.node) - 1) + statement.source
 
 
 def _first_line(node: ast.stmt) -> int:
+    """Return the number of a statement's first line, which may be that of a decorator."""
     return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
 
 
-def _statement(node: ast.stmt, lines: list[str]) -> Statement:
-    if isinstance(node, DEFINITIONS):
-        source = "\n".join(lines[_first_line(node) - 1 : node.end_lineno])
-    elif isinstance(node, ast.Assign) and node.col_offset == 0:  # `export` keeps its layout.
-        *whole, last = lines[node.lineno - 1 : node.end_lineno]
-        source = "\n".join([*whole, last.encode()[: node.end_col_offset].decode()])
-    else:
-        source = ast.unparse(node)
+@lru_cache(maxsize=1)  # Callers ask for a cell's syntax error, and then for its statements.
+def _parse_cell(source: str) -> _ParsedCell:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            code, tree = _translate_to_python(source)
+            lines = code.split("\n")
+            return _ParsedCell([_make_statement(node, lines) for node in tree.body])
+    except SyntaxError as error:
+        return _ParsedCell([], describe_syntax_error(error))
+    except Exception:  # IPython's translation of magics fails in many ways on arbitrary text.
+        return _ParsedCell([], "it is not Python")
+
+
+def _translate_to_python(source: str) -> tuple[str, ast.Module]:
+    """Return a cell as plain Python, with any magics translated, and its syntax tree."""
+    with suppress(SyntaxError):  # Most cells have no magics, and translating is slow.
+        return source, ast.parse(source)
+    unwrapped = WRAPPER_MAGICS.sub("", source)
+    if len(source.splitlines()) > MAX_LINES or len(source) > MAX_CHARACTERS:
+        try:
+            ast.parse(MAGIC_LINE.sub(r"\1pass", unwrapped, count=MAX_MAGICS))
+        except SyntaxError as error:
+            error.msg = f"{TOO_LARGE}: {error.msg}"
+            raise
+    # IPython drops the blank lines at the top. They are put back, to keep the lines' numbers.
+    leading_space = unwrapped.removesuffix(unwrapped.lstrip())
+    code = "\n" * leading_space.count("\n") + TransformerManager().transform_cell(unwrapped)
+    return code, ast.parse(code)
+
+
+def _make_statement(node: ast.stmt, lines: list[str]) -> Statement:
+    source = _source_of(node, lines)
     try:
         table = symtable.symtable(source, "<cell>", "exec")
-    except SyntaxError as error:  # Such as a repeated argument. Its line is counted from `source`.
+    except SyntaxError as error:
+        # Some errors, such as a repeated argument, get past `ast.parse`. Their lines are counted
+        # from the start of the statement, and must be counted from the start of the cell.
         error.lineno = (error.lineno or 1) + _first_line(node) - 1
         error.text = lines[min(error.lineno, len(lines)) - 1]
         raise
-    binds = {s.get_name() for s in table.get_symbols() if s.is_assigned() or s.is_imported()}
-    if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-        binds.add("*")
-    private = set() if isinstance(node, DEFINITIONS) else _comprehension_variables(node)
-    uses = frozenset(_global_names(table)) - private
-    return Statement(source, node, frozenset(binds - private), uses, frozenset(_changed(node)))
+    return Statement(
+        source,
+        node,
+        binds=bound_names(node, table),
+        uses=used_names(node, table),
+        changes=changed_names(node),
+    )
 
 
-def _changed(node: ast.stmt) -> Iterator[str]:
-    """As in `Norm.forward = f`, `table[0] = 1`, `sizes.append(3)` and `nn.init.ones_(w)`."""
-    for each in ast.walk(node):
-        target: ast.AST | None = None
-        if isinstance(each, ast.Global):
-            yield from each.names
-        elif isinstance(node, DEFINITIONS):
-            continue
-        elif isinstance(each, ast.Attribute | ast.Subscript) and isinstance(each.ctx, ast.Store):
-            target = each
-        elif isinstance(each, ast.Expr) and isinstance(call := each.value, ast.Call):
-            called = ast.unparse(call.func)
-            fills = called == "setattr" or (called.endswith("_") and "init." in called)
-            alters = called.endswith("_") or called.rpartition(".")[2] in ALTERING
-            target = call.args[0] if fills and call.args else call.func if alters else None
-        while isinstance(target, ast.Attribute | ast.Subscript):
-            target = target.value
-        if isinstance(target, ast.Name):
-            yield target.id
-
-
-def _comprehension_variables(node: ast.stmt) -> set[str]:
-    """Names that live only inside comprehensions. From Python 3.12, symtable calls them global."""
-
-    def names(*trees: ast.AST) -> set[ast.Name]:
-        return {each for tree in trees for each in ast.walk(tree) if isinstance(each, ast.Name)}
-
-    private: set[ast.Name] = set()
-    for each in ast.walk(node):
-        if loops := getattr(each, "generators", None):
-            bound = {name.id for name in names(*(loop.target for loop in loops))}
-            private |= {name for name in names(each) - names(loops[0].iter) if name.id in bound}
-    return {name.id for name in private} - {name.id for name in names(node) - private}
-
-
-def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
-    yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
-    for child in table.get_children():
-        yield from _global_names(child)
+def _source_of(node: ast.stmt, lines: list[str]) -> str:
+    """Return a statement's source. Definitions and assignments keep their layout, for `export`."""
+    if isinstance(node, DEFINITIONS):
+        return "\n".join(lines[_first_line(node) - 1 : node.end_lineno])
+    if isinstance(node, ast.Assign) and node.col_offset == 0:
+        *whole_lines, last_line = lines[node.lineno - 1 : node.end_lineno]
+        # Another statement may follow a semicolon. The offset counts bytes, and not characters.
+        last_line = last_line.encode()[: node.end_col_offset].decode()
+        return "\n".join([*whole_lines, last_line])
+    return ast.unparse(node)
