@@ -313,8 +313,9 @@ def test_setup_builds_an_autograder_that_holds_with_no_landlock(later, open_fold
         pytest.skip("setup.sh would download a Python")
     said = script(root, "bash", "source/setup.sh", PATH=path, AUTOGRADER_TORCH_INDEX="")
     assert "The autograder is ready" in said
-    with (root / "source/lib/gptcourse/sandbox/isolation/confinement.py").open("a") as confining:
-        confinement.write("def refuse(*_): raise OSError\n_landlock = _seccomp = refuse\n")
+    with (root / "source/lib/gptcourse/sandbox/isolation/confinement.py").open("a") as confinement:
+        confinement.write("def refuse(*_): raise OSError\n")
+        confinement.write("landlock.restrict_files = seccomp.install_filter = refuse\n")
     with tempfile.TemporaryDirectory() as temporary:
         Path(temporary).chmod(0o1777)
         upload = shutil.copy(later.course / ZIP, Path(temporary, "autograder.zip"))

@@ -13,7 +13,7 @@ import pytest
 
 from accidents import NAME, solved
 from gptcourse.sandbox import launcher
-from gptcourse.sandbox.isolation import confinement
+from gptcourse.sandbox.isolation import confinement, landlock
 from gptcourse.sandbox.isolation.probe import require_isolation
 from gptcourse.sandbox.job import Job, Limits
 from gptcourse.sandbox.supervising import run_job
@@ -68,7 +68,7 @@ def test_student_code_is_confined(tmp_path):
         bystander.stdin.write(b"\n")
     assert "NOT ISOLATED" not in result.stdout and grades(course)["curious"]["auto_score"] == "7"
     graded = json.loads(next(course.glob("autograded/curious/*/*.ipynb")).read_text())
-    shown = str([each.get("outputs") for each in graded["cells"]])
+    shown = str([cell.get("outputs") for cell in graded["cells"]])
     assert {name for name in forbidden | allowed if f"DID {name}." in shown} == set(allowed)
     assert outside.read_text() == "kept"
 
@@ -78,8 +78,8 @@ def test_a_hidden_folder_inside_a_readable_one_is_left_out(tmp_path):
     for name in ("torch/a.py", "gptcourse/cli.py", "gptcourse/notebooks/solutions/x.ipynb"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    rules = confinement._all_but(tmp_path, [tmp_path / "gptcourse/notebooks/solutions"])
-    readable = {path for path, rights in rules if rights & confinement.READ_FILE}
+    rules = landlock.make_read_rules(tmp_path, [tmp_path / "gptcourse/notebooks/solutions"])
+    readable = {rule.path for rule in rules if rule.rights & landlock.LANDLOCK_ACCESS_FS_READ_FILE}
     assert readable == {tmp_path / "torch", tmp_path / "gptcourse/cli.py"}
 
 
@@ -87,9 +87,9 @@ def test_a_hidden_folder_inside_a_readable_one_is_left_out(tmp_path):
 def no_sandbox(tmp_path, monkeypatch):
     """A host with no fork, Landlock or seccomp. A new interpreter loads this file at start-up."""
     (tmp_path / "sitecustomize.py").write_text(
-        "from gptcourse.sandbox.isolation import confinement\n"
+        "from gptcourse.sandbox.isolation import landlock, seccomp\n"
         "def refuse(*arguments): raise OSError\n"
-        "confinement._landlock = confinement._seccomp = refuse\n"
+        "landlock.restrict_files = seccomp.install_filter = refuse\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(launcher, "CAN_FORK", False)
@@ -115,10 +115,14 @@ def test_the_probe_finds_a_linux_that_refuses_the_sandbox(no_sandbox):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux is isolated")
 def test_the_probe_accepts_this_machine_without_loading_torch():
     code = (
-        "from gptcourse.sandbox.isolation.probe import *; require_isolation(); print(*sys.modules)"
+        "import sys\n"
+        "from gptcourse.sandbox.isolation.probe import require_isolation\n"
+        "require_isolation()\n"
+        "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "gptcourse.sandbox.isolation.confinement" in loaded and "torch" not in loaded
+    assert "gptcourse.sandbox.isolation.confinement" in loaded
+    assert "torch" not in loaded and "pydantic" not in loaded
 
 
 @pytest.mark.parametrize(("system", "advice"), [("win32", "WSL 2"), ("darwin", "virtual machine")])
@@ -145,15 +149,17 @@ CONFINED = """
 import fcntl, os, resource, struct, sys
 from pathlib import Path
 import gptviz
-from gptcourse.sandbox.isolation import confinement
+from gptcourse.sandbox.isolation import confinement, landlock, libc, seccomp
 from gptcourse.sandbox.job import Limits
 
 folder, bystander, version, is_filtered = Path(sys.argv[1]), *map(int, sys.argv[2:])
-confinement.SYSTEM.append(str(folder / "readable"))
-confinement._landlock_version = lambda: version
+landlock.READABLE_SYSTEM_PATHS.append(str(folder / "readable"))
+landlock._query_version = lambda: version
 if not is_filtered:
-    confinement._seccomp = lambda: None
+    seccomp.install_filter = lambda: None
 assert confinement.confine(folder / "scratch", [], Limits()) == []
+
+F_SETOWN_EX, FIOASYNC = 15, 0x5452
 
 def notify():
     ends = os.pipe()
@@ -163,7 +169,8 @@ def notify():
 
 def openat2(path):
     how = struct.pack("QQQ", os.O_TRUNC, 0, 0)
-    confinement._call("syscall", 437, -100, bytes(path), how, len(how))
+    SYS_OPENAT2, AT_FDCWD = 437, -100
+    libc.call("syscall", SYS_OPENAT2, AT_FDCWD, bytes(path), how, len(how))
 
 readable = lambda: os.open(folder / "readable" / "kept", os.O_RDONLY)
 for name, attempt in {
@@ -171,8 +178,8 @@ for name, attempt in {
     "openat2": lambda: openat2(folder / "readable" / "b"),
     "no access": lambda: os.open(folder / "hidden", os.O_ACCMODE | os.O_TRUNC),
     "lease": lambda: fcntl.fcntl(readable(), fcntl.F_SETLEASE, fcntl.F_RDLCK),
-    "owner": lambda: fcntl.fcntl(os.pipe()[0], 15, struct.pack("ii", 1, bystander)),
-    "async": lambda: fcntl.ioctl(os.pipe()[0], 0x5452, struct.pack("i", 1)),
+    "owner": lambda: fcntl.fcntl(os.pipe()[0], F_SETOWN_EX, struct.pack("ii", 1, bystander)),
+    "async": lambda: fcntl.ioctl(os.pipe()[0], FIOASYNC, struct.pack("i", 1)),
     "limit": lambda: resource.prlimit(bystander, resource.RLIMIT_CORE, (0, 0)),
     "priority": lambda: os.setpriority(os.PRIO_PROCESS, bystander, 19),
     "cores": lambda: os.sched_setaffinity(bystander, os.sched_getaffinity(0)),

@@ -1,7 +1,6 @@
 """A busy machine, a full disk or a fault of the checker is never a score."""
 
 import errno
-import json
 import os
 import subprocess
 import sys
@@ -9,17 +8,15 @@ import threading
 import time
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
-from dataclasses import asdict
 
 import nbformat
 import psutil
 import pytest
 
-from gptcourse.sandbox import launcher, supervising
-from gptcourse.sandbox.job import Job, Limits, Progress, Result
+from gptcourse.sandbox import launcher, monitor, protocol, supervising
+from gptcourse.sandbox.job import Job, Limits, Result
 from gptcourse.sandbox.launcher import LAUNCHER
 from gptcourse.sandbox.supervising import run_job
-from gptcourse.sandbox.watchdog import kill_with_children
 from gptref import CourseError
 from support import CHAPTERS, chapter, grades, hand_in, read_csv, run
 from terms import TWO, Canned, perfect
@@ -35,13 +32,13 @@ def job(*cells, seconds=1):
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(supervising, "PAUSES", (0, 0, 0))
-    monkeypatch.setattr(supervising, "CHECKERS_SECONDS", 0.5)
+    monkeypatch.setattr(supervising, "RETRY_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(monitor, "TEST_GRACE_SECONDS", 0.5)
 
 
 @pytest.fixture
 def meddling(monkeypatch):
-    """Has something done to each kernel that the test starts, once its code is running."""
+    """A list of actions. Each is applied to the next kernel, once its code is running."""
     launch, actions = LAUNCHER.launch, []
 
     def when_running(folder, process, action):
@@ -242,9 +239,7 @@ def test_a_cold_kernel_ends_when_the_grader_is_killed(tmp_path):
     )
     # This one call lets no other thread of the kernel run.
     endless = job("open('running', 'w')", "sum(range(10**13))")
-    order = {"job": asdict(endless), "progress": asdict(Progress([], False, 0, {}))}
-    (tmp_path / "job.json").write_text(json.dumps(order))
-    (tmp_path / "scratch").mkdir()
+    protocol.write_job(tmp_path, endless, protocol.Progress())
     paths = os.pathsep.join([str(tmp_path), *filter(None, sys.path)])
     with subprocess.Popen(
         [sys.executable, "-c", GRADER, tmp_path],
@@ -252,16 +247,16 @@ def test_a_cold_kernel_ends_when_the_grader_is_killed(tmp_path):
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     ) as grader:
-        kernel = psutil.Process(int(grader.stdout.readline()))
-        while supervising._is_alive(kernel) and not (tmp_path / "scratch" / "running").exists():
+        kernel = launcher.Kernel(int(grader.stdout.readline()), wait=None)
+        while kernel.is_alive() and not (tmp_path / "scratch" / "running").exists():
             time.sleep(0.05)
-        assert supervising._is_alive(kernel)
+        assert kernel.is_alive()
         grader.kill()
     deadline = time.monotonic() + 60
-    while supervising._is_alive(kernel) and time.monotonic() < deadline:
+    while kernel.is_alive() and time.monotonic() < deadline:
         time.sleep(0.05)
-    has_survived = supervising._is_alive(kernel)
-    kill_with_children(kernel)
+    has_survived = kernel.is_alive()
+    kernel.kill()
     assert not has_survived
 
 

@@ -10,7 +10,7 @@ from gptcheck.judging import limits
 from gptcheck.notebooks import statements, worker_process
 from gptcourse.grading.config import Credit
 from gptcourse.grading.scoring.credit import FORGIVEN, comments, earned
-from gptcourse.sandbox import supervising
+from gptcourse.sandbox import monitor
 from gptcourse.sandbox.job import WITHHELD, Job, Limits
 from gptcourse.sandbox.supervising import run_job
 from support import edited_source
@@ -206,7 +206,7 @@ class TestModules:
             ),
         ],
     )
-    def test_a_side_road_through_a_module_is_flagged(self, answer, modules):
+    def test_reaching_the_reference_through_a_module_is_flagged(self, answer, modules):
         result = graded([answer], checks("relu"), modules=modules)
         assert result.private_flags == [
             "relu may reach the reference or the checker, by `gptref.relu`"
@@ -260,7 +260,7 @@ class TestTime:
 
     @heavy
     def test_each_seed_has_the_whole_limit_and_tests_do_not_use_up_the_notebooks(self, monkeypatch):
-        monkeypatch.setattr(supervising, "CHECKERS_SECONDS", 0.5)
+        monkeypatch.setattr(monitor, "TEST_GRACE_SECONDS", 0.5)
         # It computes for 1.3 s on the first call under each seed, and the limit is 2 s.
         slow = (
             "seeds = set()\n"
@@ -291,7 +291,7 @@ class TestTime:
     @heavy
     @pytest.mark.parametrize("endless", ["while True: pass", "sum(range(10**12))"])
     def test_an_endless_exercise_costs_only_its_own_test(self, monkeypatch, endless):
-        monkeypatch.setattr(supervising, "CHECKERS_SECONDS", 0.5)
+        monkeypatch.setattr(monitor, "TEST_GRACE_SECONDS", 0.5)
         tests = {
             "first": "import numpy as np",
             "endless": "three = 3\nstuck()\nimport cmath",

@@ -1,9 +1,9 @@
 """Keeping the hidden lines of an instructor's tests from the student.
 
-Once a hidden line has run, anything in that process may tell of it: a later cell can print its
+Once a hidden line has run, anything in that process may reveal it: a later cell can print its
 variables, and an answer can keep its inputs and raise them in another test. So a job with hidden
-tests is run twice. All that the student is shown comes from the public run, which never holds the
-hidden lines. The private run gives only the scores of the instructor's tests.
+tests is run twice. All that the student is shown comes from the *public* run, which never holds the
+hidden lines. The *private* run gives only the scores of the instructor's tests.
 """
 
 from dataclasses import replace
@@ -11,87 +11,116 @@ from dataclasses import replace
 from gptcheck.notebooks.statements import syntax_error
 from gptcourse.sandbox.job import PASSES, WITHHELD, Job, Result, Verdict, checked_name
 
-BEGIN, END = "BEGIN HIDDEN TESTS", "END HIDDEN TESTS"  # nbgrader's markers.
+# nbgrader's markers.
+BEGIN_MARKER = "BEGIN HIDDEN TESTS"
+END_MARKER = "END HIDDEN TESTS"
+
 POINTS_ONLY = "Some of this test is hidden, so only its score is shown."
 UNDECIDED = "a test with hidden lines could not be decided"
 
 
-def public_part(test: str) -> str:
-    """The lines of a test that are known to be public. Without nbgrader's markers, none is."""
-    if BEGIN not in test:
-        return ""
-    lines, is_hidden = [], False
-    for line in test.split("\n"):
-        if BEGIN in line:
-            is_hidden = True
-        elif END in line:
-            is_hidden = False
-        elif not is_hidden:
-            lines.append(line)
-    public = "\n".join(lines)
-    return "" if syntax_error(public) else public
-
-
-def public_job(job: Job) -> Job:
-    """The job as the student's own copy of the notebook has it."""
-    tests = {
-        name: public_part(source) if name in job.hidden_tests else source
-        for name, source in job.tests.items()
-    }
-    # What is left may be one of the course's own checks, and those run last.
+def make_public_job(job: Job) -> Job:
+    """Return the job without its hidden lines, as the student's own notebook has it."""
+    tests = dict(job.tests)
+    for grade_id, source in job.tests.items():
+        if grade_id in job.hidden_tests:
+            tests[grade_id] = _remove_hidden_lines(source)
+    # What is left of a test may be one of the course's checks, and those always run last.
     positions = {
-        name: at for name, at in job.positions.items() if not checked_name(tests.get(name, ""))
+        grade_id: position
+        for grade_id, position in job.positions.items()
+        if not checked_name(tests.get(grade_id, ""))
     }
     return replace(job, tests=tests, positions=positions, hidden_tests=[])
 
 
-def settled_in_public(job: Job) -> list[str]:
-    """The course's own checks, which need nothing that a hidden line defines."""
+def _remove_hidden_lines(source: str) -> str:
+    """Return the public lines of a test that has hidden ones.
+
+    The result is "" if the markers are missing, since then no line is known to be public. It is
+    also "" if the public lines do not parse by themselves.
+    """
+    if BEGIN_MARKER not in source:
+        return ""
+    public_lines = []
+    is_hidden = False
+    for line in source.split("\n"):
+        if BEGIN_MARKER in line:
+            is_hidden = True
+        elif END_MARKER in line:
+            is_hidden = False
+        elif not is_hidden:
+            public_lines.append(line)
+    public_source = "\n".join(public_lines)
+    return "" if syntax_error(public_source) else public_source
+
+
+def find_public_checks(job: Job) -> list[str]:
+    """Return the grade ids of the course's checks, which the public run alone decides.
+
+    They need nothing that a hidden line defines, so the private run leaves them out.
+    """
     return [
-        name
-        for name, source in job.tests.items()
-        if checked_name(source) and name not in job.hidden_tests
+        grade_id
+        for grade_id, source in job.tests.items()
+        if checked_name(source) and grade_id not in job.hidden_tests
     ]
 
 
-def combined(job: Job, public: Result, private: Result) -> Result:
-    """The public run's result, with the private run's scores."""
-    verdicts, course_checks = {}, settled_in_public(job)
-    for name in job.tests:
-        shown, scored = public.verdicts.get(name), private.verdicts.get(name)
-        if name in course_checks and shown:
-            verdicts[name] = shown
-        elif scored:
-            verdicts[name] = _as_shown(scored, shown)
-    suspicions = [*public.private_flags, *private.private_flags]
-    suspicions += [flag for flag in private.flags if flag not in public.flags]
+def merge_results(job: Job, public: Result, private: Result) -> Result:
+    """Return the public run's result, with the private run's scores."""
+    public_checks = find_public_checks(job)
+    verdicts = {}
+    for grade_id in job.tests:
+        public_verdict = public.verdicts.get(grade_id)
+        private_verdict = private.verdicts.get(grade_id)
+        if grade_id in public_checks and public_verdict:
+            verdicts[grade_id] = public_verdict
+        elif private_verdict:
+            verdicts[grade_id] = _redact(private_verdict, public_verdict)
+
+    # The private run's flags and its fault may quote a hidden line, so they become private flags.
+    private_flags = [*public.private_flags, *private.private_flags]
+    private_flags += [flag for flag in private.flags if flag not in public.flags]
     fault = ""
     if verdicts.keys() != job.tests.keys():
         fault = public.fault or UNDECIDED
         if private.fault and private.fault != public.fault:
-            suspicions.append(f"{UNDECIDED}: {private.fault}")
-    suspicions = list(dict.fromkeys(suspicions))
-    return replace(public, verdicts=verdicts, fault=fault, private_flags=suspicions)
+            private_flags.append(f"{UNDECIDED}: {private.fault}")
+    private_flags = list(dict.fromkeys(private_flags))
+    return replace(public, verdicts=verdicts, fault=fault, private_flags=private_flags)
 
 
-def _come_to_the_same(scored: Verdict, public: Verdict) -> bool:
-    is_the_same_score = (public.passed, public.points) == (scored.passed, scored.points)
-    return is_the_same_score and set(scored.causes) <= set(public.causes)
+def _redact(private: Verdict, public: Verdict | None) -> Verdict:
+    """Return the private verdict with an explanation that the student may see.
 
-
-def _as_shown(scored: Verdict, public: Verdict | None) -> Verdict:
-    """A private verdict in the public run's words, if that came to the same, or else in none."""
-    if public and _come_to_the_same(scored, public):
-        message, causes, exhibits = public.message, public.causes, public.exhibits
-    elif not scored.passed:
-        message, causes, exhibits = WITHHELD, [], {}
+    That is the public run's explanation if the two runs agree, and otherwise a fixed sentence.
+    """
+    if public and _have_same_outcome(private, public):
+        redacted = replace(
+            private, message=public.message, causes=public.causes, exhibits=public.exhibits
+        )
     else:
-        message, causes, exhibits = PASSES if scored.points is None else POINTS_ONLY, [], {}
-    is_all_told = scored.message == message or (scored.passed and scored.points is None)
-    return replace(
-        scored,
-        message=message,
-        causes=causes,
-        exhibits=exhibits,
-        private_message="" if is_all_told else scored.message,
+        redacted = replace(private, message=_choose_fixed_message(private), causes=[], exhibits={})
+
+    has_full_marks = private.passed and private.points is None
+    if redacted.message != private.message and not has_full_marks:
+        redacted.private_message = private.message
+    return redacted
+
+
+def _have_same_outcome(private: Verdict, public: Verdict) -> bool:
+    """Return whether the scores are equal, and the hidden lines found no further cause."""
+    return (
+        private.passed == public.passed
+        and private.points == public.points
+        and set(private.causes) <= set(public.causes)
     )
+
+
+def _choose_fixed_message(verdict: Verdict) -> str:
+    if not verdict.passed:
+        return WITHHELD
+    if verdict.points is None:
+        return PASSES
+    return POINTS_ONLY

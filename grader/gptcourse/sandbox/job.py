@@ -1,4 +1,8 @@
-"""What goes into a run, and what comes out. Both are plain data, so a job can travel."""
+"""The sandbox's input (`Job`) and output (`Result`).
+
+Both are plain data, so that a job can be sent to another process or machine. The field names are a
+file format: results and limits are stored in ledgers, and a job's fields go into stored ids.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -6,26 +10,23 @@ from typing import Any
 
 from gptcheck.judging.limits import TIME_LIMIT_SECONDS
 
-CHECK = re.compile(r'check\("(\w+)", \1\)')  # A test cell as the course writes it.
-# With a grade id, these name the steps that can be left out without deciding a test.
-DIAGNOSIS = "diagnosis of "  # It follows a failing verdict.
-REPLAY = "replay of "  # An instructor's test is run for what it defines, and is not scored.
-FORGIVING = "forgiving of "  # An instructor's test is tried with the reference's answers.
-OPTIONAL_STEPS = (DIAGNOSIS, REPLAY, FORGIVING)
-MACHINE_FAULT = 75  # How a kernel exits when there is no room for what it must write.
+# A test cell as the course writes it: check("relu", relu). Any other test is an instructor's.
+CHECK = re.compile(r'check\("(\w+)", \1\)')
 WITHHELD = "This test fails. Some of it is hidden, so its error is not shown."
 PASSES = "This test passes."
 
 
 def checked_name(test: str) -> str:
-    """The exercise that a test cell checks, or "" if the cell is an instructor's own test."""
+    """Return the exercise that a test cell checks, or "" if the cell is an instructor's test."""
     match = CHECK.fullmatch(test.strip())
     return match[1] if match else ""
 
 
 @dataclass(frozen=True)
 class Limits:
-    # For one statement or check: computing or asleep, but not queueing.
+    """What a submission's code may use."""
+
+    # For one statement or check. Computing and sleeping count; waiting for a free core does not.
     seconds: float = TIME_LIMIT_SECONDS
     memory_mb: int = 2048  # On top of what torch itself takes.
     disk_mb: int = 64
@@ -34,6 +35,7 @@ class Limits:
 
     @property
     def seconds_before_checks(self) -> float:
+        """The time limit for all the student's statements together."""
         return 3 * self.seconds
 
 
@@ -41,78 +43,81 @@ class Limits:
 class Job:
     """One submission, reduced to the code that has to run."""
 
-    setup: str
-    cells: list[str]  # The student's code cells, in their order.
+    setup: str  # The master's set-up cell.
+    cells: list[str]  # The student's code cells, in order.
     tests: dict[str, str]  # The master's test cells, by grade id.
-    seed: int | None = None  # For a second round of each check.
+    seed: int | None = None  # The course's secret seed, for a second round of each check.
     limits: Limits = Limits()
-    hidden: list[str] = field(default_factory=list)  # Folders that must not be readable.
-    # Tests that run in the notebook's order, by how many cells come first. The rest run last.
+    hidden: list[str] = field(default_factory=list)  # Folders that the code must not read.
+    # For each test that runs in its place in the notebook: how many cells come before it.
+    # The other tests run after the last cell.
     positions: dict[str, int] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # The instructor's data, in base 64.
-    # The .py files that the student handed in beside the notebook: their text, by relative path.
+    # The .py files that the student submitted beside the notebook: their text, by relative path.
     modules: dict[str, str] = field(default_factory=dict)
-    hidden_tests: list[str] = field(default_factory=list)  # The tests that have hidden lines.
-    allows_no_isolation: bool = False  # The instructor has asked for that, with --no-isolation.
-    # Which of `cells` the instructor wrote. An exercise that one of these calls for a test is what
-    # the test is about, and so is never forgiven as a helper.
+    hidden_tests: list[str] = field(default_factory=list)  # Grade ids of tests with hidden lines.
+    allows_no_isolation: bool = False  # Whether the instructor gave --no-isolation.
+    # Indices of the `cells` that the instructor wrote. If a test calls an exercise through one of
+    # them, that exercise is what the test is about, so it is never forgiven as a helper.
     instructors_cells: list[int] = field(default_factory=list)
 
 
 @dataclass
-class Progress:
-    """What the kernels so far have made of a job. The next one goes on from there."""
-
-    skipped: list[str]  # Steps that are not to be taken: stopped ones, and tests that are settled.
-    needed_only: bool  # Whether to leave out the scratch work.
-    stopped_statements: int
-    completed: dict[str, int]  # For each instructor's test: how many of its statements ran.
-
-
-@dataclass
 class Faults:
-    """What is wrong with one answer in itself."""
+    """What is wrong with one answer in itself, apart from the helpers that it calls."""
 
     causes: list[str]
-    is_whole: bool | None = None  # Whether those are all. True with no cause: nothing is wrong.
+    is_whole: bool | None = None  # Whether `causes` explains all that is wrong. None if unknown.
 
     @property
     def is_none(self) -> bool:
+        """Whether nothing is wrong: the list of causes is complete, and empty."""
         return bool(self.is_whole) and not self.causes
 
 
 @dataclass
 class Verdict:
+    """The outcome of one test."""
+
     passed: bool
     message: str
     causes: list[str] = field(default_factory=list)
     points: float | None = None  # What an instructor's test says was earned. None means all.
     exhibits: dict[str, Any] = field(default_factory=dict)  # For `gptcheck.picturing.failure`.
-    # Of a failing check: its faults with right helpers, and then those of each wrong helper that
-    # it calls. Empty in an earlier release's records.
+    # For a failing check: first the answer's faults when its helpers are right, and then the faults
+    # of each wrong helper that it calls. Records from an earlier release have none.
     faults: list[Faults] = field(default_factory=list)
-    private_message: str = ""  # What a hidden test said. It is for the instructor alone.
-    # What an instructor's test that is right in itself gives with right helpers. None means all.
+    private_message: str = ""  # What a hidden test said. Only the instructor sees it.
+    # What an instructor's test gives when its helpers are right. None means all.
     points_with_right_helpers: float | None = None
 
     @classmethod
     def failing(cls, cause: str, message: str) -> "Verdict":
-        return cls(False, message, [cause], faults=[Faults([cause])])
+        """Return a failing verdict with one cause."""
+        return cls(passed=False, message=message, causes=[cause], faults=[Faults([cause])])
 
     @property
     def is_right_in_itself(self) -> bool:
+        """Whether the answer loses points only because a helper that it calls is wrong."""
         return bool(self.faults) and self.faults[0].is_none
 
     def earned(self, out_of: float) -> float:
-        return self.passed * (out_of if self.points is None else min(self.points, out_of))
+        """Return the points earned on a test that is worth `out_of`, before any partial credit."""
+        if not self.passed:
+            return 0.0
+        if self.points is None:
+            return out_of
+        return min(self.points, out_of)
 
 
 @dataclass
 class Result:
+    """Everything that running a job found out."""
+
     verdicts: dict[str, Verdict] = field(default_factory=dict)  # By grade id.
     outputs: dict[int, str] = field(default_factory=dict)  # By index into the job's cells.
-    notes: list[str] = field(default_factory=list)
-    flags: list[str] = field(default_factory=list)  # The student is shown these, and the notes.
-    not_isolated: list[str] = field(default_factory=list)
-    fault: str = ""  # Of the machine or of the checker. It has left some tests with no verdict.
+    notes: list[str] = field(default_factory=list)  # For the student and the instructor.
+    flags: list[str] = field(default_factory=list)  # Like notes, but a person should take a look.
+    not_isolated: list[str] = field(default_factory=list)  # What the machine could not isolate.
+    fault: str = ""  # A failure of the machine or the checker that left tests without a verdict.
     private_flags: list[str] = field(default_factory=list)  # Suspicions, for the instructor alone.

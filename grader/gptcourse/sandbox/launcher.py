@@ -1,4 +1,8 @@
-"""Starting a fresh kernel process: forked from a warm parent on Linux, and cold elsewhere."""
+"""Starting kernel processes.
+
+On Linux, a *fork server* (`kernel/__main__.py`) imports torch once, and forks each kernel in
+milliseconds. Elsewhere every kernel is a *cold* start of Python, which takes seconds.
+"""
 
 import atexit
 import json
@@ -7,7 +11,6 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,43 +19,141 @@ from typing import Any
 import matplotlib
 import psutil
 
-from gptcourse.sandbox import python_path
+from gptcheck.notebooks.supervision import kill_with_children
+from gptcourse.sandbox import build_python_path
 from gptcourse.sandbox.isolation import unprivileged_user
 
 # Forking after torch has loaded is not safe on macOS, and not possible on Windows.
 CAN_FORK = sys.platform == "linux"
-KERNEL, WATCHDOG = "gptcourse.sandbox.kernel", "gptcourse.sandbox.watchdog"
-NEEDED_BY_PYTHON = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
+KERNEL_MODULE = "gptcourse.sandbox.kernel"
+WATCHDOG_MODULE = "gptcourse.sandbox.watchdog"
+# The only environment variables of the grader's that a kernel gets. Python may need them to start.
+INHERITED_VARIABLES = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
 
 
 class MachineFault(Exception):
     """A run went wrong through no fault of the code in it."""
 
 
-@dataclass
 class Kernel:
-    process: psutil.Process | None  # None if it has ended already.
-    exit_code: Callable[[], int]  # Once it has ended. A signal's number is negative.
+    """A kernel's process, whether forked or cold."""
+
+    def __init__(self, pid: int, wait: Callable[[], int]) -> None:
+        self.wait = wait  # Returns the exit code, or minus the number of the fatal signal.
+        self.process: psutil.Process | None
+        try:
+            self.process = psutil.Process(pid)
+        except psutil.NoSuchProcess:
+            self.process = None
+
+    def is_alive(self) -> bool:
+        try:
+            return self.process is not None and self.process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    def kill(self) -> None:
+        if self.process:
+            kill_with_children(self.process)
 
 
 class Launcher:
+    """Starts kernels, for any number of threads. `LAUNCHER` is the only instance."""
+
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.parent: subprocess.Popen[str] | None = None
-        self.watchdog: subprocess.Popen[str] | None = None  # Only for cold kernels.
-        self.home: TemporaryDirectory[str] | None = None
-        self.uses_unprivileged_user = False  # Whether kernels run as another user. Set it before the first.
+        self.uses_unprivileged_user = False  # Set this before `warm` or the first `launch`.
+        self._lock = threading.Lock()
+        self._fork_server: subprocess.Popen[str] | None = None
+        self._watchdog: subprocess.Popen[str] | None = None  # Only for cold kernels.
+        self._home: TemporaryDirectory[str] | None = None
         atexit.register(self.stop)
 
-    def _popen(self, module: str, *arguments: str, **streams: Any) -> "subprocess.Popen[str]":
-        """Start Python with none of the grader's environment variables."""
-        self.home = self.home or TemporaryDirectory(prefix="gptcourse-", ignore_cleanup_errors=True)
-        environment = {name: os.environ[name] for name in NEEDED_BY_PYTHON if name in os.environ}
-        environment |= dict.fromkeys(("HOME", "USERPROFILE", "IPYTHONDIR"), self.home.name)
-        environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-        environment |= {
-            "PYTHONPATH": python_path(),
-            "USER": "student",  # torch 2.11's optimizers ask, and the list of users is closed.
+    def warm(self) -> None:
+        """Start the fork server unless it is running, and do not wait for it to be ready."""
+        with self._lock:
+            if CAN_FORK and not _is_running(self._fork_server):
+                self._fork_server = self._start_python(
+                    [KERNEL_MODULE], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+                )
+
+    def launch(self, folder: Path) -> Kernel:
+        """Start a kernel on the job in a folder."""
+        if not CAN_FORK:
+            return self._launch_cold(folder)
+        self.warm()
+        server = self._fork_server
+        pid = self._ask(server, {"launch": str(folder)})
+        return Kernel(pid, wait=partial(self._ask, server, {"wait": pid}))
+
+    def stop(self) -> None:
+        """Stop the fork server and the watchdog, and with them every kernel."""
+        if self._watchdog:
+            self._watchdog.communicate()  # This closes its input, which is its signal to act.
+        if self._fork_server:
+            self._fork_server.kill()
+            self._fork_server.wait()
+        if self._home:
+            self._home.cleanup()
+        self._watchdog = None
+        self._fork_server = None
+        self._home = None
+
+    def _ask(self, server: "subprocess.Popen[str] | None", request: dict[str, Any]) -> int:
+        """Send a request to a fork server, and return its reply."""
+        if not (server and server.stdin and server.stdout):
+            raise MachineFault("the grading kernel was stopped")
+        with self._lock:
+            try:
+                print(json.dumps(request), file=server.stdin, flush=True)
+                return int(server.stdout.readline())
+            except (OSError, ValueError):
+                server.kill()
+                server.wait()
+                raise MachineFault("the grading kernel stopped") from None
+
+    def _launch_cold(self, folder: Path) -> Kernel:
+        """Start a new Python as a kernel, and register it with the watchdog."""
+        nowhere = subprocess.DEVNULL
+        with self._lock:
+            if not _is_running(self._watchdog):
+                self._watchdog = self._start_python(
+                    [WATCHDOG_MODULE], stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere
+                )
+            assert self._watchdog
+            process = self._start_python(
+                [KERNEL_MODULE, str(folder)], stdin=nowhere, stdout=nowhere, stderr=nowhere
+            )
+            try:
+                print(process.pid, file=self._watchdog.stdin, flush=True)
+            except OSError:
+                process.kill()
+                process.wait()
+                raise MachineFault("the process that watches the kernels stopped") from None
+        return Kernel(process.pid, wait=process.wait)
+
+    def _start_python(self, arguments: list[str], **streams: Any) -> "subprocess.Popen[str]":
+        """Start `python -m` with these arguments, in a temporary home folder."""
+        if self._home is None:
+            self._home = TemporaryDirectory(prefix="gptcourse-", ignore_cleanup_errors=True)
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", *arguments],
+            cwd=self._home.name,
+            env=self._build_environment(self._home.name),
+            text=True,
+            start_new_session=True,  # Ctrl+C is for the grader, and must not fail an answer.
+            **streams,
+        )
+
+    def _build_environment(self, home: str) -> dict[str, str]:
+        """Return a kernel's environment variables. The grader's own may hold secrets."""
+        environment = {
+            "HOME": home,
+            "USERPROFILE": home,
+            "IPYTHONDIR": home,
+            "USER": "student",  # torch 2.11's optimizers ask, and a kernel cannot read /etc/passwd.
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONPATH": build_python_path(),
             "PYTHONHASHSEED": "0",
             "PYTHONUTF8": "1",
             "MPLCONFIGDIR": matplotlib.get_cachedir(),  # Or it would scan the fonts again.
@@ -60,77 +161,16 @@ class Launcher:
             "HF_HUB_OFFLINE": "1",
             "NBGRADER_EXECUTION": "autograde",
         }
-        environment |= {unprivileged_user.VARIABLE: "1"} if self.uses_unprivileged_user else {}
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", module, *arguments],
-            cwd=self.home.name,
-            env=environment,
-            text=True,
-            start_new_session=True,  # Ctrl+C is for the grader, and must not fail an answer.
-            **streams,
-        )
+        for name in INHERITED_VARIABLES:
+            if name in os.environ:
+                environment[name] = os.environ[name]
+        if self.uses_unprivileged_user:
+            environment[unprivileged_user.ENVIRONMENT_VARIABLE] = "1"
+        return environment
 
-    def warm(self) -> None:
-        """Start the warm parent, without waiting for it."""
-        with self.lock:
-            if CAN_FORK and (self.parent is None or self.parent.poll() is not None):
-                self.parent = self._popen(KERNEL, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
-    def launch(self, folder: Path) -> Kernel:
-        """Start a kernel on the job in a folder."""
-        self.warm()
-        ending: Callable[[int], int]
-        with self.lock:
-            if CAN_FORK:
-                parent = self.parent
-                pid, ending = self._ask(parent, str(folder)), partial(self._ending, parent)
-            else:
-                cold = self._start_cold(folder)
-                pid, ending = cold.pid, lambda _: cold.wait()
-        try:
-            return Kernel(psutil.Process(pid), lambda: ending(pid))
-        except psutil.NoSuchProcess:
-            return Kernel(None, lambda: ending(pid))
-
-    def _start_cold(self, folder: Path) -> "subprocess.Popen[str]":
-        """Start a kernel, and name it to the watchdog, which ends it if this process dies."""
-        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-        if self.watchdog is None or self.watchdog.poll() is not None:
-            self.watchdog = self._popen(WATCHDOG, stdin=subprocess.PIPE, **quiet)
-        kernel = self._popen(KERNEL, str(folder), stdin=subprocess.DEVNULL, **quiet)
-        try:
-            print(kernel.pid, file=self.watchdog.stdin, flush=True)
-        except OSError:
-            kernel.kill()
-            kernel.wait()
-            raise MachineFault("the process that watches the kernels stopped") from None
-        return kernel
-
-    def _ending(self, parent: "subprocess.Popen[str] | None", pid: int) -> int:
-        with self.lock:
-            return self._ask(parent, pid)
-
-    def _ask(self, parent: "subprocess.Popen[str] | None", request: str | int) -> int:
-        if not (parent and parent.stdin and parent.stdout):
-            raise MachineFault("the grading kernel was stopped")
-        try:
-            print(json.dumps(request), file=parent.stdin, flush=True)
-            return int(parent.stdout.readline())
-        except (OSError, ValueError):
-            parent.kill()
-            parent.wait()
-            raise MachineFault("the grading kernel stopped") from None
-
-    def stop(self) -> None:
-        """Stop the warm parent and the watchdog, and with them every kernel."""
-        if self.watchdog:
-            self.watchdog.communicate()  # This closes its input, which is its signal.
-        if self.parent:
-            self.parent.kill()
-            self.parent.wait()
-        if self.home:
-            self.home.cleanup()
-        self.parent = self.watchdog = self.home = None
+def _is_running(process: "subprocess.Popen[str] | None") -> bool:
+    return process is not None and process.poll() is None
 
 
 LAUNCHER = Launcher()

@@ -1,8 +1,8 @@
-"""A small process that ends the cold kernels when the grader dies, on any system.
+"""A small process that kills the kernels when the grader dies, on systems that cannot fork them.
 
 The grader writes each kernel's pid to this process's input, and the system closes that pipe however
-the grader ends. A thread in the kernel could not do this job, since one long call of the student's
-can keep every other thread from running.
+the grader ends. A thread in the kernel could not do this job, since one long call in the student's
+code can keep every other thread from running.
 """
 
 import sys
@@ -10,13 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-
-def kill_with_children(process: psutil.Process) -> None:
-    """psutil first makes sure that the pid has not passed to another process."""
-    with suppress(psutil.Error):
-        for member in [*process.children(recursive=True), process]:
-            with suppress(psutil.Error):
-                member.kill()
+from gptcheck.notebooks.supervision import kill_with_children
 
 
 def main() -> None:

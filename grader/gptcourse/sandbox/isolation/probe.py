@@ -1,7 +1,7 @@
 """Finding out, before any work begins, whether this machine can isolate a student's code.
 
-This module loads no torch. Run as a program, it confines itself just as a kernel does, and prints
-what is not isolated.
+Run as a program, this module confines itself just as a kernel does, and prints what is not
+isolated. It loads no torch, so that takes a moment only.
 """
 
 import json
@@ -11,12 +11,12 @@ import sys
 from pathlib import Path
 
 from gptcourse import errors
-from gptcourse.sandbox import python_path
+from gptcourse.sandbox import build_python_path
 from gptcourse.sandbox.isolation.confinement import FILES, NETWORK, confine
 from gptcourse.sandbox.job import Limits
 
-PROBE_SECONDS = 120
-HOW_TO_GET_IT = {
+PROBE_TIMEOUT_SECONDS = 120
+ADVICE_BY_PLATFORM = {
     "win32": "On Windows, grade inside WSL 2.",
     "darwin": (
         "On macOS, grade in a Linux virtual machine, or in a container whose kernel has Landlock."
@@ -27,34 +27,34 @@ HOW_TO_GET_IT = {
         "its host or in a virtual machine."
     ),
 }
-ELSEWHERE = "Grade on Linux 5.13 or later, or in a Linux virtual machine."
+DEFAULT_ADVICE = "Grade on Linux 5.13 or later, or in a Linux virtual machine."
 
 
 def require_isolation() -> None:
-    """Raise a CourseError, unless students' code would be isolated here."""
-    gaps = _probe() if sys.platform == "linux" else [FILES, NETWORK]
-    if gaps:
-        raise errors.CourseError(refusal(gaps))
+    """Raise a CourseError, unless students' code would be isolated on this machine."""
+    not_isolated = _probe() if sys.platform == "linux" else [FILES, NETWORK]
+    if not_isolated:
+        raise errors.CourseError(describe_refusal(not_isolated))
 
 
-def refusal(gaps: list[str]) -> str:
-    """What is not isolated, how to get isolation on this system, and how to do without it."""
+def describe_refusal(not_isolated: list[str]) -> str:
+    """Return a message on what is not isolated, how to get isolation, and how to do without it."""
     return (
-        f"Students' code was not run, because this machine cannot isolate {'; '.join(gaps)}. "
-        f"{HOW_TO_GET_IT.get(sys.platform, ELSEWHERE)} "
+        "Students' code was not run, because this machine cannot isolate "
+        f"{'; '.join(not_isolated)}. {ADVICE_BY_PLATFORM.get(sys.platform, DEFAULT_ADVICE)} "
         "Or add --no-isolation, which runs their code anyway, with all your rights."
     )
 
 
 def _probe() -> list[str]:
-    """Confinement cannot be undone, so a child process tries it."""
+    """Return what cannot be isolated. Confinement cannot be undone, so a child process tries it."""
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-m", "gptcourse.sandbox.isolation.probe"],
-            env=os.environ | {"PYTHONPATH": python_path()},
+            [sys.executable, "-P", "-m", __name__],
+            env=os.environ | {"PYTHONPATH": build_python_path()},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=PROBE_SECONDS,
+            timeout=PROBE_TIMEOUT_SECONDS,
             check=True,
         )
         return json.loads(child.stdout.splitlines()[-1])
@@ -64,4 +64,4 @@ def _probe() -> list[str]:
 
 if __name__ == "__main__":
     # Any folder serves as the scratch folder, since nothing is written.
-    print(json.dumps(confine(Path(__file__).parent, [], Limits())))
+    print(json.dumps(confine(scratch=Path(__file__).parent, hidden=[], limits=Limits())))

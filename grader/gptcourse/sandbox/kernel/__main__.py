@@ -1,8 +1,12 @@
-"""The warm parent: imports torch once, then forks a kernel for each folder named on stdin.
+"""The fork server: it imports torch once, and then forks a kernel for each job.
 
-Asked with a kernel's pid instead, it replies with how that one ended.
-It never reads a job, so a kernel inherits nothing of the course or of other students.
-Given a folder as an argument, it is that job's kernel itself, for hosts that cannot fork.
+`launcher.py` writes one JSON request on each line of its input, and reads one number in reply:
+
+    {"launch": FOLDER}   fork a kernel for the job in that folder, and reply with its pid
+    {"wait": PID}        reply with the exit code of that kernel, which has ended
+
+The server never reads a job, so a kernel inherits nothing of the course or of other students.
+With a folder as its argument, this program is that job's kernel itself. That is a cold kernel.
 """
 
 import json
@@ -10,36 +14,70 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from gptcourse.sandbox import without_garbage_collection
 
 with without_garbage_collection():
+    from IPython.core.interactiveshell import InteractiveShell
+
     from gptcourse.sandbox.kernel import runner
 
-requests, replies = sys.stdin, sys.stdout
-shell = runner.warm_shell()
-if sys.argv[1:]:
-    runner.run(Path(sys.argv[1]), shell)
+STANDARD_STREAMS = (0, 1, 2)
+ANY_CHILD = -1
 
-with without_garbage_collection():
-    runner.warm_up()
-endings: dict[int, int] = {}
-for request in map(json.loads, requests):
-    with suppress(ChildProcessError):
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            endings[ended[0]] = ended[1]
-    if isinstance(request, int):
-        status = endings.pop(request) if request in endings else os.waitpid(request, 0)[1]
-        print(os.waitstatus_to_exitcode(status), file=replies, flush=True)
-        continue
-    if child := os.fork():
-        endings.pop(child, None)
-        print(child, file=replies, flush=True)
-        continue
+
+def main() -> None:
+    shell = runner.create_shell()
+    if len(sys.argv) > 1:
+        runner.run_kernel(Path(sys.argv[1]), shell)
+    with without_garbage_collection():
+        runner.warm_up_checker()
+    _serve(shell)
+
+
+def _serve(shell: InteractiveShell) -> None:
+    """Answer requests until the grader closes this process's input."""
+    exit_codes: dict[int, int] = {}  # By pid, for the kernels that have ended.
+    for line in sys.stdin:
+        request = json.loads(line)
+        exit_codes.update(_reap_ended_kernels())
+        if "launch" in request:
+            pid = os.fork()
+            if pid == 0:
+                _become_kernel(Path(request["launch"]), shell)
+            exit_codes.pop(pid, None)  # An earlier kernel may have had the same pid.
+            print(pid, flush=True)
+        else:
+            pid = request["wait"]
+            if pid not in exit_codes:
+                _, status = os.waitpid(pid, 0)
+                exit_codes[pid] = os.waitstatus_to_exitcode(status)
+            print(exit_codes.pop(pid), flush=True)
+
+
+def _reap_ended_kernels() -> dict[int, int]:
+    """Return the exit codes of the kernels that have ended, by pid, so that none stays a zombie."""
+    exit_codes = {}
+    with suppress(ChildProcessError):  # There are no children at all.
+        while True:
+            pid, status = os.waitpid(ANY_CHILD, os.WNOHANG)
+            if pid == 0:
+                break
+            exit_codes[pid] = os.waitstatus_to_exitcode(status)
+    return exit_codes
+
+
+def _become_kernel(folder: Path, shell: InteractiveShell) -> NoReturn:
+    """Run a job in this forked child, which must never touch the server's pipes or its loop."""
     try:
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for stream in (0, 1, 2):
-            os.dup2(nowhere, stream)
-        runner.run(Path(request), shell)
+        devnull = os.open(os.devnull, os.O_RDWR)
+        for stream in STANDARD_STREAMS:
+            os.dup2(devnull, stream)
+        runner.run_kernel(folder, shell)
     finally:
         os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

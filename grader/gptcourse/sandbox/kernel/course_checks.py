@@ -1,4 +1,9 @@
-"""The verdicts of the course's own checks, inside a kernel."""
+"""Judging the student's answers to the course's exercises, inside a kernel.
+
+An answer is first judged as the notebook left it. It may then be *rebuilt*: run again in a fresh
+namespace, with only the statements that it depends on. Rebuilding shows whether it passes without
+the scratch work, and whether it passes when the helpers that it calls are right.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -18,200 +23,280 @@ from gptcheck.notebooks.definitions import (
     placeholders,
 )
 from gptcheck.notebooks.statements import DEFINITIONS, Statement, statements
-from gptcheck.picturing import exhibits_of
 from gptcheck.reference import define_reference
 from gptcheck.topics import EXERCISES, exercises_before
-from gptcourse.sandbox.job import DIAGNOSIS, Faults, Verdict
-from gptcourse.sandbox.kernel.reference_access import side_roads
+from gptcourse.sandbox import protocol
+from gptcourse.sandbox.job import Faults, Verdict
+from gptcourse.sandbox.kernel.reference_access import find_reference_access
 from gptcourse.sandbox.kernel.session import Session
+from gptcourse.sandbox.kernel.verdicts import MAX_MESSAGE_LENGTH, make_verdict, send_verdict
 
-LONGEST_MESSAGE = 3000
 WITH_RIGHT_HELPERS = "Once what it calls is right, there is this too:"
 
 
-class Checks:
+class CourseChecks:
+    """Runs the course's checks. Throughout, `name` is the name of an exercise."""
+
     def __init__(self, session: Session) -> None:
-        self.session, self.send = session, session.send
-        self.faults: dict[str, Faults] = {}  # Of the answers that have failed so far.
+        self.session = session
+        self.send = session.send
+        self.faults: dict[str, Faults] = {}  # By name, for the answers that have failed so far.
 
     def run(self, grade_id: str, name: str) -> None:
+        """Check one exercise, and send its verdict and any flags.
+
+        A verdict is sent after each stage, so that it stands if the kernel ends in the next.
+        """
         session = self.session
-        self.send(begin=grade_id)
-        answers = session.answers()
-        report = self.judge(grade_id, name, answers[name]) if name in answers else None
-        verdict = session.give(grade_id, verdict_of(report) if report else self._undefined(name))
-        if not verdict.passed and self._may_pass_apart(name, verdict):
-            for report, _ in self._passing_readings(grade_id, name):
-                verdict = session.give(grade_id, verdict_of(report))
+        self.send(protocol.StepStarted(grade_id))
+        answers = session.find_answers()
+        report = None
+        if name in answers:
+            report = self.judge(grade_id, name, answers[name])
+            verdict = send_verdict(session, grade_id, make_verdict(report))
+        else:
+            verdict = send_verdict(session, grade_id, self._explain_missing_answer(name))
+
+        if not verdict.passed and self._is_worth_rebuilding(name, verdict):
+            passing_rebuild = next(self._find_passing_rebuilds(grade_id, name), None)
+            if passing_rebuild:
+                report, _code = passing_rebuild
+                verdict = send_verdict(session, grade_id, make_verdict(report))
                 if verdict.passed:
-                    self.send(note=f"a stray line breaks `{name}`, and was left out")
-                break
+                    self.send(protocol.Note(f"a stray line breaks `{name}`, and was left out"))
+
         if not verdict.passed and "checker-failed" not in verdict.causes:
-            verdict = self._with_its_faults(grade_id, name, verdict)
-            verdict = session.give(grade_id, self._with_syntax_errors(name, verdict))
+            verdict = self._add_faults(grade_id, name, verdict)
+            verdict = send_verdict(session, grade_id, self._add_syntax_errors(name, verdict))
+
         if verdict.passed and report:
             self.flag_skipped_cases(report)
-            self._flag_side_roads(grade_id, name)
-        elif name in session.borrowed:
-            self.send(private_flag=f"{name} is left as the reference's own, which earns nothing")
-        elif "uses-reference" in verdict.causes:
-            self.send(private_flag=f"{name} hands its job to the reference")
-        elif "not-defined" in verdict.causes and name in session.namespace:
-            suspicion = f"{name} is made by code that the source does not show, such as `exec`"
-            self.send(private_flag=suspicion)
+            self._flag_reference_access(grade_id, name)
+        else:
+            self._flag_suspicious_failure(name, verdict)
 
     def judge(self, step: str, name: str, answer: Any, diagnose: bool = True) -> Report:
-        """On the public inputs and then on the course's own. Each stage has its own time limit."""
-        diagnosis = DIAGNOSIS + step
-        diagnose = diagnose and diagnosis not in self.session.skipped
+        """Judge an answer on the public inputs, and then on those of the course's secret seed.
+
+        Each stage is announced, so that it gets a time limit of its own. The diagnosis is an
+        optional step, which is left out if it has ended an earlier kernel.
+        """
+        diagnosis_step = protocol.DIAGNOSIS + step
+        if self.session.is_skipped(diagnosis_step):
+            diagnose = False
 
         def on_failing() -> None:
-            self.send(begin=diagnosis if diagnose else step)
+            self.send(protocol.StepStarted(diagnosis_step if diagnose else step))
 
         def on_stage(seconds: float) -> None:
-            self.send(begin=step, seconds=seconds)
+            self.send(protocol.StepStarted(step, seconds=seconds))
 
         report = judge(name, answer, self.session.job.seed, diagnose, on_failing, on_stage)
-        self.send(begin=step)
+        self.send(protocol.StepStarted(step))
         return report
 
     def flag_skipped_cases(self, report: Report) -> None:
-        for when in report.skipped:
-            self.send(flag=f"{report.exercise} passes, but was too slow to be checked {when}")
+        """Flag each large case that a passing answer was too slow for."""
+        for case in report.skipped:
+            flag = f"{report.exercise} passes, but was too slow to be checked {case}"
+            self.send(protocol.PublicFlag(flag))
 
-    def references(self, names: Iterable[str]) -> Namespace:
-        """The reference's answers to these exercises, each calling those before it."""
+    def define_references(self, names: Iterable[str]) -> Namespace:
+        """Return the reference's answers to these exercises, each calling those before it."""
         answers: Namespace = {}
         for name in names:
-            answers[name] = define_reference(name, self.session.base | answers)
+            answers[name] = define_reference(name, self.session.setup_namespace | answers)
         return answers
 
-    def _undefined(self, name: str) -> Verdict:
-        if syntax_errors := self.session.syntax_errors_about([name]):
+    # Explaining a failure.
+
+    def _explain_missing_answer(self, name: str) -> Verdict:
+        if syntax_errors := self.session.syntax_errors.describe_errors_defining([name]):
             lines = [f"`{name}` could not be run.", *syntax_errors]
         else:
-            why = self.session.errors.get(name, "Its cell is missing, or could not be run.")
-            lines = [f"`{name}` is not defined.", why]
-        return Verdict.failing("not-defined", "\n".join(lines)[:LONGEST_MESSAGE])
+            reason = self.session.errors.get(name, "Its cell is missing, or could not be run.")
+            lines = [f"`{name}` is not defined.", reason]
+        return Verdict.failing("not-defined", "\n".join(lines)[:MAX_MESSAGE_LENGTH])
 
-    def _with_syntax_errors(self, name: str, failure: Verdict) -> Verdict:
-        """A broken cell may hold a later version of the answer, or a helper that it needs."""
-        used = self.session.names_used_by(self._code_of(name))
-        missing = sorted(used - self.session.namespace.keys())
-        errors = self.session.syntax_errors_about([name, *missing])
-        untold = [error for error in errors if error not in failure.message]
+    def _add_syntax_errors(self, name: str, failure: Verdict) -> Verdict:
+        """Return the failure with any relevant syntax errors added, just below its title.
+
+        A broken cell may hold a later version of the answer, or a helper that it needs.
+        """
+        missing_names = sorted(self._find_names_used_by(name) - self.session.namespace.keys())
+        errors = self.session.syntax_errors.describe_errors_defining([name, *missing_names])
+        new_errors = [error for error in errors if error not in failure.message]
         title, *lines = failure.message.split("\n")
-        return replace(failure, message="\n".join([title, *untold, *lines])[: 2 * LONGEST_MESSAGE])
+        message = "\n".join([title, *new_errors, *lines])
+        return replace(failure, message=message[: 2 * MAX_MESSAGE_LENGTH])
 
-    def _code_of(self, name: str) -> Program:
-        """The answer that counts, with the statements that it depends on."""
-        everything = list(self.session.steps)
-        answers = find_definitions(name, everything)
-        return find_programs(name, answers[0], everything, self.session.base)[0] if answers else ()
-
-    def _with_its_faults(self, grade_id: str, name: str, verdict: Verdict) -> Verdict:
-        """Tell an answer's own faults from those of the wrong answers that it calls."""
+    def _add_faults(self, grade_id: str, name: str, failure: Verdict) -> Verdict:
+        """Return the failure with the answer's own faults first, and then its wrong helpers'."""
         session = self.session
-        used = session.names_used_by(self._code_of(name))
-        earlier = [each for each in exercises_before(name) if each not in session.base]
-        called = [each for each in earlier if each in used]
-        # What was settled before this kernel began is not known here.
-        lost = {each: Faults([]) for each in called if grade_ids.CHECK + each in session.skipped}
-        known = lost | self.faults
-        helpers = [known[each] for each in called if each in known and not known[each].is_none]
-        own = verdict
-        if helpers:
-            own = self._alone(grade_id, name, earlier) or Verdict(False, "", faults=[Faults([])])
-            verdict = _together(verdict, own)
-        faults = Faults([], True) if own.passed else own.faults[0]
-        answers = find_definitions(name, list(session.steps))
-        if answers and any(placeholders(answers[0])):
+        # The set-up cell provides earlier chapters' exercises, so these are this chapter's.
+        helpers = [
+            helper for helper in exercises_before(name) if helper not in session.setup_namespace
+        ]
+        helper_faults = self._find_helper_faults(name, helpers)
+
+        with_right_helpers: Verdict | None = failure
+        if helper_faults:
+            with_right_helpers = self._judge_with_right_helpers(grade_id, name, helpers)
+            if with_right_helpers:
+                failure = _merge_explanations(failure, with_right_helpers)
+
+        if with_right_helpers is None:
+            faults = Faults(causes=[], is_whole=None)
+        elif with_right_helpers.passed:
+            faults = Faults(causes=[], is_whole=True)
+        else:
+            faults = with_right_helpers.faults[0]
+        definitions = find_definitions(name, session.statements)
+        if definitions and any(placeholders(definitions[0])):  # Part of it is still unwritten.
             faults = replace(faults, is_whole=False)
         self.faults[name] = faults
-        return replace(verdict, faults=[faults, *helpers])
+        return replace(failure, faults=[faults, *helper_faults])
 
-    def _alone(self, grade_id: str, name: str, earlier: list[str]) -> Verdict | None:
-        """Its verdict with the reference's answers in place of these, if there is a fair one."""
-        helpers = self.references(earlier)
-        with self.session.modules.using(helpers):
-            for answer, code in self._readings(grade_id, name, helpers):
-                report = self.judge(grade_id, name, answer)
-                self.session.output.take()
-                if self._side_roads(name, code):
-                    return None
-                self.flag_skipped_cases(report)
-                return verdict_of(report)
-        return None
+    def _find_helper_faults(self, name: str, helpers: list[str]) -> list[Faults]:
+        """Return the faults of each of these helpers that the answer calls and that is wrong."""
+        used_names = self._find_names_used_by(name)
+        helper_faults = []
+        for helper in helpers:
+            if helper not in used_names:
+                continue
+            if helper in self.faults:
+                if not self.faults[helper].is_none:
+                    helper_faults.append(self.faults[helper])
+            elif self.session.is_skipped(grade_ids.CHECK + helper):
+                # An earlier kernel settled it, and this one does not know how. It may be wrong.
+                helper_faults.append(Faults(causes=[]))
+        return helper_faults
 
-    def _may_pass_apart(self, name: str, failure: Verdict) -> bool:
-        everything = list(self.session.steps)
-        if "never-ends" in failure.causes:  # Trying is slow, so there must be another reading.
-            answer = find_definitions(name, everything)[0]
-            return len(find_programs(name, answer, everything, self.session.base)) > 1
-        has_scratch = not all(
-            isinstance(s.node, DEFINITIONS) and s.binds <= EXERCISES.keys() for s in everything
-        )
-        return has_scratch and "patches-checker" not in failure.causes
+    def _find_names_used_by(self, name: str) -> set[str]:
+        """Return the global names that an answer uses, or the statements that it depends on."""
+        programs = self._find_programs(name)
+        return self.session.find_used_names(programs[0]) if programs else set()
 
-    def _readings(
+    def _find_programs(self, name: str) -> list[Program]:
+        """Return each way of reading the answer's last definition with what it depends on."""
+        session = self.session
+        definitions = find_definitions(name, session.statements)
+        if not definitions:
+            return []
+        return find_programs(name, definitions[0], session.statements, session.setup_namespace)
+
+    # Rebuilding an answer.
+
+    def _is_worth_rebuilding(self, name: str, failure: Verdict) -> bool:
+        """Return whether a failing answer might pass without the notebook's other statements."""
+        if "never-ends" in failure.causes:  # Another try is slow, so it must run different code.
+            return len(self._find_programs(name)) > 1
+        if "patches-checker" in failure.causes:
+            return False
+        return not all(_defines_exercise(statement) for statement in self.session.statements)
+
+    def _rebuild(
         self, grade_id: str, name: str, helpers: Namespace
     ) -> Iterator[tuple[Any, Program]]:
-        """The answer, built again with nothing but what it depends on, and these `helpers`."""
+        """Yield each way of building the answer on these helpers, with the code that was run."""
         session = self.session
 
         def run(statement: Statement, namespace: Namespace) -> bool:
-            if session.steps[statement] in session.skipped:
+            if session.is_skipped(session.step_names[statement]):
                 return False
-            self.send(begin=grade_id)
+            self.send(protocol.StepStarted(grade_id))
             with standard_torch(0):
                 return execute(statement, namespace)
 
-        return build_candidates(name, list(session.steps), session.base | helpers, helpers, run)
+        base = session.setup_namespace | helpers
+        return build_candidates(name, session.statements, base, helpers, run)
 
-    def _passing_readings(self, grade_id: str, name: str) -> Iterator[tuple[Report, Program]]:
-        for answer, code in self._readings(grade_id, name, {}):
+    def _find_passing_rebuilds(self, grade_id: str, name: str) -> Iterator[tuple[Report, Program]]:
+        """Yield the report and the code of each rebuilt answer that passes."""
+        for answer, code in self._rebuild(grade_id, name, helpers={}):
             report = self.judge(grade_id, name, answer, diagnose=False)
-            self.session.output.take()
+            self.session.output.clear()
             if report.passed:
                 yield report, code
 
-    def _side_roads(self, name: str, code: Iterable[Statement]) -> list[str]:
-        notebook = [*statements(self.session.job.setup), *self.session.steps]
-        return side_roads(name, code, notebook, self.session.modules)
+    def _judge_with_right_helpers(
+        self, grade_id: str, name: str, helper_names: list[str]
+    ) -> Verdict | None:
+        """Return the answer's verdict with the reference's answers in place of these helpers.
 
-    def _flag_side_roads(self, grade_id: str, name: str) -> None:
-        """Scratch work may look at anything, so long as the answer passes without it."""
-        if not (anywhere := self._side_roads(name, self.session.steps)):
+        Returns None if it cannot be rebuilt, or if it may reach the reference.
+        """
+        helpers = self.define_references(helper_names)
+        with self.session.modules.substitute(helpers):
+            for answer, code in self._rebuild(grade_id, name, helpers):
+                report = self.judge(grade_id, name, answer)
+                self.session.output.clear()
+                if self._find_reference_access(name, code):
+                    return None
+                self.flag_skipped_cases(report)
+                return make_verdict(report)
+        return None
+
+    # Flags for the instructor.
+
+    def _flag_suspicious_failure(self, name: str, failure: Verdict) -> None:
+        if name in self.session.names_bound_to_reference:
+            flag = f"{name} is left as the reference's own, which earns nothing"
+        elif "uses-reference" in failure.causes:
+            flag = f"{name} hands its job to the reference"
+        elif "not-defined" in failure.causes and name in self.session.namespace:
+            flag = f"{name} is made by code that the source does not show, such as `exec`"
+        else:
             return
-        doubt = f"{name} may reach the reference or the checker, by `{{}}`"
-        self.send(doubt=doubt.format(anywhere[0]))  # First, in case the kernel ends on the way.
-        for _, code in self._passing_readings(grade_id, name):
-            used = {each for statement in code for each in statement.uses}
-            stashes = [s for s in self.session.steps if s.changes & used]
-            if not (own := self._side_roads(name, [*code, *stashes])):
-                self.send(doubt="")
+        self.send(protocol.PrivateFlag(flag))
+
+    def _flag_reference_access(self, grade_id: str, name: str) -> None:
+        """Flag a passing answer that may reach the reference or the checker.
+
+        Scratch work may look at anything, so long as the answer passes without it.
+        """
+        notebook = self.session.statements
+        accesses = self._find_reference_access(name, notebook)
+        if not accesses:
+            return
+        suspicion = f"{name} may reach the reference or the checker, by `{{}}`"
+        # Sent before rebuilding, so that it stands if the kernel ends on the way.
+        self.send(protocol.Suspicion(suspicion.format(accesses[0])))
+        for _, code in self._find_passing_rebuilds(grade_id, name):
+            # Other statements may have put the reference into an object that this code uses.
+            used_names = {used for statement in code for used in statement.uses}
+            mutations = [statement for statement in notebook if statement.changes & used_names]
+            accesses = self._find_reference_access(name, [*code, *mutations])
+            if not accesses:
+                self.send(protocol.Suspicion(""))
                 return
-            self.send(doubt=doubt.format(own[0]))
+            self.send(protocol.Suspicion(suspicion.format(accesses[0])))
+
+    def _find_reference_access(self, name: str, code: Iterable[Statement]) -> list[str]:
+        notebook = [*statements(self.session.job.setup), *self.session.statements]
+        return find_reference_access(name, list(code), notebook, self.session.modules)
 
 
-def verdict_of(report: Report) -> Verdict:
-    places = tuple(place for place in report.places if len(place.text) < LONGEST_MESSAGE)
-    exhibits = {} if report.passed else exhibits_of(replace(report, places=places))
-    message = report.message[:LONGEST_MESSAGE]
-    causes = list(report.causes)
-    faults = [] if report.passed else [Faults(causes, report.is_whole if causes else None)]
-    return Verdict(report.passed, message, causes, exhibits=exhibits, faults=faults)
+def _defines_exercise(statement: Statement) -> bool:
+    return isinstance(statement.node, DEFINITIONS) and statement.binds <= EXERCISES.keys()
 
 
-def _together(verdict: Verdict, own: Verdict) -> Verdict:
-    """A helper's fault can hide the answer's own, which is then told too."""
-    if own.passed or not own.message or ({*own.causes} <= {*verdict.causes} and own.causes):
-        return verdict
-    lines = [x for x in own.message.splitlines()[1:] if x not in verdict.message.splitlines()]
-    places = [*verdict.exhibits.get("places", []), *own.exhibits.get("places", [])]
+def _merge_explanations(failure: Verdict, with_right_helpers: Verdict) -> Verdict:
+    """Return the failure with whatever else is wrong, which a helper's fault was hiding."""
+    further = with_right_helpers
+    if further.passed or not further.message:
+        return failure
+    if further.causes and set(further.causes) <= set(failure.causes):
+        return failure
+    _title, *lines = further.message.splitlines()
+    new_lines = [line for line in lines if line not in failure.message.splitlines()]
+    message = failure.message
+    if new_lines:
+        message = "\n".join([message, WITH_RIGHT_HELPERS, *new_lines])
+    places = [*failure.exhibits.get("places", []), *further.exhibits.get("places", [])]
     return replace(
-        verdict,
-        message="\n".join([verdict.message, *[WITH_RIGHT_HELPERS] * bool(lines), *lines]),
-        causes=list(dict.fromkeys([*verdict.causes, *own.causes])),
-        exhibits=own.exhibits | {"places": places},
+        failure,
+        message=message,
+        causes=list(dict.fromkeys([*failure.causes, *further.causes])),
+        exhibits=further.exhibits | {"places": places},
     )

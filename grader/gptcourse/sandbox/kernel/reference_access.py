@@ -1,120 +1,184 @@
-"""Seeing in the source that an answer may reach the reference or the checker.
+"""Spotting, in the source, that an answer may reach the reference or the checker.
 
 The check itself refuses an answer that calls the reference. It cannot see one that compiles it,
-copies its text or calls it from elsewhere, so a person is asked to look at those.
+copies its text or calls it from elsewhere. This module finds signs of those, for a person to judge.
 """
 
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import gptref
 from gptcheck.notebooks.assembling import PRELUDE
 from gptcheck.notebooks.statements import DEFINITIONS, Statement
 from gptcheck.topics import exercises_before
-from gptcourse.sandbox.kernel.student_modules import Modules
+from gptcourse.sandbox.kernel.student_modules import StudentModules
 
-COURSE = re.compile(r"gpt(ref|check|course)(\.\w+)*")
-PRYING = re.compile(
+COURSE_PATH = re.compile(r"gpt(ref|check|course)(\.\w+)*")
+# Ways to find or run code without naming it. gptviz is here because it holds the reference.
+INTROSPECTION_PATH = re.compile(
     r"(inspect|importlib|linecache|gc|ctypes|pkgutil|pydoc|runpy|marshal|dis|builtins)\b.*"
     r"|sys\.(modules|_getframe|setprofile|settrace)\b.*"
     r"|exec|eval|compile|globals|vars|__import__|__builtins__|gptviz\..*"
 )
-INSIDES = re.compile(r"__(globals|code|closure|subclasses)__|f_(back|globals|locals)|tb_frame")
-MOST_IMPORTS_IN_A_CHAIN = 20
+INTERNAL_ATTRIBUTE = re.compile(
+    r"__(globals|code|closure|subclasses)__|f_(back|globals|locals)|tb_frame"
+)
+MAX_IMPORT_CHAIN = 20
 
 
-def side_roads(
-    name: str, code: Iterable[Statement], notebook: list[Statement], modules: Modules
+@dataclass(frozen=True)
+class Mention:
+    """Something in the source that may name an object.
+
+    code        variable   suffix
+    a.b.c       "a"        ".b.c"
+    f().b       ""         ".b"
+    "gptref"    ""         "gptref"
+    """
+
+    variable: str
+    suffix: str
+
+
+def find_reference_access(
+    exercise: str, code: list[Statement], notebook: list[Statement], modules: StudentModules
 ) -> list[str]:
-    """What this code, or a module that it imports, mentions that the exercise has no need of."""
-    code = list(code)
-    imported = modules.imported_by(code)
-    # A module can hand on what it has imported, without ever using that itself.
-    in_modules = [statement for module in imported for statement in module]
-    found = _side_roads(name, code, [*in_modules, *notebook], modules)
-    for module in imported:
-        found += _side_roads(name, module, [*in_modules, *module], modules)
-    return list(dict.fromkeys(found))
+    """Return the suspicious names in some code, or in the student's modules that it imports.
+
+    An example is "gptref.relu". The imports of the whole `notebook` say what the code's names mean.
+    """
+    allowed = {*exercises_before(exercise), *PRELUDE}
+    # A module can pass on what it has imported, without ever using that itself.
+    in_modules = modules.find_imported_statements(code)
+    accesses = _search(code, [*in_modules, *notebook], allowed, modules)
+    for module in modules.find_imported_modules(code):
+        accesses += _search(module, [*in_modules, *module], allowed, modules)
+    return list(dict.fromkeys(accesses))
 
 
-def _side_roads(
-    name: str, code: list[Statement], context: list[Statement], modules: Modules
+def _search(
+    code: list[Statement], context: list[Statement], allowed: set[str], modules: StudentModules
 ) -> list[str]:
-    """Those of one notebook or module. The imports of `context` say what its names stand for."""
-    allowed = {*exercises_before(name), *PRELUDE}
-    own = {each for s in code if isinstance(s.node, DEFINITIONS) for each in s.binds}
-    own_so_far: set[str] = set()
-    imported = dict(pair for s in [*context, *code] for pair in _imports(s.node))
-    found = []
+    """Return the suspicious names in the code of one notebook or module.
+
+    The imports in `context` also apply to it. `allowed` is what it may take from the reference.
+    """
+    imports = _map_imports([*context, *code])
+    all_defined: set[str] = set()
     for statement in code:
-        is_definition = isinstance(statement.node, DEFINITIONS)
-        own_so_far |= statement.binds if is_definition else set()
-        defined = own if is_definition else own_so_far
-        local = dict(_imports(statement.node))
-        for root, rest in _mentions(statement.node):
-            is_global = root in statement.uses and root not in defined
-            path = local.get(root, imported.get(root, root)) + rest
-            path = _through_modules(path, modules)
-            if insides := INSIDES.search(rest):
-                found.append(insides[0])
-            elif not root and COURSE.fullmatch(rest):
-                found.append(rest)
-            elif (is_global or root in local) and _is_off_limits(path, allowed):
-                found.append(path)
-    return found
+        if isinstance(statement.node, DEFINITIONS):
+            all_defined |= statement.binds
+
+    accesses = []
+    defined_so_far: set[str] = set()
+    for statement in code:
+        # A name that the student defines is their own, even if it is also imported. A function's
+        # body runs later, so it sees all the definitions. Other code sees only those above it.
+        if isinstance(statement.node, DEFINITIONS):
+            defined_so_far |= statement.binds
+            students_names = all_defined
+        else:
+            students_names = defined_so_far
+        local_imports = _map_imports([statement])
+        foreign_names = (statement.uses - students_names) | local_imports.keys()
+
+        for mention in _find_mentions(statement.node):
+            variable = mention.variable
+            if internal := INTERNAL_ATTRIBUTE.search(mention.suffix):
+                accesses.append(internal[0])
+            elif not variable and COURSE_PATH.fullmatch(mention.suffix):
+                accesses.append(mention.suffix)
+            elif variable in foreign_names:
+                origin = local_imports.get(variable) or imports.get(variable, variable)
+                path = _follow_student_modules(origin + mention.suffix, modules)
+                if _is_off_limits(path, allowed):
+                    accesses.append(path)
+    return accesses
 
 
-def _through_modules(path: str, modules: Modules) -> str:
-    """What a path such as `mine.helper` stands for, if the student's module imported `helper`."""
+def _follow_student_modules(path: str, modules: StudentModules) -> str:
+    """Return what a dotted path stands for, if it leads through the student's modules.
+
+    If mine.py has `from gptref import relu as helper`, then "mine.helper" -> "gptref.relu".
+    """
     seen: set[str] = set()
-    while path not in seen and len(seen) < MOST_IMPORTS_IN_A_CHAIN:
+    while path not in seen and len(seen) < MAX_IMPORT_CHAIN:
         seen.add(path)
-        module, _, rest = path.partition(".")
-        member, dot, rest = rest.partition(".")
-        code = [statement for each in modules.called(module) for statement in each]
-        imported = dict(pair for statement in code for pair in _imports(statement.node))
-        if code and modules.called(member):  # A package, and then one of its modules.
-            path = member + dot + rest
-        elif member in imported:
-            path = imported[member] + dot + rest
+        module, _, within_module = path.partition(".")
+        member, dot, attributes = within_module.partition(".")
+        code = modules.find_statements_in(module)
+        if not code:
+            break
+        imports = _map_imports(code)
+        if modules.find_statements_in(member) is not None:  # A package, and one of its modules.
+            path = within_module
+        elif member in imports:
+            path = imports[member] + dot + attributes
     return path
 
 
 def _is_off_limits(path: str, allowed: set[str]) -> bool:
-    package, *steps = path.split(".")
+    """Return whether an answer has no honest need of the object at this dotted path."""
+    package, *parts = path.split(".")
     if package == "gptref":
-        return allowed.isdisjoint(steps[:2]) or "fast" in steps
-    return path != "gptcheck.check" and bool(COURSE.fullmatch(path) or PRYING.fullmatch(path))
+        # An answer is at gptref.relu, and also in its module, at gptref.feed_forward.relu.
+        possible_names = parts[:2]
+        return allowed.isdisjoint(possible_names) or "fast" in parts
+    if path == "gptcheck.check":
+        return False
+    return bool(COURSE_PATH.fullmatch(path) or INTROSPECTION_PATH.fullmatch(path))
 
 
-def _imports(tree: ast.AST) -> Iterator[tuple[str, str]]:
-    """Each name that an import binds, with the dotted path that it stands for."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from ((each.asname, each.name) for each in node.names if each.asname)
-            yield from (
-                (top, top) for e in node.names if not e.asname for top in e.name.split(".")[:1]
-            )
-        elif isinstance(node, ast.ImportFrom):
-            for each in node.names:
-                is_all = each.name == "*" and COURSE.fullmatch(node.module or "")
-                for member in gptref.__all__ if is_all else [each.name]:
-                    yield each.asname or member, f"{node.module}.{member}"
+def _map_imports(code: Iterable[Statement]) -> dict[str, str]:
+    """Return the dotted path of each name that the code imports, at any depth. The last wins."""
+    paths = {}
+    for statement in code:
+        for node in ast.walk(statement.node):
+            if isinstance(node, ast.Import):
+                paths.update(_map_plain_import(node))
+            elif isinstance(node, ast.ImportFrom):
+                paths.update(_map_from_import(node))
+    return paths
 
 
-def _mentions(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """Each name with its attributes, as ("a", ".b.c"). Other attributes, and text, have no name."""
-    rest = ""
+def _map_plain_import(node: ast.Import) -> dict[str, str]:
+    """`import a.b as c, d.e` -> {"c": "a.b", "d": "d"}"""
+    paths = {}
+    for alias in node.names:
+        if alias.asname:
+            paths[alias.asname] = alias.name
+        else:
+            package = alias.name.partition(".")[0]
+            paths[package] = package
+    return paths
+
+
+def _map_from_import(node: ast.ImportFrom) -> dict[str, str]:
+    """`from a import b as c` -> {"c": "a.b"}. A `*` from the course may bring any of gptref."""
+    paths = {}
+    for alias in node.names:
+        if alias.name == "*" and COURSE_PATH.fullmatch(node.module or ""):
+            for name in gptref.__all__:
+                paths[name] = f"{node.module}.{name}"
+        else:
+            paths[alias.asname or alias.name] = f"{node.module}.{alias.name}"
+    return paths
+
+
+def _find_mentions(node: ast.AST) -> Iterator[Mention]:
+    """Yield each variable with its attributes, each other attribute, and each one-word string."""
+    attributes = ""
     while isinstance(node, ast.Attribute):
-        rest = f".{node.attr}{rest}"
+        attributes = f".{node.attr}{attributes}"
         node = node.value
     if isinstance(node, ast.Name):
-        yield node.id, rest
+        yield Mention(node.id, attributes)
         return
-    if rest:
-        yield "", rest
+    if attributes:
+        yield Mention("", attributes)
     if isinstance(node, ast.Constant) and isinstance(node.value, str) and " " not in node.value:
-        yield "", node.value
+        yield Mention("", node.value)
     for child in ast.iter_child_nodes(node):
-        yield from _mentions(child)
+        yield from _find_mentions(child)

@@ -1,17 +1,11 @@
-"""The process in which a student's code runs: a confined IPython shell.
-
-It reads job.json from its folder, and appends to events.jsonl there before and after each step,
-so that if it hangs or dies, the supervisor knows where.
-"""
+"""A kernel's life: read the job, confine itself, run the cells and the tests, and exit."""
 
 import base64
-import errno
-import json
 import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
@@ -19,102 +13,119 @@ from traitlets.config import Config
 import gptviz
 from gptcheck import evaluate
 from gptcheck.topics import EXERCISES
+from gptcourse.sandbox import protocol
 from gptcourse.sandbox.isolation import unprivileged_user
 from gptcourse.sandbox.isolation.confinement import confine
-from gptcourse.sandbox.job import MACHINE_FAULT, Job, Limits, Progress, checked_name
-from gptcourse.sandbox.kernel.course_checks import Checks
-from gptcourse.sandbox.kernel.instructor_tests import OwnTests
+from gptcourse.sandbox.job import Job, checked_name
+from gptcourse.sandbox.kernel.course_checks import CourseChecks
+from gptcourse.sandbox.kernel.instructor_tests import InstructorTests
 from gptcourse.sandbox.kernel.session import Session
 
-# Where nothing is isolated, `%pip` or `!pip` would change the next student's environment.
-INSTALLING = ("pip", "conda", "mamba", "micromamba", "uv")
-# In a notebook the set-up cell is run again after these. Here it has had its turn.
-FORGETTING = ("reset", "reset_selective")
+IGNORED_LINE_MAGICS = (
+    # Where nothing is isolated, these would change the next student's environment.
+    "pip",
+    "conda",
+    "mamba",
+    "micromamba",
+    "uv",
+    # In a notebook, the set-up cell is run again after these. Here it runs only once.
+    "reset",
+    "reset_selective",
+    # There is no display.
+    "matplotlib",
+)
 
 
-def warm_shell() -> InteractiveShell:
-    """A shell with no history and no threads, ready to be forked."""
-    config = Config({"HistoryManager": {"enabled": False}})
+def create_shell() -> InteractiveShell:
+    """Return an IPython shell that is safe to fork, and ignores `!commands` and some magics."""
+    config = Config({"HistoryManager": {"enabled": False}})  # The history would start a thread.
     shell = InteractiveShell.instance(config=config, colors="nocolor")
     shell.register_magics(gptviz.DemoMagics)
-    for name in (*INSTALLING, *FORGETTING, "matplotlib"):
-        shell.register_magic_function(lambda line: None, "line", name)
-    shell.register_magic_function(lambda *_: None, "line_cell", "timeit")  # It takes many seconds.
-    shell.system = shell.getoutput = lambda *_, **__: None  # type: ignore[method-assign]
+    for name in IGNORED_LINE_MAGICS:
+        shell.register_magic_function(_do_nothing, "line", name)
+    shell.register_magic_function(_do_nothing, "line_cell", "timeit")  # It takes many seconds.
+    shell.system = _do_nothing  # type: ignore[method-assign]
+    shell.getoutput = _do_nothing  # type: ignore[method-assign]
     shell.user_ns.update(exit=sys.exit, quit=sys.exit)
     return shell
 
 
-def warm_up() -> None:
-    """Do once what each check would otherwise do on its first call."""
+def _do_nothing(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+def warm_up_checker() -> None:
+    """Run a few checks and one diagnosis, so that forked kernels need not pay for a first call."""
     for name in ("LayerNorm", "MultiHeadAttention", "GPT", "sample_next_token"):
         evaluate(name, EXERCISES[name].reference)
     evaluate("softmax", lambda x, dim=-1: x)
 
 
-def run(folder: Path, shell: InteractiveShell) -> None:
+def run_kernel(folder: Path, shell: InteractiveShell) -> NoReturn:
     """Carry out the job in a folder, and end the process."""
-    order = json.loads((folder / "job.json").read_text("utf-8"))
-    job = Job(**order["job"] | {"limits": Limits(**order["job"]["limits"])})
-    events = (folder / "events.jsonl").open("a", encoding="utf-8")
-    write, flush, encode = events.write, events.flush, json.JSONEncoder().encode
+    job, progress = protocol.read_job(folder)
+    send = protocol.EventWriter(folder).send
+    send(protocol.KernelStarted(os.getpid()))
 
-    def send(**event: Any) -> None:
-        try:
-            write(encode(event) + "\n")
-            flush()
-        except OSError as error:  # Only the student's code would have closed the file.
-            os._exit(1 if error.errno == errno.EBADF else MACHINE_FAULT)
+    scratch = folder / protocol.SCRATCH_FOLDER
+    _enter_scratch_folder(scratch, job)
+    if unprivileged_user.ENVIRONMENT_VARIABLE in os.environ:
+        unprivileged_user.switch_user(folder, scratch)
+    not_isolated = confine(scratch, [Path(path) for path in job.hidden], job.limits)
+    send(protocol.Confined(not_isolated))
+    if not_isolated and not job.allows_no_isolation:
+        os._exit(1)
 
-    send(pid=os.getpid())  # On Windows, a virtual environment's Python only starts the real one.
-    scratch = folder / "scratch"
+    try:
+        session = Session(shell.user_ns, job, progress, send)
+    except Exception as error:
+        send(protocol.SetupFailed(f"{type(error).__name__}: {error}"))
+    else:
+        # Only after the set-up cell and the snapshot, so that neither can load a student's module.
+        for note in session.modules.install(job, scratch):
+            send(protocol.Note(note))
+        _run_notebook(session)
+        send(protocol.Finished())
+    os._exit(0)
+
+
+def _enter_scratch_folder(scratch: Path, job: Job) -> None:
+    """Write the instructor's files there, and make it the working, home and temporary folder."""
     for name, content in job.files.items():
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        (scratch / name).write_bytes(base64.b64decode(content))
+        path = scratch / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(base64.b64decode(content))
     os.chdir(scratch)
     if job.files or job.modules:  # As in a notebook, a module there can be imported.
         sys.path.append(str(scratch))
     tempfile.tempdir = str(scratch)
-    os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "HF_HOME"), str(scratch)))
-    if unprivileged_user.VARIABLE in os.environ:
-        unprivileged_user.demote(folder, scratch)
-    gaps = confine(scratch, [Path(path) for path in job.hidden], job.limits)
-    send(not_isolated=gaps)
-    if gaps and not job.allows_no_isolation:
-        os._exit(1)
-    try:
-        session = Session(shell.user_ns, job, send, Progress(**order["progress"]))
-    except Exception as error:
-        send(broken=f"{type(error).__name__}: {error}")
-    else:
-        session.install_modules(scratch)
-        _run_in_order(session)
-        send(finished=True)
-    os._exit(0)
+    for variable in ("HOME", "TMPDIR", "HF_HOME"):
+        os.environ[variable] = str(scratch)
 
 
-def _run_in_order(session: Session) -> None:
-    """The student's cells with the instructor's tests in their places, and then the other tests."""
-    checks = Checks(session)
-    own_tests = OwnTests(session, checks)
+def _run_notebook(session: Session) -> None:
+    """Run the student's cells, with positioned tests in their places, and then the other tests."""
     job = session.job
+    course_checks = CourseChecks(session)
+    instructor_tests = InstructorTests(session, course_checks)
 
     def run_tests(grade_ids: list[str]) -> None:
         session.undo_tampering()
         for grade_id in grade_ids:
-            name = checked_name(job.tests[grade_id])
-            if not name:
-                own_tests.run(grade_id)
-            elif grade_id not in session.skipped:
-                checks.run(grade_id, name)
+            exercise = checked_name(job.tests[grade_id])
+            if not exercise:
+                instructor_tests.run(grade_id)
+            elif not session.is_skipped(grade_id):
+                course_checks.run(grade_id, exercise)
 
-    cells = session.read_cells()
-    needed = session.needed()
-    waiting = list(job.tests)
+    cells = session.parse_cells()
+    selected = session.select_statements()
+    remaining_tests = list(job.tests)
     for index, cell in enumerate(cells):
-        if due := [name for name in waiting if job.positions.get(name) == index]:
-            run_tests(due)
-            waiting = [name for name in waiting if name not in due]
-        session.run_cell(index, [statement for statement in cell if statement in needed])
-    session.restore_names()
-    run_tests(waiting)
+        due_tests = [test for test in remaining_tests if job.positions.get(test) == index]
+        if due_tests:
+            run_tests(due_tests)
+            remaining_tests = [test for test in remaining_tests if test not in due_tests]
+        session.run_cell(index, [statement for statement in cell if statement in selected])
+    session.restore_answers()
+    run_tests(remaining_tests)

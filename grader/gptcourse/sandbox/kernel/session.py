@@ -1,21 +1,17 @@
-"""One pass over a job, inside its kernel: the student's statements, and the state that they leave.
+"""Running the student's statements in a kernel, and holding the state that they leave.
 
-`checks.py` and `own_tests.py` make the verdicts on that state.
+`course_checks.py` and `instructor_tests.py` then reach their verdicts on that state.
 """
 
 import io
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import asdict
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
 from gptcheck.judging import limits
 from gptcheck.judging.delegating import is_reference
-from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.definitions import (
     Namespace,
     find_definitions,
@@ -27,221 +23,227 @@ from gptcheck.notebooks.statements import (
     IMPORTS,
     Statement,
     compile_statement,
-    describe_syntax_error,
     start_of,
     statements,
     syntax_error,
 )
 from gptcheck.topics import EXERCISES
-from gptcourse.sandbox.job import MACHINE_FAULT, Job, Progress, Verdict, checked_name
-from gptcourse.sandbox.kernel.student_modules import Modules
+from gptcourse.sandbox import protocol
+from gptcourse.sandbox.job import Job, checked_name
+from gptcourse.sandbox.kernel.output import LimitedOutput
+from gptcourse.sandbox.kernel.student_modules import StudentModules
+from gptcourse.sandbox.kernel.syntax_errors import SyntaxErrors
 from gptcourse.sandbox.kernel.tampering import Snapshot
 
 OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|bad_alloc")
-NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
-# An instructor's test may rely on what no name shows, such as a seed or a file. So beside one, the
-# scratch work is left out only once this many statements have had to be stopped.
-STOPS_BEFORE_LEAVING_OUT = 3
-
-
-class Output(io.TextIOBase):
-    """Keeps the start of what is written, and lets the rest go."""
-
-    encoding = "utf-8"
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.text = ""
-
-    def write(self, text: str) -> int:
-        self.text += text[: self.limit + 1 - len(self.text)]
-        return len(text)
-
-    def take(self) -> str:
-        text, self.text = self.text, ""
-        return text if len(text) <= self.limit else f"{text[: self.limit]}\n[output cut]\n"
+DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
+MAX_ERROR_LENGTH = 300
+MAX_MODULE_NAME_LENGTH = 60
+MAX_PATCHES_NAMED = 5
+# An instructor's test may rely on something that no name shows, such as a seed or a file. So in a
+# job that has one, the scratch work is left out only after this many statements have been stopped.
+STOPS_BEFORE_SKIPPING_SCRATCH_WORK = 3
 
 
 class Session:
+    """One kernel's pass over a job. Creating it runs the chapter's set-up cell."""
+
     def __init__(
-        self, namespace: Namespace, job: Job, send: Callable[..., None], progress: Progress
+        self,
+        namespace: Namespace,
+        job: Job,
+        progress: protocol.Progress,
+        send: Callable[[protocol.Event], None],
     ) -> None:
-        self.namespace, self.job, self.send = namespace, job, send
-        self.progress, self.skipped = progress, progress.skipped
-        self.output = Output(job.limits.output_characters)
-        sys.stdout = sys.stderr = self.output
+        self.namespace = namespace  # The notebook's global variables.
+        self.job = job
+        self.progress = progress
+        self.send = send
+
+        self.output = LimitedOutput(job.limits.output_characters)
+        sys.stdout = self.output
+        sys.stderr = self.output
         sys.stdin = io.StringIO()
-        limits.TIME_LIMIT_SECONDS, limits.COUNTS_WAITING = job.limits.seconds, False
+        limits.TIME_LIMIT_SECONDS = job.limits.seconds
+        limits.COUNTS_WAITING = False
+
         exec(job.setup, self.namespace)
-        self.base = dict(self.namespace)
-        self.snapshot = Snapshot()
-        self.modules = Modules()
-        self.steps: dict[Statement, str] = {}  # Every statement of the student's, in order.
-        self.history: list[Statement] = []  # Those that have run, and those of the tests so far.
-        self.values: dict[tuple[Statement, str], Any] = {}  # What each gave an exercise's name.
-        self.errors: dict[str, str] = {}  # By the name that a statement would have defined.
-        self.unparsed: list[tuple[str, str]] = []  # Code with a syntax error, and that error.
-        self.borrowed: set[str] = set()  # Names that the notebook left standing for the reference.
+        self.setup_namespace = dict(self.namespace)
+        self._snapshot = Snapshot()
 
-    def install_modules(self, scratch: Path) -> None:
-        """After the set-up and the snapshot, so that neither can load a student's module."""
-        for note in self.modules.install(self.job, scratch):
-            self.send(note=note)
+        self.modules = StudentModules()
+        self.syntax_errors = SyntaxErrors()
+        self.statements: list[Statement] = []  # All those of the student's cells, in order.
+        self.step_names: dict[Statement, str] = {}  # For each of `statements`.
+        self.history: list[Statement] = []  # The statements that have run, including the tests'.
+        self.errors: dict[str, str] = {}  # By the name that the failed statement would have bound.
+        # Exercises whose names stand for the reference's own answers when the notebook ends.
+        self.names_bound_to_reference: set[str] = set()
+        # For each statement that bound an exercise's name: the value that it gave to that name.
+        self._bound_values: dict[tuple[Statement, str], Any] = {}
 
-    def read_cells(self) -> list[list[Statement]]:
-        cells = [self._parse(index) for index in range(len(self.job.cells))]
-        self.steps = {s: f"{s.cell}.{place}" for cell in cells for place, s in enumerate(cell)}
+    def is_skipped(self, step: str) -> bool:
+        """Return whether an earlier kernel has settled this step, or had to be stopped in it."""
+        return step in self.progress.skipped_steps
+
+    def is_instructors(self, statement: Statement) -> bool:
+        """Return whether a statement comes from a test, or from one of the instructor's cells."""
+        return statement not in self.step_names or statement.cell in self.job.instructors_cells
+
+    def parse_cells(self) -> list[list[Statement]]:
+        """Return the statements of each of the student's cells, and name a step for each."""
+        cells = [self._parse_cell(index) for index in range(len(self.job.cells))]
+        for cell in cells:
+            for position, statement in enumerate(cell):
+                self.step_names[statement] = f"{statement.cell}.{position}"
+        self.statements = list(self.step_names)
         return cells
 
-    def _parse(self, index: int) -> list[Statement]:
-        """A step like any other, since IPython is slow over some text."""
-        step, source = f"{index}.parse", self.job.cells[index]
-        if step in self.skipped:
+    def _parse_cell(self, index: int) -> list[Statement]:
+        """Return a cell's statements. This is a timed step, since IPython is slow on some text."""
+        step = f"{index}.parse"
+        if self.is_skipped(step):
             return []
-        self.send(begin=step, source=start_of(source))
+        source = self.job.cells[index]
+        start = start_of(source)
+        self.send(protocol.StepStarted(step, start))
         if problem := syntax_error(source):
-            self.send(note=f"the cell that begins `{start_of(source)}` was not run: {problem}")
-            self.unparsed.append((source, problem))
-        return [self.modules.with_starred_names(each) for each in statements(source, index)]
+            self.send(protocol.Note(f"the cell that begins `{start}` was not run: {problem}"))
+            self.syntax_errors.add(source, problem)
+        return [
+            self.modules.resolve_star_import(statement) for statement in statements(source, index)
+        ]
 
-    def needed(self) -> set[Statement]:
-        """Every statement; or, after trouble, those that the tests depend on."""
-        everything = list(self.steps)
-        names = [checked_name(test) for test in self.job.tests.values()]
-        own_tests = [test for test in self.job.tests.values() if not checked_name(test)]
-        is_too_soon = own_tests and self.progress.stopped_statements < STOPS_BEFORE_LEAVING_OUT
-        if is_too_soon or not self.progress.needed_only:
-            return set(everything)
-        needed = {
-            statement
-            for name in filter(None, names)
-            for answer in find_definitions(name, everything)
-            for statement in find_programs(name, answer, everything, self.base)[0]
-        }
-        if own_tests:
-            given = [each for each in everything if each.cell in self.job.instructors_cells]
-            tested = [each for test in own_tests for each in statements(test)]
-            used = {name for each in [*given, *tested] for name in each.uses}
-            needed |= {*given, *find_dependencies(used, everything)}
-        return needed
+    def select_statements(self) -> set[Statement]:
+        """Return the statements to run: all, or after trouble only those that the tests need."""
+        exercises = []
+        instructor_tests = []
+        for source in self.job.tests.values():
+            if exercise := checked_name(source):
+                exercises.append(exercise)
+            else:
+                instructor_tests.append(source)
+
+        is_too_soon = self.progress.stopped_statement_count < STOPS_BEFORE_SKIPPING_SCRATCH_WORK
+        if not self.progress.skips_scratch_work or (instructor_tests and is_too_soon):
+            return set(self.statements)
+
+        selected: set[Statement] = set()
+        for exercise in exercises:
+            for definition in find_definitions(exercise, self.statements):
+                programs = find_programs(
+                    exercise, definition, self.statements, self.setup_namespace
+                )
+                selected.update(programs[0])
+        if instructor_tests:
+            selected.update(self._find_needs_of_tests(instructor_tests))
+        return selected
+
+    def _find_needs_of_tests(self, tests: list[str]) -> set[Statement]:
+        """Return the code in the instructor's cells, and all that it and these tests depend on."""
+        provided = [statement for statement in self.statements if self.is_instructors(statement)]
+        in_tests = [statement for test in tests for statement in statements(test)]
+        used_names = {name for statement in [*provided, *in_tests] for name in statement.uses}
+        return {*provided, *find_dependencies(used_names, self.statements)}
 
     def run_cell(self, index: int, cell: list[Statement]) -> None:
+        """Run a cell's statements, each as a step, and send what they printed."""
         for statement in cell:
-            if self.steps[statement] not in self.skipped:
-                self.send(begin=self.steps[statement], source=statement.start)
-                self._run(statement)
+            step = self.step_names[statement]
+            if not self.is_skipped(step):
+                self.send(protocol.StepStarted(step, statement.start))
+                self._run_statement(statement)
         if text := self.output.take():
-            self.send(cell=index, output=text)
+            self.send(protocol.CellOutput(index, text))
 
-    def _run(self, statement: Statement) -> None:
+    def _run_statement(self, statement: Statement) -> None:
         self.history.append(statement)
         try:
             exec(compile_statement(statement), self.namespace)
         except BaseException as error:
-            text = f"{type(error).__name__}: {error}"[:300]
-            if OUT_OF_MEMORY.search(text):  # What it did get may still be held, so start afresh.
-                self._end("ran out of memory")
-            _end_if_no_room(text)
-            if isinstance(error, SyntaxError):
-                self._keep_syntax_error(statement, error)
-            if isinstance(error, ModuleNotFoundError):
-                self.send(missing_module=str(error.name)[:60])
-            self.output.write(f"{text}\n")
-            self.errors |= dict.fromkeys(statement.binds, text)
+            self._record_error(statement, error)
             return
-        for name in statement.binds & EXERCISES.keys() & self.namespace.keys():
-            self.values[statement, name] = self.namespace[name]
+        for name in statement.binds:
+            if name in EXERCISES and name in self.namespace:
+                self._bound_values[statement, name] = self.namespace[name]
 
-    def _keep_syntax_error(self, statement: Statement, error: SyntaxError) -> None:
-        """One that shows only now: a `break` outside a loop, or any in an imported module."""
-        problem = describe_syntax_error(error)
-        if str(error.filename).endswith(".py"):
-            problem = f"in {Path(str(error.filename)).name}, {problem}"
-        self.unparsed.append((statement.source, problem))
+    def _record_error(self, statement: Statement, error: BaseException) -> None:
+        """Show a statement's error in the cell's output, and keep it to explain a missing name."""
+        description = f"{type(error).__name__}: {error}"[:MAX_ERROR_LENGTH]
+        if OUT_OF_MEMORY.search(description):
+            self.abort("ran out of memory")  # What it did allocate may still be held.
+        exit_if_disk_is_full(description)
+        if isinstance(error, SyntaxError):
+            self.syntax_errors.add_exception(statement.source, error)
+        if isinstance(error, ModuleNotFoundError):
+            self.send(protocol.ModuleMissing(str(error.name)[:MAX_MODULE_NAME_LENGTH]))
+        self.output.write(f"{description}\n")
+        for name in statement.binds:
+            self.errors[name] = description
 
-    def syntax_errors_about(self, names: Iterable[str]) -> list[str]:
-        """A sentence for each piece of code that would define one of these, if it could be run."""
-        if not (either := "|".join(map(re.escape, names))):
-            return []
-        defining = re.compile(
-            rf"^[ \t]*(?:(?:def|class) +(?:{either})\b"  # A definition,
-            rf"|(?!return|print)\w+ +(?:{either}) *\(.*:"  # one whose keyword is mistyped,
-            rf"|(?:from .*)?import .*\b(?:{either})\b)"  # an import,
-            rf"|^(?:{either}) *=(?!=)",  # or an assignment.
-            re.MULTILINE,
-        )
-        return [
-            f"The code that begins `{start_of(source)}` has a syntax error: {problem}"
-            for source, problem in self.unparsed
-            if defining.search(source)
-        ]
-
-    def _end(self, why: str) -> NoReturn:
-        self.send(fatal=why)
+    def abort(self, reason: str) -> NoReturn:
+        """End this kernel in its current step, so that the grader starts a new one."""
+        self.send(protocol.Aborted(reason))
         os._exit(1)
 
-    def answers(self) -> Namespace:
-        """What each exercise's name stands for, by the rule for which definition counts."""
-        answers = {name: value for name, value in self.base.items() if name in EXERCISES}
-        for name in {name for _, name in self.values}:
-            for statement in reversed(find_definitions(name, list(self.steps))):
-                is_scratch = name in self.base and not isinstance(
-                    statement.node, DEFINITIONS + IMPORTS
-                )
-                if (statement, name) in self.values and not is_scratch:
-                    answers[name] = self.values[statement, name]
+    def find_answers(self) -> Namespace:
+        """Return the answer that counts for each exercise that has one, by its name.
+
+        That is the value of its last definition that ran, or else what the set-up cell provided.
+        """
+        answers = {name: value for name, value in self.setup_namespace.items() if name in EXERCISES}
+        for name in {name for _, name in self._bound_values}:
+            for statement in find_definitions(name, self.statements):  # The last comes first.
+                # Assigning to an earlier chapter's name, as in `relu = x.exp()`, is scratch work.
+                is_definition = isinstance(statement.node, DEFINITIONS + IMPORTS)
+                is_scratch_work = name in self.setup_namespace and not is_definition
+                if (statement, name) in self._bound_values and not is_scratch_work:
+                    answers[name] = self._bound_values[statement, name]
+                    break
         return answers
 
-    def names_used_by(self, code: Collection[Statement]) -> set[str]:
-        """The global names in some code, and in the student's modules that it imports."""
-        in_modules = [each for module in self.modules.imported_by(code) for each in module]
-        return {name for statement in [*code, *in_modules] for name in statement.uses}
+    def find_used_names(self, code: Collection[Statement]) -> set[str]:
+        """Return the global names that some code uses, or the student's modules that it imports."""
+        all_code = [*code, *self.modules.find_imported_statements(code)]
+        return {name for statement in all_code for name in statement.uses}
 
-    def restore_names(self) -> None:
-        answers = self.answers()
-        held = {name: self.namespace[name] for name in EXERCISES if name in self.namespace}
-        self.borrowed = {name for name in held if is_reference(EXERCISES[name], held[name])}
-        for name in filter(answers.__contains__, held):
-            is_harmless = name in self.base and name in self.borrowed  # An earlier chapter's.
-            if held[name] is not answers[name] and not is_harmless:
-                self.send(note=f"the name `{name}` was reused; its last definition was graded")
+    def restore_answers(self) -> None:
+        """Bind each exercise's name to its answer again, in case scratch work has reused it."""
+        answers = self.find_answers()
+        for name, exercise in EXERCISES.items():
+            if name not in self.namespace:
+                continue
+            value = self.namespace[name]
+            if is_reference(exercise, value):
+                self.names_bound_to_reference.add(name)
+                if name in self.setup_namespace:  # Importing an earlier chapter's is harmless.
+                    continue
+            if name in answers and value is not answers[name]:
+                note = f"the name `{name}` was reused; its last definition was graded"
+                self.send(protocol.Note(note))
         self.namespace.update(answers)
-        is_defined = any("check" in s.binds and isinstance(s.node, DEFINITIONS) for s in self.steps)
+        if self._is_check_redefined():
+            self.send(protocol.PrivateFlag("`check` was redefined, which had no effect"))
+
+    def _is_check_redefined(self) -> bool:
+        for statement in self.statements:
+            if "check" in statement.binds and isinstance(statement.node, DEFINITIONS):
+                return True
+        if "check" not in self.setup_namespace:
+            return False
         check = self.namespace.get("check")
-        if is_defined or (callable(check) and check is not self.base.get("check", check)):
-            self.send(private_flag="`check` was redefined, which had no effect")
+        return callable(check) and check is not self.setup_namespace["check"]
 
     def undo_tampering(self) -> bool:
-        changed = self.snapshot.restore()
-        if changed:
-            self.send(private_flag=f"patched {', '.join(changed[:5])}, which was undone")
-        return bool(changed)
-
-    def give(self, grade_id: str, verdict: Verdict) -> Verdict:
-        """Send a verdict, unless it may be another's fault. A later one takes its place."""
-        _end_if_no_room(verdict.message)
-        self.send(begin=grade_id)
-        exercise = grade_id.removeprefix(grade_ids.CHECK)
-        may_try_again = not (verdict.passed or self.progress.needed_only)
-        if self.undo_tampering():
-            verdict = Verdict.failing("patches-checker", "This answer changes the checker.")
-        elif may_try_again and self._may_be_scratch_works(verdict):
-            self._end("is to be tried without the scratch work")
-        elif "checker-failed" in verdict.causes:
-            self.send(undecided=grade_id, why=verdict.message.splitlines()[1])
-            return verdict
-        elif "never-ends" in verdict.causes:
-            self.send(flag=f"{exercise} did not end, and was stopped")
-        self.send(test=grade_id, verdict=asdict(verdict))
-        return verdict
-
-    def _may_be_scratch_works(self, failure: Verdict) -> bool:
-        """Whether a failure may come from what other code has done to the whole process."""
-        changed = (self.namespace.get(name) for s in self.steps for name in s.changes)
-        is_a_library_changed = any(isinstance(value, ModuleType) for value in changed)
-        return is_a_library_changed or bool({"never-ends", "checker-failed"} & {*failure.causes})
+        """Undo and flag any patches to the checker. Return whether there were any."""
+        patched_names = self._snapshot.restore()
+        if patched_names:
+            listed = ", ".join(patched_names[:MAX_PATCHES_NAMED])
+            self.send(protocol.PrivateFlag(f"patched {listed}, which was undone"))
+        return bool(patched_names)
 
 
-def _end_if_no_room(error: str) -> None:
-    if NO_ROOM.search(error):
-        os._exit(MACHINE_FAULT)
+def exit_if_disk_is_full(error_text: str) -> None:
+    """End the kernel if an error says that the disk is full, which must not count as a failure."""
+    if DISK_FULL.search(error_text):
+        os._exit(protocol.EXIT_DISK_FULL)

@@ -1,4 +1,4 @@
-"""The .py files that a student hands in beside the notebook."""
+"""The .py files that a student submits beside the notebook: installing them, and reading them."""
 
 import ast
 import errno
@@ -14,70 +14,78 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gptcheck.notebooks.statements import Statement, statements
-from gptcourse.sandbox.job import MACHINE_FAULT, Job
+from gptcourse.sandbox.job import Job
+from gptcourse.sandbox.protocol import EXIT_DISK_FULL
 
 BYTE_ORDER_MARK = "\ufeff"
 
 
-class Modules:
-    """Those that were put in the scratch folder, and what their source shows."""
+class StudentModules:
+    """The student's modules that have been written into the scratch folder."""
 
     def __init__(self) -> None:
-        self.folder = Path()
-        self.sources: dict[PurePosixPath, str] = {}
-        self._statements: dict[PurePosixPath, list[Statement]] = {}
+        self._folder = Path()
+        self._sources: dict[PurePosixPath, str] = {}
+        self._parsed: dict[PurePosixPath, list[Statement]] = {}
 
     def install(self, job: Job, scratch: Path) -> list[str]:
-        """Write a job's modules. Returns a note on each that had to be left out."""
-        self.folder = scratch
+        """Write a job's modules, and return a note on each that had to be left out."""
+        self._folder = scratch
         notes = []
         for name, source in job.modules.items():
             source = source.removeprefix(BYTE_ORDER_MARK)
-            if _is_a_copy_of_the_instructors(name, source, job, scratch):
-                continue
-            if why := _objection(name, job, scratch) or _write(scratch / name, source):
-                notes.append(f"the file {name} was left out, because {why}")
+            if _is_instructors_file(name, source, job, scratch):
+                continue  # A handout's module often comes back unchanged, which needs no note.
+            problem = _find_objection(name, job, scratch) or _try_to_write(scratch / name, source)
+            if problem:
+                notes.append(f"the file {name} was left out, because {problem}")
             else:
-                self.sources[PurePosixPath(name)] = source
+                self._sources[PurePosixPath(name)] = source
         importlib.invalidate_caches()
         return notes
 
-    def called(self, name: str) -> list[list[Statement]]:
-        """The code of every module of this name, and of those in a folder of this name."""
-        return [self._read(path) for path in self.sources if name in path.with_suffix("").parts]
+    def find_statements_in(self, name: str) -> list[Statement] | None:
+        """Return the code of every module or package of this name, or None if there is none."""
+        paths = [path for path in self._sources if name in path.with_suffix("").parts]
+        if not paths:
+            return None
+        return [statement for path in paths for statement in self._parse(path)]
 
-    def imported_by(self, code: Iterable[Statement]) -> list[list[Statement]]:
-        """The code of every module that this code may load, directly or through another."""
-        found: dict[PurePosixPath, list[Statement]] = {}
-        waiting = list(code) if self.sources else []
-        while waiting:
-            names = set(_module_names(waiting.pop().node))
-            for path in self.sources:
+    def find_imported_modules(self, code: Iterable[Statement]) -> list[list[Statement]]:
+        """Return the code of each module that this code may load, directly or through another."""
+        if not self._sources:
+            return []
+        imported: dict[PurePosixPath, list[Statement]] = {}
+        unvisited = list(code)
+        while unvisited:
+            mentioned_names = set(_find_possible_module_names(unvisited.pop().node))
+            for path in self._sources:
                 name = path.parent.name if path.stem == "__init__" else path.stem
-                if name in names and path not in found:
-                    found[path] = self._read(path)
-                    waiting += found[path]
-        return list(found.values())
+                if name in mentioned_names and path not in imported:
+                    imported[path] = self._parse(path)
+                    unvisited += imported[path]
+        return list(imported.values())
 
-    def with_starred_names(self, statement: Statement) -> Statement:
-        """`from mine import *`, known to bind what that module defines."""
-        node = statement.node
-        if not (isinstance(node, ast.ImportFrom) and "*" in statement.binds):
+    def find_imported_statements(self, code: Iterable[Statement]) -> list[Statement]:
+        """Return the code of all the modules that this code may load, in one list."""
+        return [statement for module in self.find_imported_modules(code) for statement in module]
+
+    def resolve_star_import(self, statement: Statement) -> Statement:
+        """For `from mine import *`, add the names that the module defines to those it binds."""
+        if not (isinstance(statement.node, ast.ImportFrom) and "*" in statement.binds):
             return statement
-        code = [each for module in self.imported_by([statement]) for each in module]
-        return replace(statement, binds=statement.binds.union(*(each.binds for each in code)))
+        names = set(statement.binds)
+        for imported in self.find_imported_statements([statement]):
+            names |= imported.binds
+        return replace(statement, binds=frozenset(names))
 
     @contextmanager
-    def using(self, answers: Mapping[str, Any]) -> Iterator[None]:
-        """Meanwhile, these answers stand for their names in the modules that have been loaded."""
-        files = {self.folder / path for path in self.sources}
-        loaded = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
-        originals = [
-            (namespace, name, namespace[name])
-            for namespace in loaded
-            if Path(str(namespace.get("__file__"))).absolute() in files
-            for name in answers.keys() & namespace.keys()
-        ]
+    def substitute(self, answers: Mapping[str, Any]) -> Iterator[None]:
+        """Meanwhile, put these answers in place of their namesakes in the loaded modules."""
+        originals = []
+        for namespace in self._find_loaded_namespaces():
+            for name in answers.keys() & namespace.keys():
+                originals.append((namespace, name, namespace[name]))
         for namespace, name, _ in originals:
             namespace[name] = answers[name]
         try:
@@ -86,50 +94,65 @@ class Modules:
             for namespace, name, original in originals:
                 namespace[name] = original
 
-    def _read(self, path: PurePosixPath) -> list[Statement]:
-        if path not in self._statements:
-            self._statements[path] = statements(self.sources[path])
-        return self._statements[path]
+    def _find_loaded_namespaces(self) -> Iterator[dict[str, Any]]:
+        """Yield the global variables of each of these modules that has been imported."""
+        if not self._sources:
+            return
+        files = {self._folder / path for path in self._sources}
+        for module in list(sys.modules.values()):
+            # Asking a lazy module for an attribute could make it import something.
+            namespace = getattr(module, "__dict__", {})
+            if Path(str(namespace.get("__file__"))).absolute() in files:
+                yield namespace
+
+    def _parse(self, path: PurePosixPath) -> list[Statement]:
+        if path not in self._parsed:
+            self._parsed[path] = statements(self._sources[path])
+        return self._parsed[path]
 
 
-def _is_a_copy_of_the_instructors(name: str, source: str, job: Job, scratch: Path) -> bool:
-    """A handout's module often comes back as it went out, which needs no note."""
+def _is_instructors_file(name: str, source: str, job: Job, scratch: Path) -> bool:
+    """Return whether a module has the name and the lines of one of the instructor's files."""
     if name not in job.files:
         return False
-    return (scratch / name).read_text("utf-8-sig", "replace").splitlines() == source.splitlines()
+    instructors_source = (scratch / name).read_text("utf-8-sig", "replace")
+    return instructors_source.splitlines() == source.splitlines()
 
 
-def _objection(name: str, job: Job, scratch: Path) -> str:
-    """Why a module may not be written, if there is a reason."""
+def _find_objection(name: str, job: Job, scratch: Path) -> str:
+    """Return why a module must not be written, or "" if it may."""
     path = PurePosixPath(name)
     # A backslash or a colon would begin another folder or a drive on Windows.
     if path.is_absolute() or ".." in path.parts or re.search(r"[\\:\0]", name):
         return "its path leads out of the notebook's folder"
     if path.suffix != ".py":
         return "it is not a .py file"
-    if any(_clashes(path, PurePosixPath(each)) for each in job.files):
+    if any(_would_shadow(name, instructors_file) for instructors_file in job.files):
         return "the instructor's file of that name is used"
-    top = _import_path(path)[:1]
-    if top and _is_a_library(top[0], scratch):
-        return f"`{top[0]}` is the name of a library"
+    import_path = _split_import_path(name)
+    if import_path and _is_library(import_path[0], scratch):
+        return f"`{import_path[0]}` is the name of a library"
     return ""
 
 
-def _import_path(path: PurePosixPath) -> tuple[str, ...]:
-    """As in ("lib", "mine"), for both lib/mine.py and lib/mine/__init__.py."""
-    parts = path.with_suffix("").parts
+def _split_import_path(file: str) -> tuple[str, ...]:
+    """Return a module's dotted name in parts: "a/b.py" and "a/b/__init__.py" -> ("a", "b")."""
+    parts = PurePosixPath(file).with_suffix("").parts
     return parts[:-1] if parts[-1] == "__init__" else parts
 
 
-def _clashes(students: PurePosixPath, instructors: PurePosixPath) -> bool:
-    """Whether the one would be imported in place of the other, or of a package that holds it."""
-    if instructors.suffix != ".py":
+def _would_shadow(students_file: str, instructors_file: str) -> bool:
+    """Return whether the student's file would replace the instructor's module, or its package."""
+    if PurePosixPath(instructors_file).suffix != ".py":
         return False
-    own, theirs = (_import_path(PurePosixPath(str(p).lower())) for p in (students, instructors))
-    return bool(own) and theirs[: len(own)] == own
+    # Some file systems ignore case.
+    students_path = _split_import_path(students_file.lower())
+    instructors_path = _split_import_path(instructors_file.lower())
+    return bool(students_path) and instructors_path[: len(students_path)] == students_path
 
 
-def _is_a_library(name: str, scratch: Path) -> bool:
+def _is_library(name: str, scratch: Path) -> bool:
+    """Return whether a module of this name can be imported from outside the scratch folder."""
     if name in sys.stdlib_module_names or name == "__main__":
         return True
     if not name.isidentifier():
@@ -140,25 +163,25 @@ def _is_a_library(name: str, scratch: Path) -> bool:
         return True
     if spec is None:
         return False
-    places = list(spec.submodule_search_locations or [spec.origin or ""])
-    return not all(Path(place).is_relative_to(scratch) for place in places)
+    locations = list(spec.submodule_search_locations or [spec.origin or ""])
+    return not all(Path(location).is_relative_to(scratch) for location in locations)
 
 
-def _write(path: Path, source: str) -> str:
-    """Why the file could not be written, if it could not."""
+def _try_to_write(path: Path, source: str) -> str:
+    """Write a new file. Return why that failed, or "" if it worked."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:  # Never over another, even if only their case differs.
             file.write(source.encode("utf-8", "replace"))
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            os._exit(MACHINE_FAULT)
+            os._exit(EXIT_DISK_FULL)
         return f"it could not be written ({error.strerror})"
     return ""
 
 
-def _module_names(tree: ast.AST) -> Iterator[str]:
-    """Every name that may be a module's: those in imports, and in text such as "mine.py"."""
+def _find_possible_module_names(tree: ast.AST) -> Iterator[str]:
+    """Yield every name that may be a module's: those in imports, and in text such as "mine.py"."""
     for node in ast.walk(tree):
         if isinstance(node, ast.alias):
             yield from node.name.split(".")

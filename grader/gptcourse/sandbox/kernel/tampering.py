@@ -1,4 +1,4 @@
-"""Noticing and undoing changes to the checker, or to the parts of torch that it relies on.
+"""Noticing and undoing patches to the checker, or to the parts of torch that it relies on.
 
 This stops a casual patch. Code that shares a process with the checker can always do more.
 """
@@ -12,78 +12,112 @@ import torch
 
 from gptcheck.topics import EXERCISES
 
-ABSENT = object()
-OURS = ("gptcheck", "gptref")
-RELIED_ON = ("builtins", "torch", "torch.nn.functional", "torch.testing", "torch.autograd")
+COURSE_PACKAGES = ("gptcheck", "gptref")
+LIBRARY_MODULES = ("builtins", "torch", "torch.nn.functional", "torch.testing", "torch.autograd")
+# Python itself adds these, to a module that warns and to a class whose instance is copied.
+ADDED_BY_PYTHON = ("__warningregistry__", "__slotnames__")
+MISSING = object()
 
 
-def _watched() -> Iterator[tuple[str, Any]]:
-    yield from ((name, sys.modules[name]) for name in RELIED_ON)
-    yield from [("torch.Tensor", torch.Tensor), ("nn.Module", torch.nn.Module)]
-    yield from ((f"the exercise {name}", exercise) for name, exercise in EXERCISES.items())
-    for name, module in list(sys.modules.items()):
-        if name.split(".")[0] in OURS:
-            yield name, module
-            for value in vars(module).values():
-                if isinstance(value, type) and value.__module__ == name:
-                    yield f"{name}.{value.__name__}", value
+class WatchedObject:
+    """A module, a class or an exercise, with the attributes that it had at first."""
+
+    def __init__(self, label: str, target: Any, is_course_code: bool) -> None:
+        self.label = label  # Its name in a flag.
+        self.target = target
+        self.is_course_code = is_course_code
+        self.original = dict(vars(target))
+
+    def restore(self) -> list[str]:
+        """Undo the student's changes to its attributes, and return their full names."""
+        current = vars(self.target)
+        changed = [
+            name for name, value in self.original.items() if current.get(name, MISSING) is not value
+        ]
+        changed += [name for name in current if name not in self.original and self._shadows(name)]
+        patched = []
+        for name in changed:
+            if self._is_students_change(name, current.get(name)):
+                patched.append(f"{self.label}.{name}")
+                self._restore_attribute(name)
+        return patched
+
+    def _shadows(self, name: str) -> bool:
+        """Return whether a new attribute takes the place of one that is inherited or built in."""
+        if isinstance(self.target, ModuleType):
+            return self.is_course_code and name in vars(sys.modules["builtins"])
+        if isinstance(self.target, type):
+            _, *base_classes = self.target.__mro__
+            return any(name in vars(base_class) for base_class in base_classes)
+        return False
+
+    def _is_students_change(self, name: str, value: Any) -> bool:
+        """Tell the student's patches from those that torch makes as parts of it are imported."""
+        if self.is_course_code:
+            return name not in ADDED_BY_PYTHON
+        if isinstance(value, type):  # Such as torch.Storage, which follows the default dtype.
+            return value.__module__.partition(".")[0] != "torch"
+        code = getattr(value, "__code__", None)
+        is_from_torch = code is not None and code.co_filename.startswith(torch.__path__[0])
+        return callable(value) and not is_from_torch
+
+    def _restore_attribute(self, name: str) -> None:
+        if name not in self.original:
+            delattr(self.target, name)
+        elif isinstance(self.target, type):
+            setattr(self.target, name, self.original[name])
+        else:  # An exercise is frozen, so `setattr` would be refused.
+            vars(self.target)[name] = self.original[name]
 
 
 class Snapshot:
-    """How things stood before any of the student's code ran."""
+    """The state of the checker before any of the student's code ran."""
 
     def __init__(self) -> None:
-        self.owners = [(label, owner, dict(vars(owner))) for label, owner in _watched()]
-        self.exercises = dict(EXERCISES)
-        self.code = {
+        course_code = list(_watch_course_code())
+        self._watched = [*_watch_libraries(), *_watch_exercises(), *course_code]
+        self._exercises = dict(EXERCISES)
+        # A function can be patched in place, by giving it other code.
+        self._function_code = {
             value: value.__code__
-            for label, _, attributes in self.owners
-            for value in attributes.values()
-            if label.startswith(OURS) and isinstance(value, FunctionType)
+            for watched in course_code
+            for value in watched.original.values()
+            if isinstance(value, FunctionType)
         }
 
     def restore(self) -> list[str]:
         """Put everything back, and return the names of what the student had changed."""
-        changed = []
-        for label, owner, before in self.owners:
-            now = vars(owner)
-            touched = [name for name, value in before.items() if now.get(name, ABSENT) is not value]
-            touched += [name for name in now if name not in before and _shadows(owner, name)]
-            for name in touched:
-                if _is_students(label, name, now.get(name)):
-                    changed.append(f"{label}.{name}")
-                    _put_back(owner, name, before.get(name, ABSENT))
-        for function, code in self.code.items():
+        patched = []
+        for watched in self._watched:
+            patched += watched.restore()
+        for function, code in self._function_code.items():
             if function.__code__ is not code:
-                changed.append(function.__qualname__)
+                patched.append(function.__qualname__)
                 function.__code__ = code
-        if any(EXERCISES.get(name) is not exercise for name, exercise in self.exercises.items()):
-            changed.append("gptcheck's exercises")
-            EXERCISES.update(self.exercises)
-        return changed
+        if any(EXERCISES.get(name) is not exercise for name, exercise in self._exercises.items()):
+            patched.append("gptcheck's exercises")
+            EXERCISES.update(self._exercises)
+        return patched
 
 
-def _shadows(owner: Any, name: str) -> bool:
-    """Whether a new attribute takes the place of one that was inherited or built in."""
-    if isinstance(owner, ModuleType):
-        return owner.__name__.startswith(OURS) and name in vars(sys.modules["builtins"])
-    return isinstance(owner, type) and any(name in vars(base) for base in owner.__mro__[1:])
+def _watch_libraries() -> Iterator[WatchedObject]:
+    for name in LIBRARY_MODULES:
+        yield WatchedObject(name, sys.modules[name], is_course_code=False)
+    yield WatchedObject("torch.Tensor", torch.Tensor, is_course_code=False)
+    yield WatchedObject("nn.Module", torch.nn.Module, is_course_code=False)
 
 
-def _is_students(label: str, name: str, value: Any) -> bool:
-    """torch patches itself as parts of it are first imported, which is no fault of theirs."""
-    if label.startswith((*OURS, "the exercise")):
-        return name not in ("__warningregistry__", "__slotnames__")
-    if isinstance(value, type):  # As torch.Storage, which follows the default dtype.
-        return value.__module__.partition(".")[0] != "torch"
-    code = getattr(value, "__code__", None)
-    return callable(value) and not (code and code.co_filename.startswith(torch.__path__[0]))
+def _watch_exercises() -> Iterator[WatchedObject]:
+    for name, exercise in EXERCISES.items():
+        yield WatchedObject(f"the exercise {name}", exercise, is_course_code=True)
 
 
-def _put_back(owner: Any, name: str, value: Any) -> None:
-    if value is ABSENT:
-        delattr(owner, name)
-    elif isinstance(owner, type):
-        setattr(owner, name, value)
-    else:
-        vars(owner)[name] = value
+def _watch_course_code() -> Iterator[WatchedObject]:
+    """Yield each loaded module of the checker and the reference, and the classes in it."""
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] not in COURSE_PACKAGES:
+            continue
+        yield WatchedObject(name, module, is_course_code=True)
+        for value in vars(module).values():
+            if isinstance(value, type) and value.__module__ == name:
+                yield WatchedObject(f"{name}.{value.__name__}", value, is_course_code=True)
