@@ -20,7 +20,8 @@ class StepTimer:
     """Times another process's current step, in a way that a busy machine does not affect.
 
     It counts the time in which the process computes or sleeps, and not the time in which it waits
-    for a free core. Creating or updating it raises `psutil.Error` if the process has ended.
+    for a free core. Wall time would punish a student for a busy machine, and CPU time would never
+    stop a `sleep`. Creating or updating it raises `psutil.Error` if the process has ended.
     """
 
     def __init__(self, pid: int) -> None:

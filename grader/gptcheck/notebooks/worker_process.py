@@ -26,7 +26,7 @@ from typing import IO, Any, TypeVar
 import psutil
 
 from gptcheck.judging.limits import TIME_LIMIT_SECONDS
-from gptcheck.notebooks.process_clock import ProcessClock
+from gptcheck.notebooks.supervision import StepTimer, kill_with_children
 from gptref import CourseError
 
 STEP_SECONDS = TIME_LIMIT_SECONDS
@@ -93,7 +93,7 @@ def run_in_worker(task: Callable[..., Result], folder: Path, *arguments: Any) ->
                     pickle.dump((task, stopped, folder.resolve(), arguments), process.stdin)
                 outcome, last_step = _supervise(process)
             finally:
-                _kill_with_children(process)
+                _kill_worker(process)
         if outcome.kind is Kind.RESULT:
             return outcome.value
         if outcome.kind is Kind.ERROR:
@@ -118,9 +118,8 @@ def _start_worker() -> subprocess.Popen:
 def _supervise(process: subprocess.Popen) -> tuple[Message, Hashable]:
     """Wait until the worker finishes or breaks a limit. Return how it ended, and its last step."""
     messages = _listen_to(process)
-    clock: ProcessClock | None = None
+    timer: StepTimer | None = None
     step: Hashable = None
-    step_began = 0.0
     while True:
         message = _next_message(messages, process)
         if message is None:
@@ -129,21 +128,21 @@ def _supervise(process: subprocess.Popen) -> tuple[Message, Hashable]:
             # This need not be `process.pid`: on Windows, a virtual environment's Python starts
             # the real one as its child.
             with suppress(psutil.Error):
-                clock = ProcessClock(psutil.Process(message.value))
+                timer = StepTimer(message.value)
         elif message.kind is Kind.STEP:
             step = message.value
+            if timer:
+                timer.start_step()
         else:
             return message, step
 
-        if clock is None:
+        if timer is None:
             continue
         with suppress(psutil.Error):  # The worker has just ended, as the next message will say.
-            now = clock.read()
-            if message is not None:
-                step_began = now
-            if step is not None and now - step_began > STEP_SECONDS:
+            timer.update()
+            if step is not None and timer.step_seconds > STEP_SECONDS:
                 return Message(Kind.STOPPED, f"ran for more than {STEP_SECONDS:g} s"), step
-            if clock.process.memory_info().rss > MAX_MEMORY_BYTES:
+            if timer.process.memory_info().rss > MAX_MEMORY_BYTES:
                 return Message(Kind.STOPPED, "ran out of memory"), step
 
 
@@ -174,11 +173,10 @@ def _next_message(messages: queue.Queue[Message], process: subprocess.Popen) -> 
         return WORKER_DIED if has_exited else None
 
 
-def _kill_with_children(process: subprocess.Popen) -> None:
-    with suppress(psutil.Error):
-        for child in psutil.Process(process.pid).children(recursive=True):
-            child.kill()
-    process.kill()
+def _kill_worker(process: subprocess.Popen) -> None:
+    if process.poll() is None:  # Once it has been reaped, its pid may be another process's.
+        with suppress(psutil.Error):
+            kill_with_children(psutil.Process(process.pid))
 
 
 def _worker_main() -> None:
