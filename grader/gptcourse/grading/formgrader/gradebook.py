@@ -1,11 +1,10 @@
-"""Reading and writing nbgrader's gradebook.
+"""Opening nbgrader's gradebook, and every query on it.
 
-This uses nbgrader's tables, and not its objects: loading one of those computes totals over the
-whole table, so each submission would cost more than the one before.
+This reads whole tables, and does not use nbgrader's objects. Loading one of those computes totals
+over a whole table, so each submission would cost more than the one before.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,295 +13,240 @@ from typing import Any
 
 from nbgrader import api
 from nbgrader.coursedir import CourseDirectory
-from sqlalchemy import (
-    Column,
-    LargeBinary,
-    MetaData,
-    Row,
-    String,
-    Table,
-    Text,
-    bindparam,
-    delete,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import Row, Table, bindparam, delete, insert, select, update
 from sqlalchemy.exc import DatabaseError
 
+from gptcourse.grading.formgrader.changes import GradebookChanges
+from gptcourse.grading.formgrader.displayed import DisplayedState, DisplayedStudent
+from gptcourse.grading.formgrader.rows import RetiredRow, SubmissionRows
+from gptcourse.grading.formgrader.tables import (
+    ASSIGNMENTS,
+    CELLS,
+    COMMENTS,
+    COPIES,
+    DISPLAYED,
+    GRADE_CELLS,
+    GRADES,
+    NO_CHAPTER,
+    NOTEBOOKS,
+    OUR_TABLES,
+    RETIRED,
+    RUBRICS,
+    SOURCE_CELLS,
+    STUDENTS,
+    SUBMISSIONS,
+    SUBMITTED_NOTEBOOKS,
+    TASK_CELLS,
+)
+from gptcourse.grading.ledger.serialization import from_stored
 from gptcourse.grading.scoring.layout import ChapterLayout, Question
 from gptref import CourseError
 
-STUDENT, SUBMISSION = api.Student.__table__, api.SubmittedAssignment.__table__
-WORK, GRADE, COMMENT = api.SubmittedNotebook.__table__, api.Grade.__table__, api.Comment.__table__
-ASSIGNMENT, NOTEBOOK = api.Assignment.__table__, api.Notebook.__table__
-CELL, SOURCE = api.BaseCell.__table__, api.SourceCell.__table__
-OUR_TABLES = MetaData()
-# What `grade` last put into each submission. It is kept here so that both change in one step.
-SHOWN = Table(
-    "gptcourse_shown",
-    OUR_TABLES,
-    Column("student", String(128), primary_key=True),
-    Column("chapter", String(128), primary_key=True),
-    Column("state", Text),
-)
-# A compressed copy of each file in records/. See mirroring.py.
-COPIES = Table(
-    "gptcourse_copies",
-    OUR_TABLES,
-    Column("name", String(255), primary_key=True),
-    Column("checksum", String(16)),
-    Column("content", LargeBinary),
-)
-# What was on show when a row of marks or comments was retired. See `GradebookChanges.retire`.
-RETIRED = Table(
-    "gptcourse_retired",
-    OUR_TABLES,
-    Column("id", String(32), primary_key=True),
-    Column("chapter", String(128)),
-    Column("kind", String(16)),
-    Column("cell", String(128)),
-    Column("state", Text),
-)
-# The rubric of each wording that a written question has had. See rubrics.py.
-RUBRICS = Table(
-    "gptcourse_rubrics",
-    OUR_TABLES,
-    Column("question", String(16), primary_key=True),
-    Column("rubric", Text),
-)
 PATIENCE = 120  # Seconds to wait while formgrader, or a backup, has the gradebook locked.
 
 
 @dataclass
-class SubmissionRows:
-    """One student's rows for one chapter."""
-
-    submission: Row[Any]
-    work: Row[Any] | None = None
-    grades: dict[str, Row[Any]] = field(default_factory=dict)  # By the id of the cell's row.
-    comments: dict[str, Row[Any]] = field(default_factory=dict)
-
-
-@dataclass
-class Retired:
-    """A row that no new page shows, but that a page from earlier may still write to."""
-
-    row: Row[Any]
-    chapter: str
-    kind: str  # "mark" or "comment".
-    cell: str
-    state: dict[str, Any]  # What such a page shows.
-
-
-@dataclass
 class GradebookRows:
+    """All that the gradebook held about students and their submissions, at one moment."""
+
     gradebook: "Gradebook"
-    retired: list[Retired]
-    students: dict[str, Row[Any]]
-    slots: dict[tuple[str, str], SubmissionRows]  # By student and chapter,
-    shown: dict[tuple[str, str], Any]  # as are these. The chapter "" is for the student as such.
+    # These two are by the student's id in the gradebook.
+    students: dict[str, Row[Any]] = field(default_factory=dict)
+    displayed_students: dict[str, DisplayedStudent] = field(default_factory=dict)
+    # These two are by that id and the chapter. A submission that only stock nbgrader has graded
+    # has no displayed state, and one that a person has deleted has nothing else.
+    submissions: dict[tuple[str, str], SubmissionRows] = field(default_factory=dict)
+    displayed: dict[tuple[str, str], DisplayedState] = field(default_factory=dict)
+    retired: list[RetiredRow] = field(default_factory=list)
 
 
-class GradebookChanges:
-    """What is to be done to the gradebook, in one transaction."""
+@dataclass
+class FileCopy:
+    """The gradebook's copy of one of the ledger's files."""
 
-    def __init__(self) -> None:
-        self.inserts: dict[Table, list[dict[str, Any]]] = defaultdict(list)
-        self.statements: list[Any] = []
-
-    def put(self, table: Table, row: Row[Any] | None, key: dict[str, Any], **values: Any) -> str:
-        """Insert a row, or update it where it differs. Returns its id."""
-        if row is None:
-            self.inserts[table].append({"id": api.new_uuid()} | key | values)
-            return self.inserts[table][-1]["id"]
-        if changed := {name: new for name, new in values.items() if getattr(row, name) != new}:
-            # A marker may have saved something since it was read. If so, theirs stays.
-            as_read = {name: getattr(row, name) for name in changed}
-            self.statements.append(update(table).filter_by(id=row.id, **as_read).values(changed))
-        return row.id
-
-    def show(self, student: str, chapter: str, state: Any, is_new: bool = False) -> None:
-        key = {"student": student, "chapter": chapter}
-        if not is_new:
-            self.statements.append(delete(SHOWN).filter_by(**key))
-        if state is not None:
-            self.inserts[SHOWN].append(key | {"state": json.dumps(state)})
-
-    def retire(self, retired: Retired) -> None:
-        """Take a row out of its submission, but leave it in its table.
-
-        formgrader saves by a row's id, and does not say which answer the page showed. So each
-        answer gets a row of its own, and what an outdated page saves lands in the retired one.
-        With neither a submission nor a cell, that row counts towards none of nbgrader's totals.
-        """
-        table = GRADE if retired.kind == "mark" else COMMENT
-        detached = update(table).filter_by(id=retired.row.id).values(notebook_id=None, cell_id=None)
-        self.statements.append(detached)
-        self.inserts[RETIRED].append(
-            {
-                "id": retired.row.id,
-                "chapter": retired.chapter,
-                "kind": retired.kind,
-                "cell": retired.cell,
-                "state": json.dumps(retired.state),
-            }
-        )
-
-    def update_retired(self, retired: Retired) -> None:
-        state = json.dumps(retired.state)
-        self.statements.append(update(RETIRED).filter_by(id=retired.row.id).values(state=state))
-
-    def remove(self, slot: SubmissionRows) -> None:
-        if slot.work:
-            self.statements += [
-                delete(t).filter_by(notebook_id=slot.work.id) for t in (GRADE, COMMENT)
-            ]
-            self.statements.append(delete(WORK).filter_by(id=slot.work.id))
-        self.statements.append(delete(SUBMISSION).filter_by(id=slot.submission.id))
-
-    def remove_student(self, student: str) -> None:
-        has_work = select(SUBMISSION.c.id).filter_by(student_id=student).exists()
-        self.statements.append(delete(STUDENT).filter_by(id=student).where(~has_work))
+    name: str
+    checksum: str
+    content: bytes
 
 
 class Gradebook:
+    """An open gradebook. It is created, with our own tables, if need be."""
+
     def __init__(self, url: str, course_id: str) -> None:
         self.book = api.Gradebook(url, course_id)
         OUR_TABLES.create_all(self.book.engine)
 
     def layouts(self) -> dict[str, ChapterLayout]:
-        """Every assignment that is one notebook of its own name, as a chapter is."""
-        rows = self._rows
-        assignments = {row.id: row for row in rows(ASSIGNMENT)}
-        found, by_notebook = {}, {}
-        for notebook in rows(NOTEBOOK):
+        """Read the layout of each chapter: every assignment with a notebook of its own name."""
+        assignments = {row.id: row for row in self._read_table(ASSIGNMENTS)}
+        layouts = {}
+        for notebook in self._read_table(NOTEBOOKS):
             assignment = assignments.get(notebook.assignment_id)
             if assignment and assignment.name == notebook.name:
-                due = assignment.duedate and assignment.duedate.replace(tzinfo=UTC)
-                layout = ChapterLayout(assignment.id, notebook.id, due)
-                found[notebook.name] = by_notebook[notebook.id] = layout
-        graded = {r.id: r for kind in (api.GradeCell, api.TaskCell) for r in rows(kind.__table__)}
-        cells = [cell for cell in rows(CELL) if cell.notebook_id in by_notebook]
+                due = assignment.duedate.replace(tzinfo=UTC) if assignment.duedate else None
+                layouts[notebook.name] = ChapterLayout(assignment.id, notebook.id, due)
+        self._add_cells({layout.notebook: layout for layout in layouts.values()})
+        return layouts
+
+    def _add_cells(self, by_notebook: dict[str, ChapterLayout]) -> None:
+        """Fill in the cells of layouts, which are given by the id of their notebook's row."""
+        cells = [cell for cell in self._read_table(CELLS) if cell.notebook_id in by_notebook]
+        # A cell that is both an answer and graded has two rows, with one name. Only a solution
+        # cell or a task can have a comment.
         for cell in cells:
             if cell.type != "GradeCell":
                 by_notebook[cell.notebook_id].solutions[cell.id] = cell.name
+
+        rows_with_points = self._read_table(GRADE_CELLS) + self._read_table(TASK_CELLS)
+        graded = {row.id: row for row in rows_with_points}
         for cell in cells:
             if row := graded.get(cell.id):
                 layout = by_notebook[cell.notebook_id]
                 is_manual = row.cell_type != "code" or cell.name in layout.solutions.values()
                 is_task = cell.type == "TaskCell"
                 layout.questions[cell.id] = Question(cell.name, row.max_score, is_manual, is_task)
-        for cell in rows(SOURCE):
+
+        for cell in self._read_table(SOURCE_CELLS):
             if cell.notebook_id in by_notebook:
                 by_notebook[cell.notebook_id].sources[cell.name] = cell.source
-        return found
 
     def contents(self, layouts: dict[str, ChapterLayout]) -> GradebookRows:
-        chapters = {layout.assignment: chapter for chapter, layout in layouts.items()}
-        notebooks = {layout.notebook for layout in layouts.values()}
-        slots = {
-            r.id: SubmissionRows(r) for r in self._rows(SUBMISSION) if r.assignment_id in chapters
-        }
-        by_work = {}
-        for row in self._rows(WORK):
-            if row.assignment_id in slots and row.notebook_id in notebooks:
-                by_work[row.id] = slots[row.assignment_id]
-                by_work[row.id].work = row
-        detached = {}
-        for table, kind in [(GRADE, "grades"), (COMMENT, "comments")]:
-            for row in self._rows(table):
-                if row.notebook_id in by_work:
-                    getattr(by_work[row.notebook_id], kind)[row.cell_id] = row
-                else:
-                    detached[row.id] = row
-        retired = [
-            Retired(detached[row.id], row.chapter, row.kind, row.cell, json.loads(row.state))
-            for row in self._rows(RETIRED)
-            if row.id in detached
-        ]
-        return GradebookRows(
-            self,
-            retired,
-            {row.id: row for row in self._rows(STUDENT)},
-            {
-                (s.submission.student_id, chapters[s.submission.assignment_id]): s
-                for s in slots.values()
-            },
-            {(row.student, row.chapter): json.loads(row.state) for row in self._rows(SHOWN)},
-        )
+        """Read the students, their submissions for these chapters, and what is displayed."""
+        contents = GradebookRows(self, submissions=self._read_submissions(layouts))
+        other_rows = self._add_grades_and_comments(contents.submissions)
+        for row in self._read_table(RETIRED):
+            if row.id in other_rows:
+                displayed = from_stored(DisplayedState, json.loads(row.state))
+                retired = RetiredRow(other_rows[row.id], row.chapter, row.kind, row.cell, displayed)
+                contents.retired.append(retired)
 
-    def checksums(self) -> dict[str, str]:
-        """The checksum of each file that the gradebook has a copy of, by the file's name."""
-        query = select(COPIES.c.name, COPIES.c.checksum)
-        with self.book.engine.connect() as db:
-            return {row.name: row.checksum for row in db.execute(query)}
+        contents.students = {row.id: row for row in self._read_table(STUDENTS)}
+        for row in self._read_table(DISPLAYED):
+            stored = json.loads(row.state)
+            if row.chapter == NO_CHAPTER:
+                contents.displayed_students[row.student] = from_stored(DisplayedStudent, stored)
+            else:
+                contents.displayed[row.student, row.chapter] = from_stored(DisplayedState, stored)
+        return contents
 
-    def copy_of(self, name: str) -> bytes:
-        with self.book.engine.connect() as db:
-            return db.execute(select(COPIES.c.content).filter_by(name=name)).scalar_one()
+    def _read_submissions(
+        self, layouts: dict[str, ChapterLayout]
+    ) -> dict[tuple[str, str], SubmissionRows]:
+        """Return the submissions by student and chapter, as yet without grades and comments."""
+        chapter_of = {layout.assignment: chapter for chapter, layout in layouts.items()}
+        submissions = {}
+        for row in self._read_table(SUBMISSIONS):
+            if row.assignment_id in chapter_of:
+                submissions[row.student_id, chapter_of[row.assignment_id]] = SubmissionRows(row)
 
-    def keep_copies(self, copies: list[tuple[str, str, bytes]]) -> None:
-        """Each is a file's name, checksum and content, and replaces any copy of that name."""
-        if not copies:
-            return
-        rows = [dict(zip(COPIES.c.keys(), copy, strict=True)) for copy in copies]
-        replaced = delete(COPIES).where(COPIES.c.name == bindparam("replaced"))
-        with self.book.engine.begin() as db:
-            db.execute(replaced, [{"replaced": row["name"]} for row in rows])
-            db.execute(insert(COPIES), rows)
+        by_id = {rows.submission.id: rows for rows in submissions.values()}
+        notebook_ids = {layout.notebook for layout in layouts.values()}
+        for row in self._read_table(SUBMITTED_NOTEBOOKS):
+            # In this table, nbgrader's `assignment_id` is the id of a submission.
+            if row.assignment_id in by_id and row.notebook_id in notebook_ids:
+                by_id[row.assignment_id].notebook = row
+        return submissions
 
-    def rubrics(self) -> dict[str, str]:
-        return {row.question: row.rubric for row in self._rows(RUBRICS)}
-
-    def keep_rubric(self, question: str, rubric: str) -> None:
-        with self.book.engine.begin() as db:
-            db.execute(delete(RUBRICS).filter_by(question=question))
-            db.execute(insert(RUBRICS).values(question=question, rubric=rubric))
-
-    def has_submissions(self, layout: ChapterLayout) -> bool:
-        with self.book.engine.connect() as db:
-            return bool(db.scalar(select(WORK.c.id).filter_by(notebook_id=layout.notebook)))
-
-    def set_due(self, layout: ChapterLayout, due: datetime | None) -> None:
-        """nbgrader keeps it in UTC."""
-        stored = due and due.astimezone(UTC).replace(tzinfo=None)
-        with self.book.engine.begin() as db:
-            db.execute(update(ASSIGNMENT).filter_by(id=layout.assignment).values(duedate=stored))
-        layout.due = due
+    def _add_grades_and_comments(
+        self, submissions: dict[tuple[str, str], SubmissionRows]
+    ) -> dict[str, Row[Any]]:
+        """Give submissions their grades and comments. Return those that belong to none, by id."""
+        by_notebook = {rows.notebook.id: rows for rows in submissions.values() if rows.notebook}
+        other_rows = {}
+        for row in self._read_table(GRADES):
+            if row.notebook_id in by_notebook:
+                by_notebook[row.notebook_id].grades[row.cell_id] = row
+            else:
+                other_rows[row.id] = row
+        for row in self._read_table(COMMENTS):
+            if row.notebook_id in by_notebook:
+                by_notebook[row.notebook_id].comments[row.cell_id] = row
+            else:
+                other_rows[row.id] = row
+        return other_rows
 
     def apply(self, changes: GradebookChanges) -> None:
-        with self.book.engine.begin() as db:
-            for statement in changes.statements:
-                db.execute(statement)
-            for table in (STUDENT, SUBMISSION, WORK, GRADE, COMMENT, SHOWN, RETIRED):
-                if changes.inserts[table]:
-                    db.execute(insert(table), changes.inserts[table])
+        """Make the changes, in one transaction."""
+        with self.book.engine.begin() as connection:
+            changes.execute(connection)
 
-    def _rows(self, table: Table) -> list[Row[Any]]:
-        with self.book.engine.connect() as db:
-            return list(db.execute(select(table)))
+    def has_submissions(self, layout: ChapterLayout) -> bool:
+        query = select(SUBMITTED_NOTEBOOKS.c.id).filter_by(notebook_id=layout.notebook)
+        with self.book.engine.connect() as connection:
+            return bool(connection.scalar(query))
+
+    def set_due(self, layout: ChapterLayout, due: datetime | None) -> None:
+        """Set a chapter's due date, in the gradebook and in `layout`."""
+        # nbgrader keeps times in UTC, with no offset.
+        duedate = due.astimezone(UTC).replace(tzinfo=None) if due else None
+        statement = update(ASSIGNMENTS).filter_by(id=layout.assignment).values(duedate=duedate)
+        with self.book.engine.begin() as connection:
+            connection.execute(statement)
+        layout.due = due
+
+    def read_checksums(self) -> dict[str, str]:
+        """Return the checksum of each file that the gradebook has a copy of, by the file's name."""
+        query = select(COPIES.c.name, COPIES.c.checksum)
+        with self.book.engine.connect() as connection:
+            return {row.name: row.checksum for row in connection.execute(query)}
+
+    def read_copy(self, name: str) -> bytes:
+        query = select(COPIES.c.content).filter_by(name=name)
+        with self.book.engine.connect() as connection:
+            return connection.execute(query).scalar_one()
+
+    def store_copies(self, copies: list[FileCopy]) -> None:
+        """Store copies of files, each in place of any earlier copy of that name."""
+        if not copies:
+            return
+        deletion = delete(COPIES).filter_by(name=bindparam("old_name"))
+        with self.book.engine.begin() as connection:
+            connection.execute(deletion, [{"old_name": copy.name} for copy in copies])
+            connection.execute(insert(COPIES), [vars(copy) for copy in copies])
+
+    def read_rubrics(self) -> dict[str, str]:
+        """Return the stored rubrics, by the id of their question's wording."""
+        return {row.question: row.rubric for row in self._read_table(RUBRICS)}
+
+    def store_rubrics(self, rubrics: dict[str, str]) -> None:
+        """Store rubrics, each in place of any earlier one for that wording."""
+        if not rubrics:
+            return
+        rows = [{"question": question, "rubric": rubric} for question, rubric in rubrics.items()]
+        with self.book.engine.begin() as connection:
+            connection.execute(delete(RUBRICS).where(RUBRICS.c.question.in_(rubrics)))
+            connection.execute(insert(RUBRICS), rows)
+
+    def _read_table(self, table: Table) -> list[Row[Any]]:
+        with self.book.engine.connect() as connection:
+            return list(connection.execute(select(table)))
 
 
 def patient(url: str) -> str:
-    """A gradebook's address, such that a lock on it is waited for."""
-    return f"{url}?timeout={PATIENCE}" if url.startswith("sqlite") and "?" not in url else url
+    """Return a gradebook's URL with an option that makes SQLite wait for a lock, and not fail."""
+    if url.startswith("sqlite") and "?" not in url:
+        return f"{url}?timeout={PATIENCE}"
+    return url
 
 
 @contextmanager
 def open_gradebook(directory: CourseDirectory) -> Iterator[Gradebook]:
+    """Open a course's gradebook. Any error of the database becomes a CourseError, with advice."""
     try:
         gradebook = Gradebook(patient(directory.db_url), directory.course_id)
         with gradebook.book:
             yield gradebook
     except DatabaseError as error:
         cause = str(error.orig)
-        message = f"Cannot use the gradebook in {directory.root}: {cause}. {_fix_for(cause)}."
+        message = f"Cannot use the gradebook in {directory.root}: {cause}. {_advise(cause)}."
         raise CourseError(message) from None
 
 
-def _fix_for(cause: str) -> str:
-    """Only a damaged gradebook should be replaced, since it may hold marks not yet read."""
+def _advise(cause: str) -> str:
+    """Return what to do about an error of the database.
+
+    Only a damaged gradebook should be replaced, since it may hold marks that have not been read.
+    """
     if "locked" in cause:
         return "Close what has it open, and run again"
     if "full" in cause:

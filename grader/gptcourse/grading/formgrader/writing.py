@@ -1,132 +1,74 @@
-"""Making nbgrader's gradebook, and the notebooks that formgrader shows, agree with the grades."""
+"""Making nbgrader's gradebook, and the files that formgrader reads beside it, show the grades.
 
-import json
+Each grade is compared with the rows that the gradebook has, and only the differences are written.
+What has been written is also stored as a `DisplayedState`, from which reading.py later tells what a
+person has changed. So `import_entries` must have run first, or their edits would be written over.
+"""
+
 import re
-import shutil
-import textwrap
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from nbgrader.coursedir import CourseDirectory
+from sqlalchemy import Row
 
-from gptcourse.files import write_if_absent, write_whole
 from gptcourse.grading.common.file_names import is_encodable
-from gptcourse.grading.formgrader.displayed import DisplayedState, page_path, size_of
-from gptcourse.grading.formgrader.gradebook import (
-    COMMENT,
-    GRADE,
-    STUDENT,
-    SUBMISSION,
-    WORK,
-    GradebookChanges,
-    GradebookRows,
-    Retired,
-    SubmissionRows,
+from gptcourse.grading.formgrader.autograded import PageWriter, remove_page
+from gptcourse.grading.formgrader.changes import GradebookChanges
+from gptcourse.grading.formgrader.displayed import (
+    DisplayedState,
+    DisplayedStudent,
+    EditableValues,
+    Mark,
 )
-from gptcourse.grading.formgrader.graded_notebook import graded_notebook
+from gptcourse.grading.formgrader.gradebook import GradebookRows
+from gptcourse.grading.formgrader.rows import RetiredRow
 from gptcourse.grading.formgrader.rubrics import Rubrics
-from gptcourse.grading.ledger.serialization import from_stored, to_stored
+from gptcourse.grading.formgrader.submitted import remove_placeholder, write_placeholder
+from gptcourse.grading.formgrader.tables import (
+    COMMENTS,
+    GRADES,
+    STUDENTS,
+    SUBMISSIONS,
+    SUBMITTED_NOTEBOOKS,
+)
+from gptcourse.grading.ledger.records import COMMENT, MARK
 from gptcourse.grading.ledger.store import Ledger
-from gptcourse.grading.lms.folders import OUR_TIMESTAMP, TIMESTAMP
 from gptcourse.grading.scoring.grade import Grade, group_by_person
 from gptcourse.grading.scoring.layout import ChapterLayout
 from gptcourse.grading.students.people import Person
-from gptcourse.hashing import digest
 from gptcourse.notebook.master import Master
-from gptcourse.notebook.student_work import extract_work
 
-
-def state_to_display(grade: Grade, ledger: Ledger) -> DisplayedState:
-    attempt = grade.attempt
-    assert attempt
-    shown = DisplayedState(
-        attempt.submitter.ref,
-        ledger.record_of(attempt).creation_id,
-        attempt.id,
-        sorted(grade.person.refs),
-        sorted({each.submitter.ref for each in grade.attempts}),
-        {
-            line.question.name: attempt.answer_id(line.question.name)
-            for line in grade.question_scores
-        },
-        {line.question.name: line.question.points for line in grade.question_scores},
-    )
-    entries = shown.own_entries(ledger, grade.chapter)
-    shown.clock = max((entry.clock for entry in entries), default=0)
-    return shown
+# formgrader puts names into its pages without escaping them.
+UNSAFE_IN_HTML = re.compile(r'[<>&"]')
+LONGEST_NAME = 120  # nbgrader's columns take 128 characters.
+NO_NAME = "-"
 
 
 def adopt_stock_submissions(grades: list[Grade], contents: GradebookRows, ledger: Ledger) -> bool:
-    """Take over the submissions that stock nbgrader has graded. Return whether there were any.
+    """Give a displayed state to each submission that stock nbgrader has graded.
 
-    A person may have marked them, so the caller must then read the gradebook again.
+    Return whether there were any. A person may have marked them, and the new states have no values,
+    so the caller must import entries again, which takes in every mark that they have.
     """
     changes = GradebookChanges()
+    has_adopted = False
     for grade in grades:
-        key = grade.person.id, grade.chapter
-        if key in contents.slots and key not in contents.shown:
-            changes.show(*key, to_stored(state_to_display(grade, ledger)), is_new=True)
-    if not changes.inserts:
-        return False
-    contents.gradebook.apply(changes)
-    return True
-
-
-def _notice(grade: Grade) -> str:
-    """Why a submission is flagged, as Markdown, with any earlier answer that a mark is for."""
-    lines = [f"**Flagged:** {flag.text}." for flag in grade.flags]
-    for line in grade.question_scores:
-        if line.marked_text:
-            lines += ["**The mark was given to:**", textwrap.indent(line.marked_text, "> ")]
-    return "\n\n".join(lines)
-
-
-def _is_ours(folder: Path) -> bool:
-    """Whether a folder in submitted/ is only there to be counted."""
-    return {path.name for path in folder.iterdir()} - {TIMESTAMP} == {OUR_TIMESTAMP}
-
-
-def _without_outdated_rows(
-    slot: SubmissionRows,
-    chapter: str,
-    layout: ChapterLayout,
-    before: DisplayedState,
-    now: DisplayedState,
-    changes: GradebookChanges,
-) -> SubmissionRows:
-    """Retire the row of each mark whose answer or points are no longer those that were on show."""
-    grades = dict(slot.grades)
-    for cell, question in layout.questions.items():
-        name = question.name
-        is_same_answer = before.answer_ids.get(name, "") == now.answer_ids.get(name, "")
-        is_same_points = before.points.get(name) == now.points.get(name)
-        if cell in grades and not (is_same_answer and is_same_points):
-            state = to_stored(before.of_one_cell("mark", name))
-            changes.retire(Retired(grades.pop(cell), chapter, "mark", name, state))
-    return replace(slot, grades=grades)
-
-
-def _retire_all_rows(
-    slot: SubmissionRows,
-    chapter: str,
-    layout: ChapterLayout,
-    before: DisplayedState,
-    changes: GradebookChanges,
-) -> None:
-    """A page may still be open when its student is renamed, or is joined with another."""
-    questions = {cell: question.name for cell, question in layout.questions.items()}
-    kinds = [("mark", slot.grades, questions), ("comment", slot.comments, layout.solutions)]
-    for kind, rows, names in kinds:
-        for cell in rows.keys() & names.keys():
-            state = to_stored(before.of_one_cell(kind, names[cell]))
-            changes.retire(Retired(rows[cell], chapter, kind, names[cell], state))
+        key = (grade.person.id, grade.chapter)
+        if key in contents.submissions and key not in contents.displayed:
+            changes.store_displayed(grade.person.id, grade.chapter, _begin_state(grade, ledger))
+            has_adopted = True
+    if has_adopted:
+        contents.gradebook.apply(changes)
+    return has_adopted
 
 
 @dataclass
 class Formgrader:
+    """All that formgrader shows of a course. `contents` is what the gradebook holds at present."""
+
     course: Path
     directory: CourseDirectory
     ledger: Ledger
@@ -134,192 +76,232 @@ class Formgrader:
     masters: dict[str, Master]
     contents: GradebookRows
     rubrics: Rubrics
+    _changes: GradebookChanges = field(default_factory=GradebookChanges, init=False)
 
     def changes(self, grades: list[Grade]) -> GradebookChanges:
-        """Write the notebooks, and return what the gradebook needs.
+        """Write the files that show these grades, and return the changes that the gradebook needs.
 
-        In that order, a kill between the two can only flag a mark needlessly.
+        With the files written first, a kill between the two can only flag a mark needlessly.
         """
-        changes, wanted = GradebookChanges(), set()
+        submissions_to_keep = set()
         for grade in grades:
-            key = grade.person.id, grade.chapter
-            if grade.layout and (grade.status != "unreadable" or key in self.contents.shown):
-                wanted.add(key)
-                self._submission(grade, changes)
-        for person, own in group_by_person(grades).items():
-            wanted.add((person.id, ""))
-            self._student(person, list(own.values()), changes)
-        # The students last, since one is removed only when no submission is left.
-        for student, chapter in sorted(self.contents.shown.keys() - wanted, reverse=True):
-            self._withdraw(student, chapter, changes)
-        return changes
+            key = (grade.person.id, grade.chapter)
+            # An unreadable file has no page, so it has a submission only if one is there already.
+            if grade.layout and (grade.status != "unreadable" or key in self.contents.displayed):
+                self._show_submission(grade, grade.layout)
+                submissions_to_keep.add(key)
 
-    def _student(self, person: Person, own: list[Grade], changes: GradebookChanges) -> None:
-        row, before = (
-            self.contents.students.get(person.id),
-            self.contents.shown.get((person.id, "")),
-        )
-        # formgrader puts names into its pages as they are.
-        name = re.sub(r'[<>&"]', "", person.name or person.label)[:120] or "-"
-        last, comma, first = (part.strip() for part in name.partition(","))
-        if not comma:
-            first, _, last = name.rpartition(" ")
-        names = [first or "-", last or "-"]
-        is_ours = (
-            not row
-            or not row.last_name
-            or [row.first_name, row.last_name] == (before or {}).get("names")
-        )
-        if is_ours:
-            changes.put(STUDENT, row, {"id": person.id}, first_name=names[0], last_name=names[1])
-        records = sorted({(a.submitter.ref, a.chapter) for each in own for a in each.attempts})
-        state = {
-            "student": sorted(person.refs),
-            "records": list(map(list, records)),
-            "names": names,
-        }
-        if state != before:
-            changes.show(person.id, "", state, is_new=before is None)
+        students_to_keep = set()
+        for person, grades_by_chapter in group_by_person(grades).items():
+            self._show_student(person, list(grades_by_chapter.values()))
+            students_to_keep.add(person.id)
 
-    def _submission(self, grade: Grade, changes: GradebookChanges) -> None:
-        student, chapter, layout = grade.person.id, grade.chapter, grade.layout
-        assert layout
-        slot = self.contents.slots.get((student, chapter))
-        state = self.contents.shown.get((student, chapter))
-        before = from_stored(DisplayedState, state) if state else None
-        shown = state_to_display(grade, self.ledger)
+        for student, chapter in sorted(self.contents.displayed.keys() - submissions_to_keep):
+            self._remove_submission(student, chapter)
+        # These come last, since a student is removed only if no submission of theirs is left.
+        for student in sorted(self.contents.displayed_students.keys() - students_to_keep):
+            self._changes.remove_student(student)
+            self._changes.forget_displayed_student(student)
+        return self._changes
+
+    def _show_student(self, person: Person, grades: list[Grade]) -> None:
+        """Add or rename a student. A name that a person has typed into the gradebook stays."""
+        row = self.contents.students.get(person.id)
+        before = self.contents.displayed_students.get(person.id)
+        first_name, last_name = _split_name(person.name or person.label)
+        if not _has_typed_name(row, before):
+            key = {"id": person.id}
+            self._changes.put(STUDENTS, row, key, first_name=first_name, last_name=last_name)
+
+        record_keys = set()
+        for grade in grades:
+            record_keys |= {(attempt.submitter.ref, attempt.chapter) for attempt in grade.attempts}
+        displayed = DisplayedStudent(
+            sorted(person.refs), sorted(record_keys), [first_name, last_name]
+        )
+        if displayed != before:
+            self._changes.store_displayed_student(person.id, displayed)
+
+    def _show_submission(self, grade: Grade, layout: ChapterLayout) -> None:
+        student = grade.person.id
+        rows = self.contents.submissions.get((student, grade.chapter))
+        before = self.contents.displayed.get((student, grade.chapter))
+
+        displayed = _begin_state(grade, self.ledger)
         if grade.status != "unreadable":
-            self._page(grade, shown, before)
-        elif before:  # The earlier attempt stays on show.
-            shown = replace(
+            pages = PageWriter(self.course, self.ledger, self.masters, self.rubrics)
+            pages.write(grade, displayed, before)
+        elif before:  # The earlier attempt stays on display.
+            displayed = replace(
                 before,
-                student_refs=shown.student_refs,
-                submitters=shown.submitters,
-                clock=shown.clock,
+                student_refs=displayed.student_refs,
+                submitters=displayed.submitters,
+                clock=displayed.clock,
             )
-        shown.flags, shown.penalty = [flag.text for flag in grade.flags], grade.penalty or 0
-        shown.values = {}
-        time = grade.lateness.time and grade.lateness.time.replace(tzinfo=None)
-        self._list(student, chapter, f"{time} UTC" if time else "")
-        submission = changes.put(
-            SUBMISSION,
-            slot.submission if slot else None,
+        displayed.flags = [flag.text for flag in grade.flags]
+        displayed.penalty = grade.penalty or 0
+
+        # nbgrader keeps times in UTC, with no offset.
+        time = grade.lateness.time.replace(tzinfo=None) if grade.lateness.time else None
+        write_placeholder(self.directory, student, grade.chapter, time)
+        submission_id = self._changes.put(
+            SUBMISSIONS,
+            rows.submission if rows else None,
             {"assignment_id": layout.assignment, "student_id": student},
             timestamp=time,
             extension=timedelta(seconds=grade.extension) if grade.extension else None,
         )
-        row = slot.work if slot else None
-        # A marker's own flag, and a penalty from stock nbgrader, stay until there is news.
-        had_flags, had_penalty = (before.flags, before.penalty) if before else ([], 0)
-        flagged = bool(shown.flags or (not had_flags and row and row.flagged))
-        penalty = row and row.late_submission_penalty
-        work = changes.put(
-            WORK,
-            row,
-            {"assignment_id": submission, "notebook_id": layout.notebook},
-            flagged=flagged,
-            late_submission_penalty=shown.penalty if shown.penalty or had_penalty else penalty,
-        )
-        shown.values |= {"flagged ": True} if flagged else {}
-        shown.values |= {"extension ": grade.extension} if grade.extension else {}
-        if slot and before:
-            slot = _without_outdated_rows(slot, chapter, layout, before, shown, changes)
-        shown.values |= self._cells(grade, slot, work, changes)
-        if shown != before:
-            changes.show(student, chapter, to_stored(shown), is_new=state is None)
-
-    def _cells(
-        self, grade: Grade, slot: SubmissionRows | None, work: str, changes: GradebookChanges
-    ) -> dict[str, Any]:
-        """Put in the marks and comments, and return them as `entered` would read them."""
-        assert grade.layout
-        values: dict[str, Any] = {}
-        for cell, line in zip(grade.layout.questions, grade.question_scores, strict=True):
-            row = slot.grades.get(cell) if slot else None
-            is_waiting = line.is_stale or line.score is None
-            mark = {"manual_score": line.manual_score, "needs_manual_grade": is_waiting}
-            mark["extra_credit"] = (
-                line.extra_credit
-                if not row or row.extra_credit or line.extra_credit
-                else row.extra_credit
-            )
-            key = {"notebook_id": work, "cell_id": cell}
-            if row:  # Apart, so that a marker's saving meanwhile cannot hold back the score.
-                changes.put(GRADE, row, key, auto_score=line.auto_score)
-                changes.put(GRADE, row, key, **mark)
-            else:
-                changes.put(GRADE, None, key, auto_score=line.auto_score, **mark)
-            if line.manual_score is not None or line.extra_credit:
-                values[f"mark {line.question.name}"] = [
-                    line.manual_score,
-                    line.extra_credit or None,
-                    is_waiting,
-                ]
-        for cell, name in grade.layout.solutions.items():
-            row, text = slot.comments.get(cell) if slot else None, grade.comments.get(name)
-            if not row or (row.manual_comment or None) != text:
-                changes.put(
-                    COMMENT, row, {"notebook_id": work, "cell_id": cell}, manual_comment=text
-                )
-            values |= {f"comment {name}": text} if text else {}
-        return values
-
-    def _page(self, grade: Grade, shown: DisplayedState, before: DisplayedState | None) -> None:
-        attempt, master = grade.attempt, self.masters.get(grade.chapter)
-        assert attempt and attempt.result
-        path = page_path(self.course, grade.person.id, grade.chapter)
-        notice = _notice(grade)
-        edition = master and (master.version, self.rubrics.version(master))
-        shown.page = digest(attempt.content_id, attempt.run_ids, edition, shown.points, notice)
-        shown.size = size_of(path) or -1
-        if before and (before.page, before.size) == (shown.page, shown.size):
-            return
-        if master and (notebook := self.ledger.notebook(attempt)):
-            work = extract_work(notebook, master)
-            page = graded_notebook(work, attempt.result, shown.points, notice, self.rubrics)
-            content = json.dumps(page).encode()
-            write_whole(path, content)
-            shown.size = len(content)
-
-    def _submitted(self, student: str, chapter: str) -> Path:
-        return Path(
-            self.directory.format_path(self.directory.submitted_directory, student, chapter)
+        notebook_row = rows.notebook if rows else None
+        is_flagged = _choose_flag(displayed, before, notebook_row)
+        notebook_id = self._changes.put(
+            SUBMITTED_NOTEBOOKS,
+            notebook_row,
+            {"assignment_id": submission_id, "notebook_id": layout.notebook},
+            flagged=is_flagged,
+            late_submission_penalty=_choose_penalty(displayed, before, notebook_row),
         )
 
-    def _list(self, student: str, chapter: str, time: str) -> None:
-        """formgrader's lists count the folders in submitted/, and compare the times there."""
-        folder = self._submitted(student, chapter)
-        marker, stamp = folder / OUR_TIMESTAMP, folder / TIMESTAMP
-        if not folder.exists():
-            write_whole(marker, b"")
-        elif not _is_ours(folder):
-            return
-        if marker.read_bytes() != time.encode():
-            stamp.unlink(missing_ok=True)
-            write_whole(marker, time.encode())
-        if time:
-            write_if_absent(stamp, time.encode())
+        grade_rows = rows.grades if rows else {}
+        if before:
+            grade_rows = self._retire_outdated_grades(grade.chapter, grade_rows, before, displayed)
+        displayed.values = EditableValues(extension=grade.extension or None, is_flagged=is_flagged)
+        self._show_marks(grade, grade_rows, notebook_id, displayed.values)
+        self._show_comments(grade, rows.comments if rows else {}, notebook_id, displayed.values)
+        if displayed != before:
+            self._changes.store_displayed(student, grade.chapter, displayed)
 
-    def _withdraw(self, student: str, chapter: str, changes: GradebookChanges) -> None:
-        """Take out what is now somebody else's, or nobody's. Its marks are in the ledger."""
-        state = self.contents.shown[student, chapter]
-        if not chapter:
-            changes.remove_student(student)
-        elif slot := self.contents.slots.get((student, chapter)):
-            before = from_stored(DisplayedState, state)
+    def _retire_outdated_grades(
+        self,
+        chapter: str,
+        grade_rows: dict[str, Row[Any]],
+        before: DisplayedState,
+        after: DisplayedState,
+    ) -> dict[str, Row[Any]]:
+        """Retire the row of each cell whose answer or points have changed. Return the others."""
+        current_rows = dict(grade_rows)
+        for cell_id, question in self.layouts[chapter].questions.items():
+            name = question.name
+            is_same_answer = before.answer_ids.get(name, "") == after.answer_ids.get(name, "")
+            has_same_points = before.points.get(name) == after.points.get(name)
+            if cell_id in current_rows and not (is_same_answer and has_same_points):
+                self._retire(current_rows.pop(cell_id), chapter, MARK, name, before)
+        return current_rows
+
+    def _show_marks(
+        self, grade: Grade, rows: dict[str, Row[Any]], notebook_id: str, values: EditableValues
+    ) -> None:
+        """Write a grade's row for each cell with points, and add its mark to `values`."""
+        cell_ids = self.layouts[grade.chapter].questions
+        for cell_id, score in zip(cell_ids, grade.question_scores, strict=True):
+            is_waiting = score.is_stale or score.score is None
+            mark = Mark(score.manual_score, score.extra_credit, is_waiting)
+            values.add_mark(score.question.name, mark)
+
+            row = rows.get(cell_id)
+            columns = {
+                "manual_score": mark.score,
+                "extra_credit": mark.extra_credit,
+                "needs_manual_grade": mark.is_waiting,
+            }
+            if row is None:
+                key = {"notebook_id": notebook_id, "cell_id": cell_id}
+                self._changes.put(GRADES, None, key, auto_score=score.auto_score, **columns)
+                continue
+            if not row.extra_credit and not mark.extra_credit:
+                del columns["extra_credit"]  # 0 and NULL mean the same, so either may stay.
+            # Two updates, so that a mark saved meanwhile cannot hold back the automatic score.
+            self._changes.update(GRADES, row, auto_score=score.auto_score)
+            self._changes.update(GRADES, row, **columns)
+
+    def _show_comments(
+        self, grade: Grade, rows: dict[str, Row[Any]], notebook_id: str, values: EditableValues
+    ) -> None:
+        """Write a comment's row for each cell with an answer, and add its text to `values`."""
+        for cell_id, name in self.layouts[grade.chapter].solutions.items():
+            text = grade.comments.get(name)
+            values.add_comment(name, text)
+            row = rows.get(cell_id)
+            if row is None or (row.manual_comment or None) != text:
+                key = {"notebook_id": notebook_id, "cell_id": cell_id}
+                self._changes.put(COMMENTS, row, key, manual_comment=text)
+
+    def _remove_submission(self, student: str, chapter: str) -> None:
+        """Take out a submission that is somebody else's, or nobody's. The ledger has its marks."""
+        before = self.contents.displayed[student, chapter]
+        if rows := self.contents.submissions.get((student, chapter)):
             if before.clock is None:
-                return  # The ledger has lost them, so this is their only copy.
-            _retire_all_rows(slot, chapter, self.layouts[chapter], before, changes)
-            changes.remove(slot)
-        changes.show(student, chapter, None)
-        if chapter and is_encodable(student):  # It may be from a run in another locale.
-            page, listed = (
-                page_path(self.course, student, chapter),
-                self._submitted(student, chapter),
-            )
-            page.unlink(missing_ok=True)
-            if listed.is_dir() and _is_ours(listed):
-                shutil.rmtree(listed)
-            for folder in (page.parent, page.parent.parent, listed.parent):
-                with suppress(OSError):
-                    folder.rmdir()
+                return  # The ledger has lost this work, so these rows are its marks' only copy.
+            # Its page may still be open, as when the student was only renamed.
+            layout = self.layouts[chapter]
+            for cell_id, question in layout.questions.items():
+                if cell_id in rows.grades:
+                    self._retire(rows.grades[cell_id], chapter, MARK, question.name, before)
+            for cell_id, name in layout.solutions.items():
+                if cell_id in rows.comments:
+                    self._retire(rows.comments[cell_id], chapter, COMMENT, name, before)
+            self._changes.remove_submission(rows)
+        self._changes.forget_displayed(student, chapter)
+        if is_encodable(student):  # The id may be from a run in another locale.
+            remove_page(self.course, student, chapter)
+            remove_placeholder(self.directory, student, chapter)
+
+    def _retire(
+        self, row: Row[Any], chapter: str, kind: str, cell: str, before: DisplayedState
+    ) -> None:
+        self._changes.retire(RetiredRow(row, chapter, kind, cell, before.narrow_to(kind, cell)))
+
+
+def _begin_state(grade: Grade, ledger: Ledger) -> DisplayedState:
+    """Return the state that displays a grade's attempt, as yet with no values, flags or page."""
+    attempt = grade.attempt
+    assert attempt
+    questions = [score.question for score in grade.question_scores]
+    displayed = DisplayedState(
+        submitter=attempt.submitter.ref,
+        creation_id=ledger.record_of(attempt).creation_id,
+        attempt_id=attempt.id,
+        student_refs=sorted(grade.person.refs),
+        submitters=sorted({other.submitter.ref for other in grade.attempts}),
+        answer_ids={question.name: attempt.answer_id(question.name) for question in questions},
+        points={question.name: question.points for question in questions},
+    )
+    entries = displayed.find_own_entries(ledger, grade.chapter)
+    displayed.clock = max((entry.clock for entry in entries), default=0)
+    return displayed
+
+
+def _choose_flag(
+    displayed: DisplayedState, before: DisplayedState | None, notebook_row: Row[Any] | None
+) -> bool:
+    """Return whether a submission is to be flagged. A flag that a marker has set stays."""
+    if displayed.flags:
+        return True
+    if before and before.flags:
+        return False  # The flag was ours, and its reasons are gone.
+    return bool(notebook_row and notebook_row.flagged)
+
+
+def _choose_penalty(
+    displayed: DisplayedState, before: DisplayedState | None, notebook_row: Row[Any] | None
+) -> float | None:
+    """Return the late penalty to write. Stock nbgrader's stays until there is one of ours."""
+    if displayed.penalty or (before and before.penalty):
+        return displayed.penalty
+    return notebook_row.late_submission_penalty if notebook_row else None
+
+
+def _has_typed_name(student_row: Row[Any] | None, before: DisplayedStudent | None) -> bool:
+    """Return whether the gradebook has a name for a student that `grade` did not write."""
+    if not student_row or not student_row.last_name:
+        return False
+    return before is None or before.names != [student_row.first_name, student_row.last_name]
+
+
+def _split_name(full_name: str) -> tuple[str, str]:
+    """Return a first and a last name: "Fox, Finn" and "Finn Fox" -> ("Finn", "Fox")."""
+    name = UNSAFE_IN_HTML.sub("", full_name)[:LONGEST_NAME]
+    if "," in name:
+        last, first = (part.strip() for part in name.split(",", maxsplit=1))
+    else:
+        first, _, last = name.rpartition(" ")
+    return first or NO_NAME, last or NO_NAME

@@ -1,49 +1,50 @@
-"""Keeping the facts, in records/: a file for each sender and chapter, each written in one step."""
+"""Loading and saving the ledger, which is the course's folder records/.
 
-import hashlib
+Each record is a file of its own, and is replaced in one step, so a run that is killed leaves
+every record whole. paths.py shows the layout of the folder.
+"""
+
 import json
-import re
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from gptcourse.files import write_if_absent, write_whole
-from gptcourse.grading.common.file_names import student_id
+from gptcourse.grading.ledger.file_format import (
+    DAMAGE,
+    Version,
+    checksum_of,
+    decode_record,
+    decode_state,
+    encode_record,
+    encode_state,
+    parse_file,
+)
+from gptcourse.grading.ledger.older_formats import format_1_record_name
+from gptcourse.grading.ledger.paths import (
+    DAMAGED_FILENAME,
+    NOTEBOOK_FILENAME,
+    RECORD_FILENAME,
+    notebook_name,
+    record_name,
+)
 from gptcourse.grading.ledger.records import Attempt, CourseState, Record
-from gptcourse.grading.ledger.serialization import from_stored, to_stored
-from gptcourse.hashing import digest
 from gptcourse.notebook.cells import Notebook
 from gptref import CourseError
 
-FORMAT = 3
 RECORDS = "records"
 STATE_FILE = "course.json"
-NO_CHAPTER = "unknown"
-DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
-RECORD_NAME = re.compile(r"\w+\.json")
-OTHER_OWN_NAME = re.compile(r"\w+\.(cells|damaged)")
-SYSTEM_FILES = {"Thumbs.db", "desktop.ini"}
-
-
-@dataclass
-class Version:
-    """Which version of a record a file holds. By this an older copy is told from a newer one."""
-
-    checksum: str
-    # The record's `born`, and the checksums of the versions that this one has replaced.
-    # It is empty in a file that an earlier release wrote.
-    earlier: list[str]
+FILE_MANAGERS_FILES = {"Thumbs.db", "desktop.ini"}
 
 
 def load_state(course: Path) -> CourseState:
+    """Return the course's state, which is empty if it has never been saved."""
     path = course / RECORDS / STATE_FILE
+    if not path.exists():
+        return CourseState()
     try:
-        if not path.exists():
-            return CourseState()
-        return read_state(path.read_bytes(), path)
+        return decode_state(path.read_bytes(), path)
     except CourseError:
         raise
     except DAMAGE:
@@ -53,197 +54,170 @@ def load_state(course: Path) -> CourseState:
         ) from None
 
 
-def read_state(content: bytes, origin: Path | str) -> CourseState:
-    return from_stored(CourseState, _parse(content, origin))
-
-
 def save_state(course: Path, state: CourseState) -> bytes:
-    """Returns what was written."""
+    """Save the course's state as its next revision, and return the bytes that were written."""
     state.revision += 1
-    content = _serialize(state)
+    content = encode_state(state)
     write_whole(course / RECORDS / STATE_FILE, content)
     return content
 
 
 class Ledger:
+    """All the records of a course, in memory. Whoever changes a record must call `save`."""
+
     def __init__(self, course: Path) -> None:
         self.folder = course / RECORDS
+        # By the submitter's ref and the chapter.
         self.records: dict[tuple[str, str], Record] = {}
-        self.older: dict[Path, dict[str, Any]] = {}  # In format 1, and still to be migrated.
+        # The version of each saved record, by its `record_name`.
+        self.versions: dict[str, Version] = {}
+        # The `notebook_name` of each notebook that is kept.
+        self.notebooks: set[str] = set()
+        # The JSON of records in format 1, which migrations/format_1.py has still to convert.
+        self.older: dict[Path, dict[str, Any]] = {}
+        # Records that cannot be read.
         self.damaged: list[Path] = []
-        self.strays: list[Path] = []  # Files and folders that do not belong where they are.
+        # Files and folders that do not belong where they are, such as a syncing program's copies.
+        self.strays: list[Path] = []
         self.warnings: list[str] = []
-        self.versions: dict[str, Version] = {}  # By the record's name, as `record_name` gives it.
-        self.notebooks: set[str] = set()  # Their names, as `notebook_name` gives them.
         self.clock = 0
-        for path in _listing(self.folder):
+
+        for path in _list_folder(self.folder):
             if path.is_dir():
-                self._read_folder(path)
+                self._load_folder(path)
             elif path.name != STATE_FILE:
                 self.strays.append(path)
 
-    def _read_folder(self, folder: Path) -> None:
+    def warn(self, text: str) -> None:
+        """Add a warning for the instructor, unless it has been given already."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    def tick(self) -> int:
+        """Advance the ledger's clock, and return a time that is later than any in the ledger.
+
+        The clock is only a counter, because the machine's own clock may go backwards.
+        """
+        self.clock += 1
+        return self.clock
+
+    def attempts(self) -> Iterator[Attempt]:
+        """Yield the attempts of every record."""
+        for record in self.records.values():
+            yield from record.attempts
+
+    def record_of(self, attempt: Attempt) -> Record:
+        """Return the record that an attempt belongs in. If there is none, an empty one is begun."""
+        key = (attempt.submitter.ref, attempt.chapter)
+        if key not in self.records:
+            self.records[key] = Record(attempt.submitter.ref, attempt.chapter, uuid.uuid4().hex)
+        return self.records[key]
+
+    def version_of(self, record: Record) -> Version | None:
+        """Return the version in a record's file, or None if the record has never been saved."""
+        return self.versions.get(record_name(record.submitter, record.chapter))
+
+    def save(self, record: Record, merged_with: Version | None = None) -> None:
+        """Write a record's file.
+
+        `merged_with` is the version of another copy, all of whose facts this record has taken in.
+        """
+        history = [record.creation_id]
+        for replaced in (self.version_of(record), merged_with):
+            if replaced:
+                history += [*replaced.earlier, replaced.checksum]
+        earlier = list(dict.fromkeys(history))
+        content = encode_record(record, earlier)
+        self.put(record, Version(checksum_of(content), earlier), content)
+
+    def put(self, record: Record, version: Version, content: bytes) -> None:
+        """Make `content` a record's file. It must be the bytes of that record and version.
+
+        A damaged file in its place is set aside, and not written over.
+        """
+        path = self.folder / record_name(record.submitter, record.chapter)
+        if path in self.damaged:
+            set_aside = path.with_suffix(".damaged")
+            if not set_aside.exists():
+                path.rename(set_aside)
+            self.damaged.remove(path)
+        write_whole(path, content)
+        self._remember(record, version)
+
+    def keep_notebook(self, attempt: Attempt, content: bytes) -> None:
+        """Keep a copy of an attempt's notebook, so that it can be run again and shown."""
+        name = notebook_name(attempt)
+        write_if_absent(self.folder / name, content)
+        self.notebooks.add(name)
+
+    def notebook(self, attempt: Attempt) -> Notebook | None:
+        """Return the copy of an attempt's notebook, or None if it is missing or damaged."""
+        try:
+            return json.loads((self.folder / notebook_name(attempt)).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def _load_folder(self, folder: Path) -> None:
+        """Load the records in one submitter's folder, and note what does not belong there."""
         strays = []
-        has_a_record = False
-        for path in _listing(folder):
-            if OTHER_OWN_NAME.fullmatch(path.name):
+        has_own_record = False
+        for path in _list_folder(folder):
+            if NOTEBOOK_FILENAME.fullmatch(path.name):
                 self.notebooks.add(f"{folder.name}/{path.name}")
-            elif RECORD_NAME.fullmatch(path.name) and path.is_file() and self._read_record(path):
-                has_a_record = True
+            elif DAMAGED_FILENAME.fullmatch(path.name):
+                continue
+            elif self._load_record(path):
+                has_own_record = True
             else:
                 strays.append(path)
-        is_a_copy = not has_a_record and any(RECORD_NAME.fullmatch(path.name) for path in strays)
-        if is_a_copy:
-            self.strays.append(folder)
+
+        has_stray_record = any(RECORD_FILENAME.fullmatch(path.name) for path in strays)
+        if has_stray_record and not has_own_record:
+            self.strays.append(folder)  # It is a copy of another folder, so report it as a whole.
         else:
             self.strays += strays
 
-    def _read_record(self, path: Path) -> bool:
-        """Returns False, and takes nothing from the file, if it belongs somewhere else."""
+    def _load_record(self, path: Path) -> bool:
+        """Load a record, or note that it is damaged.
+
+        Return False, and load nothing, if the file is no record, or is one that belongs elsewhere.
+        """
+        if not RECORD_FILENAME.fullmatch(path.name) or not path.is_file():
+            return False
         name = f"{path.parent.name}/{path.name}"
         content = path.read_bytes()
         try:
-            stored = _parse(content, path)
-            chapter = stored["chapter"]
+            stored = parse_file(content, path)
             if stored["format"] == 1:
-                if name != f"{student_id(stored['student'])}/{chapter or NO_CHAPTER}.json":
+                if name != format_1_record_name(stored):
                     return False
                 self.older[path] = stored
             else:
-                if name != record_name(stored["sender"], chapter):
+                if name != record_name(stored["sender"], stored["chapter"]):
                     return False
-                self._hold(*_record_in(stored, content))
+                record, version = decode_record(stored, content)
+                self._remember(record, version)
         except CourseError:
             raise
         except DAMAGE:
             self.damaged.append(path)
         return True
 
-    def _hold(self, record: Record, version: Version) -> None:
+    def _remember(self, record: Record, version: Version) -> None:
+        """Keep a record in memory, and move the clock up to the latest time in it."""
         times = [entry.clock for entry in record.entries]
         times += [attempt.first_seen for attempt in record.attempts]
         self.clock = max([self.clock, *times])
         self.records[record.submitter, record.chapter] = record
         self.versions[record_name(record.submitter, record.chapter)] = version
 
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
 
-    def tick(self) -> int:
-        """A time later than any in the ledger. The machine's clock may go backwards."""
-        self.clock += 1
-        return self.clock
-
-    def attempts(self) -> Iterator[Attempt]:
-        return (attempt for record in self.records.values() for attempt in record.attempts)
-
-    def record(self, submitter: str, chapter: str) -> Record:
-        """A sender's record of a chapter, which is begun if there is none."""
-        if (submitter, chapter) not in self.records:
-            self.records[submitter, chapter] = Record(submitter, chapter, uuid.uuid4().hex)
-        return self.records[submitter, chapter]
-
-    def record_of(self, attempt: Attempt) -> Record:
-        return self.record(attempt.submitter.ref, attempt.chapter)
-
-    def version_of(self, record: Record) -> Version | None:
-        """None until the record has been saved."""
-        return self.versions.get(record_name(record.submitter, record.chapter))
-
-    def save(self, record: Record, merged_with: Version | None = None) -> None:
-        """`merged_with` is another copy of the record, all of whose facts this one now has."""
-        name = record_name(record.submitter, record.chapter)
-        earlier = [record.creation_id]
-        for version in (self.versions.get(name), merged_with):
-            if version:
-                earlier += [*version.earlier, version.checksum]
-        earlier = list(dict.fromkeys(earlier))
-        content = _serialize(record, earlier=earlier)
-        self._write(name, content)
-        self._hold(record, Version(_checksum(content), earlier))
-
-    def restore(self, content: bytes) -> None:
-        """Put a copy of a record's file in the record's place."""
-        record, version = read_copy(content)
-        self._write(record_name(record.submitter, record.chapter), content)
-        self._hold(record, version)
-
-    def _write(self, name: str, content: bytes) -> None:
-        path = self.folder / name
-        if path in self.damaged:
-            if not path.with_suffix(".damaged").exists():
-                path.rename(path.with_suffix(".damaged"))
-            self.damaged.remove(path)
-        write_whole(path, content)
-
-    def keep_notebook(self, attempt: Attempt, content: bytes) -> None:
-        write_if_absent(self.folder / notebook_name(attempt), content)
-        self.notebooks.add(notebook_name(attempt))
-
-    def notebook(self, attempt: Attempt) -> Notebook | None:
-        """The cells of an attempt, without their outputs. None if the copy is gone."""
-        try:
-            return json.loads((self.folder / notebook_name(attempt)).read_bytes())
-        except (FileNotFoundError, ValueError):
-            return None
-
-
-def record_name(submitter: str, chapter: str) -> str:
-    """The path of a record's file, below records/."""
-    return f"{_folder_name(submitter)}/{chapter or NO_CHAPTER}.json"
-
-
-def notebook_name(attempt: Attempt) -> str:
-    """The path of an attempt's cells, below records/."""
-    return f"{_folder_name(attempt.submitter.ref)}/{attempt.content_id}.cells"
-
-
-def read_copy(content: bytes) -> tuple[Record, Version]:
-    """The record in the gradebook's copy of its file."""
-    return _record_in(_parse(content, "The gradebook"), content)
-
-
-@cache
-def _folder_name(submitter: str) -> str:
-    # The digest parts names that a file system would take for the same.
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", submitter)[:30].strip("-")
-    return f"{readable}-{digest(submitter)[:8]}"
-
-
-def _listing(folder: Path) -> list[Path]:
-    """What is in a folder, but for hidden files and those that a file manager leaves."""
+def _list_folder(folder: Path) -> list[Path]:
+    """Return what a folder holds, by name, without hidden files and a file manager's own."""
     if not folder.is_dir():
         return []
-    paths = sorted(folder.iterdir(), key=lambda path: path.name)
-    return [p for p in paths if not p.name.startswith(".") and p.name not in SYSTEM_FILES]
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _parse(content: bytes, origin: Path | str) -> dict[str, Any]:
-    stored = json.loads(content)
-    if stored["format"] > FORMAT:
-        raise CourseError(f"{origin} is from a newer gptcourse: update this one.")
-    return stored
-
-
-def _record_in(stored: dict[str, Any], content: bytes) -> tuple[Record, Version]:
-    version = Version(_checksum(content), stored.pop("earlier", []))
-    record = from_stored(Record, stored)
-    if stored["format"] == 2:
-        _from_format_2(record)
-    return record, version
-
-
-def _from_format_2(record: Record) -> None:
-    """Format 2 kept suspicions among a result's other flags, so none is known to be public."""
-    for attempt in record.attempts:
-        if result := attempt.result:
-            result.flags, result.private_flags = [], result.flags
-
-
-def _serialize(facts: Record | CourseState, **more: Any) -> bytes:
-    return json.dumps({"format": FORMAT, **to_stored(facts), **more}).encode()
+    return [
+        path
+        for path in sorted(folder.iterdir(), key=lambda path: path.name)
+        if not path.name.startswith(".") and path.name not in FILE_MANAGERS_FILES
+    ]

@@ -1,243 +1,200 @@
-"""Comparing the ledger with a gradebook that an earlier release wrote, once for each submission.
+"""Comparing the ledger with a gradebook of format 1 or 2, once for each submission.
 
-Such a gradebook has no copy of the ledger, only the values that were last shown. Where those are
-not what the ledger would show, one of the two is an older copy.
+Such a gradebook has no copy of the ledger, only the values that it last displayed. Where those are
+not what the ledger would display, one of the two has been replaced by an older copy. This looks
+for evidence of which is the newer. If the gradebook is, its values are entered in the ledger. If
+the ledger is, nothing needs doing. If nothing tells, a conflict is entered, for a person to settle.
+
+A displayed state has no `clock` until it has been compared.
 """
 
 import csv
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
 from gptcheck.notebooks.grade_ids import CHECK
 from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.common.file_names import student_id
-from gptcourse.grading.formgrader.displayed import UNMARKED, DisplayedState
-from gptcourse.grading.formgrader.gradebook import GradebookRows, SubmissionRows
-from gptcourse.grading.ledger.conflicts import conflict_between, subject
-from gptcourse.grading.ledger.records import LOST, Entry, Record
-from gptcourse.grading.ledger.serialization import from_stored
-from gptcourse.grading.ledger.store import DAMAGE, Ledger
+from gptcourse.grading.formgrader.displayed import DisplayedState
+from gptcourse.grading.formgrader.gradebook import GradebookRows
+from gptcourse.grading.ledger.conflicts import make_conflict
+from gptcourse.grading.ledger.file_format import DAMAGE
+from gptcourse.grading.ledger.records import LOST, MARK, Entry, Record
+from gptcourse.grading.ledger.store import Ledger
+from gptcourse.grading.migrations.format_2_differences import Difference, find_differences
 from gptcourse.grading.scoring.layout import ChapterLayout
+from gptcourse.grading.scoring.manual_marks import scale_mark
 
-GRADEBOOK, LEDGER = "gradebook", "ledger"
-UNKNOWN_ANSWER = "?"
-
-
-@dataclass
-class Difference:
-    shown: Entry  # What the gradebook showed, as an entry.
-    latest: Entry | None  # What the ledger would show.
-    since: list[Entry] | None  # The ledger's entries since it had that value. None if it never did.
+LOST_ATTEMPT = "the ledger has lost the submission that was graded last, and has an older one"
 
 
-class Upgrade:
-    def __init__(self, course: Path, ledger: Ledger) -> None:
-        self.course, self.ledger = course, ledger
-        self.clock = ledger.tick()
-        # This release saves a record only after comparing it with a gradebook.
-        self.compared_before = {
-            key for key, record in ledger.records.items() if _has_history(record, ledger)
-        }
+class Newer(Enum):
+    """Which of the two is the newer, for one submission."""
 
-    def compare(
+    GRADEBOOK = auto()
+    LEDGER = auto()
+    UNKNOWN = auto()
+
+
+def upgrade_gradebook(
+    course: Path, contents: GradebookRows, ledger: Ledger, layouts: dict[str, ChapterLayout]
+) -> set[tuple[str, str]]:
+    """Compare each submission of an older format with the ledger, and set its state's clock.
+
+    Return the student and chapter of each. The caller must store their states in the gradebook.
+    """
+    # A group's other members follow the one who was marked, so that one's marks come back first.
+    with_own_entries = []
+    others = []
+    for student, chapter in sorted(contents.displayed.keys() & contents.submissions.keys()):
+        displayed = contents.displayed[student, chapter]
+        if displayed.clock is not None:
+            continue
+        if displayed.find_own_entries(ledger, chapter):
+            with_own_entries.append((student, chapter))
+        else:
+            others.append((student, chapter))
+
+    to_compare = with_own_entries + others
+    if to_compare:
+        comparison = _Comparison(course, contents, ledger, layouts)
+        for student, chapter in to_compare:
+            comparison.compare(student, chapter)
+    return set(to_compare)
+
+
+class _Comparison:
+    def __init__(
         self,
-        student: str,
-        chapter: str,
-        shown: DisplayedState,
-        slot: SubmissionRows,
-        layout: ChapterLayout,
+        course: Path,
+        contents: GradebookRows,
+        ledger: Ledger,
+        layouts: dict[str, ChapterLayout],
     ) -> None:
-        """Enter what only the gradebook has, and set `shown.clock`.
+        self.course = course
+        self.contents = contents
+        self.ledger = ledger
+        self.layouts = layouts
+        self.clock = ledger.tick()
+        # A record has a history only once it is saved in format 3, which follows a comparison.
+        self.compared_before = set()
+        for key, record in ledger.records.items():
+            version = ledger.version_of(record)
+            if version and version.earlier:
+                self.compared_before.add(key)
+
+    def compare(self, student: str, chapter: str) -> None:
+        """Enter what only the gradebook has of one submission, and set its state's clock.
 
         The clock stays None while the ledger has no attempt of the student's to enter it with.
         """
-        records = [record for record in shown.records(self.ledger, chapter) if record.attempts]
+        displayed = self.contents.displayed[student, chapter]
+        records = [
+            record for record in displayed.find_records(self.ledger, chapter) if record.attempts
+        ]
         if not records:
             self.ledger.warn(
                 f"The ledger has lost {chapter} of {student}, whose marks the gradebook still has. "
                 "Grade the download that held it again."
             )
             return
-        record = records[0]
-        differences = _differences(shown, records)
-        is_lost = all(a.id != shown.attempt_id for each in records for a in each.attempts)
-        newer: str | None
-        if self._was_saved_since(record, student, shown):
-            newer, is_lost = LEDGER, False
-        elif is_lost or any(each.since is None for each in differences):
-            newer = GRADEBOOK
+
+        main_record = records[0]
+        differences = find_differences(displayed, records)
+        attempt_ids = {attempt.id for record in records for attempt in record.attempts}
+        is_attempt_lost = displayed.attempt_id not in attempt_ids
+        has_unknown_value = any(difference.later_entries is None for difference in differences)
+        if self._was_saved_since(main_record, student, displayed):
+            newer = Newer.LEDGER
+            is_attempt_lost = False  # The newer record has replaced it on purpose.
+        elif is_attempt_lost or has_unknown_value:
+            newer = Newer.GRADEBOOK
         else:
-            newer = self._last_exported(student, chapter, differences, slot, layout)
+            newer = self._find_newer_by_export(student, chapter, differences)
 
-        entries, shown.clock = [], self.clock
-        for each in differences:
-            if each.since is None or newer == GRADEBOOK:
-                entries.append(replace(each.shown, clock=self.clock))
-                continue
-            assert each.latest
-            shown.clock = min(shown.clock, each.since[0].clock - 1)
-            if newer != LEDGER:
-                entries.append(conflict_between(each.latest, each.shown, self.clock))
-        if is_lost:
-            text = "the ledger has lost the hand-in that was graded last, and has an older one"
-            entries.append(Entry(LOST, self.clock, shown.attempt_id, shown.student_refs, text=text))
+        entries = self._settle(differences, newer, displayed)
+        if is_attempt_lost:
+            refs = displayed.student_refs
+            entries.append(Entry(LOST, self.clock, displayed.attempt_id, refs, text=LOST_ATTEMPT))
         if entries:
-            record.entries += entries
-            self.ledger.save(record)
-            if newer == GRADEBOOK and differences:
-                self.ledger.warn("Took from the gradebook some marks that the ledger had lost.")
+            main_record.entries += entries
+            self.ledger.save(main_record)
+        if differences and newer is Newer.GRADEBOOK:
+            self.ledger.warn("Took from the gradebook some marks that the ledger had lost.")
 
-    def _was_saved_since(self, record: Record, student: str, shown: DisplayedState) -> bool:
-        """Whether the record is known to be newer than what the gradebook showed."""
-        if record.creation_id != shown.creation_id:
-            return False
-        was_read = student in record.read and record.read[student]["version"] == shown.version
-        return was_read or (record.submitter, record.chapter) in self.compared_before
-
-    def _last_exported(
-        self,
-        student: str,
-        chapter: str,
-        differences: list[Difference],
-        slot: SubmissionRows,
-        layout: ChapterLayout,
-    ) -> str | None:
-        """Which of the two has the scores that the last run wrote into exercises.csv, if any."""
-        automatic = {
-            layout.questions[cell].name: row.auto_score
-            for cell, row in slot.grades.items()
-            if cell in layout.questions
-        }
-        agreeing = set()
-        for each in differences:
-            if each.shown.kind != "mark" or not each.latest:
+    def _settle(
+        self, differences: list[Difference], newer: Newer, displayed: DisplayedState
+    ) -> list[Entry]:
+        """Return the entries that the differences call for, and set `displayed.clock`."""
+        entries = []
+        displayed.clock = self.clock
+        for difference in differences:
+            if difference.later_entries is None or newer is Newer.GRADEBOOK:
+                entries.append(replace(difference.displayed, clock=self.clock))
                 continue
-            cell, points = each.shown.cell, each.shown.points
-            column = f"{chapter[:2]} {cell.removeprefix(CHECK)} (of {format_number(points)})"
+            # The gradebook has never displayed the later entries, so its clock is before theirs.
+            displayed.clock = min(displayed.clock, difference.later_entries[0].clock - 1)
+            if newer is Newer.UNKNOWN:
+                assert difference.latest
+                entries.append(make_conflict(difference.latest, difference.displayed, self.clock))
+        return entries
+
+    def _was_saved_since(self, record: Record, student: str, displayed: DisplayedState) -> bool:
+        """Return whether a record is known to be newer than what the gradebook displayed."""
+        if record.creation_id != displayed.creation_id:
+            return False
+        last_read = record.format_2_reads.get(student)
+        if last_read and last_read["version"] == displayed.format_2_version:
+            return True  # The record has taken in edits to this very state.
+        return (record.submitter, record.chapter) in self.compared_before
+
+    def _find_newer_by_export(
+        self, student: str, chapter: str, differences: list[Difference]
+    ) -> Newer:
+        """Return which of the two has the scores that the last run wrote into exercises.csv."""
+        questions = self.layouts[chapter].questions
+        auto_scores = {}
+        for cell_id, row in self.contents.submissions[student, chapter].grades.items():
+            if cell_id in questions:
+                auto_scores[questions[cell_id].name] = row.auto_score
+
+        agreeing = set()
+        for difference in differences:
+            if difference.displayed.kind != MARK or not difference.latest:
+                continue
+            cell = difference.displayed.cell
+            points = difference.displayed.points
+            column = _name_column(chapter, cell, points)
             exported = self._exported_scores.get(student, {}).get(column)
-            for store, entry in [(GRADEBOOK, each.shown), (LEDGER, each.latest)]:
-                if exported == format_number(_score(entry, points, automatic.get(cell))):
-                    agreeing.add(store)
-        return agreeing.pop() if len(agreeing) == 1 else None
+            if exported == _format_score(difference.displayed, points, auto_scores.get(cell)):
+                agreeing.add(Newer.GRADEBOOK)
+            if exported == _format_score(difference.latest, points, auto_scores.get(cell)):
+                agreeing.add(Newer.LEDGER)
+        return agreeing.pop() if len(agreeing) == 1 else Newer.UNKNOWN
 
     @cached_property
     def _exported_scores(self) -> dict[str, dict[str, str]]:
+        """The rows of exercises.csv, by the student's id. Empty if it cannot be read."""
         path = self.course / "exercises.csv"
         with suppress(OSError, csv.Error, *DAMAGE), path.open(encoding="utf-8-sig") as file:
             return {student_id(row["student"]): row for row in csv.DictReader(file)}
         return {}
 
 
-def _has_history(record: Record, ledger: Ledger) -> bool:
-    version = ledger.version_of(record)
-    return bool(version and version.earlier)
+def _name_column(chapter: str, cell: str, points: float) -> str:
+    """Return the title that format 2 gave a cell in exercises.csv, such as "02 relu (of 3)"."""
+    chapter_number = chapter[:2]
+    return f"{chapter_number} {cell.removeprefix(CHECK)} (of {format_number(points)})"
 
 
-def _differences(shown: DisplayedState, records: list[Record]) -> list[Difference]:
-    entries = [entry for record in records for entry in record.entries]
-    entries.sort(key=lambda entry: (entry.clock, entry.student_refs))
-    subjects = {*shown.values, *map(subject, entries)}
-    differences = []
-    for key in sorted(subjects):
-        kind, _, cell = key.partition(" ")
-        if kind not in ("mark", "comment", "extension"):
-            continue
-        as_shown = _as_entry(shown, kind, cell)
-        history = _history(shown, [entry for entry in entries if subject(entry) == key])
-        since = None if key in shown.values else history
-        for index, entry in enumerate(history):
-            if _says_the_same(entry, as_shown):
-                since = history[index + 1 :]
-        if since != []:
-            differences.append(Difference(as_shown, history[-1] if history else None, since))
-    return differences
-
-
-def _history(shown: DisplayedState, entries: list[Entry]) -> list[Entry]:
-    """Of the entries on one thing, those that have counted for this student, in their order."""
-    if entries and entries[0].kind == "mark":
-        answer = shown.answer_ids.get(entries[0].cell, "")
-        for_other_answers = [entry for entry in entries if entry.answer_id != answer]
-        for_this_answer = [entry for entry in entries if entry.answer_id == answer]
-        return _followed(shown, for_other_answers) + _followed(shown, for_this_answer)
-    return _followed(shown, entries)
-
-
-def _followed(shown: DisplayedState, entries: list[Entry]) -> list[Entry]:
-    """A group's member follows the first one marked, until they have an entry of their own."""
-    own = [entry for entry in entries if {*entry.student_refs} & {*shown.student_refs}]
-    leaders = [entry for entry in entries if {*entry.student_refs} & {*entries[0].student_refs}]
-    if not own:
-        return leaders
-    return [entry for entry in leaders if entry.clock < own[0].clock] + own
-
-
-def _as_entry(shown: DisplayedState, kind: str, cell: str) -> Entry:
-    entry = Entry(kind, 0, shown.attempt_id, shown.student_refs, cell)
-    value = shown.values.get(subject(entry))
-    if kind == "comment":
-        return replace(entry, text=value or "")
-    if kind == "extension":
-        return replace(entry, value=value)
-    score, extra, is_waiting = value or UNMARKED
-    # A mark that is waiting for a look was given to another answer, and nothing says which.
-    is_for_another = is_waiting and score is not None
-    answer = UNKNOWN_ANSWER if is_for_another else shown.answer_ids.get(cell, "")
-    return replace(
-        entry, value=score, extra=extra, answer_id=answer, points=shown.points.get(cell, 0)
-    )
-
-
-def _says_the_same(entry: Entry, as_shown: Entry) -> bool:
-    if entry.kind != "mark":
-        return (entry.text, entry.value or None) == (as_shown.text, as_shown.value)
-    if (_scaled(entry, as_shown.points), entry.extra or None) != (as_shown.value, as_shown.extra):
-        return False
-    if as_shown.value is None:
-        return True
-    is_waiting = entry.other_points is not None or entry.answer_id != as_shown.answer_id
-    return as_shown.answer_id == UNKNOWN_ANSWER or not is_waiting
-
-
-def _scaled(mark: Entry, points: float) -> float | None:
-    """A mark as the gradebook shows it: with its share of these points."""
-    if mark.value is None or (points and not mark.points):
-        return None
-    if mark.points == points and 0 <= mark.value <= points:
-        return mark.value
-    share = min(max(mark.value / (mark.points or 1), 0), 1)
-    return round(share * points, 6)
-
-
-def _score(mark: Entry, points: float, automatic: float | None) -> float | None:
-    by_hand = _scaled(mark, points)
-    score = automatic if by_hand is None else by_hand
-    return None if score is None else score + (mark.extra or 0)
-
-
-def upgrade_gradebook(
-    course: Path, contents: GradebookRows, ledger: Ledger, layouts: dict[str, ChapterLayout]
-) -> set[tuple[str, str]]:
-    """Compare what an earlier release showed with the ledger. Returns whose that was."""
-    keys = [
-        key
-        for key, state in sorted(contents.shown.items())
-        if key in contents.slots and state.get("clock") is None
-    ]
-    if not keys:
-        return set()
-    upgrade = Upgrade(course, ledger)
-    # A group's other members follow the one who was marked, so that one's marks come back first.
-    keys.sort(
-        key=lambda key: (
-            not from_stored(DisplayedState, contents.shown[key]).own_entries(ledger, key[1])
-        )
-    )
-    for student, chapter in keys:
-        state = contents.shown[student, chapter]
-        shown = from_stored(DisplayedState, state)
-        upgrade.compare(student, chapter, shown, contents.slots[student, chapter], layouts[chapter])
-        state["clock"] = shown.clock
-    return set(keys)
+def _format_score(mark: Entry, points: float, auto_score: float | None) -> str:
+    """Return what exercises.csv would say for a cell with this mark."""
+    score = scale_mark(mark, points)
+    if score is None:
+        score = auto_score
+    if score is not None:
+        score += mark.extra or 0
+    return format_number(score)
