@@ -206,4 +206,6 @@ def test_a_cell_that_the_learner_moved_in_an_old_edition_is_still_reported():
     notebook.cells.remove(setup)
     notebook.cells.append(setup)
     damage = repair_notebook(notebook, packaged_masters()["13_encoder"]).damage
-    assert ("setup", "had been moved") in [(each.cell["id"], each.what) for each in damage]
+    assert ("setup", "had been moved") in [
+        (each.cell["id"], each.problem.past_tense) for each in damage
+    ]

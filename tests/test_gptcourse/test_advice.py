@@ -117,9 +117,9 @@ def test_the_other_of_two_nested_folders(work, monkeypatch):
     inner = save(chapter(NAME), work / "my-work" / f"{NAME}.ipynb")
     monkeypatch.chdir(work)
     monkeypatch.setenv(advice.LAUNCHER_VARIABLE, str(work / "course.py"))
-    told = invoke("repair", "02")
-    assert f"Using {inner.parent}" in told.stderr
-    assert follow(told).stdout.startswith(f"{NAME}.ipynb is whole")
+    result = invoke("repair", "02")
+    assert f"Using {inner.parent}" in result.stderr
+    assert follow(result).stdout.startswith(f"{NAME}.ipynb is whole")
 
 
 def test_check_takes_chapters_and_then_a_folder(work, instant_checks):
@@ -154,8 +154,8 @@ def test_a_real_shell_runs_the_advice_through_the_launcher(tmp_path):
     launcher.write_text(program + setting_up + guard + ending)
 
     options = {"cwd": course / "my-work", "capture_output": True, "text": True}
-    told = subprocess.run([sys.executable, launcher, "check", "02", f"./{AWKWARD}"], **options)
-    (command,) = re.findall("`(.*)`", told.stderr)
+    result = subprocess.run([sys.executable, launcher, "check", "02", f"./{AWKWARD}"], **options)
+    (command,) = re.findall("`(.*)`", result.stderr)
     assert "course.py" in command
     subprocess.run(command, shell=True, check=True, **options)
     assert (course / "my-work" / AWKWARD / f"{NAME}.ipynb").exists()

@@ -8,7 +8,7 @@ import torch
 
 import gptref
 from gptcheck.topics import EXERCISES
-from gptcourse.learner.export.renaming import renamed
+from gptcourse.learner.export.renaming import rename_globals
 from gptcourse.learner.workspace import copy_missing
 from support import KNOWN, PROMPT, chapter, invoke, run, save
 
@@ -53,13 +53,13 @@ def test_clashing_helpers_and_who_wrote_what(tmp_path):
     }.items():
         save(chapter(name, "chapters", **answers), tmp_path / f"{name}.ipynb")
     (tmp_path / "my_gpt.py").write_text("# My edits")
-    told = invoke("export", tmp_path).stdout
+    output = invoke("export", tmp_path).stdout
     assert (tmp_path / "backups" / "my_gpt-1.py").read_text() == "# My edits"
     text = (tmp_path / "my_gpt.py").read_text("utf-8")
-    for said in (told, text):
-        assert "Your own answers in it: 2." in said
-        assert "reference's (does not pass its check): LayerNorm." in said
-        assert "Left out (yours needs its notebook, or the course): pre_norm." in said
+    for account in (output, text):
+        assert "Your own answers in it: 2." in account
+        assert "reference's (does not pass its check): LayerNorm." in account
+        assert "Left out (yours needs its notebook, or the course): pre_norm." in account
     assert "# Mine, café." in text and "# The reference's.\nclass LayerNorm" in text
     assert not re.search(r"(?m)^(from|import) gpt|scratch|YOUR CODE", text)
     assert "def analogy" not in text, "the reference supplies only what is needed"
@@ -74,14 +74,14 @@ def test_clashing_helpers_and_who_wrote_what(tmp_path):
 def test_renaming_leaves_attributes_parameters_and_text_alone():
     source = 'def é(a=x):\n    return ("é x", é.x, f"{x}", f(x=x), lambda x: x)'
     wanted = 'def e2(a=y):\n    return ("é x", e2.x, f"{y}", f(x=y), lambda x: x)'
-    assert renamed(source, {"x": "y", "é": "e2"}) == wanted
+    assert rename_globals(source, {"x": "y", "é": "e2"}) == wanted
 
 
 @pytest.mark.heavy
 def test_a_finished_course_speaks_without_the_course(tmp_path, weights):
     copy_missing("solutions", tmp_path)
-    told = invoke("export", tmp_path).stdout
-    assert f"in it: {len(EXERCISES)}.\nNo part is the reference's." in told
+    output = invoke("export", tmp_path).stdout
+    assert f"in it: {len(EXERCISES)}.\nNo part is the reference's." in output
     path = tmp_path / "my_gpt.py"
     assert run("check", "--isolated", "--select", "F", path, module="ruff").returncode == 0
     command = [sys.executable, "-c", WITHOUT_THE_COURSE, path, PROMPT, "--temperature", "0"]

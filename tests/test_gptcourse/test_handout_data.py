@@ -35,9 +35,9 @@ def take(tmp_path, work, data):
 
 def test_an_unchanged_file_is_updated(take, work, data):
     take("first")
-    told = take("corrected")
+    output = take("corrected")
     assert data.read_text() == "corrected"
-    assert "data.csv, which you had not changed" in told and "Kept" not in told
+    assert "data.csv, which you had not changed" in output and "Kept" not in output
     assert [old.read_text() for old in (work / "backups").rglob("*.csv")] == ["first"]
 
 
@@ -45,10 +45,10 @@ def test_a_changed_file_is_kept_until_the_change_is_undone(take, work, data):
     take("first")
     data.write_text("mine")
     for content in ("first", "second", "third"):
-        told = take(content)
+        output = take(content)
         copy = work / "from-handout" / data.relative_to(work)
         assert data.read_text() == "mine" and copy.read_text() == content
-        assert "Kept your own" in told and str(copy) in told
+        assert "Kept your own" in output and str(copy) in output
     data.write_text("first")
     take("fourth")
     assert data.read_text() == "fourth"

@@ -9,10 +9,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from gptcourse import cli
-from gptcourse.learner.repair.boundaries import is_for_the_learner
 from gptcourse.learner.repair.restoration import repair_notebook
-from gptcourse.notebook.cells import without_whitespace
-from gptcourse.notebook.master import defined_names, packaged_masters
+from gptcourse.notebook.cells import defined_names, without_whitespace
+from gptcourse.notebook.master import is_answer_cell, packaged_masters
 from gptcourse.notebook.stamps import stamp
 from support import CHAPTERS, cell, chapter, invoke, save
 
@@ -24,7 +23,7 @@ def worked(name=NAME):
     """A chapter with its answers, a helper, a note and an edited demonstration."""
     notebook = chapter(name, "chapters")
     for mine, solved in zip(notebook.cells, chapter(name).cells, strict=True):
-        if is_for_the_learner(mine):
+        if is_answer_cell(mine):
             is_code = mine.cell_type == "code"
             mine.source = solved.source.replace("### ", "# ") if is_code else WRITTEN
     next(c for c in notebook.cells if c.source.startswith("%%demo")).source += "\nprint('mine')"
@@ -74,7 +73,7 @@ def move_down(cells, at):
     cells.insert(at + 2, cells.pop(at))
 
 
-SLIPS = [delete, retype, make_raw, make_heading, merge, merge_into_the_second, split, move_down]
+ACCIDENTS = [delete, retype, make_raw, make_heading, merge, merge_into_the_second, split, move_down]
 
 
 def texts(notebook):
@@ -83,7 +82,7 @@ def texts(notebook):
 
 def answers(notebook):
     return {
-        c["id"]: without_whitespace(c["source"]) for c in notebook["cells"] if is_for_the_learner(c)
+        c["id"]: without_whitespace(c["source"]) for c in notebook["cells"] if is_answer_cell(c)
     }
 
 
@@ -94,30 +93,30 @@ def test_work_is_not_damage(name):
         assert result.damage == [] and texts(result.notebook) == texts(notebook)
 
 
-@pytest.mark.parametrize("slip", SLIPS, ids=lambda slip: slip.__name__)
-def test_any_one_slip_is_undone(slip):
+@pytest.mark.parametrize("accident", ACCIDENTS, ids=lambda accident: accident.__name__)
+def test_any_one_accident_is_undone(accident):
     before, master = json.loads(json.dumps(worked())), packaged_masters()[NAME]
     for at in range(8, len(before["cells"]) - 1):  # Below the learner's own cells.
-        slipped = copy.deepcopy(before)
-        slip(slipped["cells"], at)
-        result = repair_notebook(slipped, master)
+        damaged = copy.deepcopy(before)
+        accident(damaged["cells"], at)
+        result = repair_notebook(damaged, master)
         expected = copy.deepcopy(before)
-        if slip is delete:
+        if accident is delete:
             expected["cells"][at] = master.notebook["cells"][at - 2]
         assert texts(result.notebook) == texts(expected), before["cells"][at]["source"]
-        assert bool(result.damage) == (slipped != before)
+        assert bool(result.damage) == (damaged != before)
         assert answers(result.notebook) == answers(expected)
 
 
 @pytest.mark.parametrize(
     "seed", [*range(12), *(pytest.param(s, marks=pytest.mark.slow) for s in range(12, 400))]
 )
-def test_many_slips_lose_no_line_and_leave_a_whole_chapter(seed):
-    chance = random.Random(seed)
-    name = chance.choice(CHAPTERS)
+def test_many_accidents_lose_no_line_and_leave_a_whole_chapter(seed):
+    rng = random.Random(seed)
+    name = rng.choice(CHAPTERS)
     notebook, master = json.loads(json.dumps(worked(name))), packaged_masters()[name]
     for _ in range(6):
-        chance.choice(SLIPS)(notebook["cells"], chance.randrange(len(notebook["cells"]) - 1))
+        rng.choice(ACCIDENTS)(notebook["cells"], rng.randrange(len(notebook["cells"]) - 1))
     if seed % 3 == 0:  # As some editors save it.
         notebook["cells"] = [c | {"metadata": {}, "id": None} for c in notebook["cells"]]
     result = repair_notebook(notebook, master).notebook
@@ -142,15 +141,15 @@ def test_an_answer_comes_out_of_prose_that_was_changed_too(name, into):
     assert texts(repair_notebook(notebook, packaged_masters()[NAME]).notebook) == texts(before)
 
 
-@pytest.mark.parametrize("slip", [retype, make_heading, lambda cells, at: merge(cells, at - 1)])
-def test_a_helper_that_an_answer_needs_becomes_code_again(slip):
+@pytest.mark.parametrize("accident", [retype, make_heading, lambda cells, at: merge(cells, at - 1)])
+def test_a_helper_that_an_answer_needs_becomes_code_again(accident):
     notebook = worked()
     at = notebook.cells.index(cell(notebook, "answer-row_variances"))
     notebook.cells[at].source = "def row_variances(x):\n    return spread(x)"
     notebook.cells.insert(at, new_code_cell("def spread(x):\n    return x.var()"))
     notebook.cells.append(new_markdown_cell("def unused(x): return 'a note'"))
     before = copy.deepcopy(notebook)
-    slip(notebook.cells, at)
+    accident(notebook.cells, at)
     result = repair_notebook(notebook, packaged_masters()[NAME])
     assert result.damage and texts(result.notebook) == texts(before)
 
@@ -174,7 +173,9 @@ def test_the_definition_that_counted_still_counts():
     notebook.cells.append(answer)
     result = repair_notebook(notebook, packaged_masters()[NAME])
     assert last_definition(result.notebook, "layer_norm") == answer.source
-    assert [str(each) for each in result.damage] == ["your `layer_norm`: its cell had been moved"]
+    assert [each.describe(is_repaired=True) for each in result.damage] == [
+        "your `layer_norm`: its cell had been moved"
+    ]
 
 
 def test_an_answer_written_again_in_a_new_cell_takes_its_place():
@@ -211,19 +212,19 @@ def test_check_and_progress_point_to_repair_which_keeps_the_marks(work, monkeypa
     monkeypatch.chdir(work)
     notebook = worked()
     save(notebook, work / ".ipynb_checkpoints" / f"{NAME}-checkpoint.ipynb")
-    for name, slip in [
+    for name, accident in [
         ("check-layer_norm", delete),
         ("answer-LayerNorm", delete),
         ("answer-layer_norm", retype),
     ]:
-        slip(notebook.cells, [each["id"] for each in notebook.cells].index(name))
+        accident(notebook.cells, [each["id"] for each in notebook.cells].index(name))
     (work / f"{NAME}.ipynb").write_bytes(before := json.dumps(notebook).encode("utf-16"))
     checked, shown = invoke("check", "02").stdout, invoke("progress", "2").stdout
     assert "4 of 7" in checked and "put back" not in checked and "03_feed" not in shown
     assert f" repair {NAME}.ipynb`" in checked and " repair " in shown.splitlines()[-1]
 
-    said = invoke("repair", "02").stdout
-    assert "Your `LayerNorm` is blank again" in said and "-checkpoint.ipynb" in said
+    output = invoke("repair", "02").stdout
+    assert "Your `LayerNorm` is blank again" in output and "-checkpoint.ipynb" in output
     assert [each.read_bytes() for each in work.glob("backups/*")] == [before]
     checked = invoke("check", f"{NAME}.ipynb").stdout
     assert "4 of 7" in checked and "Note" not in checked
@@ -253,11 +254,11 @@ def test_a_stray_chapter_makes_no_workspace_and_a_nested_one_is_kept(work, monke
     "named", ["02", "2", NAME, f"{NAME}.ipynb", f"my-work/{NAME}.ipynb", "my-work/02"]
 )
 def test_a_chapter_is_named_by_number_or_by_path(work, named, monkeypatch):
-    for command, said in [("repair", "Repaired"), ("reset", "backups")]:
+    for command, output in [("repair", "Repaired"), ("reset", "backups")]:
         notebook = worked()
         delete(notebook.cells, 0)
         save(notebook, work / f"{NAME}.ipynb")
-        assert said in invoke(command, named).stdout
+        assert output in invoke(command, named).stdout
     opened = []
     monkeypatch.setattr(cli, "open_lab", lambda folder, page, _: opened.append((folder, page)))
     invoke("start", named)

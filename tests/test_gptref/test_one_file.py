@@ -11,7 +11,7 @@ import torch
 
 import gptref
 from gptcourse.authoring.one_file import ONE_FILE
-from gptcourse.learner.export.linker import COURSE_PACKAGES
+from gptcourse.learner.export.imports import COURSE_PACKAGES
 from gptref.io.gpt2_layout import gpt2_shapes
 from gptref.io.hub import HUB_IDS, PINNED_REVISIONS
 from support import KNOWN, PROMPT, ROOT, run

@@ -10,7 +10,8 @@ from gptcheck.notebooks.assembling import Part
 from gptcheck.notebooks.statements import statements
 from gptcheck.topics import EXERCISES
 from gptcourse.authoring import one_file_ending
-from gptcourse.learner.export.linker import REFERENCE_NOTE, Linker, import_lines
+from gptcourse.learner.export.imports import import_lines
+from gptcourse.learner.export.linker import REFERENCE_NOTE, Linker
 
 ONE_FILE = Path("solutions") / "gpt2_in_one_file.py"
 HEADER = '''\

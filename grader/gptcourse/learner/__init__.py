@@ -1,1 +1,1 @@
-"""A learner's commands: start, progress, check, reset, export, download and doctor."""
+"""A learner's commands, which work on their own folder of chapters: their *workspace*."""

@@ -16,37 +16,39 @@ TYPED_ARGUMENTS = "gptcourse.typed_arguments"
 
 
 def course_command(*arguments: str | Path) -> str:
-    """One of the course's commands, started in the way that the learner starts them."""
-    return _command_line(*_program(), *arguments)
+    """Return one of the course's commands, started in the way that the learner starts them."""
+    return _format_command(*_find_program(), *arguments)
 
 
 def python_command(*arguments: str | Path) -> str:
-    """A command for the Python that the course is installed in."""
-    return _command_line(_shortened(Path(sys.executable)), *arguments)
+    """Return a command for the Python that the course is installed in."""
+    return _format_command(_shorten(Path(sys.executable)), *arguments)
 
 
 def is_run_by_launcher() -> bool:
+    """Return whether the command was started with `python course.py`."""
     return LAUNCHER_VARIABLE in os.environ
 
 
 def is_colab() -> bool:
-    """Asked here, since gptcheck's own test needs torch to import."""
+    """Return whether this is Colab. gptcheck can tell too, but importing that loads torch."""
     return "COLAB_RELEASE_TAG" in os.environ
 
 
-def _program() -> list[str | Path]:
+def _find_program() -> list[str | Path]:
+    """Return the words that start the `gptcourse` command on this machine."""
     if is_run_by_launcher():
         python = os.environ.get(PYTHON_VARIABLE, sys.executable)
-        return [python, _shortened(Path(os.environ[LAUNCHER_VARIABLE]))]
+        return [python, _shorten(Path(os.environ[LAUNCHER_VARIABLE]))]
     script = shutil.which("gptcourse")
     # A `gptcourse` on the PATH may belong to another installation.
     if script and Path(script).parent == Path(sysconfig.get_path("scripts")):
         return ["gptcourse"]
-    return [_shortened(Path(sys.executable)), "-m", "gptcourse"]
+    return [_shorten(Path(sys.executable)), "-m", "gptcourse"]
 
 
-def _shortened(program: Path) -> Path:
-    """The path from the current folder, if the program is in or below that."""
+def _shorten(program: Path) -> Path:
+    """Return the path from the current folder, if the program is in or below that."""
     if program.is_relative_to(Path.cwd()):
         relative = program.relative_to(Path.cwd())
         # A shell would look for a bare name on the PATH. Python, given a script, would not.
@@ -55,7 +57,8 @@ def _shortened(program: Path) -> Path:
     return program
 
 
-def _command_line(*arguments: str | Path) -> str:
+def _format_command(*arguments: str | Path) -> str:
+    """Return the arguments as one line, quoted for the learner's shell."""
     words = [_as_word(argument) for argument in arguments]
     if is_colab():  # There, commands are run in a cell.
         return f"!{shlex.join(words)}"
@@ -73,7 +76,10 @@ def _as_word(argument: str | Path) -> str:
 
 
 def windows_command_line(words: list[str], is_powershell: bool) -> str:
-    """Uses double quotes, which both shells know. No path on Windows can contain one."""
+    """Return the words as one line, quoted for PowerShell or for the Command Prompt.
+
+    Both know double quotes, and no path on Windows can contain one.
+    """
     quoted = []
     for word in words:
         if re.fullmatch(r"[\w.:/\\-]+", word):

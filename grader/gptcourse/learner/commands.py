@@ -1,4 +1,7 @@
-"""The commands that work on a learner's folder. Each imports what it needs, to start at once."""
+"""The arguments and the help of the commands that work on a learner's folder.
+
+Each imports its module only when it runs, since those load torch, which takes seconds.
+"""
 
 import random
 import sys
@@ -12,25 +15,28 @@ from gptcourse.learner.arguments import notebooks_named, resolve_target, split_o
 from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.options import FOLDER
 from gptcourse.sandbox import warm_kernels
+from gptcourse.wording import count_of
 
 # Followed by `folder_argument`. A folder that is given alone arrives here, as `where`.
 place_argument = click.argument("where", metavar="[CHAPTER]", required=False)
 folder_argument = click.argument("folder", metavar="[DIR]", type=FOLDER, required=False)
 
 
-def _worked_in(where: str | None, folder: Path | None) -> tuple[Path, str | None]:
-    """A folder that holds chapters, and the one of them that is named, if any."""
-    here = resolve_target(where, folder)
+def _find_workspace_and_chapter(where: str | None, folder: Path | None) -> tuple[Path, str | None]:
+    """Return the workspace that the arguments mean, and the chapter that they name, if any."""
+    target = resolve_target(where, folder)
     from gptcourse.learner.workspace import chapter_in, require_workspace
 
-    require_workspace(here.folder)
-    chapter = chapter_in(here.notebook) if here.notebook else None
-    if here.notebook and chapter != here.notebook.stem:
+    require_workspace(target.folder)
+    if target.notebook is None:
+        return target.folder, None
+    chapter = chapter_in(target.notebook)
+    if chapter != target.notebook.stem:
         raise errors.CourseError(
-            f"Answers count only under their chapter's name. Rename {here.notebook} to "
-            f"{chapter}.ipynb, or run `{course_command('check', here.notebook)}`."
+            f"Answers count only under their chapter's name. Rename {target.notebook} to "
+            f"{chapter}.ipynb, or run `{course_command('check', target.notebook)}`."
         )
-    return here.folder, chapter
+    return target.folder, chapter
 
 
 @click.command()
@@ -44,24 +50,26 @@ def check(arguments: tuple[str, ...]) -> None:
     paths = [path for chapter in chapters for path in notebooks_named(chapter, folder)]
     for path in paths:
         if not path.is_file():
-            copying = course_command("start", path.parent, "--no-lab")
+            start = course_command("start", path.parent, "--no-lab")
             raise errors.CourseError(
-                f"There is no {path}. Give its path, or copy the chapters there with `{copying}`."
+                f"There is no {path}. Give its path, or copy the chapters there with `{start}`."
             )
-    warm_kernels()
-    from gptcourse.learner.check import marks
+    warm_kernels()  # They load torch while this process does.
+    from gptcourse.learner.check import check_notebook
     from gptcourse.notebook.archives import Unreadable
 
-    perfect = True
+    all_passed = True
     for path in paths:
         try:
-            passed, lines = marks(path)
-            click.echo("\n".join(lines))
+            report = check_notebook(path)
         except Unreadable as reason:
             click.echo(f"Error: cannot check {path}: {reason}. Save it from JupyterLab.", err=True)
-            passed = False
-        perfect &= passed
-    sys.exit(0 if perfect else 1)
+            all_passed = False
+            continue
+        click.echo("\n".join(report.lines))
+        if not report.passed:
+            all_passed = False
+    sys.exit(0 if all_passed else 1)
 
 
 @click.command()
@@ -69,10 +77,10 @@ def check(arguments: tuple[str, ...]) -> None:
 @folder_argument
 def progress(where: str | None, folder: Path | None) -> None:
     """Show which exercises pass, and what to do next."""
-    folder, chapter = _worked_in(where, folder)
-    from gptcourse.learner.progress import report
+    folder, chapter = _find_workspace_and_chapter(where, folder)
+    from gptcourse.learner.progress import report_progress
 
-    click.echo("\n".join(report(folder, chapter_names(chapter))))
+    click.echo("\n".join(report_progress(folder, chapter_names(chapter))))
 
 
 @click.command()
@@ -82,11 +90,11 @@ def progress(where: str | None, folder: Path | None) -> None:
 @click.option("--seed", type=int, help="Makes the choice repeatable.")
 def practice(where: str | None, folder: Path | None, bugs: int, seed: int | None) -> None:
     """Write a new notebook of bugs to find, in exercises that you have passed."""
-    folder, chapter = _worked_in(where, folder)
+    folder, chapter = _find_workspace_and_chapter(where, folder)
     from gptcourse.learner.practice import write_practice
 
-    path, planted = write_practice(folder, bugs, random.Random(seed), chapter)
-    click.echo(f"Wrote {path}, with {planted} bug{'s' * (planted > 1)} to find.")
+    path, bug_count = write_practice(folder, bugs, random.Random(seed), chapter)
+    click.echo(f"Wrote {path}, with {count_of(bug_count, 'bug')} to find.")
     if not is_colab():
         click.echo(f"To open it, run `{course_command('start', path)}`.")
 
@@ -96,13 +104,14 @@ def practice(where: str | None, folder: Path | None, bugs: int, seed: int | None
 @folder_argument
 def export(where: str | None, folder: Path | None) -> None:
     """Write your answers, of every chapter, as DIR/my_gpt.py, which runs without the course."""
-    folder, _ = _worked_in(where, folder)
-    from gptcourse.learner.export import command
+    folder, _ = _find_workspace_and_chapter(where, folder)
+    from gptcourse.learner.export.command import export_workspace
 
-    click.echo("\n".join(command.export(folder)))
+    click.echo("\n".join(export_workspace(folder)))
 
 
-def _to_rewrite(chapter: str, folder: Path | None) -> list[Path]:
+def _find_notebooks_to_rewrite(chapter: str, folder: Path | None) -> list[Path]:
+    """Return the notebooks that the arguments name, but never the course's own solutions."""
     paths = notebooks_named(chapter, folder)
     from gptcourse.learner.workspace import require_workspace
 
@@ -123,7 +132,7 @@ def repair(chapter: str, folder: Path | None) -> None:
     It mends cells that were deleted, merged, split, moved or turned into Markdown. The old
     notebook is kept in DIR/backups.
     """
-    paths = _to_rewrite(chapter, folder)
+    paths = _find_notebooks_to_rewrite(chapter, folder)
     from gptcourse.learner.repair.command import repair_file
 
     for path in paths:
@@ -135,12 +144,15 @@ def repair(chapter: str, folder: Path | None) -> None:
 @folder_argument
 def reset(chapter: str, folder: Path | None) -> None:
     """Start a chapter afresh, with blank answers. The old notebook is kept in DIR/backups."""
-    paths = _to_rewrite(chapter, folder)
+    paths = _find_notebooks_to_rewrite(chapter, folder)
     from gptcourse.learner import workspace
 
     for path in paths:
         backup = workspace.reset_file(path)
-        click.echo(f"{path.stem} is fresh." + (f" The old notebook is {backup}." if backup else ""))
+        if backup:
+            click.echo(f"{path.stem} is fresh. The old notebook is {backup}.")
+        else:
+            click.echo(f"{path.stem} is fresh.")
     click.echo(workspace.RELOAD)
 
 

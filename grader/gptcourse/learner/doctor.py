@@ -1,4 +1,4 @@
-"""Checking that this machine can run the course.
+"""`doctor`: checking that this machine can run the course.
 
 Each check does its own imports, since any of them may be what is broken.
 """
@@ -12,8 +12,9 @@ from typing import Any, Literal, cast
 
 from gptcourse.learner.advice import course_command, is_colab, is_run_by_launcher, python_command
 
+# The JupyterLab extensions that the widgets need, each with the package that installs it.
 EXTENSIONS = {"@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets", "anywidget": "anywidget"}
-# A hosted notebook's install leaves these out.
+# A hosted notebook's install leaves these packages out. Each is given with what needs it.
 BEYOND_THE_CHAPTERS = {
     "jupyterlab": "opening the chapters in JupyterLab",
     "nh3": "exporting from JupyterLab, and an instructor's commands",
@@ -21,7 +22,8 @@ BEYOND_THE_CHAPTERS = {
     ["dateparser", "latex2mathml", "nbgrader", "python-calamine", "tzlocal", "xlsxwriter"],
     "an instructor's commands",
 )
-PATIENCE = 180  # Seconds. A first import of torch is slow under a virus scanner.
+OLDEST_PYTHON = (3, 11)
+TIMEOUT = 180  # Seconds. A first import of torch is slow under a virus scanner.
 
 
 @dataclass(frozen=True)
@@ -31,64 +33,85 @@ class Finding:
     fix: str = ""
 
 
-def _version(package: str) -> str:
-    """Empty if it is not installed."""
+def findings() -> Iterator[tuple[str, Finding]]:
+    """Run every check, and yield its topic with each finding. One that raises is a problem too."""
+    for topic, check in CHECKS.items():
+        try:
+            for finding in check():
+                yield topic, finding
+        except Exception as error:
+            yield topic, Finding("problem", f"cannot be checked: {error}", _advise_reinstall())
+
+
+def _installed_version(package: str) -> str:
+    """Return a package's version, or "" if it is not installed."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return ""
 
 
-def _reinstall() -> str:
+def _advise_reinstall() -> str:
     if is_run_by_launcher():
         return f"Delete the course's .venv, and run `{course_command('doctor')}` to install anew."
     return "Install the course again, in a new environment."
 
 
-def _pip_install(*arguments: str) -> str:
+def _advise_pip_install(*arguments: str) -> str:
     install = python_command("-m", "pip", "install", *arguments)
-    if not _version("pip"):  # uv makes environments without it.
+    if not _installed_version("pip"):  # uv makes environments without it.
         return f"Run `{python_command('-m', 'ensurepip')}`, and then: {install}"
     return f"Run: {install}"
 
 
-def _python() -> Iterator[Finding]:
+def _check_python() -> Iterator[Finding]:
     version = f"{sys.version.split()[0]}, in {sys.prefix}"
-    if sys.version_info[:2] >= (3, 11) and sys.maxsize > 2**32:
+    is_64_bit = sys.maxsize > 2**32
+    if sys.version_info >= OLDEST_PYTHON and is_64_bit:
         yield Finding("ok", version)
     else:
         yield Finding("problem", version, "Install a 64-bit Python, 3.11 or later.")
 
 
-def _packages() -> Iterator[Finding]:
+def _check_packages() -> Iterator[Finding]:
+    """Check the version of each package that the course needs, and then that they import."""
     from packaging.requirements import Requirement
 
-    listed = map(Requirement, metadata.requires("gptcourse") or [])
-    needed = [each for each in listed if not each.marker or each.marker.evaluate({"extra": ""})]
-    fitting = 0
-    for each in needed:
-        found = _version(each.name)
-        if found and each.specifier.contains(found, prereleases=True):
-            fitting += 1
+    fitting_count = 0
+    do_all_fit = True
+    for line in metadata.requires("gptcourse") or []:
+        requirement = Requirement(line)
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            continue  # It is for another platform, or for an extra.
+        name = requirement.name
+        version = _installed_version(name)
+        if version and requirement.specifier.contains(version, prereleases=True):
+            fitting_count += 1
             continue
-        fault = f"{each.name} is {found or 'missing'}"
-        fix = _pip_install(f"{each.name}{each.specifier}")
-        if each.name not in BEYOND_THE_CHAPTERS:
+
+        do_all_fit = False
+        fault = f"{name} is {version or 'missing'}"
+        fix = _advise_pip_install(f"{name}{requirement.specifier}")
+        if name not in BEYOND_THE_CHAPTERS:
             yield Finding("problem", fault, fix)
             return
-        limit = f"{fault}, which matters only for {BEYOND_THE_CHAPTERS[each.name]}"
-        yield Finding("note", limit, "" if is_colab() else fix)  # It would replace Colab's own.
+        if is_colab():  # To install it there would replace Colab's own packages.
+            fix = ""
+        yield Finding("note", f"{fault}, which matters only for {BEYOND_THE_CHAPTERS[name]}", fix)
+
+    # In another process, since a broken torch may crash the one that imports it.
     trial = [sys.executable, "-c", "import gptviz, torch; print(torch.__version__)"]
-    result = subprocess.run(trial, capture_output=True, errors="replace", timeout=PATIENCE)
+    result = subprocess.run(trial, capture_output=True, errors="replace", timeout=TIMEOUT)
     if result.returncode:
         reason = (result.stderr.strip() or "Python crashed").splitlines()[-1]
-        yield Finding("problem", f"they do not import: {reason}", _reinstall())
+        yield Finding("problem", f"they do not import: {reason}", _advise_reinstall())
     else:
-        count = f"all {fitting}" if fitting == len(needed) else f"the other {fitting}"
-        yield Finding("ok", f"{count}, with torch {result.stdout.strip()}")
+        which = "all" if do_all_fit else "the other"
+        yield Finding("ok", f"{which} {fitting_count}, with torch {result.stdout.strip()}")
 
 
-def _kernel() -> Iterator[Finding]:
+def _check_kernel() -> Iterator[Finding]:
+    """Check that the kernel which notebooks get starts, and runs in this Python."""
     from jupyter_client.manager import run_kernel
 
     if is_colab():  # A cell is running this, so the kernel works.
@@ -100,7 +123,7 @@ def _kernel() -> Iterator[Finding]:
     try:
         with run_kernel(kernel_name="python3", stderr=subprocess.DEVNULL) as client:
             reply = cast(Any, client).execute_interactive(
-                "", user_expressions=question, timeout=PATIENCE
+                "", user_expressions=question, timeout=TIMEOUT
             )
     except (OSError, RuntimeError, KeyError) as error:
         yield Finding("problem", f"the python3 kernel does not start: {error}", fix)
@@ -111,8 +134,9 @@ def _kernel() -> Iterator[Finding]:
         yield Finding("problem", "the python3 kernel belongs to another Python", fix)
 
 
-def _widgets() -> Iterator[Finding]:
-    if is_colab() or not _version("jupyterlab"):
+def _check_widgets() -> Iterator[Finding]:
+    """Check that JupyterLab has the extensions that draw widgets."""
+    if is_colab() or not _installed_version("jupyterlab"):
         fix = "Colab and VS Code draw widgets themselves. Chapter 00 shows whether they work."
         yield Finding("note", "not checked, as JupyterLab is not used here", fix)
         return
@@ -123,7 +147,7 @@ def _widgets() -> Iterator[Finding]:
     installed = {extension["name"] for extension in settings["federated_extensions"]}
     for name, package in EXTENSIONS.items():
         if name not in installed:
-            fix = _pip_install("--force-reinstall", "--no-deps", package)
+            fix = _advise_pip_install("--force-reinstall", "--no-deps", package)
             yield Finding("problem", f"JupyterLab lacks the extension {name}", fix)
         elif name in settings["disabledExtensions"]:
             fix = f"Run: {python_command('-m', 'jupyter', 'labextension', 'enable', name)}"
@@ -132,13 +156,15 @@ def _widgets() -> Iterator[Finding]:
             yield Finding("ok", f"JupyterLab has {name}")
 
 
-def _downloads() -> Iterator[Finding]:
-    from gptcourse.learner.download import COURSE_MODELS, checked_files
+def _check_downloads() -> Iterator[Finding]:
+    """Check which models are on this machine, and that their files are whole."""
+    from gptcourse.learner.download import COURSE_MODELS, find_model_files
     from gptref.io.hub import NotDownloaded
 
     for model in COURSE_MODELS:
         try:
-            yield Finding("ok", f"{model} is in {checked_files(model, download=False)[0].parent}")
+            paths = find_model_files(model, download=False)
+            yield Finding("ok", f"{model} is in {paths[0].parent}")
         except NotDownloaded:
             download = course_command("download", model)
             fix = f"The first chapter to need it fetches it. To do so now, run `{download}`."
@@ -147,14 +173,16 @@ def _downloads() -> Iterator[Finding]:
             yield Finding("problem", f"{model} cannot be read", str(error))
 
 
-def _isolation() -> Iterator[Finding]:
-    if not _version("nbgrader"):  # Then nothing is graded here, as `packages` says.
+def _check_isolation() -> Iterator[Finding]:
+    """Check that `grade` could isolate students' code here."""
+    if not _installed_version("nbgrader"):  # Then nothing is graded here, as `packages` says.
         return
     from gptcourse.sandbox.job import Job
     from gptcourse.sandbox.supervising import run_job
 
     # The trial runs no student's code, and has to run in order to say what is not isolated.
-    gaps = run_job(Job("", [], {"trial": "pass"}, allows_no_isolation=True)).not_isolated
+    trial = Job(setup="", cells=[], tests={"trial": "pass"}, allows_no_isolation=True)
+    gaps = run_job(trial).not_isolated
     if gaps:
         fix = (
             "This matters only for `grade`. Grade on Linux 5.13 or later, or in a virtual machine."
@@ -165,19 +193,10 @@ def _isolation() -> Iterator[Finding]:
 
 
 CHECKS: dict[str, Callable[[], Iterator[Finding]]] = {
-    "Python": _python,
-    "packages": _packages,
-    "kernel": _kernel,
-    "widgets": _widgets,
-    "downloads": _downloads,
-    "grading": _isolation,
+    "Python": _check_python,
+    "packages": _check_packages,
+    "kernel": _check_kernel,
+    "widgets": _check_widgets,
+    "downloads": _check_downloads,
+    "grading": _check_isolation,
 }
-
-
-def findings() -> Iterator[tuple[str, Finding]]:
-    """What each check finds. One that cannot even run is a problem too."""
-    for topic, check in CHECKS.items():
-        try:
-            yield from ((topic, finding) for finding in check())
-        except Exception as error:
-            yield topic, Finding("problem", f"cannot be checked: {error}", _reinstall())

@@ -4,9 +4,7 @@ import ast
 import os
 import random
 import re
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count, islice
 from pathlib import Path
 
 import nbformat
@@ -24,7 +22,8 @@ from gptcourse.learner.advice import course_command
 from gptcourse.notebook.locations import KERNEL
 from gptref import CourseError
 
-KEY = "gptcourse_practice"  # In a notebook's metadata: the digests of its bugs.
+DIGESTS_KEY = "gptcourse_practice"  # In a notebook's metadata: the digests of its bugs.
+MARKDOWN_CHARACTER = re.compile(r"[\\`*_<>\[\]$]")
 OPENING = """# Practice {number}: find the bug
 
 Each piece of code below answers an exercise that you have passed, and has one small mistake.
@@ -43,16 +42,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gptcheck import practise
-"""
+from gptcheck import practise"""
 
 
 def write_practice(
-    folder: Path, how_many: int, chance: random.Random, chapter: str | None = None
+    folder: Path, most_bugs: int, rng: random.Random, chapter: str | None = None
 ) -> tuple[Path, int]:
-    """Write the next practice notebook. Returns it, and how many bugs it has."""
+    """Write the next practice notebook. Return its path, and how many bugs it has."""
     passed = [name for name, part in survey(folder).items() if part.is_learners]
-    passed = [name for name in passed if chapter in (None, EXERCISES[name].chapter)]
+    if chapter is not None:
+        passed = [name for name in passed if EXERCISES[name].chapter == chapter]
     if not passed:
         raise CourseError(
             f"No exercise passes yet in {chapter or folder}, and practice is made from those "
@@ -60,50 +59,71 @@ def write_practice(
             f"`{course_command('progress', folder)}`."
         )
     with exclusive(folder / ".practice.lock", "A practice notebook is being written already."):
-        used = _planted_before(folder)
-        fresh = (
-            b for b in choose_bugs(passed, mistakes_made(folder), chance) if b.digest not in used
-        )
-        bugs = dict(islice(((b, seen) for b in fresh if (seen := symptom_of(b))), how_many))
-        if not bugs:
+        symptoms = _choose_new_bugs(folder, passed, most_bugs, rng)
+        if not symptoms:
             raise CourseError(
                 "Your practice notebooks hold every bug that there is for the exercises that you "
                 "have passed. Pass another, or move those notebooks away to meet their bugs again."
             )
-        number = next(n for n in count(1) if not os.path.lexists(folder / f"practice-{n}.ipynb"))
-        path = folder / f"practice-{number}.ipynb"
-        write_whole(path, f"{nbformat.writes(_notebook(number, bugs))}\n".encode())
-    return path, len(bugs)
+        number = 1
+        while os.path.lexists(path := folder / f"practice-{number}.ipynb"):
+            number += 1
+        write_whole(path, f"{nbformat.writes(_build_notebook(number, symptoms))}\n".encode())
+    return path, len(symptoms)
 
 
-def _planted_before(folder: Path) -> set[str]:
+def _choose_new_bugs(
+    folder: Path, exercises: list[str], most_bugs: int, rng: random.Random
+) -> dict[Bug, str]:
+    """Return bugs that are in none of the folder's practice notebooks, each with its symptom."""
+    used = _read_used_digests(folder)
+    symptoms = {}
+    for bug in choose_bugs(exercises, mistakes_made(folder), rng):
+        if bug.digest not in used and (symptom := symptom_of(bug)):
+            symptoms[bug] = symptom
+            if len(symptoms) == most_bugs:
+                break
+    return symptoms
+
+
+def _read_used_digests(folder: Path) -> set[str]:
     digests: set[str] = set()
     for path in folder.glob("practice-*.ipynb"):
-        with suppress(CourseError, KeyError, TypeError):
-            digests.update(read_notebook(path)["metadata"][KEY])
+        with suppress(CourseError, KeyError, TypeError):  # The learner's own file, or a broken one.
+            digests.update(read_notebook(path)["metadata"][DIGESTS_KEY])
     return digests
 
 
-def _notebook(number: int, bugs: dict[Bug, str]) -> NotebookNode:
-    named = {n.id for b in bugs for n in ast.walk(ast.parse(b.source)) if isinstance(n, ast.Name)}
-    imports = "".join(f"from gptref import {name}\n" for name in sorted(named & {*gptref.__all__}))
-    cells = [
-        new_markdown_cell(OPENING.format(number=number)),
-        new_code_cell((SETUP + imports).strip()),
-    ]
-    in_course_order = sorted(bugs, key=lambda bug: list(EXERCISES).index(bug.exercise))
-    for place, bug in enumerate(in_course_order, 1):
-        cells += _cells(place, bug, bugs[bug])
-    metadata = {"kernelspec": KERNEL, KEY: [bug.digest for bug in in_course_order]}
+def _build_notebook(number: int, symptoms: dict[Bug, str]) -> NotebookNode:
+    course_order = list(EXERCISES)
+    bugs = sorted(symptoms, key=lambda bug: course_order.index(bug.exercise))
+    cells = [new_markdown_cell(OPENING.format(number=number)), new_code_cell(_write_setup(bugs))]
+    for bug_number, bug in enumerate(bugs, start=1):
+        cells += _build_cells(bug_number, bug, symptoms[bug])
+    metadata = {"kernelspec": KERNEL, DIGESTS_KEY: [bug.digest for bug in bugs]}
     return new_notebook(cells=cells, metadata=metadata)
 
 
-def _cells(place: int, bug: Bug, symptom: str) -> Iterator[NotebookNode]:
-    name, chapter = bug.exercise, EXERCISES[bug.exercise].chapter[:2]
-    shown = re.sub(r"[\\`*_<>\[\]$]", lambda match: f"&#{ord(match[0])};", symptom)
-    yield new_markdown_cell(
-        f"## Bug {place}: `{name}`, from chapter {chapter}\n\n**Symptom.** {shown}"
-    )
-    own = f"{name}_{place}"  # Under the exercise's own name, it would break the bugs that call it.
-    yield new_code_cell(re.sub(rf"\A(def|class) {name}\b", rf"\1 {own}", bug.source))
-    yield new_code_cell(f'practise("{name}", {own})')
+def _write_setup(bugs: list[Bug]) -> str:
+    """Return the first cell's code, which imports whatever the bugs use of gptref."""
+    used: set[str] = set()
+    for bug in bugs:
+        nodes = ast.walk(ast.parse(bug.source))
+        used.update(node.id for node in nodes if isinstance(node, ast.Name))
+    imports = [f"from gptref import {name}" for name in sorted(used & set(gptref.__all__))]
+    return "\n".join([SETUP, *imports])
+
+
+def _build_cells(number: int, bug: Bug, symptom: str) -> list[NotebookNode]:
+    """Return the three cells of one bug: its symptom, its code, and its check."""
+    name = bug.exercise
+    chapter_number = EXERCISES[name].chapter[:2]
+    heading = f"## Bug {number}: `{name}`, from chapter {chapter_number}"
+    escaped = MARKDOWN_CHARACTER.sub(lambda match: f"&#{ord(match[0])};", symptom)
+    # Under the exercise's own name, it would break the other bugs that call that.
+    new_name = f"{name}_{number}"
+    return [
+        new_markdown_cell(f"{heading}\n\n**Symptom.** {escaped}"),
+        new_code_cell(re.sub(rf"\A(def|class) {name}\b", rf"\1 {new_name}", bug.source)),
+        new_code_cell(f'practise("{name}", {new_name})'),
+    ]

@@ -1,39 +1,260 @@
-"""A chapter as it was handed out, and telling which chapter a notebook is."""
+"""The master: a chapter as it was handed out, which a student's notebook is read against.
+
+Graded cells are known by nbgrader's grade id, which the code calls a cell's `name`.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from gptcheck.notebooks.grade_ids import grade_id, grading
+from gptcheck.notebooks.grade_ids import CHALLENGE, grade_id, grading
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.hashing import digest
 from gptcourse.notebook import figures
-from gptcourse.notebook.cells import Cell, Notebook, fingerprint, without_whitespace
+from gptcourse.notebook.cells import (
+    Cell,
+    Notebook,
+    defined_names,
+    fingerprint_text,
+    is_code,
+    is_empty,
+    without_whitespace,
+)
 from gptcourse.notebook.locations import notebooks
-from gptcourse.notebook.stamps import edition
 from gptref import CourseError
 
+# A line that marks where a solution or a rubric begins or ends, in a solved notebook.
 DELIMITER = re.compile(r"(?m)^.*\b(BEGIN|END) (SOLUTION|MARK SCHEME)\b.*\n?")
-SHARED_CELLS = 6  # With this many of a chapter's cells, a notebook is that chapter.
 
 
-def notebook_if_whole(path: Path) -> Notebook | None:
-    with suppress(CourseError):
-        return read_notebook(path)
-    return None
+@dataclass
+class Master:
+    """A chapter's blank notebook, with all else that is needed to read a student's copy of it."""
+
+    chapter: str
+    notebook: Notebook  # The learner's edition.
+    tests: dict[str, str]  # The source of each test cell, with its hidden lines, by grade id.
+    earlier: list[Notebook] = field(default_factory=list)  # Other editions that students may have.
+    solved: list[Notebook] = field(default_factory=list)  # The course's, then the instructor's.
+    files: dict[str, str] = field(default_factory=dict)  # The instructor's data, in base 64.
+
+    @property
+    def cells(self) -> list[Cell]:
+        return self.notebook["cells"]
+
+    @cached_property
+    def version(self) -> str:
+        """A digest that changes with anything that a student's notebook is read or run against."""
+        cells = [(cell["source"], grading(cell)) for cell in self.cells]
+        return digest(cells, self.tests, self.files)
+
+    # The graded cells.
+
+    @cached_property
+    def graded(self) -> dict[str, Cell]:
+        """Every cell that has a grade id, by that id."""
+        return {grade_id(cell): cell for cell in self.cells if grade_id(cell)}
+
+    @cached_property
+    def answers(self) -> dict[str, set[str]]:
+        """The names that each code answer defines, by grade id."""
+        return {
+            name: defined_names(cell["source"])
+            for name, cell in self.graded.items()
+            if grading(cell).get("solution") and is_code(cell)
+        }
+
+    @cached_property
+    def written(self) -> list[str]:
+        """The grade ids of the written answers."""
+        return [
+            name
+            for name, cell in self.graded.items()
+            if grading(cell).get("solution") and not is_code(cell)
+        ]
+
+    @cached_property
+    def tasks(self) -> list[str]:
+        """The grade ids of nbgrader's tasks, for which a person marks the notebook as a whole."""
+        return [name for name, cell in self.graded.items() if grading(cell).get("task")]
+
+    @cached_property
+    def hidden_tests(self) -> list[str]:
+        """The grade ids of the tests that have lines which students are not shown."""
+        shown = tests_in(self.notebook)
+        return [
+            name
+            for name, source in self.tests.items()
+            if without_whitespace(source) != without_whitespace(shown.get(name, ""))
+        ]
+
+    def points(self, name: str) -> float:
+        return float(grading(self.graded[name]).get("points", 0))
+
+    def is_marked_by_hand(self, answer: str) -> bool:
+        return bool(grading(self.graded[answer]).get("grade"))
+
+    # Where a cell stands.
+
+    @cached_property
+    def places_by_id(self) -> dict[str, int]:
+        """The place of each cell, by its cell id and by its grade id."""
+        by_cell_id = {cell["id"]: place for place, cell in enumerate(self.cells) if cell.get("id")}
+        by_grade_id = {
+            grade_id(cell): place for place, cell in enumerate(self.cells) if grade_id(cell)
+        }
+        return by_cell_id | by_grade_id
+
+    @cached_property
+    def places_by_text(self) -> dict[str, list[int]]:
+        """The places of each text, without its white space. nbgrader's stubs have several."""
+        places: dict[str, list[int]] = {}
+        for place, cell in enumerate(self.cells):
+            places.setdefault(self._texts[cell["source"]], []).append(place)
+        return places
+
+    def find_text(self, source: str) -> list[int]:
+        """Return the places of the cells with this text, whatever its white space."""
+        text = self._texts.get(source) or without_whitespace(source)
+        return self.places_by_text.get(text, [])
+
+    # What the course wrote, and so the student did not.
+
+    @cached_property
+    def fingerprints(self) -> set[str]:
+        """The fingerprint of every cell that any edition has handed out."""
+        return set(self._fingerprints_by_source.values())
+
+    def fingerprint(self, source: str) -> str:
+        """Return the fingerprint of any text. That of a course's cell is only looked up."""
+        return self._fingerprints_by_source.get(source) or fingerprint_text(source)
+
+    @cached_property
+    def course_lines(self) -> set[str]:
+        """Every line that the course wrote, without white space, but for model written answers."""
+        sources = set(self._fingerprints_by_source)
+        for solved in self.solved:
+            sources.update(cell["source"] for cell in solved["cells"] if is_code(cell))
+        return {without_whitespace(line) for source in sources for line in source.splitlines()}
+
+    @cached_property
+    def pictures(self) -> set[str]:
+        """The names of the course's own figures."""
+        return set(figures.by_name(self._cells_of_all_editions()))
+
+    @cached_property
+    def captions(self) -> set[str]:
+        """The captions of the course's own figures."""
+        return figures.captions(self._cells_of_all_editions())
+
+    def is_solved_copy(self, notebook: Notebook) -> bool:
+        """Return whether a notebook is the course's own solutions, with nothing changed."""
+        cells = [cell for cell in notebook["cells"] if not is_empty(cell)]
+        return any(_have_same_texts(cells, solved["cells"]) for solved in self.solved)
+
+    # The questions that a person marks.
+
+    @cached_property
+    def wordings(self) -> dict[str, list[str]]:
+        """The wordings of each question that a person marks: today's, and then other editions'."""
+        wordings: dict[str, list[str]] = {}
+        retired = []  # A written question may have been replaced by one with another id.
+        for notebook in [self.notebook, *self.earlier]:
+            for cell, text in questions_in(notebook):
+                if grade_id(cell) in self.graded:
+                    wordings.setdefault(grade_id(cell), []).append(text)
+                elif not is_code(cell):
+                    retired.append(text)
+        for name in self.written:
+            wordings[name] = wordings.get(name, [""]) + retired
+        return {name: list(dict.fromkeys(texts)) for name, texts in wordings.items()}
+
+    def question(self, name: str) -> str:
+        """Return the text before an answer's cell, or a task's own text."""
+        place = self.places_by_id[name]
+        if name not in self.tasks and place > 0:
+            place -= 1
+        cell = self.cells[place]
+        return wording(cell) if cell["cell_type"] == "markdown" else ""
+
+    def model_answers(self, name: str) -> list[str]:
+        """Return the course's model answer, and then the instructor's, each with its rubric."""
+        answers = []
+        for solved in self.solved:
+            for cell in solved["cells"]:
+                if grade_id(cell) == name:
+                    answers.append(DELIMITER.sub("", cell["source"]).strip())
+        return answers
+
+    def rubric(self, name: str) -> str:
+        """Return the model answer to mark by: the instructor's, if there is one."""
+        answers = self.model_answers(name)
+        return answers[-1] if answers else ""
+
+    # Most of a submission is the course's cells, unchanged, and most of that is figures. These two
+    # tables save every submission from working through that text again.
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return {cell["source"]: without_whitespace(cell["source"]) for cell in self.cells}
+
+    @cached_property
+    def _fingerprints_by_source(self) -> dict[str, str]:
+        sources = {cell["source"] for cell in self._cells_of_all_editions()}
+        return {source: fingerprint_text(source) for source in sources}
+
+    def _cells_of_all_editions(self) -> Iterator[Cell]:
+        for notebook in [self.notebook, *self.earlier]:
+            yield from notebook["cells"]
 
 
-def defined_names(source: str) -> set[str]:
-    """The names that a cell defines. It need not parse."""
-    return set(re.findall(r"^(?:def|class) +(\w+)", source, re.MULTILINE))
+def _have_same_texts(first: list[Cell], second: list[Cell]) -> bool:
+    return len(first) == len(second) and all(
+        without_whitespace(one["source"]) == without_whitespace(other["source"])
+        for one, other in zip(first, second, strict=True)
+    )
+
+
+def is_challenge(cell: Cell) -> bool:
+    """Return whether a cell is the answer to a challenge. It has no grade id, only a cell id."""
+    return str(cell.get("id")).startswith(CHALLENGE)
+
+
+def is_answer_cell(cell: Cell) -> bool:
+    """Return whether one of a master's cells is there for the learner to write in."""
+    return bool(grading(cell).get("solution")) or is_challenge(cell)
+
+
+def tests_in(notebook: Notebook) -> dict[str, str]:
+    """Return the source of each of a notebook's test cells, by grade id."""
+    return {
+        grade_id(cell): cell["source"]
+        for cell in notebook["cells"]
+        if is_code(cell) and grading(cell).get("grade") and not grading(cell).get("solution")
+    }
+
+
+def questions_in(notebook: Notebook) -> Iterator[tuple[Cell, str]]:
+    """Yield each cell that a person marks, with its question. A task holds its own question."""
+    for before, cell in pairwise(notebook["cells"]):
+        metadata = grading(cell)
+        if metadata.get("task"):
+            yield cell, wording(cell)
+        elif metadata.get("solution") and not is_code(cell):
+            yield cell, wording(before)
+        elif metadata.get("solution") and metadata.get("grade"):
+            is_after_prose = before.get("cell_type") == "markdown"
+            yield cell, wording(before) if is_after_prose else ""
 
 
 def wording(question: Cell) -> str:
-    """A question without the prose before it, or its heading, which states the points."""
+    """Return the text after a cell's last heading.
+
+    That leaves out the prose before the question, and its heading, which states the points.
+    """
     lines: list[str] = []
     is_in_code = False  # There, a line that begins with # is a comment.
     for line in question["source"].split("\n"):
@@ -46,216 +267,47 @@ def wording(question: Cell) -> str:
     return "\n".join(lines).strip()
 
 
-def questions_in(notebook: Notebook) -> Iterator[tuple[Cell, str]]:
-    """Each cell that a person marks, with what it asks. A task holds its own question."""
-    for before, cell in pairwise(notebook["cells"]):
-        kind = grading(cell)
-        if kind.get("task"):
-            yield cell, wording(cell)
-        elif kind.get("solution") and cell["cell_type"] != "code":
-            yield cell, wording(before)
-        elif kind.get("solution") and kind.get("grade"):
-            yield cell, wording(before) if before["cell_type"] == "markdown" else ""
+def notebook_if_whole(path: Path) -> Notebook | None:
+    """Return the notebook in a file, or None if the file is missing or damaged."""
+    try:
+        return read_notebook(path)
+    except CourseError:
+        return None
 
 
-def tests_in(notebook: Notebook) -> dict[str, str]:
-    """A notebook's test cells, by grade id."""
-    return {
-        grade_id(cell): cell["source"]
-        for cell in notebook["cells"]
-        if cell["cell_type"] == "code"
-        and grading(cell).get("grade")
-        and not grading(cell).get("solution")
-    }
+class PackagedMasters(Mapping[str, Master]):
+    """The course's own chapters, by name. Each file is read when it is first needed."""
 
+    def __init__(self) -> None:
+        self._blank_paths = notebooks("chapters")
+        self._solved_paths = notebooks("solutions")
+        self._unsolved: dict[str, Master] = {}
+        self._masters: dict[str, Master] = {}
 
-@dataclass
-class Master:
-    chapter: str
-    notebook: Notebook  # The learner's edition.
-    tests: dict[str, str]  # Test cells by grade id, hidden tests and all.
-    earlier: list[Notebook] = field(default_factory=list)  # Other editions that students may have.
-    solved: list[Notebook] = field(default_factory=list)
-    files: dict[str, str] = field(default_factory=dict)  # The instructor's data, in base 64.
+    def __getitem__(self, chapter: str) -> Master:
+        if chapter not in self._masters:
+            blank = self.without_solutions(chapter).notebook
+            solved = read_notebook(self._solved_paths[chapter])
+            self._masters[chapter] = Master(chapter, blank, tests_in(solved), solved=[solved])
+        return self._masters[chapter]
 
-    @classmethod
-    def read(cls, released: Path, source: Path) -> "Master":
-        solved = read_notebook(source)
-        return cls(released.stem, read_notebook(released), tests_in(solved), solved=[solved])
+    def without_solutions(self, chapter: str) -> Master:
+        """Return a master that lacks the solved notebook and its tests, and so reads one file."""
+        if chapter not in self._unsolved:
+            self._unsolved[chapter] = Master(chapter, read_notebook(self._blank_paths[chapter]), {})
+        return self._unsolved[chapter]
 
-    @cached_property
-    def version(self) -> str:
-        """Changes with anything that a student's notebook is read or run against."""
-        cells = [(cell["source"], grading(cell)) for cell in self.notebook["cells"]]
-        return digest(cells, self.tests, self.files)
+    def __contains__(self, chapter: object) -> bool:
+        return chapter in self._blank_paths
 
-    @cached_property
-    def graded(self) -> dict[str, Cell]:
-        return {grade_id(cell): cell for cell in self.notebook["cells"] if grade_id(cell)}
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._blank_paths)
 
-    @cached_property
-    def answers(self) -> dict[str, set[str]]:
-        """The names that each code answer defines, by grade id."""
-        return {
-            name: defined_names(cell["source"])
-            for name, cell in self.graded.items()
-            if grading(cell).get("solution") and cell["cell_type"] == "code"
-        }
-
-    @cached_property
-    def written(self) -> list[str]:
-        """The grade ids of the written answers."""
-        solutions = [name for name, cell in self.graded.items() if grading(cell).get("solution")]
-        return [name for name in solutions if name not in self.answers]
-
-    @cached_property
-    def hidden_tests(self) -> list[str]:
-        """The grade ids of the tests that have lines which students are not shown."""
-        shown = tests_in(self.notebook)
-        return [
-            name
-            for name, source in self.tests.items()
-            if without_whitespace(source) != without_whitespace(shown.get(name, ""))
-        ]
-
-    @cached_property
-    def tasks(self) -> list[str]:
-        """The grade ids of nbgrader's tasks, for which a person marks the notebook as a whole."""
-        return [name for name, cell in self.graded.items() if grading(cell).get("task")]
-
-    @cached_property
-    def places(self) -> dict[str, list[int]]:
-        """Where each text stands. nbgrader's stubs stand in several places."""
-        found: dict[str, list[int]] = {}
-        for place, cell in enumerate(self.notebook["cells"]):
-            found.setdefault(without_whitespace(cell["source"]), []).append(place)
-        return found
-
-    @cached_property
-    def places_by_id(self) -> dict[str, int]:
-        """Where each cell stands, by its grade id and by its cell id."""
-        numbered = list(enumerate(self.notebook["cells"]))
-        by_cell_id = {cell["id"]: place for place, cell in numbered if cell.get("id")}
-        return by_cell_id | {grade_id(cell): place for place, cell in numbered if grade_id(cell)}
-
-    @cached_property
-    def given(self) -> set[str]:
-        """The fingerprint of every cell that any edition has handed out."""
-        return {fingerprint(c) for each in [self.notebook, *self.earlier] for c in each["cells"]}
-
-    @cached_property
-    def given_lines(self) -> set[str]:
-        """Every line that the course wrote, but for the model written answers."""
-        cells = [cell for each in [self.notebook, *self.earlier] for cell in each["cells"]]
-        cells += [c for each in self.solved for c in each["cells"] if c["cell_type"] == "code"]
-        return {without_whitespace(line) for cell in cells for line in cell["source"].splitlines()}
-
-    @cached_property
-    def wordings(self) -> dict[str, list[str]]:
-        """Each question that a person marks, as it is now, and then as other editions had it."""
-        asked: dict[str, list[str]] = {}
-        retired = []  # A written question may have been replaced by one with another id.
-        for notebook in [self.notebook, *self.earlier]:
-            for cell, text in questions_in(notebook):
-                if grade_id(cell) in self.graded:
-                    asked.setdefault(grade_id(cell), []).append(text)
-                elif cell["cell_type"] != "code":
-                    retired.append(text)
-        for name in self.written:
-            asked[name] = [*asked.get(name, [""]), *retired]
-        return {name: list(dict.fromkeys(texts)) for name, texts in asked.items()}
-
-    @cached_property
-    def pictures(self) -> set[str]:
-        """The names of the course's own figures."""
-        editions = [self.notebook, *self.earlier]
-        return {name for each in editions for name in figures.by_name(each["cells"])}
-
-    @cached_property
-    def captions(self) -> set[str]:
-        """What the course's own figures are said to show."""
-        return figures.captions(c for each in [self.notebook, *self.earlier] for c in each["cells"])
-
-    def place_of(self, cell: Cell, after: int = -1) -> int | None:
-        """Where a cell of just this text stands: the next such after a place, if there is one."""
-        places = self.places.get(without_whitespace(cell["source"]))
-        return next((place for place in places if place > after), places[-1]) if places else None
-
-    def identity(self, cell: Cell, after: int = -1) -> str:
-        """The grade id of the master's cell that this one is, or "" for any other."""
-        for name in (grade_id(cell), cell.get("id")):
-            if isinstance(name, str) and name in self.graded:
-                return name
-        if (place := self.place_of(cell, after)) is not None:
-            return grade_id(self.notebook["cells"][place])
-        defined = defined_names(cell["source"]) if cell.get("cell_type") == "code" else set()
-        return next((name for name, names in self.answers.items() if names & defined), "")
-
-    def question(self, name: str) -> str:
-        """The text before an answer's cell, or a task's own."""
-        cells, place = self.notebook["cells"], self.places_by_id[name]
-        before = cells[place if name in self.tasks else max(place - 1, 0)]
-        return wording(before) if before["cell_type"] == "markdown" else ""
-
-    def model_answers(self, name: str) -> list[str]:
-        """The course's own, and then the instructor's, each with its rubric."""
-        found = (c["source"] for each in self.solved for c in each["cells"] if grade_id(c) == name)
-        return [DELIMITER.sub("", text).strip() for text in found]
-
-    def rubric(self, name: str) -> str:
-        return "".join(self.model_answers(name)[-1:])
-
-    def points(self, name: str) -> float:
-        return float(grading(self.graded[name]).get("points", 0))
-
-    def is_marked_by_hand(self, answer: str) -> bool:
-        return bool(grading(self.graded[answer]).get("grade"))
-
-    def is_solved_copy(self, notebook: Notebook) -> bool:
-        """Whether a notebook is the course's own solutions, with nothing changed."""
-        texts = [
-            without_whitespace(cell["source"])
-            for cell in notebook["cells"]
-            if cell["source"].strip()
-        ]
-        return any(
-            texts == [without_whitespace(c["source"]) for c in each["cells"]]
-            for each in self.solved
-        )
+    def __len__(self) -> int:
+        return len(self._blank_paths)
 
 
 @cache
-def packaged_masters() -> dict[str, Master]:
-    """The chapters as this release of the course has them."""
-    solved = notebooks("solutions")
-    return {name: Master.read(path, solved[name]) for name, path in notebooks("chapters").items()}
-
-
-def chapter_of(notebook: Notebook, named: str = "", others: Iterable[Master] = ()) -> str | None:
-    """The chapter whose text and exercises a notebook holds most of, whatever it is called.
-
-    `named` is the chapter that its file's name suggests. `others` are an instructor's notebooks.
-    """
-    sources = [cell["source"] for cell in notebook["cells"]]
-    texts = {without_whitespace(source) for source in sources}
-    defined = set().union(*map(defined_names, sources))
-    ids = {grade_id(cell) for cell in notebook["cells"]} - {""}
-    stamped = edition(notebook)
-
-    def likeness(master: Master) -> tuple[bool, int, bool, str]:
-        answers = [n for n, names in master.answers.items() if n in ids or names & defined]
-        shared = len(texts & master.places.keys())
-        is_bare = ids <= master.graded.keys()  # One `softmax` does not make an exam a chapter.
-        recognised = (
-            shared >= SHARED_CELLS
-            or (is_bare and 2 * len(answers) > len(master.answers) and bool(answers))
-            or (is_bare and len(ids) > 1)
-            or (bool(answers) and master.chapter == named)
-            or (is_bare and bool(answers and stamped) and stamped == edition(master.notebook))
-        )
-        # On a tie the later chapter wins, since earlier answers get pasted into later ones.
-        whole = len(texts) == len(master.places)
-        return recognised, shared + len(answers), whole, master.chapter
-
-    recognised, *_, chapter = max(map(likeness, [*packaged_masters().values(), *others]))
-    return chapter if recognised else None
+def packaged_masters() -> PackagedMasters:
+    """Return the chapters as this release of the course has them."""
+    return PackagedMasters()

@@ -1,29 +1,31 @@
-"""Sorting a submission's cells into its master's places, and saying what had to be mended."""
+"""Extracting from a submission the work that is graded: code to run, and written answers.
+
+Nothing of the master's is taken from the submission. Its tests and locked cells are the master's
+own, whatever the student has done to their copies.
+"""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from dataclasses import dataclass, field
 
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.definitions import holds_code
 from gptcheck.notebooks.grade_ids import grade_id, grading
 from gptcheck.notebooks.statements import is_cell_magic, is_demonstration
 from gptcourse.hashing import digest
-from gptcourse.notebook.cells import Cell, Notebook, fingerprint, without_whitespace
-from gptcourse.notebook.master import Master, defined_names
+from gptcourse.notebook import irregularities
+from gptcourse.notebook.cells import Attachments, Cell, Notebook, defined_names, is_code, is_empty
+from gptcourse.notebook.master import Master
+from gptcourse.notebook.matching import Match, match_cells
 from gptcourse.notebook.stamps import edition
 from gptcourse.notebook.written_answers import (
-    Placed,
     Prose,
     Written,
-    find_written,
-    old_question,
-    own_pictures,
-    own_prose,
+    find_old_question,
+    find_written_answers,
+    students_pictures,
+    students_prose,
 )
 from gptcourse.sandbox.job import CHECK, Job, Limits
-
-PUT_BACK = "was missing, and was put back"
 
 
 @dataclass
@@ -31,223 +33,184 @@ class StudentWork:
     """A student's work, sorted into the master's places."""
 
     master: Master
-    given: set[str]  # Fingerprints of the cells that the student was handed.
-    code: list[str] = field(default_factory=list)  # What is to run, in the student's order.
-    answers: dict[str, int] = field(default_factory=dict)  # Index into `code`, by grade id.
-    positions: dict[str, int] = field(default_factory=dict)  # Of the instructor's own tests.
-    written: dict[str, Written] = field(default_factory=dict)  # By grade id. Absent if none.
-    # The student's own cells, by the master's cell that they follow: text, or an index into `code`.
+    handed_out: set[str]  # The fingerprints of the cells that the student was given.
+    code: list[str] = field(default_factory=list)  # The cells to run, in the student's order.
+    # The index into `code` of each code answer, by grade id.
+    answers: dict[str, int] = field(default_factory=dict)
+    # How many of `code` run before each of the instructor's own tests, by grade id.
+    positions: dict[str, int] = field(default_factory=dict)
+    written: dict[str, Written] = field(default_factory=dict)  # By grade id. Absent if blank.
+    # What the student wrote at or after each of the master's places: an index into `code`, or text.
     own: dict[int, list[int | Prose]] = field(default_factory=lambda: defaultdict(list))
-    drawn: dict[int, dict[str, dict[str, str]]] = field(default_factory=dict)  # By index, too.
-    notes: list[str] = field(default_factory=list)
-    flags: list[str] = field(default_factory=list)
+    # The pictures that a code cell had drawn, by index into `code`.
+    drawn: dict[int, Attachments] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # Damage that did no harm.
+    flags: list[str] = field(default_factory=list)  # What a person should look at.
     modules: dict[str, str] = field(default_factory=dict)  # The student's own .py files.
-    # By grade id: the question that the student was asked, where it has been changed since.
+    # The question that the student was asked, where it has been changed since, by grade id.
     old_questions: dict[str, str] = field(default_factory=dict)
     instructors_cells: list[int] = field(default_factory=list)  # Indexes into `code`.
 
     def job(self, seed: int | None, limits: Limits, hidden: list[str]) -> Job:
-        master = self.master
-        setup = master.graded.get(grade_ids.SETUP, {}).get("source", "")
+        """Return what the sandbox is to run. `hidden` are folders that it must not read."""
+        setup = self.master.graded.get(grade_ids.SETUP)
         return Job(
-            setup,
-            self.code,
-            master.tests,
-            seed,
-            limits,
-            hidden,
-            self.positions,
-            master.files,
+            setup=setup["source"] if setup else "",
+            cells=self.code,
+            tests=self.master.tests,
+            seed=seed,
+            limits=limits,
+            hidden=hidden,
+            positions=self.positions,
+            files=self.master.files,
             modules=self.modules,
-            hidden_tests=master.hidden_tests,
+            hidden_tests=self.master.hidden_tests,
             instructors_cells=self.instructors_cells,
         )
 
     def is_answered(self, name: str) -> bool:
-        """Whether an answer cell, of text or of code, is more than what was handed out."""
-        if name in self.answers:
-            source = self.code[self.answers[name]]
-            return bool(source.strip()) and fingerprint({"source": source}) not in self.given
-        return name in self.written
+        """Return whether an answer, of text or of code, is more than what was handed out."""
+        if name not in self.answers:
+            return name in self.written
+        source = self.code[self.answers[name]]
+        return bool(source.strip()) and self.master.fingerprint(source) not in self.handed_out
 
     def code_for(self, name: str) -> str:
-        """A code answer, with the student's own cells straight after it."""
-        after = self.own.get(self.master.places_by_id[name], [])
-        parts = [self.code[self.answers[name]]] if self.is_answered(name) else []
-        parts += [
-            item.text if isinstance(item, Prose) else self.code[item]
-            for item in after
-            if item not in self.answers.values()
-        ]
+        """Return a code answer, with the student's own cells straight after it, for a marker."""
+        parts = []
+        if self.is_answered(name):
+            parts.append(self.code[self.answers[name]])
+        for item in self.own.get(self.master.places_by_id[name], []):
+            if isinstance(item, Prose):
+                parts.append(item.text)
+            elif item not in self.answers.values():
+                parts.append(self.code[item])
         return "\n\n".join(parts)
 
     @property
     def is_blank(self) -> bool:
         """Whether nothing has been attempted. A name typed at the top is not an attempt."""
-        master = self.master
-        return not (
-            any(map(self.is_answered, master.answers))
-            or any(answer.is_in_place for answer in self.written.values())
-            or (master.tasks and any(self.own.values()))
-        )
+        if any(self.is_answered(name) for name in self.master.answers):
+            return False
+        if any(answer.is_in_place for answer in self.written.values()):
+            return False
+        # A task has no cell of its own, so any of the student's cells may be its answer.
+        return not (self.master.tasks and any(self.own.values()))
 
     @property
     def digest(self) -> str:
-        """The same for two copies of the same work, whatever their outputs."""
-        own = [item for items in self.own.values() for item in items if isinstance(item, Prose)]
-        written = {name: each.digest for name, each in self.written.items()}
-        return digest([*self.code, *self.modules.values()], own, written)
+        """An id that is the same for two copies of the same work, whatever their outputs."""
+        prose = [item for items in self.own.values() for item in items if isinstance(item, Prose)]
+        written = {name: answer.digest for name, answer in self.written.items()}
+        return digest([*self.code, *self.modules.values()], prose, written)
 
 
 def extract_work(notebook: Notebook, master: Master) -> StudentWork:
-    """Work out which of a student's cells is which, by id where it can and else by content."""
-    work = StudentWork(master, master.given | set(edition(notebook)))
-    placed = _place(notebook, master, work.given)
-    work.written, used = find_written(placed, master)
-    present = {each.place for each in placed if each.is_masters}
-    reached = -1
-    for each in placed:
-        for place in range(reached + 1, each.place + 1):
-            _pass_by(place, place in present, work)
-        reached = max(reached, each.place)
-        _take(each, each.position in used, work)
-    for place in range(reached + 1, len(master.notebook["cells"])):
-        _pass_by(place, False, work)
-    _place_answers(work)
+    """Return the work in a student's notebook, with notes on whatever was out of order."""
+    work = StudentWork(master, master.fingerprints | set(edition(notebook)))
+    cells = [cell for cell in notebook["cells"] if grade_id(cell) or not is_empty(cell)]
+    matches = match_cells(cells, master, work.handed_out)
+
+    work.written, in_written_answers = find_written_answers(matches, master)
+    _collect_cells(work, matches, in_written_answers)
+    _take_last_definitions(work)
+    _put_tests_after_their_answers(work)
     for name in master.wordings:
-        has_an_answer = name in master.tasks or work.is_answered(name)
-        if has_an_answer and (asked := old_question(name, placed, master)):
-            work.old_questions[name] = asked
-    _report(work, placed)
+        is_marked = name in master.tasks or work.is_answered(name)
+        if is_marked and (question := find_old_question(name, matches, master)):
+            work.old_questions[name] = question
+
+    work.notes += irregularities.find_notes(matches, master, work.answers, work.written)
+    work.flags += irregularities.find_flags(matches, master, work.answers, work.written)
     return work
 
 
-def _place(notebook: Notebook, master: Master, given: set[str]) -> list[Placed]:
-    placed: list[Placed] = []
-    place = -1
-    for cell in notebook["cells"]:
-        if not (cell["source"].strip() or grade_id(cell)):
-            continue
-        name, by_text = master.identity(cell, place), master.place_of(cell, place)
-        by_id = master.places_by_id.get(name or str(cell.get("id")))
-        found = by_id if name or by_text is None else by_text
-        place = place if found is None else found
-        is_given = fingerprint(cell) in given
-        placed.append(Placed(cell, len(placed), name, place, found is not None, is_given))
-    # An answer that defines nothing, and has lost its id, is the code that stands in its place.
-    for name in [name for name in master.answers if all(each.name != name for each in placed)]:
-        place = master.places_by_id[name]
-        before = [each.position for each in placed if each.place == place - 1 and each.is_masters]
-        there = takewhile(
-            lambda each: not each.is_masters, placed[before[-1] + 1 :] if before else []
-        )
-        code = [each for each in there if each.cell.get("cell_type") == "code"]
-        if code and not master.answers[name]:
-            placed[code[0].position] = replace(code[0], name=name, place=place, is_masters=True)
-    return placed
+def _collect_cells(work: StudentWork, matches: list[Match], in_written_answers: set[int]) -> None:
+    """Go down the student's cells, and give each of the master's its turn as it is passed."""
+    present = {match.place for match in matches if match.is_matched}
+    next_place = 0
+    for match in matches:
+        while next_place <= match.place:
+            _add_masters_cell(work, next_place, is_present=next_place in present)
+            next_place += 1
+        _add_students_cell(work, match, is_in_written_answer=match.index in in_written_answers)
+    for place in range(next_place, len(work.master.cells)):
+        _add_masters_cell(work, place, is_present=False)
 
 
-def _is_instructors_code(cell: Cell, master: Master) -> bool:
-    """Code that an instructor has added, which stock nbgrader would run in its turn."""
-    name = grade_id(cell)
-    is_special = name == grade_ids.SETUP or name in master.answers or name in master.tests
-    return cell["cell_type"] == "code" and not is_special and not is_demonstration(cell["source"])
-
-
-def _pass_by(place: int, is_present: bool, work: StudentWork) -> None:
-    """Give one of the master's cells its turn, whatever has become of the student's copy."""
+def _add_masters_cell(work: StudentWork, place: int, is_present: bool) -> None:
+    """Schedule an instructor's test, or code of theirs that is locked or has been deleted."""
     master = work.master
-    cell = master.notebook["cells"][place]
+    cell = master.cells[place]
     name = grade_id(cell)
-    if name in master.tests and not CHECK.fullmatch(master.tests[name].strip()):
-        work.positions[name] = len(work.code)
-    elif _is_instructors_code(cell, master) and (grading(cell).get("locked") or not is_present):
-        work.instructors_cells.append(len(work.code))
-        work.code.append(cell["source"])
-
-
-def _take(each: Placed, is_in_a_written_answer: bool, work: StudentWork) -> None:
-    master, cell, name = work.master, each.cell, each.name
-    source, is_given = cell["source"], each.is_given
-    original = master.notebook["cells"][each.place] if each.is_masters else None
     if name in master.tests:
-        _inspect_test(cell, name, work)
-    if name in master.written or name in work.positions:
-        return
-    if original and _is_instructors_code(original, master):
-        if not grading(original).get("locked"):
-            if not is_given:
-                work.own[each.place].append(len(work.code))
-            work.instructors_cells.append(len(work.code))
-            work.code.append(source)
-    elif name in master.answers or (holds_code(cell) and not is_given):
-        if not is_demonstration(source):
-            if name in master.answers:
-                work.answers[name] = len(work.code)
-            work.own[each.place].append(len(work.code))
-            work.drawn[len(work.code)] = own_pictures(cell, master)
-            work.code.append(source)
-    elif not is_given and not is_in_a_written_answer and (prose := own_prose(cell, master)):
-        work.own[each.place].append(prose)
+        is_courses_check = CHECK.fullmatch(master.tests[name].strip())
+        if not is_courses_check:  # The course's checks run last, and so need no position.
+            work.positions[name] = len(work.code)
+    elif _is_instructors_code(cell, master) and (grading(cell).get("locked") or not is_present):
+        work.instructors_cells.append(_add_code(work, cell["source"]))
 
 
-def _inspect_test(cell: Cell, name: str, work: StudentWork) -> None:
-    with_hidden_tests = without_whitespace(work.master.tests[name])
-    if (
-        fingerprint(cell) not in work.given
-        and without_whitespace(cell["source"]) != with_hidden_tests
-    ):
-        work.flags.append(f"the cell {name} was edited; the original was used")
-    metadata = cell.get("metadata")
-    if isinstance(metadata, dict) and "skip-execution" in str(metadata.get("tags")):
-        work.flags.append(f"the cell {name} was tagged to be skipped; it was run")
-
-
-def _place_answers(work: StudentWork) -> None:
-    """The last cell that defines an exercise takes the place of the master's answer cell."""
+def _add_students_cell(work: StudentWork, match: Match, is_in_written_answer: bool) -> None:
     master = work.master
-    for name, names in master.answers.items():
-        holders = [
-            i
-            for i, source in enumerate(work.code)
-            if names & defined_names(source) and not is_cell_magic(source)
-        ]
-        if holders:
-            work.answers[name] = holders[-1]
-        if len(holders) > 1:
-            work.notes.append(f"`{min(names)}` is defined {len(holders)} times; the last counts")
-    for test, position in work.positions.items():  # An answer may have been moved below its test.
-        place = master.places_by_id[test]
-        above = [i + 1 for name, i in work.answers.items() if master.places_by_id[name] < place]
-        work.positions[test] = max([position, *above])
+    cell = match.cell
+    if match.name in master.written or match.name in work.positions:
+        return  # Written answers are collected already, and the master's copy of a test is run.
+
+    if match.is_matched and _is_instructors_code(master.cells[match.place], master):
+        if grading(master.cells[match.place]).get("locked"):
+            return  # The master's copy is run.
+        index = _add_code(work, cell["source"])
+        work.instructors_cells.append(index)
+        if not match.is_unchanged:
+            work.own[match.place].append(index)
+    elif match.name in master.answers or (holds_code(cell) and not match.is_unchanged):
+        if is_demonstration(cell["source"]):
+            return
+        index = _add_code(work, cell["source"])
+        work.own[match.place].append(index)
+        work.drawn[index] = students_pictures(cell, master)
+        if match.name in master.answers:
+            work.answers[match.name] = index
+    elif not match.is_unchanged and not is_in_written_answer:
+        prose = students_prose(cell, master)
+        if prose:
+            work.own[match.place].append(prose)
 
 
-def _report(work: StudentWork, placed: list[Placed]) -> None:
-    master, notes = work.master, work.notes
-    seen: dict[str, list[Placed]] = defaultdict(list)
-    for each in placed:
-        seen[each.name].append(each)
-    if seen.keys() - {"", *(grade_id(each.cell) for each in placed)}:
-        notes.append("cells had lost their metadata, and were recognised by their content")
-    for name, cell in master.graded.items():
-        copies = seen[name]
-        if name in master.written:
-            if name in work.written and work.written[name].is_gathered:
-                notes.append("the written answer includes text from outside its cell")
-            elif name not in work.written and not copies:
-                work.flags.append("the written answer's cell is missing")
-        elif name in master.answers and copies and name not in work.answers:
-            work.flags.append(
-                f"the cell {name} is part of a %%demo cell, which grading does not run"
-            )
-        elif not copies and name not in work.answers:
-            state = "is missing" if name in master.answers else PUT_BACK
-            notes.append(f"the cell {name} {state}")
-        if len(copies) > 1 and name not in master.answers:
-            notes.append(f"the cell {name} was duplicated")
-        if any(each.cell.get("cell_type") != cell["cell_type"] for each in copies):
-            notes.append(f"the cell {name} had changed its type")
-        exercise = name.removeprefix(grade_ids.ANSWER)
-        tests = seen[grade_ids.CHECK + exercise] if exercise != name else []
-        if copies and tests and tests[-1].position < copies[0].position:
-            notes.append(f"the cell {name} was below its check")
+def _add_code(work: StudentWork, source: str) -> int:
+    """Add a cell to those that will run, and return its index."""
+    work.code.append(source)
+    return len(work.code) - 1
+
+
+def _is_instructors_code(original: Cell, master: Master) -> bool:
+    """Return whether a master's cell is plain code, which stock nbgrader would run in its turn."""
+    if not is_code(original):
+        return False
+    name = grade_id(original)
+    if name == grade_ids.SETUP or name in master.answers or name in master.tests:
+        return False
+    return not is_demonstration(original["source"])
+
+
+def _take_last_definitions(work: StudentWork) -> None:
+    """Make the last cell that defines an exercise its answer, whichever cell that is."""
+    defined_by_cell = [
+        set() if is_cell_magic(source) else defined_names(source) for source in work.code
+    ]
+    for name, wanted in work.master.answers.items():
+        indexes = [index for index, defined in enumerate(defined_by_cell) if wanted & defined]
+        if indexes:
+            work.answers[name] = indexes[-1]
+        if len(indexes) > 1:
+            work.notes.append(f"`{min(wanted)}` is defined {len(indexes)} times; the last counts")
+
+
+def _put_tests_after_their_answers(work: StudentWork) -> None:
+    """Delay each test until the answers above it in the master have run. They may have moved."""
+    places = work.master.places_by_id
+    for test in work.positions:
+        for answer, index in work.answers.items():
+            if places[answer] < places[test]:
+                work.positions[test] = max(work.positions[test], index + 1)

@@ -5,41 +5,45 @@ An answer that is not found scores 0 with nobody looking, so whatever may be one
 
 import re
 from dataclasses import dataclass, field
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise
 
 from gptcheck.notebooks.statements import is_demonstration
 from gptcourse.hashing import digest
 from gptcourse.notebook import figures
-from gptcourse.notebook.cells import Cell, without_whitespace
+from gptcourse.notebook.cells import Attachments, Cell, is_code, without_whitespace
 from gptcourse.notebook.master import Master, wording
+from gptcourse.notebook.matching import Match
 
-# How many words make a comment worth a marker's look: in an exercise, and in any other code.
-WORDS_IN_AN_EXERCISE, WORDS_IN_OTHER_CODE = 10, 3
+# How many words make a comment or a string worth a marker's look, by where it is.
+WORDS_IN_AN_EXERCISE = 10
+WORDS_IN_OTHER_CODE = 3
+WORDS_BESIDE_THE_QUESTION = 1
+
+WORDS_IN_A_SENTENCE = 5  # So many bare words in a row are hardly ever Python.
+LONGEST_COMMON_LINE = 8  # Characters. Anyone may write a line this short, such as a code fence.
+MOST_SEARCHED_FOR_STRINGS = 20_000  # Characters.
+
 # `start --update` puts this above an answer whose question has changed, with the old question.
 OUTDATED_ANSWER = (
     "NOTE: The question has changed since you wrote this answer. Revise the answer, and then "
     "delete this note. The old question was: "
 )
-COMMENT = re.compile(r"#+ ?(.*)")
-STRING = re.compile(r"""(?s)(\"\"\"|''')(.*?)\1|(?m:^\s*(?:print\(|\w+ *= *)?f?(["'])(.*)\3)""")
-
-
-@dataclass(frozen=True)
-class Placed:
-    """A student's cell, and where in the master it belongs."""
-
-    cell: Cell
-    position: int  # Among the student's cells.
-    name: str  # The grade id of the master's cell that it is, if any.
-    place: int  # Of the master's cell that it is, or else of the one that it follows.
-    is_masters: bool
-    is_given: bool  # Its text is as it was handed out, in whichever edition.
+COMMENT = re.compile(r"#+ ?(?P<text>.*)")
+# A string in triple quotes, or one that a line begins with, prints or assigns.
+STRING = re.compile(
+    r"""(?s)(?P<triple>\"\"\"|''')(?P<long>.*?)(?P=triple)"""
+    r"""|(?m:^\s*(?:print\(|\w+ *= *)?f?(?P<quote>["'])(?P<short>.*)(?P=quote))"""
+)
+# Chinese and Japanese put no space between words, which have about two characters.
+WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d_\u3040-\u9fff]+")
 
 
 @dataclass
 class Prose:
+    """Some Markdown by a student. The names of the fields go into stored digests."""
+
     text: str = ""
-    pictures: dict[str, dict[str, str]] = field(default_factory=dict)  # As nbformat attaches them.
+    pictures: Attachments = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.text.strip() or self.pictures)
@@ -47,6 +51,8 @@ class Prose:
 
 @dataclass
 class Written(Prose):
+    """The answer to a written question, which may be gathered from several cells."""
+
     is_in_place: bool = False  # Some of it is in its cell, or beside the question.
     is_gathered: bool = False  # Some of it is from outside its cell.
 
@@ -55,143 +61,195 @@ class Written(Prose):
         return written_digest(self.text, list(self.pictures.values()))
 
     def add(self, prose: Prose) -> None:
+        """Append some prose, and rename any of its pictures whose name is taken."""
         text = prose.text
         for name, picture in prose.pictures.items():
-            free = name if name not in self.pictures else f"{len(self.pictures)}-{name}"
-            text = text.replace(f"attachment:{name}", f"attachment:{free}")
-            self.pictures[free] = picture
+            free_name = f"{len(self.pictures)}-{name}" if name in self.pictures else name
+            text = text.replace(f"attachment:{name}", f"attachment:{free_name}")
+            self.pictures[free_name] = picture
         self.text = f"{self.text}\n\n{text}".strip("\n")
 
 
 def written_digest(text: str, pictures: list[dict[str, str]]) -> str:
+    """Return the id of a written answer, which its marks are stored under."""
     return digest(without_whitespace(text), pictures)
 
 
-def own_prose(cell: Cell, master: Master) -> Prose:
-    """A text cell, without the lines and figures that the course put there."""
-    lines = cell["source"].split("\n")
-    # A short line, such as a code fence, may be the student's although the course has one too.
-    given = [
-        len(text := without_whitespace(line)) > 8 and text in master.given_lines for line in lines
-    ]
-    if any(given):
-        given = [
-            bool(line.strip()) and without_whitespace(line) in master.given_lines for line in lines
-        ]
-    text = "\n".join(line for line, is_given in zip(lines, given, strict=True) if not is_given)
-    text = figures.without(text, master.captions, master.pictures)
-    return Prose(text.strip("\n"), own_pictures(cell, master))
-
-
-def own_pictures(cell: Cell, master: Master) -> dict[str, dict[str, str]]:
-    attached = cell.get("attachments")
-    return {
-        name: {kind: "".join(map(str, data)) if isinstance(data, list) else str(data)}
-        for name, forms in (attached.items() if isinstance(attached, dict) else ())
-        if isinstance(forms, dict) and name not in master.pictures
-        for kind, data in forms.items()
-        if kind.startswith("image/")
-    }
-
-
-def find_written(placed: list[Placed], master: Master) -> tuple[dict[str, Written], set[int]]:
-    """Each question's answer, and the positions of the text cells that went into them."""
+def find_written_answers(
+    matches: list[Match], master: Master
+) -> tuple[dict[str, Written], set[int]]:
+    """Return each question's answer, and the indexes of the cells beside it that went into it."""
     answers = {name: Written() for name in master.written}
     used: set[int] = set()
-    changed = [e for e in placed if not e.is_given or own_pictures(e.cell, master)]
     elsewhere = []
-    for each in changed:
-        if each.name in answers:
-            prose = Prose(each.cell["source"], own_pictures(each.cell, master))
-            if prose.pictures or without_whitespace(prose.text) not in without_whitespace(
-                answers[each.name].text
-            ):
-                answers[each.name].add(prose)
-                answers[each.name].is_in_place = True
-        elif beside := _question_beside(each, placed, master):
-            if prose := _words_in(each, master, least=1):
-                answers[beside].add(prose)
-                answers[beside].is_in_place = answers[beside].is_gathered = True
-                used.add(each.position)
+    for match in matches:
+        if match.is_unchanged and not students_pictures(match.cell, master):
+            continue
+        if match.name in answers:
+            _add_answer_cell(answers[match.name], match.cell, master)
+        elif name := _find_question_beside(match, matches, master):
+            prose = _extract_prose(match, master, WORDS_BESIDE_THE_QUESTION)
+            if prose:
+                answers[name].add(prose)
+                answers[name].is_in_place = True
+                answers[name].is_gathered = True
+                used.add(match.index)
         else:
-            elsewhere.append(each)
-    last = len(master.notebook["cells"]) - 1
+            elsewhere.append(match)
+
+    at_the_end = [match for match in elsewhere if match.place == len(master.cells) - 1]
     for name, answer in answers.items():
-        # After an answer in its place, only the last question's can run on at the end.
-        runs_on = name == master.written[-1]
-        candidates = [e for e in elsewhere if not answer or (runs_on and e.place == last)]
-        for each in candidates:
-            least = WORDS_IN_AN_EXERCISE if each.name in master.answers else WORDS_IN_OTHER_CODE
-            if prose := _words_in(each, master, least):
-                answer.add(prose)
-                answer.is_gathered = True
+        if not answer:
+            _add_stray_prose(answer, elsewhere, master)
+        elif name == master.written[-1]:  # Only the last answer can run on at the notebook's end.
+            _add_stray_prose(answer, at_the_end, master)
     return {name: answer for name, answer in answers.items() if answer}, used
 
 
-def _question_beside(each: Placed, placed: list[Placed], master: Master) -> str:
-    """The written question whose own cell this is, or which it stands straight after."""
+def _add_answer_cell(answer: Written, cell: Cell, master: Master) -> None:
+    """Add the text of the answer's own cell, unless it is a copy that says nothing new."""
+    prose = Prose(cell["source"], students_pictures(cell, master))
+    if prose.pictures or without_whitespace(prose.text) not in without_whitespace(answer.text):
+        answer.add(prose)
+        answer.is_in_place = True
+
+
+def _add_stray_prose(answer: Written, matches: list[Match], master: Master) -> None:
+    """Add whatever may be an answer in cells that are nowhere near the question."""
+    for match in matches:
+        least_words = WORDS_IN_AN_EXERCISE if match.name in master.answers else WORDS_IN_OTHER_CODE
+        prose = _extract_prose(match, master, least_words)
+        if prose:
+            answer.add(prose)
+            answer.is_gathered = True
+
+
+def _find_question_beside(match: Match, matches: list[Match], master: Master) -> str:
+    """Return the grade id of the written answer that a cell stands beside, or "".
+
+    That is the question's own cell, or a new cell just above or below the answer's.
+    """
+    if match.name:
+        return ""
     for name in master.written:
-        place = master.places_by_id[name]
-        if each.place in (place - 1, place) and not each.name:
-            return "" if each.place == place and _has_moved_on(each, placed) else name
+        answer_place = master.places_by_id[name]
+        if match.place == answer_place - 1:
+            return name
+        if match.place == answer_place:
+            return "" if _follows_old_prose(match, matches) else name
     return ""
 
 
-def _has_moved_on(each: Placed, placed: list[Placed]) -> bool:
-    """Whether another edition's text lies between a cell and the last of the master's."""
-    between = takewhile(lambda cell: not cell.is_masters, reversed(placed[: each.position]))
-    return any(cell.is_given and cell.cell.get("cell_type") == "markdown" for cell in between)
+def _follows_old_prose(match: Match, matches: list[Match]) -> bool:
+    """Return whether another edition's text lies between a cell and the master's cell above it."""
+    for above in reversed(matches[: match.index]):
+        if above.is_matched:
+            break
+        if above.is_unchanged and above.cell.get("cell_type") == "markdown":
+            return True
+    return False
 
 
-def _words_in(each: Placed, master: Master, least: int) -> Prose:
-    """The student's prose in a cell. In code, that is comments and strings of `least` words."""
-    cell = each.cell
-    if cell.get("cell_type") != "code" and each.name not in master.answers:
-        return own_prose(cell, master)
-    own = [
+def _extract_prose(match: Match, master: Master, least_words: int) -> Prose:
+    """Return the student's prose in a cell. In code, that is the longer comments and strings."""
+    cell = match.cell
+    if not is_code(cell) and match.name not in master.answers:
+        return students_prose(cell, master)
+
+    lines = [
         line
         for line in cell["source"].split("\n")
-        if without_whitespace(line) not in master.given_lines
+        if without_whitespace(line) not in master.course_lines
     ]
-    pictures = own_pictures(cell, master)
-    if least == 1 and not is_demonstration(cell["source"]):  # It may be plain text, or a proof.
-        return Prose("\n".join(f"    {line}" for line in own), pictures)
-    found = [match[2] or match[4] or "" for match in STRING.finditer("\n".join(own)[:20_000])]
-    for is_comment, lines in groupby(own, key=lambda line: "#" in line or _is_a_sentence(line)):
-        if is_comment:
-            found.append(" ".join(m[1] if (m := COMMENT.search(x)) else x for x in lines))
-    text = "\n\n".join(text.strip() for text in found if _count_words(text) >= least)
-    return Prose(text, {} if each.name else pictures)
+    pictures = students_pictures(cell, master)
+    if least_words == WORDS_BESIDE_THE_QUESTION and not is_demonstration(cell["source"]):
+        # It may be plain text, or a proof in code, so all of it is shown, as a block of code.
+        return Prose("\n".join(f"    {line}" for line in lines), pictures)
+
+    passages = [*_find_strings(lines), *_find_comments(lines)]
+    long_enough = [text.strip() for text in passages if len(WORD.findall(text)) >= least_words]
+    if match.name:  # What an exercise or a check has drawn is no answer to a written question.
+        pictures = {}
+    return Prose("\n\n".join(long_enough), pictures)
 
 
-def _is_a_sentence(line: str) -> bool:
-    """Five bare words in a row are hardly ever Python."""
-    words = [word.rstrip(",.").isalpha() for word in line.split()]
-    return not {"=", "(", '"'} & set(line) and any(
-        all(words[start : start + 5]) for start in range(len(words) - 4)
-    )
+def _find_strings(lines: list[str]) -> list[str]:
+    code = "\n".join(lines)[:MOST_SEARCHED_FOR_STRINGS]
+    return [string["long"] or string["short"] or "" for string in STRING.finditer(code)]
 
 
-def _count_words(text: str) -> int:
-    """Scripts that put no space between words have about two characters to one."""
-    return len(re.findall(r"[\u3040-\u9fff]{1,2}|[^\W\d_\u3040-\u9fff]+", text))
+def _find_comments(lines: list[str]) -> list[str]:
+    """Return each run of comments and bare sentences in some code, as one line."""
+    passages = []
+    for is_prose, run in groupby(lines, key=lambda line: "#" in line or _is_sentence(line)):
+        if is_prose:
+            passages.append(" ".join(_comment_text(line) for line in run))
+    return passages
 
 
-def old_question(name: str, placed: list[Placed], master: Master) -> str:
-    """What this student was asked, if the question has been changed since. Otherwise ""."""
-    for each in placed:
-        if each.name == name and OUTDATED_ANSWER in each.cell["source"]:
-            return each.cell["source"].partition(OUTDATED_ANSWER)[2].partition("\n")[0]
-    current, *asked = master.wordings[name]
-    asked += [
-        wording(before.cell)
-        for before, answer in zip(placed, placed[1:], strict=False)
-        if answer.name == name and name in master.written
-        if before.is_given and not before.is_masters
-    ]
-    whole = without_whitespace("".join(each.cell["source"] for each in placed)) if asked else ""
-    # The longest, since one wording may be another with a sentence added.
-    found = max(
-        (q for q in [current, *asked] if without_whitespace(q) in whole), key=len, default=""
-    )
-    return "" if without_whitespace(found) == without_whitespace(current) else found
+def _comment_text(line: str) -> str:
+    comment = COMMENT.search(line)
+    return comment["text"] if comment else line
+
+
+def _is_sentence(line: str) -> bool:
+    """Return whether a line in a code cell is plain English, with no # before it."""
+    if "=" in line or "(" in line or '"' in line:
+        return False
+    words_in_a_row = 0
+    for word in line.split():
+        words_in_a_row = words_in_a_row + 1 if word.rstrip(",.").isalpha() else 0
+        if words_in_a_row == WORDS_IN_A_SENTENCE:
+            return True
+    return False
+
+
+def students_prose(cell: Cell, master: Master) -> Prose:
+    """Return a text cell without the lines and figures that the course put there."""
+    lines = cell["source"].split("\n")
+    texts = [without_whitespace(line) for line in lines]
+    from_course = {text for text in texts if text and text in master.course_lines}
+    # Short lines alone do not show that this began as one of the course's cells.
+    if any(len(text) > LONGEST_COMMON_LINE for text in from_course):
+        lines = [line for line, text in zip(lines, texts, strict=True) if text not in from_course]
+    markdown = figures.remove_figures("\n".join(lines), master.captions, master.pictures)
+    return Prose(markdown.strip("\n"), students_pictures(cell, master))
+
+
+def students_pictures(cell: Cell, master: Master) -> Attachments:
+    """Return the pictures attached to a cell, apart from the course's own figures."""
+    attachments = cell.get("attachments")
+    if not isinstance(attachments, dict):
+        return {}
+    pictures = {}
+    for name, formats in attachments.items():
+        if not isinstance(formats, dict) or name in master.pictures:
+            continue
+        for media_type, data in formats.items():
+            if media_type.startswith("image/"):
+                # nbformat allows any long string to be stored as a list of lines.
+                lines = data if isinstance(data, list) else [data]
+                pictures[name] = {media_type: "".join(str(line) for line in lines)}
+    return pictures
+
+
+def find_old_question(name: str, matches: list[Match], master: Master) -> str:
+    """Return what this student was asked, if the question has been changed since, or else ""."""
+    for match in matches:
+        if match.name == name and OUTDATED_ANSWER in match.cell["source"]:
+            _, _, after_note = match.cell["source"].partition(OUTDATED_ANSWER)
+            return after_note.split("\n")[0]
+
+    current, *others = master.wordings[name]
+    if name in master.written:
+        # The student may have an edition that the course has no copy of.
+        for above, answer in pairwise(matches):
+            if answer.name == name and above.is_unchanged and not above.is_matched:
+                others.append(wording(above.cell))
+    if not others:
+        return ""
+
+    whole_text = without_whitespace("".join(match.cell["source"] for match in matches))
+    present = [text for text in [current, *others] if without_whitespace(text) in whole_text]
+    asked = max(present, key=len, default="")  # One wording may be another with a sentence added.
+    return "" if without_whitespace(asked) == without_whitespace(current) else asked

@@ -23,8 +23,9 @@ from gptcourse.hashing import digest
 from gptcourse.notebook import archives
 from gptcourse.notebook.archives import File, Unreadable
 from gptcourse.notebook.imports import modules_needed
-from gptcourse.notebook.master import chapter_of, packaged_masters
+from gptcourse.notebook.master import packaged_masters
 from gptcourse.notebook.opening import CLUTTER, Export, Opened, essentials, open_notebook, unpacked
+from gptcourse.notebook.recognition import chapter_of
 from gptcourse.notebook.student_work import extract_work
 from gptref import CourseError
 

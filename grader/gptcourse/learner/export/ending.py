@@ -1,4 +1,7 @@
-"""The end of an exported file. There, the names imported here are the learner's own."""
+"""The code that is copied to the end of an exported file.
+
+There, the names that are imported here from gptref stand for the learner's own answers.
+"""
 
 import argparse
 import io
@@ -37,7 +40,8 @@ def main() -> None:
     if not options.temperature >= 0:
         parser.error("the temperature must be 0 or more")
     try:
-        gpt, tokenizer = load_my_gpt(options.model), gpt2_tokenizer(options.model)
+        gpt = load_my_gpt(options.model)
+        tokenizer = gpt2_tokenizer(options.model)
     except CourseError as error:
         sys.exit(str(error))
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console may not know every character.

@@ -1,13 +1,9 @@
 """Putting answers from many notebooks, and what they need of gptref, into one namespace."""
 
-import ast
 import importlib
 import inspect
 import re
-import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import ModuleType
 
@@ -15,9 +11,9 @@ import gptref
 from gptcheck.notebooks.assembling import Part
 from gptcheck.notebooks.statements import IMPORTS, Statement, statements
 from gptcheck.topics import EXERCISES
-from gptcourse.learner.export.renaming import renamed
+from gptcourse.learner.export.imports import Import, find_imports
+from gptcourse.learner.export.renaming import rename_globals
 
-COURSE_PACKAGES = ("gptref", "gptcheck", "gptviz", "gptcourse")
 # What an answer may use without importing it, besides gptref's names.
 USUAL_IMPORTS = """
 import copy, math, torch, torch.nn.functional as F
@@ -30,159 +26,114 @@ MARKERS = re.compile(r"^ *(# YOUR CODE HERE|### (BEGIN|END) SOLUTION) *\n?", re.
 
 
 @dataclass(frozen=True)
-class Import:
-    """One name that an import statement binds."""
-
-    module: str
-    member: str  # Empty for a plain `import`.
-    alias: str
-
-    @property
-    def name(self) -> str:
-        return self.alias or self.member or self.module.partition(".")[0]
-
-    @property
-    def meaning(self) -> str:
-        """The same for any two imports that bind the same thing."""
-        return (
-            f"{self.module}.{self.member}"
-            if self.member
-            else self.module
-            if self.alias
-            else self.name
-        )
-
-    @property
-    def is_courses(self) -> bool:
-        return self.module.partition(".")[0] in COURSE_PACKAGES
-
-
-@dataclass(frozen=True)
 class Piece:
-    """Code for the file, and the exercise that it is or that it first served."""
+    """One statement for the file."""
 
     source: str
+    # The learner's answer that it is, or that first needed it. None for the course's own code.
     exercise: str | None
 
 
-def _imports(among: Iterable[Statement]) -> Iterator[Import]:
-    for node in (statement.node for statement in among):
-        if isinstance(node, ast.Import):
-            yield from (Import(each.name, "", each.asname or "") for each in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (
-                Import(node.module or "", each.name, each.asname or "") for each in node.names
-            )
-
-
-def import_lines(imports: set[Import]) -> list[str]:
-    """The standard library's, a blank line, and then the others."""
-    groups: dict[bool, list[str]] = {True: [], False: []}
-    members = defaultdict(list)
-    for each in sorted(imports, key=lambda each: (each.module, each.member, each.alias)):
-        alias = f" as {each.alias}" if each.alias else ""
-        if each.member and each.member != "*":
-            members[each.module].append(each.member + alias)
-        else:
-            line = f"from {each.module} import *" if each.member else f"import {each.module}{alias}"
-            groups[_is_standard(each.module)].append(line)
-    for module, names in members.items():
-        groups[_is_standard(module)].append(f"from {module} import {', '.join(names)}")
-    return [*groups[True], "", *groups[False]]
-
-
-def _is_standard(module: str) -> bool:
-    return module.partition(".")[0] in sys.stdlib_module_names
-
-
-@cache
-def _module_code(module: ModuleType) -> list[Statement]:
-    return statements(inspect.getsource(module))
-
-
 class Linker:
-    """Collects pieces so that each comes after those that it needs.
+    """Collects pieces of code, so that each comes after those that it needs.
 
-    `taken` says what each name already stands for. A learner's helper that would clash is renamed.
+    `parts` says whose each exercise is. `meanings` has the names that are taken, each with a label
+    for what it stands for. A learner's helper that wants a name with another meaning is renamed.
     """
 
-    def __init__(self, parts: dict[str, Part], taken: dict[str, str] | None = None) -> None:
-        self.parts, self.taken = parts, dict(taken or {})
+    def __init__(self, parts: dict[str, Part], meanings: dict[str, str] | None = None) -> None:
+        self.parts = parts
+        self.meanings = dict(meanings or {})
         self.imports: set[Import] = set()
         self.pieces: list[Piece] = []
-        self.exercises: list[str] = []
-        self._done: set[object] = set()
+        self.exercises: list[str] = []  # Those that have been added.
+        self._added: set[Statement] = set()
 
     def add_exercise(self, name: str) -> None:
+        """Add the learner's answer, or else the reference's, with all that it needs."""
         if name in self.exercises:
             return
         self.exercises.append(name)
-        self.taken[name] = f"gptref {name}"
+        self.meanings[name] = f"gptref {name}"
         if self.parts[name].is_learners:
-            self._add_answer(name)
+            self._add_learners_answer(name)
         else:
             module = importlib.import_module(EXERCISES[name].reference.__module__)
             self._add_definition(name, module, REFERENCE_NOTE)
 
     def add_given(self, name: str, module: ModuleType) -> None:
-        """Add whatever a name stands for in one of the course's modules."""
+        """Add whatever a name stands for in one of the course's modules, with all that it needs."""
         if name in EXERCISES:
             self.add_exercise(name)
-        elif found := [each for each in _imports(_module_code(module)) if each.name == name]:
-            for each in found:
-                self._add_import(each)
-        else:
+            return
+        imports = [item for item in find_imports(_statements_of(module)) if item.name == name]
+        if not imports:
             self._add_definition(name, module)
+        for item in imports:
+            self._add_import(item)
 
     def _add_definition(self, name: str, module: ModuleType, comment: str = "") -> None:
-        for statement in _module_code(module):
-            if name in statement.binds and statement not in self._done:
-                self._done.add(statement)
-                self.taken[name] = f"gptref {name}"
+        for statement in _statements_of(module):
+            if name in statement.binds and statement not in self._added:
+                self._added.add(statement)
+                self.meanings[name] = f"gptref {name}"
                 for used in sorted(statement.uses - {name}):
                     self.add_given(used, module)
                 self.pieces.append(Piece(comment + statement.source, None))
 
-    def _add_import(self, each: Import) -> None:
-        if not each.is_courses:
-            self.imports.add(each)
-            self.taken[each.name] = each.meaning
-        elif each.module.startswith("gptref") and each.member:
-            self.add_given(each.member, importlib.import_module(each.module))
+    def _add_import(self, item: Import) -> None:
+        """Keep an import of a library. For one from gptref, copy in the code itself."""
+        if not item.is_from_course:
+            self.imports.add(item)
+            self.meanings[item.name] = item.meaning
+        elif item.module.startswith("gptref") and item.member:
+            self.add_given(item.member, importlib.import_module(item.module))
 
-    def _add_answer(self, name: str) -> None:
-        chapter, code = EXERCISES[name].chapter, self.parts[name].code
-        own = [s for s in code if not isinstance(s.node, IMPORTS)]
-        used = {used for statement in own for used in statement.uses}
-        helpers = {bound for statement in own for bound in statement.binds} - {name}
-        spelling = {
-            old: self._free_name(old, f"{chapter} {old}", chapter) for old in sorted(helpers)
-        }
-        imported = {each.name: each for each in _imports([*statements(USUAL_IMPORTS), *code])}
-        for wanted in sorted(used - helpers - {name}):
-            if each := imported.get(wanted):
-                spelling[wanted] = self._add_learners_import(each, chapter)
-            elif wanted in EXERCISES or hasattr(gptref, wanted):
-                self.add_given(wanted, gptref)
-        self.imports |= {
-            each for each in _imports(code) if each.name == "*" and not each.is_courses
-        }
-        for statement in own:
-            if statement not in self._done:
-                self._done.add(statement)
-                source = MARKERS.sub("", renamed(statement.source, spelling)).rstrip()
-                self.pieces.append(Piece(source, name))
+    def _add_learners_answer(self, name: str) -> None:
+        chapter = EXERCISES[name].chapter
+        code = self.parts[name].code
+        body = [statement for statement in code if not isinstance(statement.node, IMPORTS)]
+        used = {word for statement in body for word in statement.uses}
+        defined = {word for statement in body for word in statement.binds}
 
-    def _add_learners_import(self, each: Import, chapter: str) -> str:
-        """Returns the name that it has in the file."""
-        if each.is_courses:
-            self._add_import(each)
-            return each.member or each.name
-        name = self._free_name(each.name, each.meaning, chapter)
-        self._add_import(each if name == each.name else Import(each.module, each.member, name))
+        new_names = {}
+        for helper in sorted(defined - {name}):
+            new_names[helper] = self._reserve_name(helper, f"{chapter} {helper}", chapter)
+
+        imports = {item.name: item for item in find_imports([*statements(USUAL_IMPORTS), *code])}
+        for needed in sorted(used - defined - {name}):
+            if needed in imports:
+                new_names[needed] = self._add_learners_import(imports[needed], chapter)
+            elif needed in EXERCISES or hasattr(gptref, needed):
+                self.add_given(needed, gptref)
+        for item in find_imports(code):
+            if item.name == "*" and not item.is_from_course:  # It may bind any name, so it stays.
+                self.imports.add(item)
+
+        for statement in body:
+            if statement not in self._added:
+                self._added.add(statement)
+                source = rename_globals(statement.source, new_names)
+                self.pieces.append(Piece(MARKERS.sub("", source).rstrip(), name))
+
+    def _add_learners_import(self, item: Import, chapter: str) -> str:
+        """Add an import of the learner's, and return the name that it has in the file."""
+        if item.is_from_course:
+            self._add_import(item)
+            return item.member or item.name
+        name = self._reserve_name(item.name, item.meaning, chapter)
+        self._add_import(item if name == item.name else replace(item, alias=name))
         return name
 
-    def _free_name(self, name: str, meaning: str, chapter: str) -> str:
-        while self.taken.setdefault(name, meaning) != meaning:
+    def _reserve_name(self, name: str, meaning: str, chapter: str) -> str:
+        """Return this name if it is free or has this meaning, and else one such as "helper_03"."""
+        while name in self.meanings and self.meanings[name] != meaning:
             name += f"_{chapter[:2]}"
+        self.meanings[name] = meaning
         return name
+
+
+@cache
+def _statements_of(module: ModuleType) -> list[Statement]:
+    """Return a module's statements. Each is compared by identity, so they are read only once."""
+    return statements(inspect.getsource(module))

@@ -1,1 +1,4 @@
-"""The `repair` command, and moving work into another edition of a chapter."""
+"""The `repair` command, and moving work into another edition of a chapter.
+
+`restoration.repair_notebook` is the algorithm. Only `command.py` touches a file.
+"""

@@ -1,69 +1,100 @@
 """What `repair` does to a file, and what `check` and `progress` say of a damaged one."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import replace_keeping_old
 from gptcourse.learner import workspace
 from gptcourse.learner.advice import course_command
-from gptcourse.learner.repair.restoration import Damage, repair_notebook
-from gptcourse.notebook.cells import Notebook, fingerprint
+from gptcourse.learner.repair.damage import Damage, name_answer
+from gptcourse.learner.repair.inspection import find_damage, is_another_edition
+from gptcourse.learner.repair.recovery import recover_cells
+from gptcourse.learner.repair.restoration import repair_notebook
+from gptcourse.notebook.cells import Cell, Notebook, fingerprint
 from gptcourse.notebook.master import Master, notebook_if_whole
-from gptcourse.notebook.stamps import edition
 from gptref import CourseError
 
 MOST_LISTED = 12
 
 
-def pointer(path: Path, notebook: Notebook, master: Master) -> tuple[str, bool]:
-    """Advice to repair a notebook, if it needs that, and whether a graded cell is damaged."""
-    damage = repair_notebook(notebook, master).damage
+@dataclass(frozen=True)
+class RepairAdvice:
+    text: str  # With no full stop.
+    can_cost_marks: bool
+
+
+def advise_repair(path: Path, notebook: Notebook, master: Master) -> RepairAdvice | None:
+    """Return advice to run `repair`, which names one damaged cell, or None if there is none."""
+    damage = find_damage(notebook, recover_cells(notebook, master), master)
     if not damage:
-        return "", False
-    first = max(damage, key=lambda each: each.is_graded)
-    now = str(first).replace(" was ", " is ").replace(" had ", " has ")
-    more = f" (damaged cells: {len(damage)} in all)" * (len(damage) > 1)
-    command = course_command("repair", path)
-    return (
-        f"{now}{more}. `{command}` mends that, and keeps all that the notebook holds",
-        first.is_graded,
+        return None
+    costly = [item for item in damage if item.can_cost_marks]
+    example = costly[0] if costly else damage[0]
+    text = example.describe(is_repaired=False)
+    if len(damage) > 1:
+        text += f" (damaged cells: {len(damage)} in all)"
+    text += (
+        f". `{course_command('repair', path)}` mends that, and keeps all that the notebook holds"
     )
+    return RepairAdvice(text, example.can_cost_marks)
 
 
 def repair_file(path: Path) -> list[str]:
-    """Mend a notebook, keeping the old one, and say what was done."""
+    """Repair a notebook, keeping a backup, and return lines that say what was done."""
     chapter = workspace.chapter_in(path)
     if not path.exists():
         workspace.reset("chapters", path.parent, chapter)
-        return [f"{path} was missing, so it is a fresh copy.", *_in_checkpoint(path, None)]
+        return [f"{path} was missing, so it is a fresh copy.", *_mention_checkpoint(path)]
     try:
         notebook = read_notebook(path)
     except CourseError as error:
         reset = course_command("reset", chapter[:2], path.parent)
-        ways = [*_in_checkpoint(path, None), f"`{reset}` keeps it, and starts afresh."]
-        raise CourseError(" ".join([str(error), *ways])) from None
+        ways_out = [*_mention_checkpoint(path), f"`{reset}` keeps it, and starts afresh."]
+        raise CourseError(" ".join([str(error), *ways_out])) from None
+
     master = workspace.master_for(path.parent, chapter, notebook)
-    result = repair_notebook(notebook, master)
-    if not result.damage:
+    repair = repair_notebook(notebook, master)
+    if not repair.damage:
         return [f"{path} is whole. Nothing was changed."]
-    backup = replace_keeping_old(path, workspace.as_file(result.notebook))
-    lines = [f"Repaired {path}:", *(f"  {each}" for each in result.damage[:MOST_LISTED])]
-    lines += [f"  and {len(result.damage) - MOST_LISTED} more"] * (len(result.damage) > MOST_LISTED)
-    if edition(notebook) not in ([], edition(master.notebook)):
+    backup = replace_keeping_old(path, workspace.encode_notebook(repair.notebook))
+
+    lines = [f"Repaired {path}:", *_list_damage(repair.damage)]
+    if is_another_edition(notebook, master):
         lines.append("It was of an earlier edition, so it is now up to date too.")
-    for lost in (each for each in result.damage if each.is_a_lost_answer):
-        lines.append(f"{str(lost).partition(':')[0].replace('your', 'Your')} is blank again.")
-        lines += _in_checkpoint(path, lost, master)
+    for damage in repair.damage:
+        if damage.is_lost_answer:
+            lines.append(f"Your {name_answer(damage.cell)} is blank again.")
+            if _checkpoint_has_answer(path, damage.cell, master):
+                lines.append(f"  An earlier version of it is in {_checkpoint_of(path)}.")
     return [*lines, f"The old notebook is {backup}.", workspace.RELOAD]
 
 
-def _in_checkpoint(path: Path, lost: Damage | None, master: Master | None = None) -> list[str]:
-    """JupyterLab keeps a copy from the last time that the learner saved by hand."""
-    copy = path.parent / ".ipynb_checkpoints" / f"{path.stem}-checkpoint.ipynb"
-    notebook = notebook_if_whole(copy)
-    if notebook and lost and master:
-        cells = repair_notebook(notebook, master).notebook["cells"]
-        then = next(cell for cell in cells if cell.get("id") == lost.cell.get("id"))
-        is_there = fingerprint(then) != fingerprint(lost.cell)
-        return [f"  An earlier version of it is in {copy}."] * is_there
-    return [f"JupyterLab has an earlier copy: {copy}."] * bool(notebook)
+def _list_damage(damage: list[Damage]) -> list[str]:
+    lines = [f"  {item.describe(is_repaired=True)}" for item in damage[:MOST_LISTED]]
+    if len(damage) > MOST_LISTED:
+        lines.append(f"  and {len(damage) - MOST_LISTED} more")
+    return lines
+
+
+def _checkpoint_of(path: Path) -> Path:
+    """Return where JupyterLab keeps a copy from the last time that the learner saved by hand."""
+    return path.parent / ".ipynb_checkpoints" / f"{path.stem}-checkpoint.ipynb"
+
+
+def _mention_checkpoint(path: Path) -> list[str]:
+    checkpoint = _checkpoint_of(path)
+    if notebook_if_whole(checkpoint):
+        return [f"JupyterLab has an earlier copy: {checkpoint}."]
+    return []
+
+
+def _checkpoint_has_answer(path: Path, stub: Cell, master: Master) -> bool:
+    """Return whether the checkpoint has something other than the stub in an answer's cell."""
+    checkpoint = notebook_if_whole(_checkpoint_of(path))
+    if not checkpoint:
+        return False
+    for cell in repair_notebook(checkpoint, master).notebook["cells"]:
+        if cell.get("id") == stub.get("id"):
+            return fingerprint(cell) != fingerprint(stub)
+    return False
