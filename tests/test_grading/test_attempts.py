@@ -467,3 +467,21 @@ def test_an_answer_merged_into_a_demonstration_is_flagged(term):
     term.grade(own(worked(change=merge)))
     assert "part of a %%demo cell" in term.row("ann", "notes")[0]
     assert term.row("ann", "status") == ("flagged",)
+
+
+def test_a_flag_that_was_dismissed_in_its_old_wording_stays_dismissed(term):
+    term.grade({f"ann/{TWO}.ipynb": weak()})
+    term.grade({f"ann/{TWO}.ipynb": perfect()})
+    status, notes = term.row("ann", "status", "notes")
+    assert status == "flagged" and "replaced an earlier submission" in notes
+
+    # As the gradebook of an earlier release has it.
+    term.sql(
+        "update gptcourse_shown set state = replace(state, 'earlier submission', ?)",
+        "earlier hand-in",
+    )
+    term.unflag("ann")
+    term.grade()
+    [record] = term.course.glob(f"records/*/{TWO}.json")
+    assert "earlier hand-in" in record.read_text("utf-8")
+    assert term.row("ann", "status", "notes") == ("graded", notes)

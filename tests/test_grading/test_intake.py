@@ -16,7 +16,7 @@ from gptcourse.grading.ledger.records import Attempt, Identity, NotebookSummary
 from gptcourse.grading.lms import folders, moodle
 from gptcourse.grading.lms.class_lists import read_class_list
 from gptcourse.grading.lms.system import Known
-from gptcourse.grading.scoring.attempts import choose
+from gptcourse.grading.scoring.attempts import choose_attempt
 from gptcourse.grading.students.people import People
 from gptcourse.grading.submissions.download import download_files, read_download
 from gptcourse.grading.submissions.expectations import Expectations
@@ -43,7 +43,7 @@ def counting(attempts):
         found.setdefault((people.person_for(attempt.submitter).label, attempt.chapter), []).append(
             attempt
         )
-    return {key: choose(own, Settings()) for key, own in found.items()}
+    return {key: choose_attempt(own, Settings()) for key, own in found.items()}
 
 
 @pytest.fixture(params=["zip", "folder"])

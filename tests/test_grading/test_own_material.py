@@ -109,7 +109,7 @@ def test_a_changed_test_is_applied_without_the_download(extended):
     extended.edit(lambda cells: cells[-6].update(source="assert guess == 'noise'"))
     assert "do not count until" in extended.grade()
     extended.release("02")
-    assert "Ran 3 earlier hand-ins again" in extended.grade()
+    assert "Ran 3 earlier submissions again" in extended.grade()
     assert extended.column("auto_score") == {"ann": "14", "bo": "10.5", "cy": "1"}
 
 

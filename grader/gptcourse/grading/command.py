@@ -1,40 +1,36 @@
-"""`gptcourse grade`: facts in, and then everything that follows from them out."""
+"""`gptcourse grade`: put new facts into the ledger, and write out all that follows from them.
 
-from collections import Counter
+A run may be killed at any moment, and the next one must then finish its work. So each step stores
+its facts before anything that depends on them, and comments say where the order matters.
+"""
+
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
 
 from gptcourse.files import write_whole
-from gptcourse.grading import lms
-from gptcourse.grading.common.csv_files import escape_formula, write_csv
-from gptcourse.grading.config import Assignment, read_settings
-from gptcourse.grading.course import Course, has_records, is_course, open_course
+from gptcourse.grading.config import Assignment
+from gptcourse.grading.course import KEPT_ROSTER, Course, open_course
 from gptcourse.grading.export.results import export_results
-from gptcourse.grading.export.tables import NOT_GRADED
 from gptcourse.grading.formgrader.reading import forget_removals
-from gptcourse.grading.grades import KEPT_ROSTER, identify_people, update_grades
+from gptcourse.grading.grades import identify_people, update_grades
 from gptcourse.grading.handouts import write_handouts
-from gptcourse.grading.ledger.records import Identity
-from gptcourse.grading.lms.class_lists import class_list_in, read_class_list
-from gptcourse.grading.lms.system import Known
+from gptcourse.grading.inputs import Inputs, read_first_download, read_inputs, read_later_download
 from gptcourse.grading.nbgrader_config import grading_seed
-from gptcourse.grading.scoring.grade import Grade
-from gptcourse.grading.students.class_list import ClassList, remember
-from gptcourse.grading.students.groups import Grouping, require_groups
+from gptcourse.grading.students.class_list import remember
+from gptcourse.grading.students.groups import Grouping
 from gptcourse.grading.submissions.batch import Batch
-from gptcourse.grading.submissions.download import Download, download_files, read_download
-from gptcourse.grading.submissions.expectations import Expectations
-from gptcourse.notebook.locations import chapter_names, notebook_root
+from gptcourse.grading.submissions.download import Download
+from gptcourse.grading.summary import describe_isolation, describe_reruns, report_download
+from gptcourse.notebook.locations import notebook_root
 from gptcourse.sandbox.isolation.probe import require_isolation
 from gptcourse.sandbox.job import Limits
 from gptcourse.sandbox.launcher import LAUNCHER
-from gptcourse.wording import list_some
-from gptref import CourseError
+
+QUEUED_PER_WORKER = 2  # Jobs in memory: enough that no worker waits, whatever the size of a class.
 
 
 def grade(
@@ -55,111 +51,165 @@ def grade(
     Jobs go to `executor`, `jobs` at a time. By default, threads watch kernels on this machine.
     With no `limits`, work that has run before keeps the limits that it had.
     """
-    if submissions is None and not has_records(course):
-        raise CourseError(f"Nothing has been graded in {course} yet: give the submissions too.")
-    # Refuse bad input before anything is written or run.
-    settings = read_settings(course)
-    named = None if assignment is None else settings.named(assignment)
-    kept_roster = course / KEPT_ROSTER
-    roster_path = roster_file or (kept_roster if kept_roster.exists() else None)
-    roster = read_class_list(roster_path) if roster_path else None
-    sheet = lms.open_sheet(lms_file) if lms_file else None
-    lists = [each for each in (sheet and class_list_in(sheet), roster) if each]
-    if regroup:
-        require_groups(lists, named)
+    inputs = read_inputs(course, submissions, roster_file, lms_file, assignment, regroup)
     if submissions and executor is None and not no_isolation:
         require_isolation()  # Another executor's kernels refuse by themselves.
-    known = Known([who for each in lists for who in each.people], chapters=chapter_names())
-    files = download_files(submissions, course) if submissions else []
-    download = None
-    if submissions and not is_course(course):
-        download = read_download(
-            submissions, files, known, Expectations(assignment=named, settings=settings)
-        )
-    with open_course(course, settings) as opened, ExitStack() as stack:
-        if submissions and not download:
-            download = read_download(
-                submissions, files, _known(opened, known), _wanted(opened, named)
-            )
-        if roster_file and roster_file != kept_roster:
-            write_whole(kept_roster, roster_file.read_bytes())
-        for each in reversed(lists):
-            is_given_with_it = download and (each is not roster or roster_file)
-            remember(opened.state, each, download.id if download and is_given_with_it else "")
-        opened.save()
-        if executor is None:
-            executor = ThreadPoolExecutor(jobs)
-            stack.callback(executor.shutdown, wait=False, cancel_futures=True)
-            stack.callback(LAUNCHER.stop)
-        if download:
-            _add_chapters(opened, download, named)
-        private = filter(None, (course, submissions, notebook_root() / "solutions"))
-        hidden = [str(path.resolve()) for path in private]
-        conditions = grading_seed(course), limits, hidden
-        batch = Batch(opened.ledger, opened.masters, *conditions, executor, window=2 * jobs)
-        batch.allows_no_isolation = no_isolation
-        if download:
-            _admit(opened, download, batch)
-        ran = batch.ran
-        out_of_date = batch.out_of_date(named.chapters if named else opened.masters)
-        _show_progress(batch.run_again(out_of_date), "Grading again", len(out_of_date))
-        is_a_list_given = bool(roster_file or lms_file)
-        about_groups = _settle_groups(opened, lists, is_a_list_given, download, named, regroup)
-        people = identify_people(opened, lists)
+    download = read_first_download(course, inputs)
+
+    with open_course(course, inputs.settings) as opened, _open_executor(executor, jobs) as workers:
+        download = download or read_later_download(opened, inputs)
+        _store_class_lists(opened, inputs, download)
+        _add_chapters(opened, download, inputs.assignment)
+
+        batch = _prepare_batch(opened, inputs, limits, workers, jobs, no_isolation)
+        run_count = _run_download(opened, download, batch)
+        rerun_count = _rerun_outdated_attempts(opened, inputs.assignment, batch)
+
+        about_groups = _assign_groups(opened, inputs, download)
+        people = identify_people(opened, inputs.class_lists)
         class_grades = update_grades(opened, people)
-        summary = _intake_summary(opened, download, class_grades.grades, ran) if download else []
-        if again := batch.ran - ran:
-            summary.append(
-                f"Ran {again} earlier hand-ins again: their tests or the course's checks had "
-                "changed, or they had not run."
-            )
+
+        summary = report_download(opened.folder, download, class_grades.grades, run_count)
+        summary += describe_reruns(rerun_count)
         summary += about_groups
-        summary += [f"NOT ISOLATED, as you asked: {gap}." for gap in sorted(batch.not_isolated)]
+        summary += describe_isolation(batch.not_isolated)
         return export_results(
-            opened, people, class_grades, roster, summary, sheet, named, overwrite
+            opened,
+            people,
+            class_grades,
+            inputs.roster,
+            summary,
+            sheet=inputs.lms_sheet,
+            assignment=inputs.assignment,
+            overwrite=overwrite,
         )
 
 
-def _admit(course: Course, download: Download, batch: Batch) -> None:
+@contextmanager
+def _open_executor(executor: Executor | None, jobs: int) -> Iterator[Executor]:
+    """Yield the caller's executor, or else local threads, whose kernels end with the block."""
+    if executor is not None:
+        yield executor
+        return
+    threads = ThreadPoolExecutor(jobs)
+    try:
+        yield threads
+    finally:
+        # After Ctrl+C, the jobs that are under way are not waited for.
+        LAUNCHER.stop()
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _store_class_lists(course: Course, inputs: Inputs, download: Download | None) -> None:
+    """Keep the roster and the LMS's rows, so that later runs need not be given them again.
+
+    This comes before any attempt is stored, so that none is left without its worksheet's times.
+    """
+    kept_roster = course.folder / KEPT_ROSTER
+    if inputs.roster_file and inputs.roster_file != kept_roster:
+        write_whole(kept_roster, inputs.roster_file.read_bytes())
+
+    download_id = download.id if download else ""
+    if inputs.roster:
+        # A roster that was only kept from an earlier run says nothing about this download.
+        remember(course.state, inputs.roster, download_id if inputs.roster_file else "")
+    if inputs.lms_class_list:
+        remember(course.state, inputs.lms_class_list, download_id)
+    course.save()
+
+
+def _add_chapters(course: Course, download: Download | None, assignment: Assignment | None) -> None:
+    """Add to the course each chapter in the download, whether or not it was handed out."""
+    if download is None:
+        return
+    submitted = _list_chapters(download)
+    assigned = assignment.chapters if assignment else []
+    has_new_chapter = any(chapter not in course.masters for chapter in submitted)
+    has_newly_assigned = any(chapter not in course.handed_out for chapter in assigned)
+    if has_new_chapter or has_newly_assigned:
+        course.load_chapters(wanted=submitted, handing_out=assigned)
+        if not course.state.has_released:
+            write_handouts(course)
+
+
+def _list_chapters(download: Download) -> list[str]:
+    """Return the chapters of which a download has any work."""
+    chapters = {submitted.attempt.chapter for submitted in download.files_to_grade}
+    return sorted(chapter for chapter in chapters if chapter)
+
+
+def _prepare_batch(
+    course: Course,
+    inputs: Inputs,
+    limits: Limits | None,
+    executor: Executor,
+    jobs: int,
+    no_isolation: bool,
+) -> Batch:
+    """Return what runs the notebooks, with the folders that students' code must not read."""
+    private_folders = [course.folder]
+    if inputs.submissions:
+        private_folders.append(inputs.submissions)
+    private_folders.append(notebook_root() / "solutions")
+    return Batch(
+        ledger=course.ledger,
+        masters=course.masters,
+        seed=grading_seed(course.folder),
+        limits=limits,
+        hidden=[str(folder.resolve()) for folder in private_folders],
+        executor=executor,
+        window=QUEUED_PER_WORKER * jobs,
+        allows_no_isolation=no_isolation,
+    )
+
+
+def _run_download(course: Course, download: Download | None, batch: Batch) -> int:
+    """Store each of a download's attempts as soon as it has run. Returns how many had to run."""
+    if download is None:
+        return 0
+    # The ledger already has the removals that were made in nbgrader. They are forgotten before
+    # new work is stored, or that would be taken to have been removed too.
     forget_removals(course.gradebook, course.layouts)
-    _show_progress(batch.admit(download.files_to_grade), "Grading", len(download.files_to_grade))
+    files = download.files_to_grade
+    _run_with_progress_bar(batch.admit(files), "Grading", len(files))
+    return batch.ran
 
 
-def _show_progress(steps: Iterator[None], title: str, count: int) -> None:
-    """Take the steps. The bar appears only on a terminal."""
-    for _ in tqdm(steps, title, count, unit=" files", disable=None if count else True):
+def _rerun_outdated_attempts(course: Course, assignment: Assignment | None, batch: Batch) -> int:
+    """Run again the stored attempts whose tests or checks have changed. Returns how many ran."""
+    ran_before = batch.ran
+    chapters = assignment.chapters if assignment else list(course.masters)
+    outdated = batch.out_of_date(chapters)
+    _run_with_progress_bar(batch.run_again(outdated), "Grading again", len(outdated))
+    return batch.ran - ran_before
+
+
+def _run_with_progress_bar(steps: Iterator[None], title: str, count: int) -> None:
+    """Take all the steps. The bar appears only on a terminal, and only if there are any."""
+    disable = None if count else True  # With None, tqdm looks for a terminal.
+    for _ in tqdm(steps, desc=title, total=count, unit=" files", disable=disable):
         pass
 
 
-def _settle_groups(
-    course: Course,
-    lists: list[ClassList],
-    is_a_list_given: bool,
-    download: Download | None,
-    named: Assignment | None,
-    regroup: bool,
-) -> list[str]:
-    """Give members to the submissions of the assignments that this run is about."""
-    has_groups = any(attempt.group for attempt in course.ledger.attempts())
-    if not (has_groups or course.state.groups or any(each.groups() for each in lists)):
+def _assign_groups(course: Course, inputs: Inputs, download: Download | None) -> list[str]:
+    """Store the members of each group's attempts. Returns lines for the summary."""
+    attempts = list(course.ledger.attempts())
+    has_groups = (
+        course.state.groups
+        or any(attempt.group for attempt in attempts)
+        or any(class_list.groups() for class_list in inputs.class_lists)
+    )
+    if not has_groups:
         return []
-    if named:
-        chapters = named.chapters
-    elif download:
-        chapters = sorted(
-            {submitted.attempt.chapter for submitted in download.files_to_grade} - {""}
-        )
-    else:
-        chapters = list(course.masters)
-    assignments = {each.name: each for each in map(course.settings.assignment_of, chapters)}
-    grouping = Grouping(list(course.ledger.attempts()), course.state, course.settings, lists)
-    summary: list[str] = []
-    for assignment in assignments.values():
+
+    grouping = Grouping(attempts, course.state, course.settings, inputs.class_lists)
+    summary = []
+    for assignment in _list_assignments_of_run(course, inputs, download):
         changes = grouping.assign(
             assignment,
-            is_certain=bool(named or download),
-            is_a_list_given=is_a_list_given,
-            regroup=regroup,
+            is_certain=bool(inputs.assignment or download),
+            is_a_list_given=bool(inputs.roster_file or inputs.lms_sheet),
+            regroup=inputs.regroup,
         )
         # The groups are saved first, so that a killed run cannot leave two sets of them.
         if changes.groups_by_chapter:
@@ -173,87 +223,13 @@ def _settle_groups(
     return summary
 
 
-def _known(course: Course, known: Known) -> Known:
-    attempts = [attempt for attempt in course.ledger.attempts() if attempt.downloads]
-    settled = [attempt for attempt in attempts if not attempt.is_provisional]
-    inherited = [a for a in course.ledger.attempts() if not a.downloads]
-    submitters: list[Identity] = [attempt.submitter for attempt in settled]
-    # Format 1 knew a Blackboard title for sure only if two students' files shared it.
-    titles = Counter(a.file.rpartition(f"_{a.submitter.label}_")[0] for a in inherited)
-    return replace(
-        known,
-        people=[*submitters, *course.state.lms_rows, *known.people],
-        files=[(attempt.submitter, attempt.file) for attempt in settled],
-        titles=[
-            *(text for each in course.settings.declared for text in (each.name, each.column)),
-            *(title.rpartition("/")[2] for title, count in titles.items() if count > 1),
-        ],
-    )
-
-
-def _wanted(course: Course, assignment: Assignment | None) -> Expectations:
-    has_released = course.state.has_released
-    handed_out = course.handed_out if has_released else []
-    others = list(course.chapters.others())
-    return Expectations(
-        course.masters, others, assignment, handed_out, has_released, settings=course.settings
-    )
-
-
-def _add_chapters(course: Course, download: Download, named: Assignment | None) -> None:
-    """Give the gradebook each chapter that has been worked, whether or not it was handed out."""
-    chapters = {submitted.attempt.chapter for submitted in download.files_to_grade} - {""}
-    set_by_name = named.chapters if named else []
-    if chapters - {*course.masters} or {*set_by_name} - {*course.handed_out}:
-        course.load(chapters, handing_out=set_by_name)
-        if not course.state.has_released:
-            write_handouts(course)
-
-
-def _intake_summary(course: Course, download: Download, grades: list[Grade], ran: int) -> list[str]:
-    """List the files that do not count, and say what the download was."""
-    counting = {
-        attempt.id: each.attempt for each in grades for attempt in each.attempts if each.attempt
-    }
-    older = []
-    for attempt in (
-        submitted.attempt
-        for submitted in download.files_to_grade
-        if not submitted.attempt.unreadable_reason
-    ):
-        other = counting.get(attempt.id)
-        if other is None:
-            download.not_graded.append((attempt.file, "it is under [ignore] in course.toml"))
-        elif other.id != attempt.id and other.work_id != attempt.work_id:
-            is_blank = attempt.summary and attempt.summary.is_blank
-            if is_blank:
-                reason = f"it is blank, and {other.file} is not"
-            elif download.id in other.downloads and other.time == attempt.time:
-                reason = f"another copy came with it, and was graded: {other.file}"
-            else:
-                reason = f"{other.file} is newer"
-            download.not_graded.append((attempt.file, reason))
-            older += [attempt.submitter.label] * (
-                not is_blank and download.id not in other.downloads
-            )
-    listed = [
-        [escape_formula(file), escape_formula(reason)]
-        for file, reason in sorted(download.not_graded)
-    ]
-    write_csv(course.folder / NOT_GRADED, [["file", "reason"], *listed])
-    submitters = len({submitted.attempt.submitter.ref for submitted in download.files_to_grade})
-    summary = [
-        f"Ran {ran} of {len(download.files_to_grade)} submissions; the rest were unchanged or unreadable. "
-        f"Files not graded: {len(listed)}, listed in {NOT_GRADED}.",
-        f"Read the download as {download.system}, with {submitters} sender{'s' * (submitters != 1)}. "
-        f"Its id is {download.id}.",
-    ]
-    if older:
-        summary.append(
-            f"Newer work has been graded already, and stays: {list_some(sorted({*older}))}."
-        )
-    if download.off_topic:
-        summary.append(
-            f"Handed in only chapters that do not count here: {list_some(download.off_topic)}."
-        )
-    return summary
+def _list_assignments_of_run(
+    course: Course, inputs: Inputs, download: Download | None
+) -> list[Assignment]:
+    """Return the assignment that was named, or else those in the download, or else all."""
+    if inputs.assignment:
+        return [inputs.assignment]
+    chapters = _list_chapters(download) if download else list(course.masters)
+    assignments = [course.settings.assignment_of(chapter) for chapter in chapters]
+    by_name = {assignment.name: assignment for assignment in assignments}
+    return list(by_name.values())

@@ -1,4 +1,7 @@
-"""A course's nbgrader_config.py, and its grading seed."""
+"""Creating and reading two files of a course folder: nbgrader_config.py, and the grading seed.
+
+The config file only calls `gptcourse.release.configure`, which has the settings themselves.
+"""
 
 import secrets
 from pathlib import Path
@@ -10,33 +13,33 @@ from gptcourse import errors
 from gptcourse.files import decoded, write_if_absent
 
 SEED_FILE = "grading_seed.txt"
+SEED_BITS = 48
+MAX_SEED_DIGITS = 18  # Any such number fits in the 64 bits that torch takes.
 
-
+CONFIG_FILE = "nbgrader_config.py"
 CONFIG_LINES = "from gptcourse.release import configure\n\nconfigure(c, __file__)\n"
-
-
-CONFIG = f"c = get_config()\n\n{CONFIG_LINES}\n# Add your own nbgrader settings below.\n"
+NEW_CONFIG = f"c = get_config()\n\n{CONFIG_LINES}\n# Add your own nbgrader settings below.\n"
 
 
 def grading_seed(course: Path) -> int:
-    """The course's own seed, which is made once, so that a regrade gives the same marks."""
+    """Return the course's secret seed. It is made once, so that a regrade gives the same marks."""
     path = course / SEED_FILE
-    write_if_absent(path, f"{secrets.randbits(48)}\n".encode())
+    write_if_absent(path, f"{secrets.randbits(SEED_BITS)}\n".encode())
     text = decoded(path.read_bytes()).strip()
-    if not text.isdecimal() or len(text) > 18:
+    if not text.isdecimal() or len(text) > MAX_SEED_DIGITS:
         raise errors.CourseError(f"{path} must hold one whole number. Restore it from a backup.")
     return int(text)
 
 
 def course_config(course: Path) -> Config:
-    """The course's nbgrader settings. A new course gets its config file here."""
-    path = course / "nbgrader_config.py"
-    write_if_absent(path, CONFIG.encode())
+    """Run a course's config file, and return nbgrader's settings. A new course is given one."""
+    path = course / CONFIG_FILE
+    write_if_absent(path, NEW_CONFIG.encode())
     if b"gptcourse.release" not in path.read_bytes():
         raise errors.CourseError(f"{path} is your own. Add these lines to its end:\n{CONFIG_LINES}")
     try:
         return PyFileConfigLoader(path.name, path=str(course.resolve())).load_config()
     except errors.CourseError:
         raise
-    except Exception as error:
+    except Exception as error:  # The instructor's own lines may raise anything.
         raise errors.CourseError(f"{path} fails with {error!r}. Mend it and run again.") from None

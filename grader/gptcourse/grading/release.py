@@ -1,6 +1,6 @@
-"""`gptcourse release`: adding chapters and assignments to a course, and zipping them."""
+"""`gptcourse release`: add chapters and assignments to a course, and zip them for students."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from gptcourse.grading.config import (
     LATEST_YEAR,
     SETTINGS,
     Assignment,
+    Settings,
     declare_machines_zone,
     read_due,
     read_settings,
@@ -19,16 +20,27 @@ from gptcourse.grading.config import (
     with_assignment,
 )
 from gptcourse.grading.course import Course, open_course
-from gptcourse.grading.grades import refresh
+from gptcourse.grading.grades import refresh_gradebook
 from gptcourse.grading.gradescope.packing import write_autograders
-from gptcourse.grading.handouts import HANDOUT, HANDOUTS, write_handouts
+from gptcourse.grading.handouts import HANDOUT, HANDOUTS, assignment_zip, write_handouts
 from gptcourse.grading.public.files import ChapterFiles
-from gptcourse.notebook.cells import substance
+from gptcourse.notebook.cells import Notebook, substance
 from gptcourse.notebook.locations import chapter_names
-from gptcourse.wording import list_some
+from gptcourse.wording import count_of, list_some
 from gptref import CourseError
 
-MOST_FILES = 30  # Of one chapter, in the summary.
+MAX_FILES_LISTED = 30  # Of one chapter, in the summary.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the instructor has asked to release."""
+
+    chapters: list[str]
+    name: str | None  # Of the assignment that they are to be.
+    existing: Assignment | None  # That assignment, if course.toml has it already.
+    due: datetime | None
+    is_refresh: bool  # Nothing was named, so whatever has been released is brought up to date.
 
 
 def release_chapters(
@@ -38,65 +50,65 @@ def release_chapters(
     due: str | None = None,
     gradescope: bool = False,
 ) -> list[str]:
-    """Release chapters, and return what was done. No source is replaced.
+    """Release chapters, and return a summary of what was done. No source notebook is replaced.
 
     With no chapters and no assignment named, it refreshes what has been released.
     """
-    settings, time = read_settings(folder), _due(due)
-    known = settings.find(name) if name is not None else None
-    if selection is None and not known and (name is not None or time):
-        raise CourseError("Say which chapters that is for, as in --chapters 02,03.")
-    chapters = known.chapters if known and selection is None else chapter_names(selection)
-    if name is not None:
-        name = known.name if known else name.strip()
-        with_assignment(folder, name, chapters, time)  # To refuse it before anything is written.
+    settings = read_settings(folder)
+    request = _read_request(folder, settings, selection, name, due)
     with open_course(folder, settings) as course:
-        before = course.handed_out
-        course.remember_points()  # Before any edit changes them.
-        if selection is None and name is None:
-            chapters = _chapters_to_refresh(course)
-        dropped = _dropped_chapters(course, known, chapters)
-        updated = _regenerate_edited(
-            course, [c for c in course.masters if c in {*before, *chapters}]
-        )
-        course.state.has_released = True
-        if time and name is None:
-            course.state.typed_due_dates |= dict.fromkeys(chapters, time.isoformat())
-        course.save()
-        if name is not None:
-            save_settings(folder, with_assignment(folder, name, chapters, time))
-        needs_a_zone = not settings.has_zone and (time or (known and known.due))
-        new_zone = declare_machines_zone(folder) if needs_a_zone else ""
+        released_before = course.handed_out
+        course.store_original_points()  # Before an edit can change them.
+        if request.is_refresh:
+            request = replace(request, chapters=_list_chapters_to_refresh(course))
+        dropped = _find_dropped_chapters(course, request)
+        edited = _regenerate_edited(course, {*released_before, *request.chapters})
+
+        _store_request(course, request)
+        new_zone = _declare_zone_if_needed(course, request)
         course.settings = read_settings(folder)
-        course.load(handing_out=chapters)
-        if time:
-            for chapter in chapters:
-                moment = to_utc(time, course.settings.zone)
-                course.gradebook.set_due(course.layouts[chapter], moment)
-        course.remember_points()
-        if updated:
-            refresh(course)
+        course.load_chapters(handing_out=request.chapters)
+        _set_due_date(course, request)
+        course.store_original_points()  # Of the tests that are new.
+        if edited:
+            refresh_gradebook(course)
         files = write_handouts(course)
-        summary = [_what_was_added(chapters, before, course.handed_out)]
-        summary += [f"Your edits to {chapter} are now in the handouts." for chapter in updated]
-        handout: Path | str = folder / HANDOUT
-        if selection is None and course.settings.declared:
-            handout = f"each assignment's zip from {folder / HANDOUTS}"
-        if name:
-            handout = folder / HANDOUTS / f"{course.settings.named(name).filename}.zip"
-            no_longer = f", and no longer {', '.join(dropped)}" if dropped else ""
-            summary.append(f"{toml_string(name)} is {', '.join(chapters)}{no_longer}.")
-        if name or time:
-            summary += _when_it_is_due(course, chapters[0], new_zone)
-        summary += _which_files_go_out(files)
-        summary.append(f"Hand out {handout}, and keep the rest of the folder private.")
-        summary += write_autograders(course, name, chapters, gradescope)
+
+        summary = [_describe_release(request.chapters, released_before, course.handed_out)]
+        summary += [f"Your edits to {chapter} are now in the handouts." for chapter in edited]
+        summary += _describe_assignment(request, dropped)
+        summary += _describe_due_date(course, request, new_zone)
+        summary += _describe_files(files)
+        summary.append(_describe_handout(course, request))
+        summary += write_autograders(course, request.name, request.chapters, gradescope)
     return summary
 
 
-def _due(text: str | None) -> datetime | None:
+def _read_request(
+    folder: Path, settings: Settings, selection: str | None, name: str | None, due: str | None
+) -> Request:
+    """Check the command's options, before anything is written."""
+    due_time = None if due is None else _parse_due(due)
+    existing = None if name is None else settings.find(name)
+    if selection is not None:
+        chapters = chapter_names(selection)
+    elif existing:
+        chapters = existing.chapters
+    elif name is None and due_time is None:
+        return Request(chapters=[], name=None, existing=None, due=None, is_refresh=True)
+    else:
+        raise CourseError("Say which chapters that is for, as in --chapters 02,03.")
+
+    if name is not None:
+        name = existing.name if existing else name.strip()
+        # This only tries the change, and raises CourseError if course.toml could not take it.
+        with_assignment(folder, name, chapters, due_time)
+    return Request(chapters, name, existing, due_time, is_refresh=False)
+
+
+def _parse_due(text: str) -> datetime:
     try:
-        return None if text is None else read_due(text)
+        return read_due(text)
     except ValueError:
         raise CourseError(
             f"--due {text!r} is not a time between {EARLIEST_YEAR} and {LATEST_YEAR}. "
@@ -104,8 +116,8 @@ def _due(text: str | None) -> datetime | None:
         ) from None
 
 
-def _chapters_to_refresh(course: Course) -> list[str]:
-    """Those that have gone out. A new course that declares no assignments gets every chapter."""
+def _list_chapters_to_refresh(course: Course) -> list[str]:
+    """Return the chapters that have gone out, or all for a new course with no assignments."""
     if course.handed_out:
         return course.handed_out
     if course.settings.declared:
@@ -117,66 +129,136 @@ def _chapters_to_refresh(course: Course) -> list[str]:
     return chapter_names()
 
 
-def _dropped_chapters(course: Course, known: Assignment | None, chapters: list[str]) -> list[str]:
-    """The chapters that an assignment is about to lose. It may not lose one that is graded."""
-    if known is None:
+def _find_dropped_chapters(course: Course, request: Request) -> list[str]:
+    """Return the chapters that an assignment is about to lose. Refuse if any has been graded."""
+    existing = request.existing
+    if existing is None:
         return []
-    dropped = [chapter for chapter in known.chapters if chapter not in chapters]
-    if graded := sorted({attempt.chapter for attempt in course.ledger.attempts()} & {*dropped}):
+    dropped = [chapter for chapter in existing.chapters if chapter not in request.chapters]
+    graded = {attempt.chapter for attempt in course.ledger.attempts() if attempt.chapter in dropped}
+    if graded:
         raise CourseError(
-            f"{toml_string(known.name)} has been graded with {', '.join(graded)} in it. Choose "
-            f"another name, or if you do mean to change it, edit its chapters in {SETTINGS}."
+            f"{toml_string(existing.name)} has been graded with {', '.join(sorted(graded))} in it. "
+            f"Choose another name, or if you do mean to change it, edit its chapters in {SETTINGS}."
         )
     return dropped
 
 
-def _what_was_added(chapters: list[str], before: list[str], after: list[str]) -> str:
+def _regenerate_edited(course: Course, chapters: set[str]) -> list[str]:
+    """Generate again those of some chapters whose source has been edited.
+
+    Returns the ones whose students' notebook has changed. An edit to a hidden test does not.
+    """
+    changed = []
+    for chapter, master in course.masters.items():
+        if chapter not in chapters:
+            continue
+        if chapter in course.chapters.fallen_back:
+            raise CourseError(course.chapters.fallen_back[chapter])
+        if course.chapters.is_edited(chapter, course.layouts[chapter]):
+            course.chapters.generate(chapter)
+            regenerated = read_notebook(course.chapters.released(chapter))
+            if not _have_same_cells(regenerated, master.notebook):
+                changed.append(chapter)
+    return changed
+
+
+def _have_same_cells(one: Notebook, other: Notebook) -> bool:
+    return [substance(cell) for cell in one["cells"]] == [
+        substance(cell) for cell in other["cells"]
+    ]
+
+
+def _store_request(course: Course, request: Request) -> None:
+    """Write the assignment into course.toml. A due date with no assignment goes into the state."""
+    course.state.has_released = True
+    if request.due and request.name is None:
+        for chapter in request.chapters:
+            course.state.typed_due_dates[chapter] = request.due.isoformat()
+    course.save()
+    if request.name is not None:
+        text = with_assignment(course.folder, request.name, request.chapters, request.due)
+        save_settings(course.folder, text)
+
+
+def _declare_zone_if_needed(course: Course, request: Request) -> str:
+    """Write this machine's time zone into course.toml if a due date needs one. Returns it or ""."""
+    has_due_date = request.due or (request.existing and request.existing.due)
+    if course.settings.has_zone or not has_due_date:
+        return ""
+    return declare_machines_zone(course.folder)
+
+
+def _set_due_date(course: Course, request: Request) -> None:
+    """Put --due into the gradebook. It replaces even a date that was since set in nbgrader."""
+    if request.due is None:
+        return
+    due = to_utc(request.due, course.settings.zone)
+    for chapter in request.chapters:
+        course.gradebook.set_due(course.layouts[chapter], due)
+
+
+def _describe_release(requested: list[str], before: list[str], after: list[str]) -> str:
     added = [chapter for chapter in after if chapter not in before]
-    there = len([chapter for chapter in chapters if chapter not in added])
-    count = "1 chapter" if len(added) == 1 else f"{len(added)} chapters"
-    listed = f" ({', '.join(added)})" if added else ""
     if not added:
         return "No new chapter was released. The handouts are up to date."
-    return f"Released {count}{listed}." + (f" {there} had been released before." if there else "")
+    line = f"Released {count_of(len(added), 'chapter')} ({', '.join(added)})."
+    already_there = [chapter for chapter in requested if chapter not in added]
+    if already_there:
+        line += f" {len(already_there)} had been released before."
+    return line
 
 
-def _when_it_is_due(course: Course, chapter: str, new_zone: str) -> Iterator[str]:
+def _describe_assignment(request: Request, dropped: list[str]) -> list[str]:
+    if request.name is None:
+        return []
+    no_longer = f", and no longer {', '.join(dropped)}" if dropped else ""
+    return [f"{toml_string(request.name)} is {', '.join(request.chapters)}{no_longer}."]
+
+
+def _describe_due_date(course: Course, request: Request, new_zone: str) -> list[str]:
+    if request.name is None and request.due is None:
+        return []
     settings = course.settings
-    if due := course.layouts[chapter].due:
-        yield f"Due {format_local_time(due, settings.zone).replace('T', ' ')}, {settings.zone}."
+    due = course.layouts[request.chapters[0]].due
+    lines = []
+    if due:
+        time = format_local_time(due, settings.zone).replace("T", " ")
+        lines.append(f"Due {time}, {settings.zone}.")
     if new_zone:
-        yield (
+        lines.append(
             f"{SETTINGS} had no time zone, so this machine's was written there: `time_zone = "
             f"{toml_string(new_zone)}`. If your class is in another, change it, and release again."
         )
     elif due and not settings.has_zone:
-        yield f"This machine's time zone is not known. Please set time_zone in {SETTINGS}."
+        lines.append(f"This machine's time zone is not known. Please set time_zone in {SETTINGS}.")
+    return lines
 
 
-def _which_files_go_out(chapters: list[ChapterFiles]) -> Iterator[str]:
-    for each in chapters:
-        if each.public:
-            yield f"Going out with {each.chapter}: {list_some(list(each.public), MOST_FILES)}."
-        if each.private:
-            names = list_some(list(each.private), MOST_FILES)
-            yield f"Staying private beside {each.chapter}: {names}."
-    if any(each.private for each in chapters):
-        yield (
+def _describe_files(files_by_chapter: list[ChapterFiles]) -> list[str]:
+    """Say which of the files beside each chapter go out with it, and which stay private."""
+    lines = []
+    for files in files_by_chapter:
+        if files.public:
+            names = list_some(list(files.public), MAX_FILES_LISTED)
+            lines.append(f"Going out with {files.chapter}: {names}.")
+        if files.private:
+            names = list_some(list(files.private), MAX_FILES_LISTED)
+            lines.append(f"Staying private beside {files.chapter}: {names}.")
+    if any(files.private for files in files_by_chapter):
+        lines.append(
             "A file goes out only if the students' notebook names it, or if it is listed under "
             f"[files] in {SETTINGS}."
         )
+    return lines
 
 
-def _regenerate_edited(course: Course, chapters: list[str]) -> list[str]:
-    """Returns the chapters that now differ from what last went out."""
-    updated = []
-    for chapter in chapters:
-        if chapter in course.chapters.fallen_back:
-            raise CourseError(course.chapters.fallen_back[chapter])
-        master = course.masters[chapter]
-        if course.chapters.is_edited(chapter, course.layouts[chapter]):
-            course.chapters.generate(chapter)
-            cells = read_notebook(course.chapters.released(chapter))["cells"]
-            if list(map(substance, cells)) != list(map(substance, master.notebook["cells"])):
-                updated.append(chapter)
-    return updated
+def _describe_handout(course: Course, request: Request) -> str:
+    """Say which zip the students are to be given."""
+    if request.name is not None:
+        handout = str(assignment_zip(course, course.settings.named(request.name)))
+    elif request.is_refresh and course.settings.declared:
+        handout = f"each assignment's zip from {course.folder / HANDOUTS}"
+    else:
+        handout = str(course.folder / HANDOUT)
+    return f"Hand out {handout}, and keep the rest of the folder private."

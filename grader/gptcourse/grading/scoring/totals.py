@@ -2,35 +2,53 @@
 
 from dataclasses import dataclass, field
 
-from gptcourse.grading.scoring.grade import Grade
+from gptcourse.grading.scoring.grade import Grade, sum_if_known
+from gptcourse.grading.scoring.missing import may_be_in_unreadable_file
 
 UNMARKED = "a written answer is not marked yet"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Total:
     """A person's result on an assignment."""
 
     value: float | None
-    obstacle: str = ""  # Why it must not go to the LMS.
-    lacking: list[str] = field(default_factory=list)  # Chapters that count as 0.
+    obstacle: str = ""  # Why it must not go to the LMS yet, if it must not.
+    lacking: list[str] = field(default_factory=list)  # Chapters not handed in, which count as 0.
 
 
-def assignment_total(own: dict[str, Grade], chapters: list[str]) -> Total | None:
-    """None if they handed in nothing of it."""
-    handed_in = [own[c] for c in chapters if c in own and own[c].attempt]
-    lacking = [c for c in chapters if c not in own or not own[c].attempt]
-    unknown = own.get("")
-    about = [a.chapters for a in unknown.attempts] if unknown else []
-    if unknown and any(not each or {*each} & {*lacking} for each in about) and lacking:
-        return Total(None, unknown.notes[0])
+def assignment_total(grades: dict[str, Grade], chapters: list[str]) -> Total | None:
+    """Add up one person's grades, given by chapter, on the chapters of an assignment.
+
+    Returns None if they have handed in nothing of it.
+    """
+    handed_in = []
+    lacking = []
+    for chapter in chapters:
+        grade = grades.get(chapter)
+        if grade and grade.attempt:
+            handed_in.append(grade)
+        else:
+            lacking.append(chapter)
+
+    if any(may_be_in_unreadable_file(chapter, grades) for chapter in lacking):
+        why_unreadable = grades[""].notes[0]
+        return Total(None, obstacle=why_unreadable)
     if all(grade.is_incidental for grade in handed_in):
         return None
-    totals = [grade.total for grade in handed_in]
-    found = Total(None if None in totals else sum(filter(None, totals)), lacking=lacking)
-    for grade in handed_in:
-        held = [f"{flag.text}: {flag.fix}" for flag in grade.flags if flag.holds_grade]
-        if grade.total is None and not held:
-            held = [UNMARKED if grade.unmarked_count else "; ".join(grade.notes + grade.fixes)]
-        found.obstacle = found.obstacle or "".join(held[:1])
-    return found
+    value = sum_if_known([grade.total for grade in handed_in])
+    return Total(value, _find_obstacle(handed_in), lacking)
+
+
+def _find_obstacle(grades: list[Grade]) -> str:
+    """Return the first reason why any of some grades is not final, or "" if all of them are."""
+    for grade in grades:
+        for flag in grade.flags:
+            if flag.holds_grade:
+                return f"{flag.text}: {flag.fix}"
+        if grade.total is None:
+            if grade.unmarked_count:
+                return UNMARKED
+            if explanation := "; ".join(grade.notes + grade.fixes):
+                return explanation
+    return ""
