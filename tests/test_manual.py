@@ -14,7 +14,7 @@ import pytest
 import gptref
 from accidents import solved
 from gptcourse import cli, instructor_commands
-from gptcourse.grading.marking_sheets.formats import content_of, read_rows
+from gptcourse.grading.marking_sheets.formats import encode_sheet, read_rows
 from support import CHAPTERS, ROOT, chapter, invoke
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -59,7 +59,7 @@ def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monke
             if "--read" in arguments:
                 for sheet in Path().glob("marks-*"):
                     rows = [row | {"mark": "1"} for _, row in read_rows(sheet)]
-                    sheet.write_bytes(content_of(rows, sheet.suffix))
+                    sheet.write_bytes(encode_sheet(rows, sheet.suffix))
             briefly = ["--steps", 2] * (arguments[0] in ("train", "finetune"))
             result = invoke(*arguments, *briefly, stdin="")
             assert result.exit_code == 0, f"{arguments}\n{result.output}"

@@ -15,8 +15,8 @@ import pytest
 from nbformat.v4 import new_code_cell
 
 from accidents import FOREVER, accidents, zipped
-from gptcourse.grading.gradescope import grading as marking
-from gptcourse.grading.gradescope import reporting
+from gptcourse.grading.gradescope.grading import grade_submission
+from gptcourse.grading.gradescope.reporting import encode_results, make_results
 from gptcourse.grading.release import release_chapters
 from gptcourse.sandbox.job import Result, Verdict
 from support import ROOT, invoke, run
@@ -102,7 +102,7 @@ def autograde(root, files, **environment):
 
 def in_this_process(root, files, executor=None):
     submit(root, files)
-    return valid(reporting.dumps(reporting.results(marking.mark(root, executor or Canned()))))
+    return valid(encode_results(make_results(grade_submission(root, executor or Canned()))))
 
 
 def exported(**students):
@@ -265,6 +265,19 @@ def test_a_later_release_refreshes_the_zips_that_it_changes(later, tmp_path):
     assert "Week 2 autograder.zip cannot be brought up to date" in release(later, "03")
 
 
+def test_a_zip_from_an_earlier_release_is_read_and_refreshed(later):
+    with zipfile.ZipFile(later.course / ZIP) as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if "private/" in name}
+    plan = files["private/assignment.json"]
+    files["private/assignment.json"] = plan.replace(b'"is_manual"', b'"by_a_person"')
+    (later.course / ZIP).write_bytes(zipped(**files))
+    assert "gives other credit" not in later.grade({f"ann/{FILE}": RIGHT})
+    later.declare(under="credit", line='"wrong-axis" = { share = 0.5 }')
+    assert "gives other credit" in later.grade()
+    assert f"{ZIP} has changed: upload it to Gradescope again, with 17" in release(later, "03")
+    assert "gives other credit" not in later.grade()
+
+
 @pytest.mark.slow
 def test_every_accident_gets_the_marks_that_grade_gives(new_term):
     release(new_term, "02", "Week 2", None, True)
@@ -333,7 +346,7 @@ def test_an_installed_wheel_writes_the_same_zip(later, tmp_path):
     assert run("--wheel", "--no-isolation", "-o", tmp_path, ROOT, module="build").returncode == 0
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
     for name in ("setup.sh", "run_autograder"):  # As git may check them out on Windows.
-        path = tmp_path / "site" / "gptcourse" / "grading" / "autograder" / name
+        path = tmp_path / "site" / "gptcourse" / "grading" / "gradescope" / name
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     (tmp_path / "site" / "gptref" / "from_the_wheel.py").touch()
     options = "--course", later.course, "--assignment", "Week 2", "--gradescope"

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 import xlsxwriter
 
-from gptcourse.grading.marking_sheets.formats import content_of, read_rows
+from gptcourse.grading.marking_sheets.formats import encode_sheet, read_rows
 from support import invoke, read_csv
 from terms import THREE, TWO, WRITTEN, fill, place, save_rows, worked
 
@@ -66,7 +66,7 @@ def test_two_markers_sheets_come_back_from_libreoffice_beside_formgraders_marks(
     rows = [row for _, row in read_rows(as_xlsx)]
     for row, mark in zip(rows, ["2", "1"], strict=True):
         row |= {"mark": mark, "comment": "- Très bien\n- =1"}
-    as_xlsx.write_bytes(content_of(rows, ".xlsx"))
+    as_xlsx.write_bytes(encode_sheet(rows, ".xlsx"))
     saved = term.folder / "saved"
     for kind in ("ods", "xlsx", "csv:Text - txt - csv (StarCalc):59,34,76"):
         profile = f"-env:UserInstallation={(term.folder / 'profile').as_uri()}"

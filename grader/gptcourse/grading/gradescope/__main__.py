@@ -1,4 +1,7 @@
-"""What `run_autograder` runs, given Gradescope's folder. It prints for the instructor alone."""
+"""The program that `run_autograder` starts. Its argument is Gradescope's folder, /autograder.
+
+It writes results/results.json, which the student sees. What it prints is for the instructor alone.
+"""
 
 import sys
 import time
@@ -11,22 +14,26 @@ from gptcourse.sandbox.launcher import LAUNCHER
 
 
 def main(root: Path) -> None:
-    began = time.monotonic()
+    """Grade the submission under `root`, and write its results there."""
+    start_time = time.monotonic()
     obstacle = unprivileged_user.find_obstacle()
     LAUNCHER.uses_unprivileged_user = not obstacle
     LAUNCHER.warm()
+    # These are imported only here, so that they load while the kernels' parent is loading too.
     with without_garbage_collection():
         from gptcourse.files import write_whole
         from gptcourse.grading.gradescope import grading, reporting
 
     with ThreadPoolExecutor(1) as executor:
         try:
-            marked = grading.mark(root, executor)
+            graded = grading.grade_submission(root, executor)
         finally:
             LAUNCHER.stop()
-    results = reporting.results(marked) | {"execution_time": round(time.monotonic() - began)}
-    write_whole(root / "results" / "results.json", reporting.dumps(results))
-    for line in reporting.for_the_instructor(marked, obstacle):
+
+    results = reporting.make_results(graded)
+    results["execution_time"] = round(time.monotonic() - start_time)
+    write_whole(root / "results" / "results.json", reporting.encode_results(results))
+    for line in reporting.list_private_notes(graded, obstacle):
         print(line)
 
 

@@ -1,4 +1,8 @@
-"""Grading one submission as `grade` would, were it all that Gradescope's export held."""
+"""Grading one submission on Gradescope, so that it gets the marks that `grade` would give it.
+
+Its files are presented as a Gradescope export with one student in it. They then go through the same
+steps as any download, on a ledger that is thrown away.
+"""
 
 import json
 from concurrent.futures import Executor
@@ -7,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gptcourse.grading.config import Assignment, Settings, read_settings
-from gptcourse.grading.gradescope.plan import PLAN, PRIVATE, Plan
+from gptcourse.grading.gradescope.plan import PLAN_FILE, PRIVATE_FOLDER, Plan, decode_plan
 from gptcourse.grading.ledger.records import CourseState
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.lms.gradescope import METADATA
@@ -22,50 +26,65 @@ from gptcourse.notebook.archives import File, folder_files
 from gptcourse.notebook.locations import notebook_root
 from gptcourse.sandbox.job import Limits
 
-SUBMISSION = "submission_1"  # Its folder in the export, which begins each file's label.
+SUBMISSION_FOLDER = "submission_1"  # Its folder in that export, which begins each file's label.
 
 
-@dataclass
-class Marked:
+@dataclass(frozen=True)
+class GradedSubmission:
+    """All that results.json is made from."""
+
     plan: Plan
     settings: Settings
     grades: dict[str, Grade] = field(default_factory=dict)  # By chapter.
-    left_out: list[tuple[str, str]] = field(default_factory=list)  # A file, and the reason.
-    not_isolated: list[str] = field(default_factory=list)
+    unused_files: list[tuple[str, str]] = field(default_factory=list)  # Each with the reason.
+    isolation_gaps: list[str] = field(default_factory=list)  # What its code could reach.
 
 
-def mark(root: Path, executor: Executor) -> Marked:
-    """Grade what is in a folder that is laid out as Gradescope's /autograder."""
-    source, submission = root / "source", root / "submission"
-    plan, settings = Plan.loads((source / PLAN).read_bytes()), read_settings(source / PRIVATE)
-    files = _as_exported(submission)
+def grade_submission(root: Path, executor: Executor) -> GradedSubmission:
+    """Grade root/submission by root/source, which is the unpacked zip."""
+    source = root / "source"
+    submission = root / "submission"
+    plan = decode_plan((source / PLAN_FILE).read_bytes())
+    settings = read_settings(source / PRIVATE_FOLDER)
+
+    files = _present_as_export(submission)
     if not files:
-        return Marked(plan, settings)
+        return GradedSubmission(plan, settings)
     assignment = Assignment(plan.name, list(plan.masters))
-    wanted = Expectations(plan.masters, assignment=assignment, is_a_class=False)
-    download = read_download(submission, files, Known(), wanted)
-    hidden = [str(path.resolve()) for path in (source / PRIVATE, submission, notebook_root())]
-    with TemporaryDirectory(prefix="gptcourse-") as folder:
-        ledger = Ledger(Path(folder))
+    expectations = Expectations(plan.masters, assignment=assignment, is_a_class=False)
+    download = read_download(submission, files, Known(), expectations)
+
+    private_folders = [source / PRIVATE_FOLDER, submission, notebook_root()]
+    hidden = [str(folder.resolve()) for folder in private_folders]
+    with TemporaryDirectory(prefix="gptcourse-") as ledger_folder:
+        ledger = Ledger(Path(ledger_folder))
         batch = Batch(ledger, plan.masters, plan.seed, Limits(), hidden, executor, window=1)
         batch.allows_no_isolation = True  # Gradescope gives each submission a container.
-        list(batch.admit(download.files_to_grade))
+        for _ in batch.admit(download.files_to_grade):  # Each step grades one file.
+            pass
         people = People(ledger.attempts(), [], settings)
         # With no masters, nothing is compared with a model answer or with earlier points.
         class_grades = compute_grades(
             ledger.records, people, plan.layouts, settings, CourseState(), masters={}
         )
-    left_out = [each for each in download.not_graded if each[0] != METADATA]
-    grades = {each.chapter: each for each in class_grades.grades}
-    return Marked(plan, settings, grades, left_out, sorted(batch.not_isolated))
+
+    return GradedSubmission(
+        plan,
+        settings,
+        grades={grade.chapter: grade for grade in class_grades.grades},
+        unused_files=[(file, reason) for file, reason in download.not_graded if file != METADATA],
+        isolation_gaps=sorted(batch.not_isolated),
+    )
 
 
-def _as_exported(submission: Path) -> list[File]:
-    """The files' times are those of their copying, and must not choose between two notebooks."""
-    files = [
-        replace(file, parts=(SUBMISSION, *file.parts), modified=0)
-        for file in folder_files(submission, leave_out=submission)
-        if not file.is_clutter
-    ]
-    listing = json.dumps({SUBMISSION: {"submitters": [{"name": "student"}]}}).encode()
-    return [File((METADATA,), lambda: listing), *files] if files else []
+def _present_as_export(submission: Path) -> list[File]:
+    """Return a submission's files as an export would have them, or [] if there is none."""
+    files = []
+    for file in folder_files(submission, leave_out=submission):
+        if not file.is_clutter:
+            # Its time is that of Gradescope's copying, and must not choose between two notebooks.
+            files.append(replace(file, parts=(SUBMISSION_FOLDER, *file.parts), modified=0))
+    if not files:
+        return []
+    metadata = json.dumps({SUBMISSION_FOLDER: {"submitters": [{"name": "student"}]}}).encode()
+    return [File((METADATA,), lambda: metadata), *files]

@@ -1,141 +1,121 @@
-"""Writing an autograder's zip, and keeping those that have been written up to date."""
+"""Writing the autograders' zips in a course folder, and keeping them up to date."""
 
-import io
-import json
-import tomllib
 import zipfile
-from collections.abc import Iterator
-from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 
-import tomlkit
-
-from gptcourse.files import decoded, write_if_changed
+from gptcourse.files import write_if_changed
 from gptcourse.grading.common.csv_files import format_number
-from gptcourse.grading.config import SETTINGS, Assignment
+from gptcourse.grading.config import Assignment
 from gptcourse.grading.course import Course
-from gptcourse.grading.gradescope import reporting
-from gptcourse.grading.gradescope.plan import PLAN, PRIVATE, Plan
-from gptcourse.notebook.locations import notebook_root, notebooks
+from gptcourse.grading.gradescope.archive import (
+    CREDIT_FILE,
+    WARNING,
+    extract_credit_table,
+    make_archive,
+)
+from gptcourse.grading.gradescope.plan import PLAN_FILE, Plan, decode_assignment, make_plan
+from gptcourse.grading.nbgrader_config import grading_seed
 
-FOLDER = "gradescope-private"
-PACKAGES = ("gptref", "gptcheck", "gptviz", "gptcourse")
-SCRIPTS = ("setup.sh", "run_autograder")
-WARNING = "The autograder holds hidden tests, solutions and the grading seed: keep it private."
+ZIPS_FOLDER = "gradescope-private"
 
 
 def write_autograders(
     course: Course, name: str | None, chapters: list[str], is_wanted: bool
 ) -> list[str]:
-    """Write this release's zip if it is wanted, and refresh the others. Returns what to do."""
+    """Refresh every zip that the course has, and return what the instructor should do next.
+
+    If `is_wanted`, also write one for these chapters. `name` is their assignment's, if any.
+    """
+    assignment = Assignment(name or _name_by_chapters(chapters), chapters)
+    path = course.folder / ZIPS_FOLDER / f"{assignment.filename} autograder.zip"
+    advice = []
+    for existing in _find_zips(course.folder):
+        if not (is_wanted and existing == path):
+            advice += _refresh_zip(course, existing)
+    if is_wanted:
+        advice += _write_zip(course, path, assignment)
+    return advice
+
+
+def find_zips_with_old_credit(course_folder: Path) -> list[Path]:
+    """Return the zips that were written before the last change to [credit] in course.toml."""
+    outdated = []
+    for path in _find_zips(course_folder):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                credit_table = archive.read(CREDIT_FILE)
+        except (zipfile.BadZipFile, KeyError):
+            continue  # It is damaged, or is not one of ours.
+        if credit_table != extract_credit_table(course_folder):
+            outdated.append(path)
+    return outdated
+
+
+def _find_zips(course_folder: Path) -> list[Path]:
+    return sorted(course_folder.glob(f"{ZIPS_FOLDER}/*autograder.zip"))
+
+
+def _name_by_chapters(chapters: list[str]) -> str:
+    """Return a name for chapters that are no assignment, such as "chapters 02,03"."""
+    noun = "chapters" if len(chapters) > 1 else "chapter"
     numbers = ",".join(chapter[:2] for chapter in chapters)
-    own = Assignment(name or f"chapter{'s' * (len(chapters) > 1)} {numbers}", chapters)
-    wanted = course.folder / FOLDER / f"{own.filename} autograder.zip" if is_wanted else None
-    said = []
-    for path in sorted({*course.folder.glob(f"{FOLDER}/*autograder.zip")} - {wanted}):
-        if not (assignment := _assignment_in(path, course)):
-            said.append(f"{path} cannot be brought up to date: delete it, and add --gradescope.")
-        elif write_if_changed(path, _zipped(course, plan := _plan(course, assignment))):
-            said.append(_upload_again(path, plan))
-    if wanted:
-        was_there, plan = wanted.exists(), _plan(course, own)
-        if write_if_changed(wanted, _zipped(course, plan)) and was_there:
-            said.append(_upload_again(wanted, plan))
-        else:
-            said += _first_steps(wanted, plan)
-        said.append(WARNING)
-    return said
+    return f"{noun} {numbers}"
 
 
-def find_zips_with_old_credit(course: Path) -> Iterator[Path]:
-    """The autograders that were written before the last change to [credit]."""
-    for path in sorted(course.glob(f"{FOLDER}/*autograder.zip")):
-        with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:
-            if archive.read(f"{PRIVATE}/{SETTINGS}").decode() != _credit(course):
-                yield path
+def _write_zip(course: Course, path: Path, assignment: Assignment) -> list[str]:
+    """Write the zip that the instructor has asked for, and return what to do with it."""
+    plan = _plan_assignment(course, assignment)
+    existed = path.exists()
+    has_changed = write_if_changed(path, make_archive(course.folder, plan))
+    if existed and has_changed:
+        return [_advise_new_upload(path, plan), WARNING]
+    return [*_advise_first_upload(path, plan), WARNING]
 
 
-def _plan(course: Course, assignment: Assignment) -> Plan:
-    return Plan.of(course, assignment.name, assignment.chapters)
+def _refresh_zip(course: Course, path: Path) -> list[str]:
+    """Write an earlier zip again, and return what to do about it, if anything."""
+    assignment = _read_assignment(course, path)
+    if assignment is None:
+        return [f"{path} cannot be brought up to date: delete it, and add --gradescope."]
+    plan = _plan_assignment(course, assignment)
+    if write_if_changed(path, make_archive(course.folder, plan)):
+        return [_advise_new_upload(path, plan)]
+    return []
 
 
-def _first_steps(path: Path, plan: Plan) -> list[str]:
-    written = plan.points(is_manual=True)
+def _read_assignment(course: Course, path: Path) -> Assignment | None:
+    """Return the assignment that a zip is for, with the chapters that course.toml gives it now.
+
+    The result is None if the zip is damaged, or the course lacks one of those chapters.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            stored = decode_assignment(archive.read(PLAN_FILE))
+        assignment = course.settings.find(stored.name) or stored
+    except Exception:  # Damage shows as whatever error the decoder that meets it has.
+        return None
+    if any(chapter not in course.masters for chapter in assignment.chapters):
+        return None
+    return assignment
+
+
+def _plan_assignment(course: Course, assignment: Assignment) -> Plan:
+    return make_plan(assignment, grading_seed(course.folder), course.masters, course.layouts)
+
+
+def _advise_first_upload(path: Path, plan: Plan) -> list[str]:
+    points = f"{format_number(plan.points(is_manual=False))} autograder points"
+    if manual_points := plan.points(is_manual=True):
+        points += f", and {format_number(manual_points)} more by manual grading if you mark there"
     return [
-        f"In Gradescope, make a programming assignment with {format_number(plan.points(False))} "
-        "autograder points"
-        + f", and {format_number(written)} more by manual grading if you mark there" * bool(written)
-        + ".",
+        f"In Gradescope, make a programming assignment with {points}.",
         f"Upload {path} under Configure Autograder. In its settings, allow 3 GB and 20 minutes.",
     ]
 
 
-def _upload_again(path: Path, plan: Plan) -> str:
+def _advise_new_upload(path: Path, plan: Plan) -> str:
+    points = format_number(plan.points(is_manual=False))
     return (
-        f"{path} has changed: upload it to Gradescope again, with {format_number(plan.points(False))} "
-        "autograder points, and regrade all submissions there."
+        f"{path} has changed: upload it to Gradescope again, with {points} autograder points, and "
+        "regrade all submissions there."
     )
-
-
-def _assignment_in(path: Path, course: Course) -> Assignment | None:
-    """What an earlier zip was for, as the course now declares it."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            stored = json.loads(archive.read(PLAN))
-        found = course.settings.find(stored["name"]) or Assignment(
-            stored["name"], list(stored["masters"])
-        )
-    except Exception:  # Damage shows as whatever error the decoder that meets it has.
-        return None
-    return found if {*found.chapters} <= {*course.masters} else None
-
-
-def _zipped(course: Course, plan: Plan) -> bytes:
-    """The same bytes for the same course, so that a change is a reason to upload."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in _contents(course, plan):
-            member = zipfile.ZipInfo(name)
-            member.create_system = 3  # Unix, or the mode would be ignored.
-            member.external_attr = (0o100755 if name in SCRIPTS else 0o100644) << 16
-            archive.writestr(member, content, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
-
-
-def _contents(course: Course, plan: Plan) -> Iterator[tuple[str, bytes]]:
-    for name in SCRIPTS:
-        yield name, Path(__file__).with_name(name).read_text("utf-8").encode()  # With LF endings.
-    yield "NOT-FOR-STUDENTS.txt", f"This is the autograder of {plan.name}.\n{WARNING}\n".encode()
-    yield "requirements.txt", _requirements().encode()
-    yield PLAN, plan.dumps()
-    yield f"{PRIVATE}/{SETTINGS}", _credit(course.folder).encode()
-    yield f"{PRIVATE}/not-graded.json", reporting.dumps(reporting.not_graded(plan))
-    yield from ((f"lib/{name}", path.read_bytes()) for name, path in sorted(_library()))
-
-
-def _requirements() -> str:
-    """The tested versions. A bare image has no time zones, which a plain install brings."""
-    lines = (notebook_root() / "requirements.txt").read_text("utf-8").splitlines()
-    return "\n".join([*(line for line in lines if not line.startswith(("-e", "#"))), "tzdata\n"])
-
-
-def _credit(course: Path) -> str:
-    """Of course.toml, the one table that bears on automatic marks. The others name students."""
-    data = tomllib.loads(decoded((course / SETTINGS).read_bytes()).replace("\r\n", "\n"))
-    table = tomlkit.dumps({"credit": data["credit"]} if data.get("credit") else {})
-    return f"# Copied from the course's {SETTINGS} by `release`.\n{table}"
-
-
-def _library() -> Iterator[tuple[str, Path]]:
-    """The four packages and the notebooks, laid out as a wheel has them."""
-    for package in PACKAGES:
-        top = Path(str(files(package)))
-        for path in top.rglob("*"):
-            parts = path.relative_to(top).parts
-            is_clutter = any(part.startswith(".") or part == "__pycache__" for part in parts)
-            is_a_notebook = package == "gptcourse" and parts[0] == "notebooks"
-            if path.is_file() and not (is_clutter or is_a_notebook or path.name in SCRIPTS):
-                yield "/".join([package, *parts]), path
-    for path in [*notebooks("chapters").values(), *notebooks("solutions").values()]:
-        yield f"gptcourse/notebooks/{path.parent.name}/{path.name}", path

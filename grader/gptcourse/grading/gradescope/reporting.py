@@ -1,187 +1,196 @@
-"""results.json, by Gradescope's specification. All of it is plain text, and never markup."""
+"""Making results.json, by Gradescope's specification. The student sees all of it.
+
+It is all plain text, and asks for no markup, since it quotes the student's own code.
+"""
 
 import json
-import re
-import textwrap
-from collections.abc import Iterator
 from typing import Any
 
-from gptcheck.judging.findings import Place, Sample
-from gptcheck.notebooks import grade_ids
+from gptcheck.notebooks.grade_ids import CHECK
 from gptcourse.grading.common.csv_files import format_number, rounded
-from gptcourse.grading.gradescope.grading import SUBMISSION, Marked
+from gptcourse.grading.gradescope.grading import SUBMISSION_FOLDER, GradedSubmission
+from gptcourse.grading.gradescope.plain_text import describe_failure, join_lines
 from gptcourse.grading.gradescope.plan import Plan
 from gptcourse.grading.public.chapter_views import public_verdict
 from gptcourse.grading.scoring import credit
 from gptcourse.grading.scoring.grade import Grade
 from gptcourse.grading.scoring.layout import Question
 from gptcourse.sandbox.isolation.confinement import FILE_DETAILS, FILES
-from gptcourse.sandbox.job import Verdict
 
-Results = dict[str, Any]
-WIDTH = 100  # Gradescope shows a test's output as preformatted text.
-MOST_FILES = 20
-UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
-FAULT = (
+Json = dict[str, Any]
+
+MOST_UNUSED_FILES = 20  # That are listed. The rest are counted.
+NOT_YOUR_FAULT = (
     "This is a fault of the autograder or its machine, and not a mark for your work. "
     "Submit again, and if it happens again, tell your instructor."
 )
-HAND_IN = "Save the notebook in JupyterLab, and submit the .ipynb file itself."
+HOW_TO_SUBMIT = "Save the notebook in JupyterLab, and submit the .ipynb file itself."
 
 
-def dumps(results: Results) -> bytes:
+def make_results(graded: GradedSubmission) -> Json:
+    """Return the content of results.json: an overview, and an entry for each test."""
+    tests = [
+        _make_test_entry(graded, chapter, question)
+        for chapter, question in _list_tests(graded.plan)
+    ]
+    return _assemble(tests, _make_overview(graded))
+
+
+def make_fallback_results(plan: Plan) -> Json:
+    """Return the results that stand if the grader never finishes. No test has a score in them."""
+    tests = [_make_unscored_entry(chapter, question) for chapter, question in _list_tests(plan)]
+    return _assemble(tests, overview=[])
+
+
+def encode_results(results: Json) -> bytes:
     return json.dumps(results, indent=1, allow_nan=False).encode()
 
 
-def not_graded(plan: Plan) -> Results:
-    """What stands if the grader never finishes."""
-    tests = [_unscored(chapter, question) for chapter, question in _exercises(plan)]
-    return _whole(tests, [])
+def list_private_notes(graded: GradedSubmission, obstacle: str) -> list[str]:
+    """Return the lines for the instructor, which students are not shown.
 
-
-def results(marked: Marked) -> Results:
-    tests = [_test(marked, chapter, question) for chapter, question in _exercises(marked.plan)]
-    return _whole(tests, list(_overview(marked)))
-
-
-def for_the_instructor(marked: Marked, obstacle: str) -> Iterator[str]:
-    """What students are not shown. `obstacle` is why their code could not be another user's."""
-    for chapter, grade in marked.grades.items():
-        result = grade.attempt and grade.attempt.result
-        for name, verdict in result.verdicts.items() if result else ():
-            if verdict.private_message:
-                yield _text([f"{chapter}, {name}: {verdict.private_message}"])
+    `obstacle` is why students' code could not be run as another user, or "" if it was.
+    """
+    lines = []
+    for chapter, grade in graded.grades.items():
+        if grade.attempt and grade.attempt.result:
+            for test, verdict in grade.attempt.result.verdicts.items():
+                if verdict.private_message:
+                    lines.append(join_lines([f"{chapter}, {test}: {verdict.private_message}"]))
         for note in grade.notes:
             if note not in grade.public_notes:
-                yield _text([f"{chapter}: {_own(note)}."])
-    user = f"the grader's own user, since {obstacle}" if obstacle else "the user nobody"
-    yield f"Students' code runs as {user}."
-    for gap in marked.not_isolated:
-        is_closed = gap in (FILES, FILE_DETAILS) and not obstacle
-        yield "Only their modes guard files here." if is_closed else f"NOT ISOLATED here: {gap}."
+                lines.append(join_lines([f"{chapter}: {_shorten_paths(note)}."]))
+
+    if obstacle:
+        lines.append(f"Students' code runs as the grader's own user, since {obstacle}.")
+    else:
+        lines.append("Students' code runs as the user nobody.")
+    for gap in graded.isolation_gaps:
+        if gap in (FILES, FILE_DETAILS) and not obstacle:  # run_autograder has closed them.
+            lines.append("Only their modes guard files here.")
+        else:
+            lines.append(f"NOT ISOLATED here: {gap}.")
+    return lines
 
 
-def _whole(tests: list[Results], overview: list[str]) -> Results:
-    unscored = sum("score" not in test for test in tests)
-    warning = [f"NOT GRADED: {unscored} of {len(tests)} exercises have no score. {FAULT}"]
+def _assemble(tests: list[Json], overview: list[str]) -> Json:
+    """Return the whole of results.json, which begins with a warning if a test has no score."""
+    unscored = [test for test in tests if "score" not in test]
+    if unscored:
+        warning = f"NOT GRADED: {len(unscored)} of {len(tests)} exercises have no score."
+        overview = [f"{warning} {NOT_YOUR_FAULT}", *overview]
     return {
         "score": rounded(sum(test.get("score", 0) for test in tests)),
-        "output": _text(warning * bool(unscored) + overview),
+        "output": join_lines(overview),
         "output_format": "text",  # Its default is a kind of HTML.
         "test_output_format": "text",
         "test_name_format": "text",
         "visibility": "visible",
         "stdout_visibility": "hidden",
-        "extra_data": {"not_graded": unscored},
+        "extra_data": {"not_graded": len(unscored)},
         "tests": tests,
     }
 
 
-def _exercises(plan: Plan) -> list[tuple[str, Question]]:
-    return [(c, q) for c, questions in plan.questions.items() for q in questions if not q.is_manual]
+def _list_tests(plan: Plan) -> list[tuple[str, Question]]:
+    """Return each question that is scored automatically, after its chapter."""
+    tests = []
+    for chapter, questions in plan.questions.items():
+        tests += [(chapter, question) for question in questions if not question.is_manual]
+    return tests
 
 
-def _title(chapter: str, question: Question) -> str:
-    return f"{chapter}: {question.name.removeprefix(grade_ids.CHECK)}"
-
-
-def _unscored(chapter: str, question: Question) -> Results:
-    name = f"{_title(chapter, question)} (NOT GRADED)"
-    return {"name": name, "status": "failed", "output": _text([FAULT])}
-
-
-def _test(marked: Marked, chapter: str, question: Question) -> Results:
-    grade = marked.grades.get(chapter)
+def _make_test_entry(graded: GradedSubmission, chapter: str, question: Question) -> Json:
+    grade = graded.grades.get(chapter)
     if not (grade and grade.attempt and grade.attempt.result):
-        score, has_passed, said = 0.0, False, [_why_absent(chapter, grade)]
-    else:
-        line = next(each for each in grade.question_scores if each.question == question)
-        if line.auto_score is None:
-            return _unscored(chapter, question)
-        verdict = grade.attempt.result.verdicts[question.name]
-        score = line.auto_score
-        has_passed = score >= question.points if question.points else verdict.passed
-        said = credit.comments(verdict, marked.settings.credit)
-        said += [""] * bool(said)
-        master = marked.plan.masters[chapter]
-        said += _diagnosis(public_verdict(grade.attempt, question.name, master))
+        reason = _explain_no_notebook(chapter, grade)
+        return _make_scored_entry(chapter, question, 0.0, has_passed=False, lines=[reason])
+
+    scores = {score.question.name: score.auto_score for score in grade.question_scores}
+    score = scores[question.name]
+    if score is None:  # The checker itself has failed.
+        return _make_unscored_entry(chapter, question)
+
+    verdict = grade.attempt.result.verdicts[question.name]
+    # A score of 0 out of 0 says nothing, so for a test with no points the verdict must.
+    has_passed = score >= question.points if question.points else verdict.passed
+    lines = describe_failure(
+        public_verdict(grade.attempt, question.name, graded.plan.masters[chapter])
+    )
+    if comments := credit.comments(verdict, graded.settings.credit):
+        lines = [*comments, "", *lines]
+    return _make_scored_entry(chapter, question, score, has_passed, lines)
+
+
+def _make_scored_entry(
+    chapter: str, question: Question, score: float, has_passed: bool, lines: list[str]
+) -> Json:
     return {
-        "name": _title(chapter, question),
+        "name": _name_test(chapter, question),
         "score": score,
         "max_score": question.points,
         "status": "passed" if has_passed else "failed",
-        "output": _text(said),
+        "output": join_lines(lines),
     }
 
 
-def _why_absent(chapter: str, grade: Grade | None) -> str:
-    if attempt := grade and grade.attempt:
-        return f"{_own(attempt.file)} could not be graded: {attempt.unreadable_reason}. {HAND_IN}"
+def _make_unscored_entry(chapter: str, question: Question) -> Json:
+    """Return the entry of a test that we failed to run. A score of 0 would look like a mark."""
+    return {
+        "name": f"{_name_test(chapter, question)} (NOT GRADED)",
+        "status": "failed",
+        "output": join_lines([NOT_YOUR_FAULT]),
+    }
+
+
+def _name_test(chapter: str, question: Question) -> str:
+    return f"{chapter}: {question.name.removeprefix(CHECK)}"
+
+
+def _make_overview(graded: GradedSubmission) -> list[str]:
+    """Return the lines above the tests, which say what became of each file that was submitted."""
+    lines = []
+    for chapter in graded.plan.masters:
+        lines += _describe_chapter(chapter, graded.grades.get(chapter))
+
+    for file, reason in graded.unused_files[:MOST_UNUSED_FILES]:
+        lines.append(_shorten_paths(f"Not used: {file}: {reason}."))
+    if len(graded.unused_files) > MOST_UNUSED_FILES:
+        lines.append(f"Not used: {len(graded.unused_files) - MOST_UNUSED_FILES} more files.")
+
+    if manual_points := graded.plan.points(is_manual=True):
+        points = format_number(manual_points)
+        lines.append(f"A person marks the written answers, for up to {points} more points.")
+    return lines
+
+
+def _describe_chapter(chapter: str, grade: Grade | None) -> list[str]:
+    """Return a chapter's score, with the file that it came from and the public notes on it."""
+    if not (grade and grade.attempt and grade.attempt.summary and grade.layout):
+        return [f"{chapter}: {_explain_no_notebook(chapter, grade)}"]
+    score = grade.score(is_manual=False)
+    if score is None:
+        result = "not fully graded"
+    else:
+        maximum = grade.layout.maximum(is_manual=False)
+        result = f"{format_number(score)} of {format_number(maximum)} points"
+    lines = [f"{chapter}: {result}, from {_shorten_paths(grade.attempt.file)}."]
+    lines += [f"- Note: {_shorten_paths(note)}." for note in grade.public_notes]
+    for question_score in grade.question_scores:
+        # A written answer has an automatic score only if it is blank, and then that is 0.
+        if question_score.question.is_manual and question_score.auto_score == 0:
+            lines.append(f"- No answer was found to {question_score.question.name}.")
+    return lines
+
+
+def _explain_no_notebook(chapter: str, grade: Grade | None) -> str:
+    """Return why a chapter has no result: its file could not be read, or there was none."""
+    if grade and grade.attempt:
+        file = _shorten_paths(grade.attempt.file)
+        return f"{file} could not be graded: {grade.attempt.unreadable_reason}. {HOW_TO_SUBMIT}"
     return f"No notebook of {chapter} was submitted. Submit all the assignment's notebooks at once."
 
 
-def _diagnosis(verdict: Verdict) -> Iterator[str]:
-    places = {str(p): p for p in (Place(**each) for each in verdict.exhibits.get("places", []))}
-    for line in verdict.message.splitlines():
-        yield from _marked(places[line]) if line in places and places[line].text else [line]
-    if sample := verdict.exhibits.get("sample"):
-        yield from _compared(Sample(**sample))
-
-
-def _marked(place: Place) -> Iterator[str]:
-    indent = len(place.text) - len(place.text.lstrip())
-    yield f"In `{place.function}`, line {place.line}:"
-    yield f"    {place.text.strip()}"
-    if place.end > place.start:
-        yield " " * (4 + place.start - indent) + "^" * (
-            min(place.end, len(place.text)) - place.start
-        )
-
-
-def _compared(sample: Sample) -> Iterator[str]:
-    width = max(len(text) for row in [*sample.got, *sample.expected] for text in row)
-    yield from ("", sample.caption)
-    for title, rows in [("You gave (* is wrong):", sample.got), ("Expected:", sample.expected)]:
-        yield title
-        for row, flags in zip(rows, sample.wrong, strict=True):
-            stars = ["*" if is_wrong and rows is sample.got else " " for is_wrong in flags]
-            yield "    " + " ".join(t.rjust(width) + s for t, s in zip(row, stars, strict=True))
-
-
-def _overview(marked: Marked) -> Iterator[str]:
-    for chapter in marked.plan.masters:
-        grade = marked.grades.get(chapter)
-        if not (grade and grade.attempt and grade.attempt.summary and grade.layout):
-            yield f"{chapter}: {_why_absent(chapter, grade)}"
-            continue
-        score, most = grade.score(is_manual=False), grade.layout.maximum(False)
-        got = (
-            "not fully graded"
-            if score is None
-            else f"{format_number(score)} of {format_number(most)} points"
-        )
-        yield f"{chapter}: {got}, from {_own(grade.attempt.file)}."
-        yield from (f"- Note: {_own(note)}." for note in grade.public_notes)
-        for line in grade.question_scores:
-            if line.question.is_manual and line.auto_score == 0:
-                yield f"- No answer was found to {line.question.name}."
-    for file, reason in marked.left_out[:MOST_FILES]:
-        yield f"Not used: {_own(file)}: {_own(reason)}."
-    if more := len(marked.left_out[MOST_FILES:]):
-        yield f"Not used: {more} more files."
-    if written := marked.plan.points(is_manual=True):
-        yield f"A person marks the written answers, for up to {format_number(written)} more points."
-
-
-def _own(text: str) -> str:
-    """With files named as the student named them."""
-    return text.replace(f"{SUBMISSION}/", "")
-
-
-def _text(lines: list[str]) -> str:
-    """Prose is wrapped. What is indented, as code and numbers are, is not."""
-    clean = UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", "\n".join(lines))
-    return "\n".join(
-        line.rstrip() if line[:1] == " " else textwrap.fill(line, WIDTH, break_on_hyphens=False)
-        for line in clean.split("\n")
-    )
+def _shorten_paths(text: str) -> str:
+    """Return text with its files named as the student named them, without our made-up folder."""
+    return text.replace(f"{SUBMISSION_FOLDER}/", "")

@@ -6,20 +6,29 @@ umask 022 # Students' code runs as another user, who must be able to read Python
 root=${AUTOGRADER_ROOT:-/autograder}
 torch_index=${AUTOGRADER_TORCH_INDEX-https://download.pytorch.org/whl/cpu}
 python=$root/venv/bin/python
-trap 'echo "setup.sh failed, for the reason above. If a download broke off, upload the zip again." >&2' ERR
 
-from_an_installed_python() {
-    local fits='import sys; v = sys.version_info; sys.exit(not (3, 11) <= v[:2] <= (3, 14) or v[3] != "final")'
+explain_failure() {
+    echo "setup.sh failed, for the reason above. If a download broke off, upload the zip again." >&2
+}
+trap explain_failure ERR
+
+# Makes the environment from a Python that the image has. Fails if none of them will do.
+make_venv_from_installed_python() {
+    local require_supported_version='
+import sys
+version = sys.version_info
+is_supported = (3, 11) <= (version.major, version.minor) <= (3, 14)
+sys.exit(0 if is_supported and version.releaselevel == "final" else 1)'
     for name in python3.11 python3.12 python3.13 python3.14 python3; do
-        if "$name" -c "$fits" && "$name" -m venv --clear "$root/venv"; then
+        if "$name" -c "$require_supported_version" && "$name" -m venv --clear "$root/venv"; then
             return 0
         fi
     done >/dev/null 2>&1
     return 1
 }
 
-# Ubuntu 22.04 has Python 3.10, so uv fetches a newer one.
-from_a_fetched_python() {
+# Makes the environment from a Python that uv fetches. Ubuntu 22.04 has only 3.10.
+make_venv_from_fetched_python() {
     if ! python3 -m pip --version >/dev/null 2>&1; then
         apt-get update
         DEBIAN_FRONTEND=noninteractive apt-get install -y python3-pip
@@ -31,8 +40,8 @@ from_a_fetched_python() {
     rm -r "$root/uv"
 }
 
-if ! from_an_installed_python; then
-    from_a_fetched_python
+if ! make_venv_from_installed_python; then
+    make_venv_from_fetched_python
 fi
 
 # torch comes first and alone, or pip would take the build with several GB of GPU libraries.

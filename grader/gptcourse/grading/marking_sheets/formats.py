@@ -1,117 +1,186 @@
-"""A marking sheet as a file: CSV, or a spreadsheet's own format."""
+"""A marking sheet as a file. We write CSV or .xlsx, and read whatever a spreadsheet saves."""
 
 import csv
 import io
 import re
 import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-
-import xlsxwriter
-from python_calamine import CalamineWorkbook, PasswordError
+from typing import NamedTuple
 
 from gptcourse.files import decoded
 from gptcourse.grading.common.csv_files import LARGEST_SHEET, escape_formula, sheet_bytes
 from gptcourse.grading.common.names import normalize
-from gptcourse.grading.marking_sheets.rows import COLUMNS
 from gptref import CourseError
 
-WRITTEN = (".xlsx", ".csv")
-WIDTHS = {"id": 4, "chapter": 8, "student": 14, "answer": 55, "comment": 28, "note": 16}
-WIDTHS |= {"mark": 7, "out of": 7, "rubric": 60, "question": 50}
+# The title of each column, in order, with its width in characters. `writing._make_row` fills them.
+COLUMNS = {
+    "id": 4,
+    "chapter": 8,
+    "student": 14,
+    "note": 16,
+    "answer": 55,
+    "mark": 7,
+    "out of": 7,
+    "comment": 28,
+    "rubric": 60,
+    "question": 50,
+}
+MARKERS_COLUMNS = ("mark", "comment")  # Those that a marker fills in.
+HIDDEN_IF_EMPTY = ("student", "note")
+WRITABLE_SUFFIXES = (".xlsx", ".csv")
+HAIRLINE = 7  # XlsxWriter's number for the thinnest border.
+
 HEADER_WITHIN = 20  # Rows. People put a line or two of their own above it.
-OR = ", or "
-PERCENTAGE = re.compile(
-    rb'value-type="percentage"|formatCode="[^"]*%"|<cellXfs.*<xf [^>]*numFmtId="(9|10)"', re.DOTALL
+ZIP_SIGNATURE = b"PK"  # Of .xlsx and .ods.
+XLS_SIGNATURE = b"\xd0\xcf"  # Of .xls, and of a workbook that has a password.
+LARGEST_UNPACKED = 10 * LARGEST_SHEET
+# A sign that some cell of a workbook is shown as a percentage, in the parts that hold its styles.
+STYLE_PARTS = {"xl/styles.xml", "content.xml"}
+PERCENTAGE_STYLE = re.compile(
+    rb'value-type="percentage"'  # In .ods.
+    rb'|formatCode="[^"]*%"'  # A format of the workbook's own, in .xlsx.
+    rb'|<cellXfs.*<xf [^>]*numFmtId="(9|10)"',  # One of Excel's two built-in ones.
+    re.DOTALL,
 )
-Row = dict[str, str]
+OR = ", or "  # It joins the two readings of a number that may be a percentage: "0.5, or 50%".
+
+Row = dict[str, str]  # The cells of one row, by their columns' titles.
+Grid = list[list[str]]
 
 
-def content_of(rows: Sequence[Row], suffix: str) -> bytes:
-    return _as_xlsx(rows) if suffix.lower() == ".xlsx" else _as_csv(rows)
+class LocatedRow(NamedTuple):
+    """A row that has been read, and where a person would find it."""
+
+    location: str  # As "marks.xlsx, row 3".
+    cells: Row
 
 
-def _as_csv(rows: Sequence[Row]) -> bytes:
-    """Every cell is quoted, since a spreadsheet may also cut a line at semicolons and tabs."""
+def encode_sheet(rows: Sequence[Row], suffix: str) -> bytes:
+    """Return the content of a file with these rows, in the format that its suffix names."""
+    if suffix.lower() == ".xlsx":
+        return _encode_xlsx(rows)
+    return _encode_csv(rows)
+
+
+def _encode_csv(rows: Sequence[Row]) -> bytes:
     buffer = io.StringIO()
+    # Every cell is quoted, since a spreadsheet may also cut a line at semicolons and tabs.
     writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)
     writer.writerow(COLUMNS)
-    writer.writerows([escape_formula(row[title]) for title in COLUMNS] for row in rows)
+    for row in rows:
+        writer.writerow([escape_formula(row[title]) for title in COLUMNS])
     return buffer.getvalue().encode("utf-8-sig", "replace")
 
 
-def _as_xlsx(rows: Sequence[Row]) -> bytes:
-    """Every cell is text, so that 1/2 does not turn into a date, nor 50% into 0.5."""
+def _encode_xlsx(rows: Sequence[Row]) -> bytes:
+    import xlsxwriter  # It is slow to load, and only this needs it.
+
     buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
-        sheet, text = book.add_worksheet("marks"), {"num_format": "@", "valign": "top"}
-        wrapped = book.add_format(text | {"text_wrap": True, "bottom": 7})
-        to_fill = book.add_format(text | {"text_wrap": True, "border": 7, "bg_color": "#fff8dc"})
-        styles = {"id": book.add_format(text | {"bottom": 7}), "mark": to_fill, "comment": to_fill}
-        for column, title in enumerate(COLUMNS):
-            is_needless = title in ("student", "note") and not any(row[title] for row in rows)
-            sheet.set_column(column, column, WIDTHS[title], None, {"hidden": is_needless})
-            sheet.write_string(0, column, title, book.add_format({"bold": True}))
-            for number, row in enumerate(rows, 1):
-                sheet.write_string(number, column, row[title], styles.get(title, wrapped))
-        sheet.freeze_panes(1, 0)
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
+        sheet = workbook.add_worksheet("marks")
+        bold = workbook.add_format({"bold": True})
+        for column, (title, width) in enumerate(COLUMNS.items()):
+            is_hidden = title in HIDDEN_IF_EMPTY and not any(row[title] for row in rows)
+            sheet.set_column(column, column, width, options={"hidden": is_hidden})
+            sheet.write_string(0, column, title, bold)
+            style = workbook.add_format(_choose_style(title))
+            for number, row in enumerate(rows, start=1):
+                sheet.write_string(number, column, row[title], style)
+        sheet.freeze_panes(1, 0)  # The titles stay in view.
         sheet.set_landscape()
-        sheet.fit_to_pages(1, 0)
+        sheet.fit_to_pages(1, 0)  # One page wide, and as long as it needs.
     return buffer.getvalue()
 
 
-def read_rows(path: Path) -> list[tuple[str, Row]]:
-    """The rows under the header, each with its place as a spreadsheet shows it."""
-    found: list[tuple[str, Row]] = []
-    tables = {name: rows for name, rows in _tables(path).items() if _header(rows) is not None}
-    if not tables:
+def _choose_style(title: str) -> dict[str, object]:
+    """Return the format of a column's cells, in XlsxWriter's terms."""
+    # Every cell is text, so that 1/2 does not turn into a date, nor 50% into 0.5.
+    style: dict[str, object] = {"num_format": "@", "valign": "top"}
+    if title in MARKERS_COLUMNS:
+        return style | {"text_wrap": True, "border": HAIRLINE, "bg_color": "#fff8dc"}
+    if title == "id":  # Nobody needs to read it, so it is cut off and not wrapped.
+        return style | {"bottom": HAIRLINE}
+    return style | {"text_wrap": True, "bottom": HAIRLINE}
+
+
+def read_rows(path: Path) -> list[LocatedRow]:
+    """Return the rows of a marking sheet, from every tab that has our titles."""
+    tabs = {name: grid for name, grid in _read_tabs(path).items() if _find_header(grid) is not None}
+    if not tabs:
         raise CourseError(
             f"{path} has no row of titles with `id` and `mark`. Give a file that `mark --sheet` "
             "wrote, saved as .xlsx, .ods or CSV, with its titles as they were."
         )
-    for name, rows in tables.items():
-        top = _header(rows) or 0
-        titles = list(map(normalize, rows[top]))
-        if twice := [title for title in ("id", "mark", "comment") if titles.count(title) > 1]:
-            raise CourseError(f"{path} has two columns titled `{twice[0]}`. Rename one.")
-        if "comment" not in titles:
-            raise CourseError(f"{path} has no column titled `comment`. Put it back, even if empty.")
-        where = f"{path.name}, {name}" if len(tables) > 1 else path.name
-        for number, cells in enumerate(rows[top + 1 :], top + 2):
-            named = dict(zip(titles, cells, strict=False))
-            row = {title: named.get(normalize(title), "") for title in COLUMNS}
-            if normalize(row["id"]) != "id":  # Sheets that are pasted together repeat it.
-                found.append((f"{where}, row {number}", row))
-    return found
+    rows = []
+    for name, grid in tabs.items():
+        place = f"{path.name}, {name}" if len(tabs) > 1 else path.name
+        rows += _read_under_header(grid, path, place)
+    return rows
 
 
-def _header(rows: list[list[str]]) -> int | None:
-    fitting = (
-        at
-        for at, row in enumerate(rows[:HEADER_WITHIN])
-        if {"id", "mark"} <= {*map(normalize, row)}
-    )
-    return next(fitting, None)
+def _read_under_header(grid: Grid, path: Path, place: str) -> list[LocatedRow]:
+    """Return the rows of one tab. Its columns may have been moved, and others added."""
+    header = _find_header(grid)
+    assert header is not None
+    titles = [normalize(title) for title in grid[header]]
+    for title in ("id", *MARKERS_COLUMNS):
+        if titles.count(title) > 1:
+            raise CourseError(f"{path} has two columns titled `{title}`. Rename one.")
+    if "comment" not in titles:  # Its rows would seem to clear every comment.
+        raise CourseError(f"{path} has no column titled `comment`. Put it back, even if empty.")
+
+    rows = []
+    for index in range(header + 1, len(grid)):
+        by_title = dict(zip(titles, grid[index], strict=False))
+        cells = {title: by_title.get(normalize(title), "") for title in COLUMNS}
+        if normalize(cells["id"]) != "id":  # Sheets that are pasted together repeat the header.
+            rows.append(LocatedRow(f"{place}, row {index + 1}", cells))
+    return rows
 
 
-def _tables(path: Path) -> dict[str, list[list[str]]]:
+def _find_header(grid: Grid) -> int | None:
+    """Return the index of the row of titles, if there is one."""
+    for index, row in enumerate(grid[:HEADER_WITHIN]):
+        titles = {normalize(cell) for cell in row}
+        if "id" in titles and "mark" in titles:
+            return index
+    return None
+
+
+def _read_tabs(path: Path) -> dict[str, Grid]:
+    """Return the cells of each tab of a file, by the tab's name. A CSV file is one tab."""
     content = sheet_bytes(path)
-    if content.startswith((b"PK", b"\xd0\xcf")):
-        return _workbook(content, path)
+    if content.startswith((ZIP_SIGNATURE, XLS_SIGNATURE)):
+        return _read_workbook(content, path)
     text = decoded(content)
     for delimiter in ",;\t|":  # Answers are full of these, so only the titles can tell which it is.
-        with suppress(csv.Error):
-            lines = io.StringIO(text, newline="")
-            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-            if _header(rows) is not None:
-                return {"": rows}
+        lines = io.StringIO(text, newline="")
+        try:
+            grid = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            continue
+        if _find_header(grid) is not None:
+            return {"": grid}
     return {}
 
 
-def _workbook(content: bytes, path: Path) -> dict[str, list[list[str]]]:
+def _read_workbook(content: bytes, path: Path) -> dict[str, Grid]:
+    """Return the tabs of an .xlsx, .ods or .xls file. Raises CourseError if it cannot be read."""
+    from python_calamine import CalamineWorkbook, PasswordError  # Only this needs it.
+
     try:
-        return _read_workbook(content, path)
+        has_percentages = False
+        if content.startswith(ZIP_SIGNATURE):
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            _check_archive(archive, path)
+            has_percentages = _has_percentage_style(archive)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        tabs = {}
+        for name in workbook.sheet_names:
+            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            tabs[name] = [[_format_value(value, has_percentages) for value in row] for row in rows]
+        return tabs
     except (CourseError, KeyboardInterrupt, SystemExit):
         raise
     except PasswordError:
@@ -125,36 +194,26 @@ def _workbook(content: bytes, path: Path) -> dict[str, list[list[str]]]:
         ) from None
 
 
-def _read_workbook(content: bytes, path: Path) -> dict[str, list[list[str]]]:
-    read_cell = _as_typed
-    if content.startswith(b"PK"):
-        archive = zipfile.ZipFile(io.BytesIO(content))
-        if sum(part.file_size for part in archive.infolist()) > 10 * LARGEST_SHEET:
-            raise CourseError(f"{path} unpacks to over 200 MB: is it the right file?")
-        # calamine may stop reading before a checksum, and so take a damaged mark for a real one.
-        if damaged := archive.testzip():
-            raise zipfile.BadZipFile(damaged)
-        styled = {"xl/styles.xml", "content.xml"} & {*archive.namelist()}
-        if any(PERCENTAGE.search(archive.read(name)) for name in styled):
-            read_cell = _perhaps_a_percentage
-    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-    sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
-    return {
-        sheet.name: [list(map(read_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
-        for sheet in sheets
-    }
+def _check_archive(archive: zipfile.ZipFile, path: Path) -> None:
+    """Raise an error if a zipped workbook is too large, or is damaged."""
+    if sum(part.file_size for part in archive.infolist()) > LARGEST_UNPACKED:
+        raise CourseError(f"{path} unpacks to over 200 MB: is it the right file?")
+    # calamine may stop reading before a checksum, and so take a damaged mark for a real one.
+    if damaged_part := archive.testzip():
+        raise zipfile.BadZipFile(damaged_part)
 
 
-def _as_typed(value: object) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+def _has_percentage_style(archive: zipfile.ZipFile) -> bool:
+    parts = STYLE_PARTS.intersection(archive.namelist())
+    return any(PERCENTAGE_STYLE.search(archive.read(part)) for part in parts)
 
 
-def _perhaps_a_percentage(value: object) -> str:
-    """A typed 50% is stored as 0.5. The reader of workbooks does not say which cells those are."""
-    is_either = isinstance(value, float) and 0 < value <= 1
-    return f"{value:g}{OR}{value:.0%}" if is_either else _as_typed(value)
-
-
-def as_typed(text: str) -> str:
-    """A cell's text, without what kept it from being a formula."""
-    return re.sub(r"\A'(?=\s*[=+@-])", "", text.replace("\r\n", "\n")).strip()
+def _format_value(value: object, has_percentages: bool) -> str:
+    """Return the value of a workbook's cell as text, as nearly as can be to what was typed."""
+    if not isinstance(value, float):
+        return str(value)
+    # A typed 50% is stored as 0.5, and calamine does not say which cells those are. Text with both
+    # readings is no number, so such a mark is refused with a message that shows them.
+    if has_percentages and 0 < value <= 1:
+        return f"{value:g}{OR}{value:.0%}"
+    return f"{value:.10g}"

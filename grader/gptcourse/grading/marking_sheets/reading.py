@@ -1,208 +1,183 @@
-"""`mark --read`: marks and comments from sheets into the ledger. A bad row costs no other."""
+"""`mark --read`: entering the marks and comments of some sheets into the ledger.
 
-import re
-import unicodedata
+A row that is refused never holds up another, and reading a sheet twice changes nothing.
+"""
+
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from gptcourse.grading.common.csv_files import format_number
-from gptcourse.grading.common.names import normalize
 from gptcourse.grading.ledger.records import Entry
 from gptcourse.grading.ledger.store import Ledger
-from gptcourse.grading.marking_sheets.formats import OR, Row, as_typed
-from gptcourse.grading.marking_sheets.rows import Answer
+from gptcourse.grading.marking_sheets.answers import Answer, RowId
+from gptcourse.grading.marking_sheets.formats import LocatedRow
+from gptcourse.grading.marking_sheets.parsing import Marking, RowParser, RowRefused
 from gptcourse.grading.scoring.history import find_entries
 from gptcourse.notebook.cells import without_whitespace
 
-NUMBER = re.compile(r"\+?((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d\d?)?)", re.ASCII)
-FORMULAS_ERROR = re.compile(r"#[A-Z/0]+[?!]|#N/A|Err:\d+")
-OVERWRITE = "If the sheet is right, add --overwrite"
-
-
-class Refusal(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Marking:
-    where: str
-    answer: Answer
-    sharing: list[Answer]  # It, and its group's copies.
-    mark: float | None
-    out_of: float
-    comment: str
-    has_seen_comment: bool  # The sheet had the present one, so a change to it is meant.
-
-    @property
-    def scaled(self) -> float | None:
-        """Out of today's points."""
-        points = self.answer.line.question.points
-        is_as_given = self.mark is None or self.out_of in (points, 0)
-        return self.mark if is_as_given else round((self.mark or 0) / self.out_of * points, 6)
+OVERWRITE_ADVICE = "If the sheet is right, add --overwrite"
 
 
 @dataclass
-class Reader:
-    answers: list[Answer]
-    overwrite: bool
-    refusals: list[str] = field(default_factory=list)
+class Tally:
+    """What became of the rows."""
+
     taken: int = 0
-    known: int = 0  # Rows that say what the ledger says already.
+    unchanged: int = 0  # They say what the ledger says already.
     blank: int = 0
+    refusals: list[str] = field(default_factory=list)  # A sentence for each, in the rows' order.
 
-    def __post_init__(self) -> None:
-        self.by_place: dict[str, list[Answer]] = defaultdict(list)
-        for each in self.answers:  # By every name that they have handed in under.
-            for place in {each.place(attempt) for attempt in each.grade.attempts}:
-                self.by_place[place].append(each)
-        readings = (a.summary for each in self.answers for a in each.grade.attempts)
-        texts = (text for each in filter(None, readings) for text in each.written_answers.values())
-        self.beginnings = set(map(_beginning, texts)) - {""}
-        self.chapters = {each.grade.chapter for each in self.answers}
-        self.names = {_name(each) for each in self.answers}
-
-    def read(self, rows: list[tuple[str, Row]], ledger: Ledger) -> None:
-        by_answer: dict[str, list[Marking]] = defaultdict(list)
-        for where, row in rows:
-            try:
-                if (row["mark"] + row["comment"]).strip():
-                    marking = self._understood(where, row)
-                    by_answer[marking.answer.id].append(marking)
-                elif row["id"].strip():
-                    self._pass_over(row)
-            except Refusal as reason:
-                self.refusals.append(f"{where}: {reason}.")
-        clock = ledger.tick()
-        for markings in by_answer.values():
-            try:
-                self._enter(self._agreed(markings), ledger, clock)
-            except Refusal as reason:
-                self.refusals += [f"{each.where}: {reason}." for each in markings]
-        order = {where: at for at, (where, _) in enumerate(rows)}
-        self.refusals.sort(key=lambda refusal: order.get(refusal.partition(": ")[0], 0))
-
-    def _pass_over(self, row: Row) -> None:
-        place, version, _ = _parts(row["id"])
-        stated = _number(row["out of"].partition(OR)[0])
-        for each in self.by_place.get(place, []):
-            points = each.line.question.points
-            if each.version(points) == version and stated not in (None, points):
-                raise Refusal(f"it has no mark, but `out of` is no longer {format_number(points)}")
-        self.blank += 1
-
-    def _understood(self, where: str, row: Row) -> Marking:
-        place, version, comments_version = _parts(row["id"])
-        if not (candidates := self.by_place.get(place)):
-            raise Refusal(
-                "no answer that counts in this course has that id. It may have been edited, or the "
-                "hand-in set aside"
-                if place
-                else "it has no id"
-            )
-        # Out of what the sheet says, if the points have changed since it was written.
-        stated = _number(row["out of"].partition(OR)[0])
-        fitting = [
-            (each, out_of)
-            for each in candidates
-            for out_of in (each.line.question.points, stated)
-            if out_of is not None and each.version(out_of) == version
-        ]
-        if not fitting:
-            raise Refusal("the answer has changed since the sheet was written. Write a new sheet")
-        answer, out_of = min(fitting, key=lambda pair: pair[0].mark is not None)
-        sharing = [each for each in candidates if each.attempt is answer.attempt]
-        shown = _beginning(row["answer"])
-        if (
-            shown in self.beginnings - {_beginning(answer.text)}
-            or row["chapter"] in self.chapters - {answer.grade.chapter}
-            or as_typed(row["student"]) in self.names - {_name(each) for each in candidates}
-        ):
-            raise Refusal("its id is of another row's answer, as if one column had been sorted")
-        typed, comment = as_typed(row["mark"]), as_typed(row["comment"])
-        mark = _number(typed)
-        if typed and (mark is None or mark > out_of):
-            raise Refusal(
-                f"the mark {typed[:30]!r} is not a number from 0 to {format_number(out_of)}"
-            )
-        if FORMULAS_ERROR.fullmatch(comment):
-            raise Refusal(f"the comment is {comment}, as it was taken for a formula. Type it again")
-        has_seen = comments_version == answer.comments_version
-        return Marking(where, answer, sharing, mark, out_of, comment, has_seen)
-
-    def _agreed(self, markings: list[Marking]) -> Marking:
-        """One answer may be in several rows, so long as they do not differ."""
-        marks = {each.scaled for each in markings} - {None}
-        comments = {
-            without_whitespace(each.comment): each.comment for each in markings if each.comment
-        }
-        if len(marks) > 1 or len(comments) > 1:
-            rows = " and ".join(each.where for each in markings)
-            what = "marks" if len(marks) > 1 else "comments"
-            raise Refusal(f"one answer has different {what}, in {rows}. Blank all but one")
-        chosen = max(markings, key=lambda each: each.mark is not None)
-        comment = next(iter(comments.values()), "")
-        return replace(chosen, comment=comment)
-
-    def _enter(self, marking: Marking, ledger: Ledger, clock: int) -> None:
-        answer, scaled = marking.answer, marking.scaled
-        is_new_mark = scaled is not None and format_number(scaled) != format_number(answer.mark)
-        is_new_comment = without_whitespace(marking.comment) != without_whitespace(answer.comment)
-        is_new_comment &= bool(marking.comment) or marking.has_seen_comment
-        if is_new_mark and answer.mark is not None and not self.overwrite:
-            raise Refusal(f"it is marked {format_number(answer.mark)} already. {OVERWRITE}")
-        is_added_to = without_whitespace(answer.comment) in without_whitespace(marking.comment)
-        if is_new_comment and not (is_added_to or marking.has_seen_comment or self.overwrite):
-            raise Refusal(f"it has another comment already, {answer.comment[:40]!r}. {OVERWRITE}")
-        record = ledger.record_of(answer.attempt)
-        entry = partial(Entry, clock=clock, attempt_id=answer.attempt.id, cell=answer.cell)
-        alike = [each for each in marking.sharing if each.mark == answer.mark]
-        for each in _leaders("mark", alike, ledger) * is_new_mark:
-            mark = entry(
-                "mark", student_refs=sorted(each.grade.person.refs), extra=each.line.extra_credit
-            )
-            given_to = answer.attempt.answer_id(answer.cell)
-            record.entries.append(
-                replace(mark, value=marking.mark, answer_id=given_to, points=marking.out_of)
-            )
-        alike = [each for each in marking.sharing if each.comment == answer.comment]
-        for each in _leaders("comment", alike, ledger) * is_new_comment:
-            student = sorted(each.grade.person.refs)
-            record.entries.append(entry("comment", student_refs=student, text=marking.comment))
-        if is_new_mark or is_new_comment:
-            ledger.save(record)
-            self.taken += 1
-        else:
-            self.known += 1
+    def describe(self) -> str:
+        """Return a line such as "Rows of the sheets: 3 taken, 1 refused, 2 left blank"."""
+        counts = [f"{self.taken} taken", f"{len(self.refusals)} refused"]
+        if self.unchanged:
+            counts.append(f"{self.unchanged} taken before")
+        if self.blank:
+            counts.append(f"{self.blank} left blank")
+        return f"Rows of the sheets: {', '.join(counts)}."
 
 
-def _leaders(kind: str, members: list[Answer], ledger: Ledger) -> list[Answer]:
-    """A group's members follow one copy, but for those who have entries of their own."""
+def enter_rows(
+    rows: list[LocatedRow], answers: list[Answer], ledger: Ledger, overwrite: bool
+) -> Tally:
+    """Enter every sound row into the ledger. With `overwrite`, it replaces what is there."""
+    parser = RowParser(answers)
+    tally = Tally()
+    # Both of these know a row by its index in `rows`.
+    reasons: dict[int, str] = {}
+    markings_by_answer: dict[RowId, dict[int, Marking]] = defaultdict(dict)
 
-    def has_own(member: Answer) -> bool:
-        grade = member.grade
-        on_chapter = find_entries(ledger.records, grade.person, grade.chapter, grade.attempts)
-        entries = (e for e in on_chapter if (e.kind, e.cell) == (kind, member.cell))
-        return any(not member.grade.person.refs.isdisjoint(each.student_refs) for each in entries)
+    for index, row in enumerate(rows):
+        try:
+            if row.cells["mark"].strip() or row.cells["comment"].strip():
+                marking = parser.parse(row.cells)
+                markings_by_answer[marking.answer.row_id][index] = marking
+            elif row.cells["id"].strip():
+                parser.check_blank(row.cells)
+                tally.blank += 1
+        except RowRefused as refusal:
+            reasons[index] = str(refusal)
 
-    return [*filter(has_own, members)] or members[:1]
+    clock = ledger.tick()
+    for markings in markings_by_answer.values():
+        locations = [rows[index].location for index in markings]
+        try:
+            marking = _merge(list(markings.values()), locations)
+            if _enter(marking, ledger, clock, overwrite):
+                tally.taken += 1
+            else:
+                tally.unchanged += 1
+        except RowRefused as refusal:
+            for index in markings:
+                reasons[index] = str(refusal)
+
+    tally.refusals = [f"{rows[index].location}: {reasons[index]}." for index in sorted(reasons)]
+    return tally
 
 
-def _number(text: str) -> float | None:
-    """A mark has no thousands, so a comma is a decimal point."""
-    is_a_fraction = any(unicodedata.category(character) == "No" for character in text)  # As ½.
-    match = None if is_a_fraction else NUMBER.fullmatch(unicodedata.normalize("NFKC", text).strip())
-    return float(match[1].replace(",", ".")) if match else None
+def _merge(markings: list[Marking], locations: list[str]) -> Marking:
+    """Return one marking from all the rows about one answer. Raises RowRefused if they differ."""
+    with_mark = [marking for marking in markings if marking.mark is not None]
+    comments = [marking.comment for marking in markings if marking.comment]
+    rows = " and ".join(locations)
+    if len({marking.scaled_mark for marking in with_mark}) > 1:
+        raise RowRefused(f"one answer has different marks, in {rows}. Blank all but one")
+    if len({without_whitespace(comment) for comment in comments}) > 1:
+        raise RowRefused(f"one answer has different comments, in {rows}. Blank all but one")
+    merged = with_mark[0] if with_mark else markings[0]
+    return replace(merged, comment=comments[-1] if comments else "")
 
 
-def _beginning(text: str) -> str:
-    """Enough to know an answer by, whatever has become of its spaces and quotes."""
-    return normalize(text[:2000])[:200]
+def _enter(marking: Marking, ledger: Ledger, clock: int, overwrite: bool) -> bool:
+    """Store whatever is new in a marking, and return whether anything was.
+
+    Raises RowRefused, and stores nothing, if it would replace work that its marker has not seen.
+    """
+    answer = marking.answer
+    entries = []
+    if _has_new_mark(marking):
+        if answer.mark is not None and not overwrite:
+            mark = format_number(answer.mark)
+            raise RowRefused(f"it is marked {mark} already. {OVERWRITE_ADVICE}")
+        entries += _make_mark_entries(marking, ledger, clock)
+    if _has_new_comment(marking):
+        keeps_old_text = without_whitespace(answer.comment) in without_whitespace(marking.comment)
+        if not (keeps_old_text or marking.has_seen_comment or overwrite):
+            comment = answer.comment[:40]
+            raise RowRefused(f"it has another comment already, {comment!r}. {OVERWRITE_ADVICE}")
+        entries += _make_comment_entries(marking, ledger, clock)
+    if not entries:
+        return False
+    record = ledger.record_of(answer.attempt)
+    record.entries += entries
+    ledger.save(record)
+    return True
 
 
-def _name(answer: Answer) -> str:
-    return answer.grade.person.name or answer.grade.person.label
+def _has_new_mark(marking: Marking) -> bool:
+    if marking.scaled_mark is None:
+        return False
+    return format_number(marking.scaled_mark) != format_number(marking.answer.mark)
 
 
-def _parts(row_id: str) -> list[str]:
-    return [*row_id.strip().lstrip("'").lower().split("-"), "", ""][:3]
+def _has_new_comment(marking: Marking) -> bool:
+    if without_whitespace(marking.comment) == without_whitespace(marking.answer.comment):
+        return False
+    # An empty cell clears a comment only if the marker had it there, and deleted it.
+    return bool(marking.comment) or marking.has_seen_comment
+
+
+def _make_mark_entries(marking: Marking, ledger: Ledger, clock: int) -> list[Entry]:
+    """Return the entries that give a mark to an answer, and to each copy that is marked alike."""
+    answer = marking.answer
+    alike = [copy for copy in marking.copies if copy.mark == answer.mark]
+    return [
+        Entry(
+            kind="mark",
+            clock=clock,
+            attempt_id=answer.attempt.id,
+            student_refs=sorted(copy.grade.person.refs),
+            cell=answer.cell,
+            value=marking.mark,
+            extra=copy.score.extra_credit,  # A sheet has no column for it, so it stays as it is.
+            answer_id=answer.attempt.answer_id(answer.cell),
+            points=marking.out_of,
+        )
+        for copy in _choose_copies_to_enter("mark", alike, ledger)
+    ]
+
+
+def _make_comment_entries(marking: Marking, ledger: Ledger, clock: int) -> list[Entry]:
+    """Return the entries that put a comment on an answer, and on each copy that had the same."""
+    answer = marking.answer
+    alike = [copy for copy in marking.copies if copy.comment == answer.comment]
+    return [
+        Entry(
+            kind="comment",
+            clock=clock,
+            attempt_id=answer.attempt.id,
+            student_refs=sorted(copy.grade.person.refs),
+            cell=answer.cell,
+            text=marking.comment,
+        )
+        for copy in _choose_copies_to_enter("comment", alike, ledger)
+    ]
+
+
+def _choose_copies_to_enter(kind: str, copies: list[Answer], ledger: Ledger) -> list[Answer]:
+    """Return the copies of a group's answer that need an entry, for the change to reach all.
+
+    An entry on one member's copy counts for every member who has none of their own. So each who has
+    one needs a new one, and if nobody has, one for the first member is enough.
+    """
+    with_own_entry = [copy for copy in copies if _has_own_entry(kind, copy, ledger)]
+    return with_own_entry or [copies[0]]
+
+
+def _has_own_entry(kind: str, answer: Answer, ledger: Ledger) -> bool:
+    grade = answer.grade
+    for entry in find_entries(ledger.records, grade.person, grade.chapter, grade.attempts):
+        is_on_their_copy = not grade.person.refs.isdisjoint(entry.student_refs)
+        if entry.kind == kind and entry.cell == answer.cell and is_on_their_copy:
+            return True
+    return False

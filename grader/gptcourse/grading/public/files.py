@@ -1,11 +1,11 @@
 """Which of the files beside a chapter's source go out with it.
 
-A file goes out only if the students' notebook names it, or if course.toml lists it under [files].
-Every other file stays for the grader.
+A file goes out only if the students' notebook names it or imports it, or if course.toml lists it
+under [files]. Every other file stays private, for the grader alone.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -13,15 +13,15 @@ from urllib.parse import unquote
 from gptcheck.notebooks.reading import read_notebook
 from gptcourse.files import copy_whole, decoded, write_if_changed
 from gptcourse.grading.config import SETTINGS, Settings, read_settings, toml_string
-from gptcourse.grading.public.notebooks import delimiter_in, require_public
+from gptcourse.grading.public.notebooks import find_delimiter, require_public
 from gptcourse.notebook.imports import imported_files
 from gptcourse.notebook.locations import notebooks
 from gptref import CourseError
 
-WITHHELD_FOLDER = "withheld"
+WITHHELD_FOLDER = "withheld"  # In the course folder. It keeps what was taken out of release/.
 BEFORE_A_NAME = r"""(?<![^\s"'`(\[<*=“‘])(\./)?"""  # A space, a quote or an opening bracket.
-STRING_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|#.*""")
-AFTER_A_NAME = r"(?![\w/+~-]|\.\w)"
+AFTER_A_NAME = r"(?![\w/+~-]|\.\w)"  # Nothing that would make it part of a longer name.
+STRING_OR_COMMENT = re.compile(r"""(?P<string>"[^"]*"|'[^']*')|#.*""")
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,15 @@ class ChapterFiles:
 
 
 def files_beside(folder: Path) -> dict[str, Path]:
-    """Every file below a chapter's source folder, but for the chapter itself and hidden files."""
-    found = {}
+    """Return the files in a chapter's source folder, but for its notebook and hidden files."""
+    files = {}
     for path in sorted(folder.rglob("*")):
         parts = path.relative_to(folder).parts
         is_clutter = any(part.startswith(".") or part == "__pycache__" for part in parts)
-        if path.is_file() and not is_clutter and parts != (f"{folder.name}.ipynb",):
-            found["/".join(parts)] = path
-    return found
+        is_the_chapter = path == folder / f"{folder.name}.ipynb"
+        if path.is_file() and not is_clutter and not is_the_chapter:
+            files["/".join(parts)] = path
+    return files
 
 
 def sort_files(course: Path, chapter: str, settings: Settings) -> ChapterFiles:
@@ -51,10 +52,14 @@ def sort_files(course: Path, chapter: str, settings: Settings) -> ChapterFiles:
     notebook = read_notebook(released)
     require_public(notebook, chapter)
     beside = files_beside(course / "source" / chapter)
-    listed = set(_listed(chapter, beside, settings))
-    named = _named_in(_instructors_text(notebook, chapter, ("markdown", "code", "raw")), beside)
-    imported = imported_files(_instructors_text(notebook, chapter, ("code",)))
-    public, private = {}, {}
+    all_text = _extract_instructors_text(notebook, chapter, ("markdown", "code", "raw"))
+    code = _extract_instructors_text(notebook, chapter, ("code",))
+
+    listed = _find_listed_files(chapter, beside, settings)
+    named = _find_named_files(all_text, beside)
+    imported = imported_files(code)
+    public = {}
+    private = {}
     for name, path in beside.items():
         if name in listed or name in imported or name in named:
             _require_no_private_part(path)
@@ -64,20 +69,22 @@ def sort_files(course: Path, chapter: str, settings: Settings) -> ChapterFiles:
     return ChapterFiles(chapter, released, public, private)
 
 
-def _listed(chapter: str, beside: dict[str, Path], settings: Settings) -> Iterator[str]:
-    """The files that course.toml lists. A folder stands for all the files in it."""
+def _find_listed_files(chapter: str, beside: dict[str, Path], settings: Settings) -> set[str]:
+    """Return the files that course.toml lists. A folder stands for all the files in it."""
+    listed = set()
     for entry in settings.files.get(chapter, []):
         matching = [name for name in beside if name == entry or name.startswith(f"{entry}/")]
         if not matching:
             raise CourseError(
-                f"{SETTINGS} lists {toml_string(entry)} under [files], but source/{chapter} has no such "
-                "file or folder. Put it there, or take it off the list."
+                f"{SETTINGS} lists {toml_string(entry)} under [files], but source/{chapter} has "
+                "no such file or folder. Put it there, or take it off the list."
             )
-        yield from matching
+        listed.update(matching)
+    return listed
 
 
-def _instructors_text(notebook: dict, chapter: str, cell_types: tuple[str, ...]) -> str:
-    """The lines that the instructor has added, without the comments in code.
+def _extract_instructors_text(notebook: dict, chapter: str, cell_types: tuple[str, ...]) -> str:
+    """Return the lines that the instructor has added to such cells, without the comments in code.
 
     The course's own text names files such as my_gpt.py, and does not mean the instructor's.
     """
@@ -85,16 +92,22 @@ def _instructors_text(notebook: dict, chapter: str, cell_types: tuple[str, ...])
     stock_lines = {line for cell in stock["cells"] for line in cell["source"].splitlines()}
     lines = []
     for cell in notebook["cells"]:
-        if cell["cell_type"] in cell_types:
-            own = [line for line in cell["source"].splitlines() if line not in stock_lines]
-            if cell["cell_type"] == "code":  # A comment may well say what a hidden test reads.
-                own = [STRING_OR_COMMENT.sub(lambda match: match[1] or "", line) for line in own]
-            lines += own
+        if cell["cell_type"] not in cell_types:
+            continue
+        added = [line for line in cell["source"].splitlines() if line not in stock_lines]
+        if cell["cell_type"] == "code":  # A comment may well say what a hidden test reads.
+            added = [_strip_comment(line) for line in added]
+        lines += added
     return "\n".join(lines)
 
 
-def _named_in(text: str, names: Iterable[str]) -> set[str]:
-    """Those files whose whole path is in the text. "old/data.csv" does not name data.csv.
+def _strip_comment(line: str) -> str:
+    """Return a line of code without its comment. A # inside a string does not begin one."""
+    return STRING_OR_COMMENT.sub(lambda match: match["string"] or "", line)
+
+
+def _find_named_files(text: str, names: Iterable[str]) -> set[str]:
+    """Return the files whose whole path is in the text. "old/data.csv" does not name data.csv.
 
     A name with no extension, such as "key", may be any word, so only [files] can name it.
     """
@@ -110,10 +123,10 @@ def _named_in(text: str, names: Iterable[str]) -> set[str]:
 
 
 def _require_no_private_part(path: Path) -> None:
-    content = path.read_bytes()
+    """Raise CourseError if a file that is to go out has a line such as `### BEGIN SOLUTION`."""
     # A notebook, or a backup of one, keeps each of its lines in quotes.
-    text = decoded(content).replace("\\n", "\n")
-    if sign := delimiter_in(text).strip('", '):
+    text = decoded(path.read_bytes()).replace("\\n", "\n")
+    if sign := find_delimiter(text).strip('", '):
         raise CourseError(
             f"{path} would go out to students, but it holds `{sign}`. Take its private parts "
             f"out, or stop naming it in the students' notebook and in {SETTINGS}."
@@ -121,21 +134,29 @@ def _require_no_private_part(path: Path) -> None:
 
 
 def handout_contents(chapters: list[ChapterFiles]) -> dict[str, Path]:
-    """What goes into a zip. All lie side by side, so that a chapter finds the earlier answers."""
-    contents = {f"{each.chapter}.ipynb": each.notebook for each in chapters}
-    for each in chapters:
-        for name, path in each.public.items():
-            for other_name, other in contents.items():
-                # Windows and macOS take Data.csv and data.csv for one file.
-                is_same_name = name.casefold() == other_name.casefold()
-                if is_same_name and path.read_bytes() != other.read_bytes():
-                    raise CourseError(
-                        f"{other} and {path} differ, and students keep all their files in one "
-                        "folder, where one would replace the other. Rename one, in its notebook "
-                        "too, and release again."
-                    )
+    """Return the files of a handout, by their paths in its zip.
+
+    All lie side by side, so that a chapter finds the answers in the earlier ones.
+    """
+    contents = {f"{files.chapter}.ipynb": files.notebook for files in chapters}
+    for files in chapters:
+        for name, path in files.public.items():
+            _require_no_clash(name, path, contents)
             contents[name] = path
     return contents
+
+
+def _require_no_clash(name: str, path: Path, contents: dict[str, Path]) -> None:
+    """Raise CourseError if a handout has another file of this name, with other content."""
+    for other_name, other_path in contents.items():
+        # Windows and macOS take Data.csv and data.csv for one file.
+        is_same_name = name.casefold() == other_name.casefold()
+        if is_same_name and path.read_bytes() != other_path.read_bytes():
+            raise CourseError(
+                f"{other_path} and {path} differ, and students keep all their files in one "
+                "folder, where one would replace the other. Rename one, in its notebook too, and "
+                "release again."
+            )
 
 
 def update_release_folder(course: Path, files: ChapterFiles) -> None:
@@ -155,12 +176,15 @@ def update_release_folder(course: Path, files: ChapterFiles) -> None:
 
 
 def withdraw_private_files(course: Path, chapter: str) -> None:
-    """Put release/CHAPTER right after `nbgrader generate_assignment`, which hides any refusal."""
+    """Take out of release/CHAPTER whatever is not known to be public, and raise no error.
+
+    `nbgrader generate_assignment` copies every file there, and would hide an error from its hook.
+    """
     released = course / "release" / chapter / f"{chapter}.ipynb"
     if chapter not in notebooks("chapters") or not released.exists():
         return
     try:
         files = sort_files(course, chapter, read_settings(course))
     except CourseError:  # Nothing is known to be public. `release` will say why.
-        files = ChapterFiles(chapter, released, {}, {})
+        files = ChapterFiles(chapter, released, public={}, private={})
     update_release_folder(course, files)

@@ -1,4 +1,8 @@
-"""The last step in making a students' notebook, under `release` and under stock nbgrader."""
+"""What the students' edition of a notebook may hold.
+
+nbgrader clears the solutions and the hidden tests. `KeepPublicParts` runs after it, under `release`
+and under stock nbgrader alike, and keeps only the metadata and the pictures known to be public.
+"""
 
 import re
 from typing import Any
@@ -20,23 +24,24 @@ DELIMITER = re.compile(
     r"^[\W_]*(BEGIN|END)[ _-]*(SOLUTIONS?|HIDDEN[ _-]*TESTS?|MARK[ _-]*SCHEME)[\W_]*$",
     re.IGNORECASE,
 )
-RUBRIC = "**Rubric.**"
+LONGEST_DELIMITER = 200  # A longer line is no delimiter, and would make the pattern slow.
+RUBRIC = "**Rubric.**"  # It begins the rubric in a model answer.
 
 
-def delimiter_in(text: str) -> str:
-    """The first line that marks a solution, a hidden test or a mark scheme, or "" if none does."""
+def find_delimiter(text: str) -> str:
+    """Return the first line that marks a solution, a hidden test or a mark scheme, or ""."""
     for line in text.splitlines():
-        if len(line) < 200 and DELIMITER.match(line):
+        if len(line) < LONGEST_DELIMITER and DELIMITER.match(line):
             return line.strip()
     return ""
 
 
 def require_public(notebook: dict[str, Any], name: str) -> None:
-    """Refuse a students' notebook that still shows signs of a private part."""
+    """Raise CourseError if a students' notebook still shows signs of a private part."""
     for number, cell in enumerate(notebook["cells"], 1):
-        sign = delimiter_in(cell["source"])
-        if grading(cell).get("solution") and RUBRIC in cell["source"]:
-            sign = sign or RUBRIC
+        sign = find_delimiter(cell["source"])
+        if not sign and grading(cell).get("solution") and RUBRIC in cell["source"]:
+            sign = RUBRIC
         if sign:
             raise errors.CourseError(
                 f"Cell {number} of the students' edition of {name} still holds `{sign}`, so a "
@@ -47,13 +52,13 @@ def require_public(notebook: dict[str, Any], name: str) -> None:
 
 
 class KeepPublicParts(NbGraderPreprocessor):
-    """Runs after nbgrader has cleared the private text, and drops what that text left behind."""
+    """The preprocessor that keeps only a notebook's public metadata and the pictures it shows."""
 
     def preprocess(self, notebook: NotebookNode, resources: Any) -> tuple[Any, Any]:
         _keep_only(notebook.metadata, PUBLIC_METADATA)
         for cell in notebook.cells:
             _keep_only(cell.metadata, PUBLIC_CELL_METADATA)
-            _drop_unshown_pictures(cell)
+            _keep_shown_pictures(cell)
         require_public(notebook, resources["nbgrader"]["notebook"])
         return notebook, resources
 
@@ -64,8 +69,11 @@ def _keep_only(metadata: NotebookNode, keys: tuple[str, ...]) -> None:
             del metadata[key]
 
 
-def _drop_unshown_pictures(cell: NotebookNode) -> None:
-    """A picture that was pasted into a model answer stays attached once the answer is cleared."""
+def _keep_shown_pictures(cell: NotebookNode) -> None:
+    """Keep only the attachments that a cell's text shows.
+
+    A picture that was pasted into a model answer stays attached once the answer is cleared.
+    """
     shown_text = unquote(cell.source)
     for name in list(cell.get("attachments", {})):
         if not re.search(rf"attachment:{re.escape(name)}(?![\w.-])", shown_text):
