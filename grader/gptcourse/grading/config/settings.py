@@ -178,11 +178,6 @@ class Settings(Table):
         """The assignments, in the file's order."""
         return list(self.assignments.values())
 
-    @property
-    def ignored(self) -> set[str]:
-        """The ids under [ignore]."""
-        return set(self.ignore)
-
     def assignment_of(self, chapter: str) -> Assignment:
         """Return the assignment that has a chapter. A chapter that is in none is one by itself."""
         for assignment in self.declared:

@@ -93,7 +93,7 @@ def _check_autograders(course: Course) -> Iterator[str]:
 def _check_ids_in_settings(course: Course) -> Iterator[str]:
     """Warn of ids under [ignore], [checked] and [handed_in] that name nothing, as after a typo."""
     settings = course.settings
-    unknown = {*settings.ignored, *settings.checked, *settings.handed_in}
+    unknown = {*settings.ignore, *settings.checked, *settings.handed_in}
     if not unknown:
         return
     for attempt in course.ledger.attempts():

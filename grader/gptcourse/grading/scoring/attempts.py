@@ -64,11 +64,11 @@ def choose_attempt(attempts: list[Attempt], settings: Settings) -> Choice:
 
 def is_ignored(attempt: Attempt, settings: Settings) -> bool:
     """Return whether [ignore] in course.toml lists an attempt, or every download that held it."""
-    if attempt.handle in settings.ignored:
+    if attempt.handle in settings.ignore:
         return True
     if not attempt.downloads:
         return False
-    return all(download in settings.ignored for download in attempt.downloads)
+    return all(download in settings.ignore for download in attempt.downloads)
 
 
 def how_to_ignore(attempt_or_download: str) -> str:
