@@ -225,7 +225,7 @@ from gptcourse.sandbox import launcher
 from pathlib import Path
 
 launcher.CAN_FORK = False
-print(launching.LAUNCHER.launch(Path(sys.argv[1])).process.pid, flush=True)
+print(launcher.LAUNCHER.launch(Path(sys.argv[1])).process.pid, flush=True)
 input()
 """
 
