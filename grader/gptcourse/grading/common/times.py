@@ -1,22 +1,34 @@
-"""Reading times. One with no offset is by the course's clock, and is placed only when compared."""
+"""Reading, showing and comparing times.
+
+A time with no offset is by the course's clock. It is stored so, and gets its zone only when it is
+compared, so that correcting the zone in course.toml corrects every such time.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 
+LONGEST_TIME = 80  # In characters.
+TIME_OF_DAY = re.compile(r"\d[:h.]\d\d")
+LEADING_YEAR = re.compile(r"\s*\d{4}\D")
+
 
 def to_utc(time: str | datetime, zone: tzinfo) -> datetime:
-    """A time in UTC. One that has no offset is in `zone`."""
-    parsed = datetime.fromisoformat(time) if isinstance(time, str) else time
-    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)).astimezone(UTC)
+    """Return a time in UTC. One that has no offset is taken to be in `zone`."""
+    if isinstance(time, str):
+        time = datetime.fromisoformat(time)
+    if time.tzinfo is None:
+        time = time.replace(tzinfo=zone)
+    return time.astimezone(UTC)
 
 
 def format_local_time(time: datetime, zone: tzinfo) -> str:
+    """Return a time as the clocks in `zone` show it, with no offset: "2026-03-01T23:59:00"."""
     return time.astimezone(zone).replace(tzinfo=None).isoformat()
 
 
 def later_by(time: datetime, length: timedelta, zone: tzinfo) -> datetime:
-    """A time in UTC, with whole days counted on the calendar of `zone`.
+    """Return `time` plus `length` in UTC, with whole days counted on the calendar of `zone`.
 
     A day after 23:59 is 23:59 again, even if the clocks have changed in between.
     """
@@ -30,7 +42,7 @@ def later_by(time: datetime, length: timedelta, zone: tzinfo) -> datetime:
 
 
 def days_begun(due: datetime, time: datetime, zone: tzinfo) -> int:
-    """How many days on the calendar have been begun between a due date and a later time."""
+    """Return how many calendar days late a time is. Any part of a day counts as a whole one."""
     days = max(1, (time - due).days - 1)  # Never too many, whatever the clocks have done.
     while time > later_by(due, timedelta(days=days), zone):
         days += 1
@@ -39,18 +51,23 @@ def days_begun(due: datetime, time: datetime, zone: tzinfo) -> int:
 
 @cache
 def read_time(text: str) -> str:
-    """A date and time in any language, in ISO form. Empty unless there is just one reading."""
-    if not re.search(r"\d[:h.]\d\d", text) or len(text) > 80:
+    """Return a date and time in any language in ISO form, or "" unless it has one clear meaning.
+
+    "1. März 2026, 10:15" -> "2026-03-01T10:15:00", but "01/03/2026 10:15" -> "".
+    """
+    if len(text) > LONGEST_TIME or not TIME_OF_DAY.search(text):
         return ""
     import dateparser  # It takes a moment to load.
 
-    year_first = re.match(r"\s*\d{4}\D", text)
-    readings = {
-        dateparser.parse(
+    date_orders = ["YMD"] if LEADING_YEAR.match(text) else ["DMY", "MDY"]
+    meanings = set()
+    for order in date_orders:
+        parsed = dateparser.parse(
             text,
             settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"], "DATE_ORDER": order},
         )
-        for order in (["YMD"] if year_first else ["DMY", "MDY"])
-    }
-    found = [reading for reading in readings if reading]
-    return found[0].isoformat() if len(found) == 1 else ""
+        if parsed:
+            meanings.add(parsed)
+    if len(meanings) != 1:
+        return ""
+    return meanings.pop().isoformat()

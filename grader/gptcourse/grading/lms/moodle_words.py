@@ -10,6 +10,7 @@ from gptcourse.grading.common.names import normalize
 
 
 def _phrases(text: str) -> tuple[str, ...]:
+    """Return the phrases in a list with commas, normalized: "Yes, Sí" -> ("yes", "si")."""
     return tuple(normalize(phrase) for phrase in text.split(","))
 
 
@@ -38,11 +39,12 @@ YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
 
 
 def is_a_known_status(status: str) -> bool:
+    """Return whether a cell begins as one of Moodle's statuses does, in a listed language."""
     return normalize(status).startswith(SUBMITTED + DRAFT + REOPENED + NO_SUBMISSION)
 
 
 def read_status(status: str) -> str:
-    """Returns "draft", "extension", "draft and extension", "unknown", or "" if all is ordinary."""
+    """Return "draft", "extension", "draft and extension", "unknown", or "" if all is ordinary."""
     words = normalize(status)
     if words.startswith(NO_SUBMISSION):
         return ""

@@ -1,4 +1,4 @@
-"""What rosters and LMS files add to the ledger: their people and groups, and Moodle's times."""
+"""A class list, from a roster or from an LMS's file, and what the ledger keeps of it."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -10,35 +10,55 @@ from gptcourse.grading.ledger.records import CourseState, Identity
 
 @dataclass
 class ClassList:
+    """The people in one spreadsheet. Only a Moodle worksheet has times and statuses."""
+
     people: list[Identity]
     times: dict[str, str] = field(default_factory=dict)  # By ref, as the file writes them.
     statuses: dict[str, str] = field(default_factory=dict)  # By ref, where one needs a look.
 
     def groups(self) -> dict[str, list[Identity]]:
-        found = defaultdict(list)
-        for who in self.people:
-            for group in who.groups:
-                found[normalize(group)].append(who)
-        return found
+        """Return the members of each group, by the group's normalized name."""
+        groups = defaultdict(list)
+        for row in self.people:
+            for group in row.groups:
+                groups[normalize(group)].append(row)
+        return groups
 
 
-def remember(state: CourseState, given: ClassList, download: str) -> None:
-    """Keep an LMS file's rows, so that no grade hangs on which file a run is given.
+def remember(state: CourseState, class_list: ClassList, download_id: str) -> None:
+    """Copy an LMS file's rows, statuses and times into the course's state.
 
-    `download` is the id of the one that the file was given with, if any.
+    That way no grade depends on which file a later run is given. A plain roster adds nothing, since
+    its whole file is kept. `download_id` is that of the download that came with the file, or "".
     """
-    rows = [replace(who, groups=[]) for who in given.people if who.source != "roster"]
-    refs = {who.ref for who in rows}
-    ids = {(who.source, *each) for who in rows for each in who.ids.items()}
+    rows = [replace(row, groups=[]) for row in class_list.people if row.source != "roster"]
+    state.lms_rows = _rows_not_replaced(state.lms_rows, rows) + rows
 
-    def is_replaced(who: Identity) -> bool:
-        has_their_id = any((who.source, *each) in ids for each in who.ids.items())
-        return who.ref in refs or (has_their_id and who.source != "moodle-sheet")
+    for row in rows:
+        state.worksheet_statuses.pop(row.ref, None)
+    state.worksheet_statuses |= class_list.statuses
 
-    state.lms_rows = [who for who in state.lms_rows if not is_replaced(who)] + rows
-    others = {ref: status for ref, status in state.worksheet_statuses.items() if ref not in refs}
-    state.worksheet_statuses = others | given.statuses
-    for row, text in given.times.items():
+    for ref, text in class_list.times.items():
         if time := read_time(text):
-            given_with = state.worksheet_times.setdefault(row, {}).setdefault(time, [])
-            given_with += {download} - {"", *given_with}
+            download_ids = state.worksheet_times.setdefault(ref, {}).setdefault(time, [])
+            if download_id and download_id not in download_ids:
+                download_ids.append(download_id)
+
+
+def _rows_not_replaced(old_rows: list[Identity], new_rows: list[Identity]) -> list[Identity]:
+    """Return the old rows of students for whom the same LMS's new file has no row."""
+    new_refs = {row.ref for row in new_rows}
+    new_ids: set[tuple[str, str, str]] = set()
+    for row in new_rows:
+        # Moodle has a worksheet for each assignment, and a student's row in each one is needed.
+        if row.source != "moodle-sheet":
+            new_ids |= _ids_with_source(row)
+    return [
+        row
+        for row in old_rows
+        if row.ref not in new_refs and new_ids.isdisjoint(_ids_with_source(row))
+    ]
+
+
+def _ids_with_source(row: Identity) -> set[tuple[str, str, str]]:
+    return {(row.source, kind, value) for kind, value in row.ids.items()}

@@ -1,6 +1,6 @@
-"""Reading people out of a spreadsheet's rows."""
+"""Reading people out of a spreadsheet's rows. All column titles here are normalized."""
 
-from gptcourse.grading.common.csv_files import Table
+from gptcourse.grading.common.csv_files import MOST_ROWS_TO_HEADER, Table
 from gptcourse.grading.common.names import normalize, normalize_id
 from gptcourse.grading.ledger.records import Identity
 from gptref import CourseError
@@ -13,62 +13,117 @@ ID_COLUMNS = {
     "email": ["email", "emailaddress"],
 }
 NAME_COLUMNS = ["student", "name", "fullname", "studentname"]
-FIRST, LAST = ["firstname", "givenname", "first"], ["lastname", "surname", "familyname", "last"]
+FIRST_NAME_COLUMNS = ["firstname", "givenname", "first"]
+LAST_NAME_COLUMNS = ["lastname", "surname", "familyname", "last"]
+LABEL_COLUMNS = ["username", "login", "student"]
 GROUP_COLUMNS = ["group", "groupname", "team", "gruppe", "groupe", "grupo", "gruppo", "groep"]
+# What stands in place of a name in the rows that an LMS or an instructor adds.
 NOT_PEOPLE = {"pointspossible", "studenttest", "teststudent", "total", "totals", "average"}
 
 
-def row_identity(
-    source: str, titles: list[str], row: list[str], id_column: str = ""
-) -> Identity | None:
-    """The person in a row, if there is one. `id_column` is the kind of id under the title ID."""
-    cells = dict(zip(titles, (" ".join(cell.split()) for cell in row), strict=False))
-
-    def first(columns: list[str]) -> str:
-        return next((cells[column] for column in columns if cells.get(column)), "")
-
-    name = first(NAME_COLUMNS) or f"{first(FIRST)} {first(LAST)}".strip()
-    columns = {id_column: ["id"]} | ID_COLUMNS | {"any": []} if id_column else ID_COLUMNS
-    written = {kind: first(each).lstrip("#") for kind, each in columns.items() if first(each)}
-    if not id_column and first(["id"]) and first(["id"]) != written["any"]:
-        written["other"] = first(["id"])
-    ids = {kind: normalize_id(value) for kind, value in written.items() if normalize(value)}
-    label = first(["username", "login", "student"]).lstrip("#") or next(
-        iter(written.values()), name
-    )
-    is_header = list(map(normalize, row)) == titles[: len(row)]
-    if not (ids or normalize(name)) or is_header or normalize(name or label) in NOT_PEOPLE:
-        return None
-    if normalize_id(label).isdecimal():
-        label = label.partition(".")[0]
-    key = next((f"{kind} {value}" for kind, value in ids.items()), normalize(name))
-    return Identity(
-        source, key, label, name, ids, list(filter(None, [first(GROUP_COLUMNS)])), source
-    )
-
-
 def listed_in(table: Table) -> list[Identity]:
-    """The people in a class list that is no LMS's."""
-    known = {*NAME_COLUMNS, *FIRST, *LAST, *(t for titles in ID_COLUMNS.values() for t in titles)}
-    counts = [len(known & set(map(normalize, row))) for row in table.rows[:20]]
+    """Return the people in a plain roster, which is any class list that is not an LMS's."""
+    header_index = _find_header(table)
+    titles = [normalize(cell) for cell in table.rows[header_index]]
+    people = []
+    for row in table.rows[header_index + 1 :]:
+        if len(titles) == 1:
+            row = [", ".join(row)]  # Without quotes, "Doe, Jane" has been read as two cells.
+        if identity := row_identity("roster", titles, row):
+            people.append(identity)
+    return people
+
+
+def _find_header(table: Table) -> int:
+    """Return the index of the row near the top that has the most titles of names and ids."""
+    known_titles = {*NAME_COLUMNS, *FIRST_NAME_COLUMNS, *LAST_NAME_COLUMNS}
+    for titles in ID_COLUMNS.values():
+        known_titles.update(titles)
+    counts = [
+        len(known_titles.intersection(normalize(cell) for cell in row))
+        for row in table.rows[:MOST_ROWS_TO_HEADER]
+    ]
     if not any(counts):
         raise CourseError(
             f"{table.path} has no column that names the students. Give it a header row with "
             "one of: student, name, id, username, email."
         )
-    top = counts.index(max(counts))
-    titles = list(map(normalize, table.rows[top]))
-    # Unquoted, "Last, First" in a one-column list looks like two cells.
-    body = [[", ".join(row)] if len(titles) == 1 else row for row in table.rows[top + 1 :]]
-    return list(filter(None, (row_identity("roster", titles, row) for row in body)))
+    return counts.index(max(counts))
 
 
-def without_repeats(people: list[Identity]) -> list[Identity]:
-    """Somebody in two sections or groups is listed twice. Two names under one id stay two."""
-    found: dict[str, Identity] = {}
-    for who in people:
-        if who.ref in found and normalize(found[who.ref].name) != normalize(who.name):
-            who.key += f" {normalize(who.name)}"
-        first = found.setdefault(who.ref, who)
-        first.groups += [group for group in who.groups if group not in first.groups]
-    return list(found.values())
+def row_identity(
+    source: str, titles: list[str], row: list[str], id_column: str = ""
+) -> Identity | None:
+    """Return the person in a row, or None if it is a total, a repeated header or the like.
+
+    `id_column` is the kind of id under the title "ID", where the LMS is known to put its own there.
+    """
+    cells = {title: " ".join(cell.split()) for title, cell in zip(titles, row, strict=False)}
+    name = _read_name(cells)
+    written_ids = _read_ids(cells, id_column)
+    ids = {kind: normalize_id(value) for kind, value in written_ids.items() if normalize(value)}
+    label = _first_value(cells, LABEL_COLUMNS).lstrip("#")
+    if not label:
+        label = next(iter(written_ids.values()), name)
+
+    is_empty = not ids and not normalize(name)
+    is_header = [normalize(cell) for cell in row] == titles[: len(row)]
+    if is_empty or is_header or normalize(name or label) in NOT_PEOPLE:
+        return None
+
+    if normalize_id(label).isdecimal():
+        label = label.partition(".")[0]  # A spreadsheet has turned 123 into 123.0.
+    if ids:
+        first_kind = next(iter(ids))
+        key = f"{first_kind} {ids[first_kind]}"
+    else:
+        key = normalize(name)
+    group = _first_value(cells, GROUP_COLUMNS)
+    return Identity(source, key, label, name, ids, groups=[group] if group else [], sheet=source)
+
+
+def _first_value(cells: dict[str, str], titles: list[str]) -> str:
+    """Return the first cell under one of these titles that is not empty, or ""."""
+    for title in titles:
+        if cells.get(title):
+            return cells[title]
+    return ""
+
+
+def _read_name(cells: dict[str, str]) -> str:
+    if full_name := _first_value(cells, NAME_COLUMNS):
+        return full_name
+    first_name = _first_value(cells, FIRST_NAME_COLUMNS)
+    last_name = _first_value(cells, LAST_NAME_COLUMNS)
+    return f"{first_name} {last_name}".strip()
+
+
+def _read_ids(cells: dict[str, str], id_column: str) -> dict[str, str]:
+    """Return a row's ids by their kind, as they are written. The first will be the row's key."""
+    columns = ID_COLUMNS
+    if id_column:
+        columns = {id_column: ["id"]} | ID_COLUMNS
+        del columns["any"]
+
+    ids = {}
+    for kind, titles in columns.items():
+        if value := _first_value(cells, titles):
+            ids[kind] = value.lstrip("#")  # Brightspace puts that before every id.
+    # A roster may have both "Student ID" and "ID", and a download may go by either.
+    if not id_column and cells.get("id") and cells["id"] != ids["any"]:
+        ids["other"] = cells["id"]
+    return ids
+
+
+def without_repeats(rows: list[Identity]) -> list[Identity]:
+    """Return one row for each person, with all their groups.
+
+    Somebody in two sections or groups is listed twice. Two names under one id stay two people.
+    """
+    first_rows: dict[str, Identity] = {}
+    for row in rows:
+        if row.ref in first_rows and normalize(first_rows[row.ref].name) != normalize(row.name):
+            row.key += f" {normalize(row.name)}"
+        first = first_rows.setdefault(row.ref, row)
+        first.groups += [group for group in row.groups if group not in first.groups]
+    return list(first_rows.values())
