@@ -1,12 +1,15 @@
 """When code runs again, under which limits, and with which of the student's own files."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 from gptcourse.grading.export import notices
-from gptcourse.grading.submissions import batch
+from gptcourse.grading.submissions import batch, jobs
 from gptcourse.notebook.imports import imported_files
+from gptcourse.notebook.master import packaged_masters
 from gptcourse.sandbox.isolation import confinement, probe
 from gptcourse.sandbox.job import Limits, Verdict
 from support import invoke
@@ -150,3 +153,21 @@ def test_a_resubmission_that_leaves_its_module_behind_is_held(term):
         term.grade({f"ann/{FILE}": second}, lms=f"Username,{TWO}\nann,\n", assignment="02")
     assert term.filled(TWO) == [""] and "came with helpers.py" in term.row("ann", "notes")[0]
     assert "imports <code>helpers</code>, which was not handed in" in term.feedback("ann.html")
+
+
+@pytest.mark.parametrize("course", ["term", "new_term"])
+def test_a_notebook_is_sorted_once_on_its_way_to_a_kernel(course, request, monkeypatch):
+    term = request.getfixturevalue(course)
+    extract_work = Mock(wraps=jobs.extract_work)
+    monkeypatch.setattr(jobs, "extract_work", extract_work)
+    term.grade({f"ann/{FILE}": perfect(), f"bo/{FILE}": weak()})
+    assert extract_work.call_count == 2
+
+
+def test_a_master_with_other_tests_or_editions_is_not_interchangeable():
+    packaged = packaged_masters()[TWO]
+    with_another_test = replace(packaged, tests=packaged.tests | {"extra": "assert True"})
+    with_an_earlier_edition = replace(packaged, earlier=[{"cells": packaged.notebook["cells"][1:]}])
+    assert jobs.are_interchangeable(packaged, replace(packaged, earlier=[packaged.notebook]))
+    assert not jobs.are_interchangeable(packaged, with_another_test)
+    assert not jobs.are_interchangeable(packaged, with_an_earlier_edition)
