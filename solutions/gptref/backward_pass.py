@@ -20,7 +20,7 @@ Back = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class BackwardRules:
-    """The backward function of each kind of layer. Any that is not given is the reference's."""
+    """The backward functions for `gradients_by_hand`. Any that is not given is the reference's."""
 
     linear: Callable = backprop.linear_backward
     gelu: Callable = backprop.gelu_backward
@@ -40,7 +40,12 @@ class Gradients:
 def gradients_by_hand(
     model: Any, inputs: Tensor, targets: Tensor, rules: BackwardRules
 ) -> Gradients:
-    """Return the gradients of a GPT's `next_token_loss`, with no dropout, as in eval mode."""
+    """Return the gradients of a GPT's `next_token_loss`, found by `rules` and not by autograd.
+
+    `inputs` and `targets` have shape (B, T), and there is no dropout. The result's `parameters`
+    maps each parameter's name to its gradient. Its `blocks` holds, for each block, the gradient
+    after each step back.
+    """
     steps = _Steps(model, rules)
     x, backs = model.embedding(inputs), []
     for index in range(len(model.blocks)):

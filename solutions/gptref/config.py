@@ -43,6 +43,7 @@ class ModernConfig:
 
     @property
     def d_head(self) -> int:
+        """The number of features in each head."""
         return self.d_model // self.n_heads
 
     def __post_init__(self) -> None:

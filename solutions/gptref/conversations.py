@@ -35,25 +35,29 @@ HELD_OUT_EVERY = 3
 
 
 def chat(question: str, reply: str) -> Chat:
-    """One question and its reply, as a list of messages."""
+    """Return a conversation of one question and its reply, as a list of two messages.
+
+    A message is a dictionary with a "role", which is "user" or "assistant", and a "content".
+    """
     return [{"role": "user", "content": question}, {"role": "assistant", "content": reply}]
 
 
 def _facts(held_out: bool) -> list[tuple[str, str]]:
     """Questions with their one-word answers. The tasks take turns."""
-    by_task = [
-        [
-            (wordings[i % len(wordings)].format(subject), answer)
-            for i, (subject, answer) in enumerate(map(str.split, facts.split(", ")))
-            if (i % HELD_OUT_EVERY == HELD_OUT_EVERY - 1) == held_out
-        ]
-        for wordings, facts in TASKS.values()
-    ]
-    return [fact for turn in zip(*by_task, strict=True) for fact in turn]
+    by_task = []
+    for wordings, facts in TASKS.values():
+        questions = []
+        for i, fact in enumerate(facts.split(", ")):
+            subject, answer = fact.split()
+            is_held_out = (i + 1) % HELD_OUT_EVERY == 0
+            if is_held_out == held_out:
+                questions.append((wordings[i % len(wordings)].format(subject), answer))
+        by_task.append(questions)
+    return [question for turn in zip(*by_task, strict=True) for question in turn]
 
 
 def instruction_chats() -> tuple[list[Chat], list[Chat]]:
-    """48 conversations to train on, and 24 to hold out. The two share no fact."""
+    """Return 48 short conversations to train on, and 24 to hold out. The two share no fact."""
     training, held_out = (
         [chat(question, f"It is {answer}.") for question, answer in _facts(held_out)]
         for held_out in (False, True)
@@ -62,7 +66,10 @@ def instruction_chats() -> tuple[list[Chat], list[Chat]]:
 
 
 def preference_pairs() -> tuple[list[tuple[Chat, Chat]], list[tuple[Chat, Chat]]]:
-    """The same questions, as pairs (chosen, rejected). Both are right, and one is rude."""
+    """Return the conversations of `instruction_chats` as pairs: those to train on, and the rest.
+
+    A pair is (chosen, rejected). Both replies are right, but the rejected one is rude.
+    """
     chance = random.Random(0)
 
     def pairs(chats: list[Chat]) -> list[tuple[Chat, Chat]]:

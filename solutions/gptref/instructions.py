@@ -43,7 +43,11 @@ def _is_found(pattern: str, reply: str) -> bool:
 
 
 def checkable_instructions() -> list[Instruction]:
-    """Sixty instructions: six of each of ten kinds."""
+    """Return sixty instructions whose replies a program can check: six of each of ten kinds.
+
+    Each has a `kind`, a `text` to give to the model, and an `example` of a good reply. Its method
+    `is_followed_by(reply)` says whether a reply does what was asked.
+    """
     stored = tomllib.loads(files("gptref").joinpath("data/instructions.toml").read_text("utf-8"))
     word_lists = stored.pop("word_lists")
     instructions = []

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, rms_norm, silu
 
-from gptref.architecture import eval_logits, modern_config_of, plain_weights
+from gptref.architecture import count_blocks, eval_logits, modern_config_of, plain_weights
 from gptref.errors import CourseError
 from gptref.feed_forward import gelu
 from gptref.layernorm import layer_norm
@@ -24,14 +24,15 @@ from gptref.self_attention import softmax
 from gptref.shortcuts import pre_norm
 
 Step = Callable[[Tensor], Tensor]
+USUAL_HEAD_SIZE = 64
 
 
 @dataclass(frozen=True)
 class Parts:
-    """The replaceable steps of the pass. The defaults are GPT-2's.
+    """The steps of a forward pass that an `Inspector` lets you replace. The defaults are GPT-2's.
 
-    In a ModernGPT, the default norm and activation stand for its own, and `positions` is given the
-    rotary angles.
+    For example, `Parts(activation=relu)` runs a model with ReLU in place of GELU. In a ModernGPT,
+    the default norm and activation stand for its own, and `positions` is given the rotary angles.
     """
 
     positions: Step = lambda vectors: vectors
@@ -57,7 +58,11 @@ SWITCHES: dict[str, dict[str, Any]] = {
 
 
 def without(*switches: str) -> Parts:
-    """GPT-2's parts with some switched off, as in `without("norms", "mask")`."""
+    """Return `Parts` in which some steps are switched off, as in `without("norms", "mask")`.
+
+    The switches are positions, norms, shortcuts, scale (of the attention scores), mask, context (so
+    that each token sees only itself) and gelu.
+    """
     parts = Parts()
     for switch in switches:
         if switch not in SWITCHES:
@@ -68,11 +73,12 @@ def without(*switches: str) -> Parts:
 
 @dataclass
 class Trace:
-    """What one pass computed. Each block's steps are stored by name, in order:
+    """Everything that one forward pass computed. `Inspector.trace` returns it.
 
-    input, norm1, q, k, v, scores, scaled, masked, weights, heads, attention, middle,
-    norm2, expanded, activated, feed_forward, output. A skipped block has only input and output.
-    A ModernGPT's blocks also have gate, and its position vectors are the rotary angles.
+    `blocks` has a dictionary for each block, with these tensors in order: input, norm1, q, k, v,
+    scores, scaled, masked, weights, heads, attention, middle, norm2, expanded, activated,
+    feed_forward and output. A skipped block has only input and output. A ModernGPT's blocks also
+    have gate, and its position vectors are the rotary angles. `final` is what the LM head reads.
     """
 
     token_vectors: Tensor
@@ -83,9 +89,11 @@ class Trace:
 
 
 class Inspector:
-    """Looks inside any model with the course's parameter names, as that model runs in eval mode.
+    """Runs a GPT's or a ModernGPT's weights step by step, so that any step can be seen or replaced.
 
-    It warns when its logits differ from the model's own, since its pictures would then mislead.
+    It works on any model with the course's parameter names, as that model runs in eval mode, and
+    never changes the model. It warns when its logits differ from the model's own, since its
+    pictures would then mislead.
     """
 
     def __init__(self, model: nn.Module) -> None:
@@ -98,7 +106,7 @@ class Inspector:
                 self.context_length = self.modern.context_length
             else:
                 self.context_length = len(self.weights["embedding.position.weight"])
-            self.n_layers = sum(name.endswith(".norm1.scale") for name in self.weights)
+            self.n_layers = count_blocks(self.weights)
             self._match(model)
         except KeyError as name:
             raise CourseError(f"This model has no {name}: pass a GPT or a ModernGPT.") from None
@@ -107,17 +115,15 @@ class Inspector:
         """Find the head count and eps, which a model need not store, by matching its logits."""
         device = self.weights["head.weight"].device
         ids = torch.arange(min(4, self.context_length), device=device)[None] % self.vocab_size
-        own = eval_logits(model, ids)
+        expected = eval_logits(model, ids)
         config = self.modern or getattr(model, "config", None)
         self.eps = getattr(config, "eps", getattr(model.final_norm, "eps", 1e-5))
-        divisors = [n for n in range(1, self.d_model + 1) if self.d_model % n == 0]
-        # Heads are usually 64 wide, so the first try is usually the last.
-        divisors.sort(key=lambda n: self.d_model != 64 * n)
-        tolerance = (1e-4 if self.modern else 1e-5) * float(own.abs().max())
+        tolerance = (1e-4 if self.modern else 1e-5) * float(expected.abs().max())
         gaps = {}
-        for self.n_heads in [config.n_heads] if config and hasattr(config, "n_heads") else divisors:
-            gaps[self.n_heads] = float((self.trace(ids).logits - own).abs().max())
-            if gaps[self.n_heads] <= tolerance:
+        for n_heads in _possible_head_counts(config, self.d_model):
+            self.n_heads = n_heads
+            gaps[n_heads] = float((self.trace(ids).logits - expected).abs().max())
+            if gaps[n_heads] <= tolerance:
                 return
         self.n_heads = min(gaps, key=gaps.__getitem__)
         warnings.warn(
@@ -127,25 +133,27 @@ class Inspector:
         )
 
     def model(self, parts: Parts) -> Step:
-        """A function from ids to logits that runs these weights with other parts."""
+        """Return a function from ids to logits, which runs these weights with the given parts."""
         return lambda ids: self.trace(ids, parts).logits
 
     @torch.no_grad()
     def trace(self, ids: Tensor, parts: Parts | None = None) -> Trace:
-        """Run ids (B, T) through the model's weights, keeping every step."""
+        """Run ids (B, T) through the model's weights, and return the result of every step."""
         parts = parts or Parts()
         length = ids.shape[1]
         if not 1 <= length <= self.context_length:
             raise CourseError(f"Give 1 to {self.context_length} tokens, not {length}.")
         if self.modern:
-            places = rotary_angles(length, self.modern.d_head, self.modern.rotary_base).to(
-                ids.device
-            )
+            angles = rotary_angles(length, self.modern.d_head, self.modern.rotary_base)
+            places = angles.to(ids.device)
             parts = _as_modern(parts)
         else:
             places = self.weights["embedding.position.weight"][:length].clone()
         trace = Trace(self.table[ids], parts.positions(places))
-        x = trace.token_vectors + (0 if self.modern else trace.position_vectors)
+        if self.modern:  # Positions enter inside attention.
+            x = trace.token_vectors.clone()
+        else:
+            x = trace.token_vectors + trace.position_vectors
         for index in range(self.n_layers):
             steps = {"input": x}
             if index not in parts.skipped_blocks:
@@ -205,7 +213,20 @@ class Inspector:
         return linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
 
 
+def _possible_head_counts(config: Any, d_model: int) -> list[int]:
+    """Return the config's number of heads, or else each possible one, the likeliest first."""
+    if config and hasattr(config, "n_heads"):
+        return [config.n_heads]
+    divisors = [n for n in range(1, d_model + 1) if d_model % n == 0]
+    if d_model % USUAL_HEAD_SIZE != 0:
+        return divisors
+    usual = d_model // USUAL_HEAD_SIZE
+    return [usual, *(n for n in divisors if n != usual)]
+
+
 def _as_modern(parts: Parts) -> Parts:
+    """Return the parts with GPT-2's norm and activation, if they are there, made a ModernGPT's."""
+
     def without_mean(x: Tensor, scale: Tensor, shift: Tensor, eps: float) -> Tensor:
         return rms_norm(x, scale.shape, scale, eps)
 

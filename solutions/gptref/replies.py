@@ -9,6 +9,7 @@ from torch import Tensor
 from gptref.generation import sample_next_token
 from gptref.modern import rotary_angles, rotate_pairs
 from gptref.multi_head import merge_heads, split_heads
+from gptref.streaming import apply_frequency_penalty
 
 Cache = list[tuple[Tensor, Tensor]]  # For each block, its keys and its values: (B, G, T, d_head).
 
@@ -22,10 +23,10 @@ def continue_all(
     temperature: float = 0.0,
     frequency_penalty: float = 0.0,
 ) -> list[list[int]]:
-    """For each prompt, the ids that a ModernGPT writes next: up to `most`, or until `stop_id`.
+    """Return the ids that a ModernGPT writes after each prompt. All the prompts run as one batch.
 
-    The results are those of `stream_ids`, so `stop_id` itself is left out, and temperature 0 is
-    greedy. The model's own layers are used, so it may have LoRA adapters.
+    A reply ends after `most` tokens, or at `stop_id`, which is left out. Temperature 0 is greedy.
+    The model's own layers are used, so it may have LoRA adapters.
 
     `frequency_penalty` is taken off a token's logit once for each time that the reply has it.
     """
@@ -40,8 +41,8 @@ def continue_all(
     for _ in range(most):
         logits, cache = _last_logits(model, new_ids, padding, cache)
         for row, prompt_number in enumerate(unfinished.tolist()):
-            so_far = torch.tensor(written[prompt_number], dtype=torch.int64)
-            logits[row] -= frequency_penalty * so_far.bincount(minlength=logits.shape[1])
+            so_far = written[prompt_number]
+            logits[row] = apply_frequency_penalty(logits[row], so_far, frequency_penalty)
         if temperature == 0:
             new_ids = logits.argmax(dim=-1, keepdim=True)
         else:
@@ -61,7 +62,7 @@ def continue_all(
 def _last_logits(
     model: Any, new_ids: Tensor, padding: Tensor, cache: Cache
 ) -> tuple[Tensor, Cache]:
-    """The logits (B, V) after new ids (B, T), and the cache with their keys and values added."""
+    """Return the logits (B, V) after new ids (B, T), and the cache with those tokens added."""
     config = model.blocks[0].attention.config
     past = cache[0][0].shape[2] if cache else 0
     columns = torch.arange(past + new_ids.shape[1])

@@ -16,16 +16,19 @@ STYLES = (
 
 
 def sample_text() -> str:
-    """The reference pages of Python's own `help()`, each paragraph once.
+    """Return a text to train on, which needs no download: the pages of Python's own `help()`.
 
-    A paragraph that came twice could be both trained on and held out.
+    Each paragraph comes once, since one that came twice could be both trained on and held out.
     """
     paragraphs = (paragraph for page in topics.values() for paragraph in page.split("\n\n"))
     return "\n\n".join(dict.fromkeys(paragraphs))
 
 
 def date_pairs(count: int, seed: int = 0) -> list[tuple[str, str]]:
-    """Different days from 1900 to 2099, each as a person might write it and as YYYY-MM-DD."""
+    """Return `count` different dates, each as a person might write it and as YYYY-MM-DD.
+
+    An example is ("sep 27 1984", "1984-09-27"). The years run from 1900 to 2099.
+    """
     chance = random.Random(seed)
     days = chance.sample(range(date(1900, 1, 1).toordinal(), date(2100, 1, 1).toordinal()), count)
     pairs = []

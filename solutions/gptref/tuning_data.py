@@ -34,7 +34,7 @@ def _messages(text: str) -> Chat:
 
 
 def conversations_by_kind() -> dict[str, list[Chat]]:
-    """All of chapter 18's varied conversations, under such kinds as "list" and "poem"."""
+    """Return all of chapter 18's varied conversations, under such kinds as "list" and "poem"."""
     by_kind = {}
     for kind, body in _sections("conversations.txt").items():
         by_kind[kind] = [_messages(text) for text in body.split("\n\n")]
@@ -42,7 +42,7 @@ def conversations_by_kind() -> dict[str, list[Chat]]:
 
 
 def varied_chats() -> tuple[list[Chat], list[Chat]]:
-    """Those conversations as a training set and a validation set. Each has every kind in it."""
+    """Return chapter 18's varied conversations, as a training set and a validation set."""
     training, validation = [], []
     for conversations in conversations_by_kind().values():
         for number, conversation in enumerate(conversations, start=1):
@@ -54,7 +54,7 @@ def varied_chats() -> tuple[list[Chat], list[Chat]]:
 
 
 def varied_pairs() -> tuple[list[Pair], list[Pair], list[Pair]]:
-    """Pairs of a kind reply and a rude one: a training set, a validation set and a test set."""
+    """Return chapter 19's pairs of a kind and a rude reply: for training, validation and test."""
     sets: dict[str, list[Pair]] = {}
     for name, body in _sections("preferences.txt").items():
         sets[name] = []

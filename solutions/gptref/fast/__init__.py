@@ -1,4 +1,9 @@
-"""Tuned versions of the teaching code, which the tests hold equal to it."""
+"""Faster versions of the two decoders, for the commands. Tests hold them equal to the plain ones.
+
+`layers.py` has each decoder's forward pass, and leaves two things to its caller. How a linear layer
+multiplies is in `products.py` (float32), `precision.py` (float16 and int8) and `lora.py`. How
+attention finds its keys is in `decoder.py` (a cache, for generating) and `batches.py` (training).
+"""
 
 from gptref.fast.gpt2 import FastGPT, training_logits
 from gptref.fast.loading import load_fast, tuned

@@ -1,4 +1,4 @@
-"""A decoder that remembers the text that it has read."""
+"""A decoder with a KV cache, for generating. The shapes are those of `layers.py`."""
 
 import torch
 import torch.nn.functional as F
@@ -18,56 +18,78 @@ class CachedDecoder:
     """
 
     def __init__(self, layers: Layers) -> None:
-        self.layers, self.config = layers, layers.config
-        config, d_head = self.config, self.config.d_model // self.config.n_heads
+        self.layers = layers
+        self.config = layers.config
+        d_head = self.config.d_model // self.config.n_heads
         # Memory that is never written costs nothing, so there is room for the whole context.
-        shape = (config.n_layers, 1, 2 * layers.kv_heads, config.context_length, d_head)
-        self._caches = torch.empty(shape, device=layers.table.device)  # Keys, and then values.
-        self._read: list[int] = []
+        # Of each block's 2G heads, the first G are its keys and the others are its values.
+        self._cache = torch.empty(
+            (self.config.n_layers, 1, 2 * layers.kv_heads, self.config.context_length, d_head),
+            device=layers.table.device,
+        )
+        self._cached_ids: list[int] = []  # The tokens whose keys and values are in the cache.
 
     def __call__(self, ids: Tensor) -> Tensor:
         (text,) = ids.tolist()
         if not 1 <= len(text) <= self.config.context_length:
             raise CourseError(f"Give 1 to {self.config.context_length} tokens, not {len(text)}.")
-        past = min(len(self._read), len(text) - 1)
-        if text[:past] != self._read[:past]:
-            past = next(i for i in range(past) if text[i] != self._read[i])
-        del self._read[past:]  # An interrupt must not leave half-written keys counted as read.
+        past = self._count_reusable(text)
+        del self._cached_ids[past:]  # An interrupt must not leave half-written keys counted.
         with torch.inference_mode():
-            logits = self._last_logits(ids[0, past:], past)
-        self._read = text
-        return logits[None].clone()  # An ordinary tensor, which the caller may change.
+            logits = self._last_logits(ids[0, past:], past)  # (1, V)
+        self._cached_ids = text
+        # The copy is an ordinary tensor, which the caller may change outside inference mode.
+        return logits[None].clone()  # (1, 1, V)
 
-    def _last_logits(self, ids: Tensor, past: int) -> Tensor:
-        """The logits (1, V) after new ids (T,), which follow `past` cached tokens."""
-        end, kv_heads = past + len(ids), self.layers.kv_heads
-        # Every block's views at once, since each call of torch has a cost of its own.
-        slots = self._caches[:, 0, :, past:end].transpose(1, 2).unbind()
-        keys = self._caches[:, :, :kv_heads, :end].unbind()
-        values = self._caches[:, :, kv_heads:, :end].unbind()
-        sizes, last = [self.config.n_heads, 2 * kv_heads], self.config.n_layers - 1
+    def _count_reusable(self, text: list[int]) -> int:
+        """Return how many of a text's first tokens are in the cache. The last is always run."""
+        limit = min(len(self._cached_ids), len(text) - 1)
+        if text[:limit] == self._cached_ids[:limit]:  # The usual case, and quicker than a search.
+            return limit
+        return next(i for i in range(limit) if text[i] != self._cached_ids[i])
+
+    def _last_logits(self, new_ids: Tensor, past: int) -> Tensor:
+        """Return the logits (1, V) after new ids (N,), which follow `past` cached tokens."""
+        end = past + len(new_ids)
+        n_kv_heads = self.layers.kv_heads
+        # Every block's views are made at once, since each call of torch has a cost of its own.
+        new_slots = self._cache[:, 0, :, past:end].transpose(1, 2).unbind()  # Each (N, 2G, d)
+        keys = self._cache[:, :, :n_kv_heads, :end].unbind()  # Each (1, G, past + N, d)
+        values = self._cache[:, :, n_kv_heads:, :end].unbind()  # Each (1, G, past + N, d)
+        head_counts = [self.config.n_heads, 2 * n_kv_heads]
+        last_block = self.config.n_layers - 1
 
         def attend(block: int, heads: Tensor) -> Tensor:
-            q, keys_and_values = heads.split_with_sizes(sizes, 1)
-            slots[block].copy_(keys_and_values)
-            return self._attend(q[-1:] if block == last else q, keys[block], values[block], past)
+            q, keys_and_values = heads.split_with_sizes(head_counts, 1)  # (N, H, d), (N, 2G, d)
+            new_slots[block].copy_(keys_and_values)
+            if block == last_block:  # Nothing reads this block's output for the other tokens.
+                q = q[-1:]  # (1, H, d)
+            return _attend_to_cache(q, keys[block], values[block], past)
 
-        vectors = self.layers.table[ids].float()
-        return self.layers.head(self.layers.stream(vectors, slice(past, end), attend))
+        vectors = self.layers.table[new_ids].float()  # (N, D)
+        final = self.layers.stream(vectors, slice(past, end), attend)  # (1, D)
+        return self.layers.head(final)
 
-    def _attend(self, q: Tensor, keys: Tensor, values: Tensor, past: int) -> Tensor:
-        """The last Tq queries (Tq, H, d), on keys and values (1, G, T, d) -> (Tq, D)."""
-        (queries, n_heads, d_head), kv_heads = q.shape, keys.shape[1]
-        if queries == 1:  # No mask is needed, so heads that share keys can pose as more queries.
-            grouped = q.view(1, kv_heads, -1, d_head)
-            return F.scaled_dot_product_attention(grouped, keys, values).reshape(1, -1)
-        mask = cache_mask(queries, past).to(q.device) if past else None
-        heads = F.scaled_dot_product_attention(
-            q.transpose(0, 1)[None],
-            keys,
-            values,
-            mask,
-            is_causal=not past,
-            enable_gqa=kv_heads != n_heads,
-        )
-        return heads[0].transpose(0, 1).flatten(1)
+
+def _attend_to_cache(q: Tensor, keys: Tensor, values: Tensor, past: int) -> Tensor:
+    """Return attention's output (Tq, D) for the last Tq queries (Tq, H, d) of a text.
+
+    `keys` and `values` have shape (1, G, T, d), and cover the whole text.
+    """
+    n_queries, n_heads, d_head = q.shape
+    n_kv_heads = keys.shape[1]
+    if n_queries == 1:
+        # No mask is needed, so heads that share keys can pose as several queries of one head.
+        grouped = q.view(1, n_kv_heads, -1, d_head)  # (1, G, H/G, d)
+        return F.scaled_dot_product_attention(grouped, keys, values).reshape(1, -1)  # (1, D)
+    # torch's own causal mask is quicker, but it is right only when no token is cached.
+    mask = cache_mask(n_queries, past).to(q.device) if past > 0 else None  # (Tq, T)
+    mixed = F.scaled_dot_product_attention(
+        q.transpose(0, 1)[None],  # (1, H, Tq, d)
+        keys,
+        values,
+        mask,
+        is_causal=mask is None,
+        enable_gqa=n_kv_heads != n_heads,
+    )  # (1, H, Tq, d)
+    return mixed[0].transpose(0, 1).flatten(1)  # (Tq, D)

@@ -1,4 +1,4 @@
-"""GPT-2, run straight from tensors that are laid out as in its file."""
+"""GPT-2 in float32, run straight from tensors that are laid out as in its file."""
 
 import torch
 import torch.nn.functional as F
@@ -12,16 +12,18 @@ from gptref.fast.products import in_float32
 
 
 def training_logits(config: GPTConfig, tensors: dict[str, Tensor], ids: Tensor) -> Tensor:
-    """What a GPT without dropout gives, with gradients: ids (B, T) -> (B, T, V)."""
-    layers, (rows, length) = GPT2Layers(config, tensors, in_float32), ids.shape
-    places = torch.arange(length, device=ids.device).repeat(rows)
-    attend = attend_in_rows(layers, [length] * rows)
-    stream = layers.stream(F.embedding(ids.flatten(), layers.table), places, attend)
-    return layers.head(stream).view(rows, length, -1)
+    """Return the logits (B, T, V) of a GPT without dropout for ids (B, T), with gradients."""
+    layers = GPT2Layers(config, tensors, in_float32)
+    batch_size, length = ids.shape
+    vectors = F.embedding(ids.flatten(), layers.table)  # (B·T, D)
+    positions = torch.arange(length, device=ids.device).repeat(batch_size)  # (B·T,)
+    attend = attend_in_rows(layers, [length] * batch_size)
+    final = layers.stream(vectors, positions, attend)  # (B·T, D)
+    return layers.head(final).view(batch_size, length, -1)  # (B, T, V)
 
 
 class FastGPT(CachedDecoder):
-    """A GPT in eval mode, for generating."""
+    """A GPT for generating, which shares the memory of the tensors that it is given."""
 
     config: GPTConfig
 

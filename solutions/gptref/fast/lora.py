@@ -1,4 +1,7 @@
-"""LoRA on every linear layer of a decoder's blocks, for training at speed."""
+"""LoRA on every linear layer of a decoder's blocks, for the `finetune` command.
+
+The shapes are those of `layers.py`, and R is the rank.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,59 +15,86 @@ from gptref.fast.decoder import CachedDecoder
 from gptref.fast.layers import FUSED, HEAD, Linear, layers_of
 from gptref.fast.products import in_float32
 
-Example = tuple[list[int], list[bool]]  # As `encode_chat` gives it.
+Example = tuple[list[int], list[bool]]  # Ids, and whether each is to be learned: see `encode_chat`.
 SCALING = 2.0  # alpha / rank
 
 
 class LoRAModel:
-    """A frozen model with trainable `branches`. Its weights are never changed."""
+    """A frozen model with a trainable low-rank branch beside each linear layer but the LM head.
+
+    `branches` holds the tensors to train: "LAYER.down" (in, R) and "LAYER.up" (R, out). The model's
+    own `tensors` are never changed.
+    """
 
     def __init__(
         self, config: GPTConfig | ModernConfig, tensors: Mapping[str, Tensor], rank: int
     ) -> None:
-        self.config, self.tensors, self.rank = config, tensors, rank
+        self.config = config
+        self.tensors = tensors
+        self.rank = rank
         self.branches: dict[str, Tensor] = {}
-        self.layers = layers_of(config, tensors, self._with_a_branch)
+        self._layer_names: list[str] = []
+        self.layers = layers_of(config, tensors, self._make_linear_with_branch)
 
-    def _with_a_branch(self, name: str, weight: Tensor, bias: Tensor | None) -> Linear:
+    def _make_linear_with_branch(self, name: str, weight: Tensor, bias: Tensor | None) -> Linear:
         base = in_float32(name, weight, bias)
         if name == HEAD:
             return base
-        inputs, outputs = weight.shape
-        start = (2 * torch.rand(inputs, self.rank) - 1) / inputs**0.5  # As nn.Linear's.
-        down = self.branches[f"{name}.down"] = start.to(weight).requires_grad_()
-        up = self.branches[f"{name}.up"] = weight.new_zeros(self.rank, outputs).requires_grad_()
+        n_inputs, n_outputs = weight.shape
+        # `down` starts as nn.Linear's weight does. `up` starts at 0, so the branch adds nothing.
+        initial_down = (2 * torch.rand(n_inputs, self.rank) - 1) / n_inputs**0.5
+        down = initial_down.to(weight).requires_grad_()  # (in, R)
+        up = weight.new_zeros(self.rank, n_outputs).requires_grad_()  # (R, out)
+        self.branches[f"{name}.down"] = down
+        self.branches[f"{name}.up"] = up
+        self._layer_names.append(name)
         return lambda x: base(x).addmm_(x @ down, up, alpha=SCALING)
 
     def summed_loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
-        """The sum of the losses of the tokens that are to be learned, and how many they are."""
-        device, lengths = self.layers.table.device, [len(ids) - 1 for ids, _ in examples]
-        inputs = torch.tensor([token for ids, _ in examples for token in ids[:-1]], device=device)
-        targets = torch.tensor([token for ids, _ in examples for token in ids[1:]], device=device)
-        counts = torch.tensor([flag for _, flags in examples for flag in flags[1:]], device=device)
-        places = torch.cat([torch.arange(length, device=device) for length in lengths])
+        """Return the sum of the losses of the tokens that are to be learned, and their number."""
+        input_ids: list[int] = []
+        target_ids: list[int] = []
+        target_flags: list[bool] = []
+        for ids, learned in examples:  # The texts are laid end to end.
+            input_ids += ids[:-1]
+            target_ids += ids[1:]
+            target_flags += learned[1:]
+        lengths = [len(ids) - 1 for ids, _ in examples]
+
+        device = self.layers.table.device
+        inputs = torch.tensor(input_ids, device=device)  # (N,)
+        targets = torch.tensor(target_ids, device=device)  # (N,)
+        is_learned = torch.tensor(target_flags, device=device)  # (N,)
+        positions = torch.cat([torch.arange(length, device=device) for length in lengths])  # (N,)
         attend = attend_in_rows(self.layers, lengths)
-        stream = self.layers.stream(self.layers.table[inputs], places, attend)
-        logits = self.layers.head(stream[counts])  # The head is the largest layer of all.
-        return F.cross_entropy(logits, targets[counts], reduction="sum"), len(logits)
+        final = self.layers.stream(self.layers.table[inputs], positions, attend)  # (N, D)
+        # The head is the largest layer of all, so it runs only where there is something to learn.
+        logits = self.layers.head(final[is_learned])  # (learned, V)
+        return F.cross_entropy(logits, targets[is_learned], reduction="sum"), len(logits)
 
     def decoder(self) -> CachedDecoder:
-        """For generating, with the branches as they are now."""
+        """Return a decoder for generating, with the branches as they are at present."""
         return CachedDecoder(self.layers)
 
     @torch.no_grad()
     def merged(self) -> dict[str, Tensor]:
-        """The tensors that it was given, in float32, with the branches folded in."""
+        """Return the model's tensors, in float32 on the CPU, with the branches added in."""
         tensors = {name: tensor.to("cpu", torch.float32) for name, tensor in self.tensors.items()}
-        for name in (n.removesuffix(".up") for n in self.branches if n.endswith(".up")):
-            change = (SCALING * self.branches[f"{name}.down"] @ self.branches[f"{name}.up"]).cpu()
+        for name in self._layer_names:
+            down = self.branches[f"{name}.down"]
+            up = self.branches[f"{name}.up"]
+            change = (SCALING * down @ up).cpu()  # (in, out)
             if isinstance(self.config, GPTConfig):
                 tensors[f"{name}.weight"] = change.add_(tensors[f"{name}.weight"])
-                continue
-            _, block, fused = name.split(".", 2)
-            parts = [f"blocks.{block}.{part}.weight" for part in FUSED[fused]]
-            for part, own in zip(
-                parts, change.T.split([len(tensors[p]) for p in parts]), strict=True
-            ):
-                tensors[part] = tensors[part] + own
+            else:
+                _add_to_fused_layers(tensors, name, change)
         return tensors
+
+
+def _add_to_fused_layers(weights: dict[str, Tensor], fused_name: str, change: Tensor) -> None:
+    """Share out a fused layer's change (in, out) among the ModernGPT's weights that it joins."""
+    _, block, layer = fused_name.split(".", 2)  # As in "blocks.3.attention.qkv".
+    names = [f"blocks.{block}.{part}.weight" for part in FUSED[layer]]
+    shares = change.T.split([len(weights[name]) for name in names])  # Each (out of one layer, in)
+    for name, share in zip(names, shares, strict=True):
+        weights[name] = weights[name] + share

@@ -1,4 +1,4 @@
-"""ModernGPT with a cache and fused kernels."""
+"""The modern decoder in float32, with a cache and fused kernels."""
 
 from collections.abc import Mapping
 

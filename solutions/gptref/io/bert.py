@@ -1,20 +1,22 @@
-"""The real BERT, in the course's encoder."""
+"""Loading the real BERT into the course's encoder."""
 
+from functools import partial
 from pathlib import Path
 
 from gptref.config import GPTConfig
 from gptref.encoder import BERT
 from gptref.io.checkpoints import (
+    StoredTensors,
+    apply_renames,
     build_uninitialized,
-    check_fit,
+    check_shapes,
     load_by_name,
-    renamed,
-    shapes_of,
-    stored_config,
-    stored_tensors,
+    parameter_shapes,
+    read_config,
 )
 
-NAMES = {
+# From parts of the published names to parts of our BERT's. They are replaced in this order.
+BERT_RENAMES = {
     "bert.embeddings.word_embeddings": "embedding.token",
     "bert.embeddings.position_embeddings": "embedding.position",
     "bert.embeddings.LayerNorm": "embedding_norm",
@@ -34,8 +36,8 @@ NAMES = {
 
 
 def bert_config(model: str | Path = "bert") -> GPTConfig:
-    """The sizes of the published BERT."""
-    stored = stored_config(model, "bert", "BERT")
+    """Return the sizes of the published BERT, from its config.json."""
+    stored = read_config(model, "bert", "BERT")
     return GPTConfig(
         vocab_size=stored["vocab_size"],
         context_length=stored["max_position_embeddings"],
@@ -48,12 +50,15 @@ def bert_config(model: str | Path = "bert") -> GPTConfig:
 
 
 def load_bert(model: str | Path = "bert") -> BERT:
-    """A BERT in eval mode, with the weights of bert-base-uncased."""
+    """Return a BERT in eval mode, with the published weights. The first call downloads them."""
     bert = build_uninitialized(BERT, bert_config(model))
-    tensors = renamed(stored_tensors(model), NAMES)
+    tensors = StoredTensors(model, partial(apply_renames, renames=BERT_RENAMES))
     # What keeps its old name serves BERT's other task, which is about pairs of sentences.
-    weights = {name: t for name, t in tensors.items() if not name.startswith(("bert.", "cls."))}
-    check_fit(model, weights, shapes_of(bert))
+    weights = {
+        name: tensors[name].float() for name in tensors if not name.startswith(("bert.", "cls."))
+    }
+    shapes = {name: weight.shape for name, weight in weights.items()}
+    check_shapes(model, shapes, parameter_shapes(bert))
     # Each token also gets a vector for "first sentence". It is the same at every position.
     first_sentence = tensors["bert.embeddings.token_type_embeddings.weight"][0]
     weights["embedding.position.weight"] += first_sentence

@@ -1,4 +1,7 @@
-"""Reading a published model's config and weights, whatever its architecture."""
+"""Reading a published model's config.json and weights, whatever its architecture.
+
+`gpt2.py`, `bert.py` and `smollm.py` use these helpers to fill the course's own models.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,28 +17,36 @@ from gptref.errors import CourseError
 from gptref.io.hub import damaged_file_error, first_file, model_file, read_json
 
 Module = TypeVar("Module", bound=nn.Module)
-HEAD = "lm_head.weight"
+STORED_HEAD = "lm_head.weight"
 
 
-class _Settings(dict[str, Any]):
+class _StoredConfig(dict[str, Any]):
+    """A config.json, in which a missing setting is a CourseError and not a KeyError."""
+
     def __missing__(self, name: str) -> Any:
         raise CourseError(f"This config.json has no {name!r}: use the model's own.")
 
 
-def stored_config(model: str | Path, model_type: str, called: str) -> dict[str, Any]:
-    """A model's config.json, if it is of the expected type."""
+def read_config(model: str | Path, model_type: str, display_name: str) -> dict[str, Any]:
+    """Return a model's config.json, if its type is `model_type`, as in "gpt2" or "llama"."""
     stored = read_json(model_file(model, "config.json"))
-    kind = stored.get("model_type", model_type)
-    if kind != model_type:
-        raise CourseError(f"{model} is a {kind} model: choose one with {called}'s architecture.")
-    return _Settings(stored)
+    stored_type = stored.get("model_type", model_type)
+    if stored_type != model_type:
+        raise CourseError(
+            f"{model} is a {stored_type} model: choose one with {display_name}'s architecture."
+        )
+    return _StoredConfig(stored)
 
 
-def refuse_other_settings(
-    model: str | Path, stored: Mapping[str, Any], known: Mapping[str, Sequence[Any]]
+def check_settings(
+    model: str | Path, stored: Mapping[str, Any], supported: Mapping[str, Sequence[Any]]
 ) -> None:
-    """Each setting, if it is there, must have a known value: any other would give wrong logits."""
-    for name, values in {"quantization_config": [None], **known}.items():
+    """Raise a CourseError if a config has a setting that the course's models do not implement.
+
+    `supported` lists the allowed values of each setting. With any other, the model would load and
+    give wrong logits.
+    """
+    for name, values in {"quantization_config": [None], **supported}.items():
         if name in stored and stored[name] not in values:
             raise CourseError(
                 f"{model} has {name}={json.dumps(stored[name])[:80]}, which the course does not "
@@ -44,115 +55,117 @@ def refuse_other_settings(
 
 
 class StoredTensors(Mapping[str, Tensor]):
-    """A model's tensors, from one file or from shards. Each is read when it is asked for."""
+    """A model's tensors by name. Each is read from disk when it is asked for, and is not kept.
+
+    `rename` turns a name in the file into the name that is used here.
+    """
 
     def __init__(self, model: str | Path, rename: Callable[[str], str] = str) -> None:
+        self.model = model
         self.device = "cpu"
-        self._places: dict[str, tuple[Any, str]] = {}
+        self._locations: dict[str, tuple[Any, str]] = {}  # The open file, and the name in it.
         for path in _weight_files(model):
             try:
                 # Mapped into memory, GPT-2's tensors are misaligned, which slows products a lot.
                 file = safe_open(path, "pt", backend="pread")
             except SafetensorError:
                 raise damaged_file_error(path.resolve()) from None
-            self._places |= {rename(name): (file, name) for name in file.keys()}  # noqa: SIM118
+            for stored_name in file.keys():  # noqa: SIM118
+                self._locations[rename(stored_name)] = (file, stored_name)
 
     def __getitem__(self, name: str) -> Tensor:
-        file, stored_name = self._places[name]
+        file, stored_name = self._locations[name]
         return file.get_tensor(stored_name).to(self.device)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._places
+        return name in self._locations
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._locations)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._locations)
 
-    def keep_only(
-        self,
-        model: str | Path,
-        shapes: Mapping[str, Sequence[int]],
-        table: str,
-        idle: tuple[str, ...],
-    ) -> None:
-        """Drop the tied head and what is `idle`. The rest must have just these names and shapes."""
-        if (
-            HEAD in self._places
-            and table in self._places
-            and not torch.equal(self[HEAD], self[table])
-        ):
+    def drop_tied_head(self, token_table: str) -> None:
+        """Drop the LM head, which some files hold as a copy of the tensor named `token_table`."""
+        has_both = STORED_HEAD in self and token_table in self
+        if has_both and not torch.equal(self[STORED_HEAD], self[token_table]):
             raise CourseError(
-                f"{model} has a head that differs from its token table, as with "
+                f"{self.model} has a head that differs from its token table, as with "
                 "tie_word_embeddings=false, which the course does not implement."
             )
-        self._places = {n: at for n, at in self._places.items() if not n.endswith((HEAD, *idle))}
-        found = {n: file.get_slice(own).get_shape() for n, (file, own) in self._places.items()}
-        if found != {name: list(shape) for name, shape in shapes.items()}:
-            raise _misfit(model)
+        self.drop(STORED_HEAD)
+
+    def drop(self, *endings: str) -> None:
+        """Drop each tensor whose name has one of these endings."""
+        for name in list(self._locations):
+            if name.endswith(endings):
+                del self._locations[name]
+
+    def shapes(self) -> dict[str, Sequence[int]]:
+        """Return each tensor's shape, without reading its numbers."""
+        return {
+            name: file.get_slice(stored_name).get_shape()
+            for name, (file, stored_name) in self._locations.items()
+        }
 
 
 def _weight_files(model: str | Path) -> list[Path]:
+    """Return a model's one weights file, or the shards that its index lists."""
     path = first_file(model, "model.safetensors", "model.safetensors.index.json")
     if path.suffix != ".json":
         return [path]
-    shards = read_json(path).get("weight_map")
-    if not isinstance(shards, dict) or any(Path(str(n)).name != n for n in shards.values()):
+    shard_of = read_json(path).get("weight_map")
+    if not isinstance(shard_of, dict):
         raise damaged_file_error(path)
-    return [model_file(model, name) for name in sorted(set(shards.values()))]
+    for shard in shard_of.values():
+        if Path(str(shard)).name != shard:  # A shard must be in the model's own folder.
+            raise damaged_file_error(path)
+    return [model_file(model, shard) for shard in sorted(set(shard_of.values()))]
 
 
-def stored_tensors(model: str | Path) -> dict[str, Tensor]:
-    """Everything in a model's weights files."""
-    return dict(StoredTensors(model))
-
-
-def _misfit(model: str | Path) -> CourseError:
-    return CourseError(
-        f"The weights of {model} do not fit its config.json: take both from the same model."
-    )
-
-
-def check_fit(
-    model: str | Path, weights: Mapping[str, Tensor], shapes: Mapping[str, Sequence[int]]
+def check_shapes(
+    model: str | Path, actual: Mapping[str, Sequence[int]], expected: Mapping[str, Sequence[int]]
 ) -> None:
-    """Refuse weights that have not exactly these names and shapes."""
-    if {name: weight.shape for name, weight in weights.items()} != shapes:
-        raise _misfit(model)
+    """Raise a CourseError unless a model's weights have exactly the expected names and shapes."""
+    actual_shapes = {name: tuple(shape) for name, shape in actual.items()}
+    expected_shapes = {name: tuple(shape) for name, shape in expected.items()}
+    if actual_shapes != expected_shapes:
+        raise CourseError(
+            f"The weights of {model} do not fit its config.json: take both from the same model."
+        )
 
 
-def apply_renames(name: str, changes: Mapping[str, str]) -> str:
-    for old, new in changes.items():
+def apply_renames(name: str, renames: Mapping[str, str]) -> str:
+    """Return a name with each key of `renames` replaced by its value, in order."""
+    for old, new in renames.items():
         name = name.replace(old, new)
     return name
 
 
-def renamed(tensors: Mapping[str, Tensor], changes: Mapping[str, str]) -> dict[str, Tensor]:
-    """The tensors in float32, with each of the changes made in turn to their names."""
-    return {apply_renames(name, changes): tensor.float() for name, tensor in tensors.items()}
-
-
-def build_uninitialized(build: Callable[[Any], Module], config: Any) -> Module:
-    """A model in eval mode, whose weights are whatever lay in memory."""
-    with _SkipRandomWeights():
-        return build(config).eval()
-
-
-def shapes_of(module: nn.Module) -> dict[str, torch.Size]:
+def parameter_shapes(module: nn.Module) -> dict[str, torch.Size]:
     return {name: parameter.shape for name, parameter in module.named_parameters()}
 
 
 @torch.no_grad()
 def load_by_name(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
     """Copy each weight into the module's parameter of the same name."""
-    own = dict(module.named_parameters(remove_duplicate=False))
+    parameters = dict(module.named_parameters(remove_duplicate=False))
     for name, weight in weights.items():
-        own[name].copy_(weight)
+        parameters[name].copy_(weight)
+
+
+def build_uninitialized(model_class: Callable[[Any], Module], config: Any) -> Module:
+    """Return a model in eval mode whose weights are whatever lay in memory, ready to be loaded.
+
+    Drawing 124M random numbers that are about to be overwritten takes longer than loading them.
+    """
+    with _SkipRandomWeights():
+        return model_class(config).eval()
 
 
 class _SkipRandomWeights(TorchFunctionMode):
-    """Drawing 124M numbers that are about to be overwritten takes longer than loading them."""
+    """Within this context, torch's functions that fill a tensor at random do nothing."""
 
     def __torch_function__(self, func, types, args=(), kwargs=None):  # type: ignore[no-untyped-def]
         if func in (nn.init.normal_, nn.init.kaiming_uniform_, nn.init.uniform_):

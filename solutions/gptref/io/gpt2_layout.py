@@ -1,60 +1,68 @@
-"""GPT-2's file layout, for writing: the way back from chapter 08's loader."""
+"""How GPT-2's file names and shapes its weights, and the conversion of a GPT's weights to that.
+
+This is the inverse of chapter 08's `load_gpt2_weights`. The file stores a linear layer's weight as
+(in, out), which is the transpose of torch's, and joins the query, key and value layers into one.
+"""
 
 import torch
 from torch import Tensor, nn
 
+from gptref.architecture import count_blocks
 from gptref.config import GPTConfig
 
 
 def gpt2_shapes(config: GPTConfig) -> dict[str, tuple[int, ...]]:
-    """The name and shape of every weight in the file of a GPT-2 of these sizes."""
+    """Return the name and shape of every weight in the file of a GPT-2 of these sizes."""
     d = config.d_model
-    layers = {
-        "ln_1": (d,),
-        "attn.c_attn": (d, 3 * d),
-        "attn.c_proj": (d, d),
-        "ln_2": (d,),
-        "mlp.c_fc": (d, 4 * d),
-        "mlp.c_proj": (4 * d, d),
-    }
-    every = {f"h.{i}.{name}": s for i in range(config.n_layers) for name, s in layers.items()}
     shapes: dict[str, tuple[int, ...]] = {
         "wte.weight": (config.vocab_size, d),
         "wpe.weight": (config.context_length, d),
     }
-    for name, shape in (every | {"ln_f": (d,)}).items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
+
+    def add_layer(name: str, weight_shape: tuple[int, ...]) -> None:
+        shapes[f"{name}.weight"] = weight_shape
+        shapes[f"{name}.bias"] = (weight_shape[-1],)
+
+    for i in range(config.n_layers):
+        add_layer(f"h.{i}.ln_1", (d,))
+        add_layer(f"h.{i}.attn.c_attn", (d, 3 * d))
+        add_layer(f"h.{i}.attn.c_proj", (d, d))
+        add_layer(f"h.{i}.ln_2", (d,))
+        add_layer(f"h.{i}.mlp.c_fc", (d, 4 * d))
+        add_layer(f"h.{i}.mlp.c_proj", (4 * d, d))
+    add_layer("ln_f", (d,))
     return shapes
 
 
 def as_gpt2_tensors(model: nn.Module) -> dict[str, Tensor]:
-    """A GPT's weights, laid out as GPT-2's file. All but `c_attn` share the model's memory."""
-    return in_gpt2_layout({name: p.detach() for name, p in model.named_parameters()})
+    """Return a GPT's weights, laid out as GPT-2's file. All but `c_attn` share its memory."""
+    return in_gpt2_layout({name: weight.detach() for name, weight in model.named_parameters()})
 
 
-def in_gpt2_layout(own: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The same, from a GPT's weights by name."""
+def in_gpt2_layout(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return weights that are named as a GPT's parameters, laid out as GPT-2's file."""
     tensors = {
-        "wte.weight": own["embedding.token.weight"],
-        "wpe.weight": own["embedding.position.weight"],
+        "wte.weight": weights["embedding.token.weight"],
+        "wpe.weight": weights["embedding.position.weight"],
     }
 
-    def norm(name: str, stored: str) -> None:
-        tensors[f"{stored}.weight"] = own[f"{name}.scale"]
-        tensors[f"{stored}.bias"] = own[f"{name}.shift"]
+    def add_norm(stored_name: str, name: str) -> None:
+        tensors[f"{stored_name}.weight"] = weights[f"{name}.scale"]
+        tensors[f"{stored_name}.bias"] = weights[f"{name}.shift"]
 
-    def linear(names: list[str], stored: str) -> None:
+    def add_linear(stored_name: str, *names: str) -> None:
         for kind in ("weight", "bias"):
-            parts = [own[f"{name}.{kind}"] for name in names]
-            tensors[f"{stored}.{kind}"] = (torch.cat(parts) if parts[1:] else parts[0]).t()
+            parts = [weights[f"{name}.{kind}"] for name in names]
+            joined = torch.cat(parts) if len(parts) > 1 else parts[0]  # `cat` would copy it.
+            tensors[f"{stored_name}.{kind}"] = joined.t()
 
-    for i in range(sum(name.endswith(".norm1.scale") for name in own)):
-        attention, feed_forward = f"blocks.{i}.attention", f"blocks.{i}.feed_forward"
-        norm(f"blocks.{i}.norm1", f"h.{i}.ln_1")
-        linear([f"{attention}.{name}" for name in ("query", "key", "value")], f"h.{i}.attn.c_attn")
-        linear([f"{attention}.out"], f"h.{i}.attn.c_proj")
-        norm(f"blocks.{i}.norm2", f"h.{i}.ln_2")
-        linear([f"{feed_forward}.expand"], f"h.{i}.mlp.c_fc")
-        linear([f"{feed_forward}.project"], f"h.{i}.mlp.c_proj")
-    norm("final_norm", "ln_f")
+    for i in range(count_blocks(weights)):
+        attn = f"blocks.{i}.attention"
+        add_norm(f"h.{i}.ln_1", f"blocks.{i}.norm1")
+        add_linear(f"h.{i}.attn.c_attn", f"{attn}.query", f"{attn}.key", f"{attn}.value")
+        add_linear(f"h.{i}.attn.c_proj", f"{attn}.out")
+        add_norm(f"h.{i}.ln_2", f"blocks.{i}.norm2")
+        add_linear(f"h.{i}.mlp.c_fc", f"blocks.{i}.feed_forward.expand")
+        add_linear(f"h.{i}.mlp.c_proj", f"blocks.{i}.feed_forward.project")
+    add_norm("ln_f", "final_norm")
     return tensors

@@ -1,7 +1,10 @@
-"""Finding a model's files: in a folder, in the cache, or on the model hub."""
+"""Finding a model's files: in a local folder, in the download cache, or on Hugging Face's hub.
+
+Throughout gptref, a `model` argument is a short name from HUB_IDS, a hub id (owner/name), or the
+path of a folder. `model_file` turns any of these into the path of one file.
+"""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,30 +39,16 @@ class NoSuchFile(CourseError):
     """The model is there, and has no file of this name."""
 
 
-def needed_files(model: str) -> list[str]:
-    """The files that the course reads of a model on the hub."""
-    hub_id = HUB_IDS.get(model, model)
-    tokenizer = ["vocab.json" if "gpt2" in hub_id else "tokenizer.json"]
-    template = ["tokenizer_config.json"] * (hub_id == HUB_IDS["smollm2-instruct"])
-    return ["config.json", "model.safetensors", *tokenizer, *template]
-
-
-def local_folder(model: str | Path) -> Path | None:
-    """The folder that holds a model: the path itself, or that name on a shelf here or above."""
-    places = [Path(model).expanduser()]
-    if model in HUB_IDS:
-        places += [above / MODELS_FOLDER / model for above in (Path.cwd(), *Path.cwd().parents)]
-    return next((place for place in places if place.is_dir()), None)
-
-
 def model_file(model: str | Path, filename: str) -> Path:
-    """The path of one file of a model, which is downloaded the first time that it is needed."""
-    if folder := local_folder(model):
+    """Return the path of one of a model's files, downloading it if this is its first use."""
+    folder = local_folder(model)
+    if folder:
         if not (folder / filename).is_file():
             raise NoSuchFile(f"The folder {folder} has no {filename}: copy that file into it.")
         return folder / filename
     hub_id = HUB_IDS.get(str(model), str(model))
-    if isinstance(model, Path) or hub_id.count("/") != 1 or hub_id[0] in "./~":
+    looks_like_hub_id = hub_id.count("/") == 1 and not hub_id.startswith((".", "/", "~"))
+    if isinstance(model, Path) or not looks_like_hub_id:
         raise CourseError(
             f"There is no model or folder called {str(model)!r}. "
             f"Use {', '.join(HUB_IDS)}, a hub id (owner/name) or a folder."
@@ -67,8 +56,56 @@ def model_file(model: str | Path, filename: str) -> Path:
     return hub_file(str(model), filename)
 
 
+def first_file(model: str | Path, *filenames: str) -> Path:
+    """Return the first of these files that a model has, preferring one that needs no download."""
+    for filename in filenames:
+        path = find_local_file(model, filename)
+        if path:
+            return path
+    errors = []
+    for filename in filenames:
+        try:
+            return model_file(model, filename)
+        except NoSuchFile as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def find_local_file(model: str | Path, filename: str) -> Path | None:
+    """Return a model's file if it is in the model's folder or in the cache. Never download."""
+    try:
+        if local_folder(model) or isinstance(model, Path):
+            return model_file(model, filename)
+        return hub_file(model, filename, download=False)
+    except CourseError:
+        return None
+
+
+def local_folder(model: str | Path) -> Path | None:
+    """Return the folder that holds a model, or None if it has to come from the hub.
+
+    That is the path `model` itself or, for a short name, a folder of that name in a MODELS_FOLDER
+    in the working folder or above it.
+    """
+    candidates = [Path(model).expanduser()]
+    if model in HUB_IDS:
+        for parent in (Path.cwd(), *Path.cwd().parents):
+            candidates.append(parent / MODELS_FOLDER / model)
+    return next((folder for folder in candidates if folder.is_dir()), None)
+
+
+def needed_files(model: str) -> list[str]:
+    """Return the names of the files that the course reads of a model on the hub."""
+    hub_id = HUB_IDS.get(model, model)
+    tokenizer_file = "vocab.json" if "gpt2" in hub_id else "tokenizer.json"
+    filenames = ["config.json", "model.safetensors", tokenizer_file]
+    if hub_id == HUB_IDS["smollm2-instruct"]:
+        filenames.append("tokenizer_config.json")  # It holds the chat template.
+    return filenames
+
+
 def hub_file(name: str, filename: str, download: bool = True) -> Path:
-    """The path of a file in the hub's cache. A missing one is downloaded, if allowed."""
+    """Return the path of a file in the hub's cache. With `download`, a missing one is fetched."""
     # Imported late: checks and grading import gptref too, and never download.
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
@@ -91,18 +128,18 @@ def hub_file(name: str, filename: str, download: bool = True) -> Path:
     except errors.RemoteEntryNotFoundError:
         raise NoSuchFile(f"{hub_id} has no {filename}: choose a GPT-2 or a SmolLM2.") from None
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
-        reason, cure = _why_not(error.__cause__ or error, download)
+        reason, advice = _explain_download_error(error.__cause__ or error, download)
         raise NotDownloaded(
-            f"Could not download {filename} of {name} ({reason}). {cure}, or put "
+            f"Could not download {filename} of {name} ({reason}). {advice}, or put "
             f"{', '.join(needed_files(name))} from https://huggingface.co/{hub_id}/tree/main "
             f"into a folder named {name} in {Path.cwd()}."
         ) from None
 
 
-def _why_not(error: BaseException, download: bool) -> tuple[str, str]:
-    """What stopped a download, and what to do about it."""
+def _explain_download_error(error: BaseException, download: bool) -> tuple[str, str]:
+    """Return what stopped a download, and what the user can do about it."""
     status = getattr(getattr(error, "response", None), "status_code", 0)
-    kind = type(error).__name__
+    kind = type(error).__name__  # By name, since the hub's HTTP library differs between versions.
     if not download:
         return "it is not in the cache", "Run `download`"
     if kind == "OfflineModeIsEnabled":
@@ -117,40 +154,20 @@ def _why_not(error: BaseException, download: bool) -> tuple[str, str]:
             "Check any HF_TOKEN, try another network",
         )
     if isinstance(error, OSError) and error.strerror and not isinstance(error, ConnectionError):
-        return error.strerror, "Mend that and try again"
+        return error.strerror, "Mend that and try again"  # Such as a full disk.
     if any(word in kind for word in ("Connect", "Timeout", "Proxy", "Read", "Protocol")):
         return "no network: the hub cannot be reached", "Connect and try again"
-    return " ".join(str(error).split())[:100] or kind, "Try again"
-
-
-def first_file(model: str | Path, *filenames: str) -> Path:
-    """The first of these that a model has. One that is on this machine needs no network."""
-    if present := next(filter(None, (find_local_file(model, name) for name in filenames)), None):
-        return present
-    errors = []
-    for filename in filenames:
-        try:
-            return model_file(model, filename)
-        except NoSuchFile as error:
-            errors.append(error)
-    raise errors[0]
-
-
-def find_local_file(model: str | Path, filename: str) -> Path | None:
-    """A file of a model, if it is in its folder or in the cache."""
-    with suppress(CourseError):
-        is_local = local_folder(model) or isinstance(model, Path)
-        return model_file(model, filename) if is_local else hub_file(str(model), filename, False)
-    return None
+    one_line = " ".join(str(error).split())
+    return one_line[:100] or kind, "Try again"
 
 
 def damaged_file_error(path: Path) -> CourseError:
-    """The error for a file that cannot be read."""
+    """Return the error to raise for a file that cannot be read."""
     return CourseError(f"{path} is damaged or cut short: delete it and download it again.")
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A JSON object, in any of the Unicode encodings that editors save."""
+    """Return the JSON object in a file, which may be in any Unicode encoding that editors save."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError:
@@ -161,5 +178,5 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def is_modern(model: str | Path) -> bool:
-    """Whether a decoder has SmolLM2's architecture, and not GPT-2's."""
+    """Return whether a decoder has SmolLM2's architecture (Llama's), and not GPT-2's."""
     return read_json(model_file(model, "config.json")).get("model_type") == "llama"

@@ -10,5 +10,8 @@ from gptref.modern import ModernGPT
 
 
 def load_model(model: str | Path) -> GPT | ModernGPT:
-    """A published or trained model in eval mode, by its name, hub id or folder."""
+    """Return a published or trained decoder in eval mode: a GPT or a ModernGPT, as its files say.
+
+    `model` is a short name such as gpt2 or smollm2, a hub id (owner/name) or a folder.
+    """
     return load_smollm(model) if is_modern(model) else load_gpt2(model)

@@ -1,4 +1,7 @@
-"""A model's folder, laid out as published ones are, so that transformers opens it too."""
+"""The files of a model's folder, laid out as on the hub, so that transformers opens it too.
+
+`save_model` and the training commands write their models with these functions.
+"""
 
 import json
 from collections.abc import Mapping
@@ -12,59 +15,88 @@ from torch import Tensor
 
 from gptref.bpe import bpe_merge
 from gptref.config import GPTConfig, ModernConfig
-from gptref.io.chat_templates import PLAIN_TEMPLATE, AnyTokenizer, ChatTemplate
+from gptref.io.chat_templates import PLAIN_TEMPLATE, ChatTemplate
 from gptref.io.checkpoints import apply_renames
-from gptref.io.smollm import NAMES
-from gptref.io.tokenizer import BYTE_OF, END_OF_TEXT, HubTokenizer, merge_ranks, special_ids
+from gptref.io.smollm import SMOLLM_RENAMES
+from gptref.io.tokenizer import (
+    BYTE_OF,
+    END_OF_TEXT,
+    AnyTokenizer,
+    HubTokenizer,
+    merge_ranks,
+    special_ids,
+)
 
 Config = GPTConfig | ModernConfig
 WEIGHTS = "model.safetensors"
 CHARACTER_OF = {byte: character for character, byte in BYTE_OF.items()}
+# Unless it is told where to stop, transformers may run past the last position of a shorter context.
+SHORT_CONTEXT = 512
 
 
 def published_names(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """A ModernGPT's weights, under the names that its file gives them."""
-    changes = {own: published for published, own in NAMES.items()}
-    return {apply_renames(name, changes): w for name, w in weights.items() if name != "head.weight"}
+    """Return a ModernGPT's weights under the names that its file uses, less the tied head."""
+    renames = {ours: published for published, ours in SMOLLM_RENAMES.items()}
+    return {
+        apply_renames(name, renames): weight
+        for name, weight in weights.items()
+        if name != "head.weight"
+    }
 
 
 def write_weights(path: Path, config: Config, tensors: Mapping[str, Tensor]) -> None:
-    """`tensors` are laid out as GPT-2's file, or are a ModernGPT's."""
-    named = published_names(tensors) if isinstance(config, ModernConfig) else tensors
-    stored = {name: tensor.detach().contiguous() for name, tensor in named.items()}
-    save_file(stored, path, {"format": "pt"})
+    """Write a weights file. `tensors` are laid out as GPT-2's file, or are a ModernGPT's."""
+    if isinstance(config, ModernConfig):
+        tensors = published_names(tensors)
+    contiguous = {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
+    save_file(contiguous, path, {"format": "pt"})
 
 
 def metadata_files(
     config: Config, tokenizer: AnyTokenizer, template: ChatTemplate | None = None
 ) -> dict[str, bytes]:
-    """All but the weights, by file name. With no template given, it is chapter 18's."""
-    named = template.named_tokens if template else {"eos_token": END_OF_TEXT}
-    end = special_ids(tokenizer).get(named["eos_token"], tokenizer.eot_token)
-    stops = [end, *sorted(template.stop_ids - {end} if template else ())]
-    ends = {"bos_token_id": tokenizer.eot_token, "eos_token_id": end}
-    described = tokenizer.as_json() if isinstance(tokenizer, HubTokenizer) else _as_json(tokenizer)
+    """Return the content of every file but the weights, by file name.
+
+    With no `template`, the model gets chapter 18's chat template.
+    """
+    if template:
+        template_source = template.source
+        named_tokens = template.named_tokens
+        stop_ids = template.stop_ids
+    else:
+        template_source = PLAIN_TEMPLATE
+        named_tokens = {"eos_token": END_OF_TEXT}
+        stop_ids = frozenset()
+    eos_id = special_ids(tokenizer).get(named_tokens["eos_token"], tokenizer.eot_token)
+    bos_id = tokenizer.eot_token
+
+    generation_config = {
+        "bos_token_id": bos_id,
+        "eos_token_id": [eos_id, *sorted(stop_ids - {eos_id})],
+        "pad_token_id": eos_id,
+    }
+    if config.context_length < SHORT_CONTEXT:
+        generation_config["max_length"] = config.context_length
+    tokenizer_json = _tokenizer_json(tokenizer)
     files: dict[str, Any] = {
-        "config.json": _stored_config(config) | ends,
-        "generation_config.json": ends
-        | {"eos_token_id": stops, "pad_token_id": end}
-        # transformers would otherwise run past the last position of a small model.
-        | ({"max_length": config.context_length} if config.context_length < 512 else {}),
-        "tokenizer.json": described,
+        "config.json": _config_json(config) | {"bos_token_id": bos_id, "eos_token_id": eos_id},
+        "generation_config.json": generation_config,
+        "tokenizer.json": tokenizer_json,
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_max_length": config.context_length,
             "clean_up_tokenization_spaces": False,
-            "chat_template": template.source if template else PLAIN_TEMPLATE,
-            **named,
+            "chat_template": template_source,
+            **named_tokens,
         },
     }
     if isinstance(config, GPTConfig):
-        files["vocab.json"] = described["model"]["vocab"]
+        files["vocab.json"] = tokenizer_json["model"]["vocab"]
     return {name: json.dumps(content, indent=1).encode() for name, content in files.items()}
 
 
-def _stored_config(config: Config) -> dict[str, Any]:
+def _config_json(config: Config) -> dict[str, Any]:
+    """Return a config under transformers' names for its settings."""
     shared = {"vocab_size": config.vocab_size, "tie_word_embeddings": True, "dtype": "float32"}
     if isinstance(config, ModernConfig):
         return shared | {
@@ -88,25 +120,43 @@ def _stored_config(config: Config) -> dict[str, Any]:
         "n_head": config.n_heads,
         "n_layer": config.n_layers,
         "layer_norm_epsilon": config.eps,
-        **dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), config.dropout),
+        "resid_pdrop": config.dropout,
+        "embd_pdrop": config.dropout,
+        "attn_pdrop": config.dropout,
     }
 
 
-def _as_json(encoding: tiktoken.Encoding) -> dict[str, Any]:
-    """tiktoken keeps ranks alone, and the other library wants the merge that made each token."""
+def _tokenizer_json(tokenizer: AnyTokenizer) -> dict[str, Any]:
+    """Return the content of tokenizer.json, the format of the `tokenizers` library."""
+    if isinstance(tokenizer, HubTokenizer):
+        return tokenizer.as_json()
+    return json.loads(_convert_from_tiktoken(tokenizer).to_str())
 
-    def spelled(token: bytes) -> str:
-        return "".join(CHARACTER_OF[byte] for byte in token)
 
-    earlier: dict[bytes, int] = {}
+def _convert_from_tiktoken(encoding: tiktoken.Encoding) -> tokenizers.Tokenizer:
+    """Return the same tokenizer, as the `tokenizers` library has it.
+
+    That library needs the two pieces that each token was merged from, where tiktoken keeps only
+    ranks. The pieces are found by encoding the token with the tokens of lower rank alone.
+    """
+    ranks = merge_ranks(encoding)
+    lower_ranks: dict[bytes, int] = {}
     merges = []
-    for token, rank in sorted(merge_ranks(encoding).items(), key=lambda each: each[1]):
-        if len(halves := bpe_merge([bytes([byte]) for byte in token], earlier)) == 2:
-            merges.append((spelled(halves[0]), spelled(halves[1])))
-        earlier[token] = rank
-    vocabulary = {spelled(token): rank for token, rank in earlier.items()} | special_ids(encoding)
+    for token in sorted(ranks, key=lambda token: ranks[token]):
+        pieces = bpe_merge([bytes([byte]) for byte in token], lower_ranks)
+        if len(pieces) == 2:
+            merges.append((_spell(pieces[0]), _spell(pieces[1])))
+        lower_ranks[token] = ranks[token]
+    vocabulary = {_spell(token): rank for token, rank in lower_ranks.items()}
+    vocabulary |= special_ids(encoding)
+
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
     tokenizer.add_special_tokens(list(special_ids(encoding)))
-    return json.loads(tokenizer.to_str())
+    return tokenizer
+
+
+def _spell(token: bytes) -> str:
+    """Return a token as a vocabulary file writes it, with one character for each byte."""
+    return "".join(CHARACTER_OF[byte] for byte in token)

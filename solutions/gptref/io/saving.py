@@ -7,77 +7,82 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import Tensor, nn
 
-from gptref.config import GPTConfig, ModernConfig
+from gptref.config import GPTConfig
 from gptref.errors import CourseError
 from gptref.instrumented import Inspector
-from gptref.io.chat_templates import AnyTokenizer, ChatTemplate
+from gptref.io.chat_templates import ChatTemplate
 from gptref.io.gpt2_layout import in_gpt2_layout
 from gptref.io.model_folder import WEIGHTS, Config, metadata_files, write_weights
-from gptref.io.tokenizer import (
-    BYTE_VOCABULARY,
-    HubTokenizer,
-    byte_tokenizer,
-    gpt2_tokenizer,
-    model_tokenizer,
-)
-
-
-def default_tokenizer(vocab_size: int) -> AnyTokenizer | None:
-    """The course's tokenizer that has this many tokens, if one has."""
-    if vocab_size == ModernConfig.vocab_size:
-        return HubTokenizer()
-    if vocab_size == GPTConfig.vocab_size:
-        return gpt2_tokenizer()
-    return byte_tokenizer() if vocab_size == len(BYTE_VOCABULARY) else None
+from gptref.io.tokenizer import default_tokenizer, model_tokenizer
 
 
 def save_model(model: nn.Module, folder: str | Path, like: str | Path | None = None) -> Path:
-    """Write a GPT or a ModernGPT into a new folder, with any LoRALinear merged in.
+    """Write a GPT or a ModernGPT into a new folder, and return that. LoRA adapters are merged in.
 
     It gets the tokenizer and the chat template of the model named by `like`. By default those are
-    the course's tokenizer of its size, and chapter 18's template.
+    the course's tokenizer of its size, and chapter 18's template. `load_model` reads it back.
     """
     folder = Path(folder).expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CourseError(f"{folder} exists already: choose another name, or delete it.")
-    config, tensors = _as_stored(model)
+    config, tensors = _config_and_tensors(model)
     tokenizer = model_tokenizer(like) if like else default_tokenizer(config.vocab_size)
     if tokenizer is None:
         raise CourseError(
             f"None of the course's tokenizers has {config.vocab_size} tokens: pass `like=`, the "
             "name or folder of a model whose tokenizer this one uses."
         )
-    files = metadata_files(config, tokenizer, ChatTemplate(like, tokenizer) if like else None)
+    template = ChatTemplate(like, tokenizer) if like else None
+    files = metadata_files(config, tokenizer, template)
+
+    # It is written elsewhere and then renamed, so that an interrupt cannot leave half a model.
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder.parent) as scratch:  # An interrupt leaves no half a model.
-        (new := Path(scratch, "model")).mkdir()
+    with TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, "model")
+        draft.mkdir()
         for name, content in files.items():
-            (new / name).write_bytes(content)
-        write_weights(new / WEIGHTS, config, tensors)
+            (draft / name).write_bytes(content)
+        write_weights(draft / WEIGHTS, config, tensors)
         if folder.exists():
             folder.rmdir()
-        new.rename(folder)
+        draft.rename(folder)
     return folder
 
 
-def _as_stored(model: nn.Module) -> tuple[Config, dict[str, Tensor]]:
+def _config_and_tensors(model: nn.Module) -> tuple[Config, dict[str, Tensor]]:
+    """Return a model's config and its tensors for `write_weights`, whoever wrote its class."""
+    inspector = _inspect_strictly(model)
+    weights = {name: weight.detach() for name, weight in inspector.weights.items()}
+    if not torch.equal(weights["head.weight"], inspector.table):
+        raise CourseError(
+            "This model's head is not tied to its token table, so it cannot be saved."
+        )
+    if inspector.modern:
+        return inspector.modern, weights
+    # GPT-2's file always has these biases, so a model that was built without them gets zeros.
+    for name, weight in list(weights.items()):
+        if name.endswith(("query.weight", "key.weight", "value.weight")):
+            weights.setdefault(name.replace(".weight", ".bias"), weight.new_zeros(len(weight)))
+    config = GPTConfig(
+        vocab_size=inspector.vocab_size,
+        context_length=inspector.context_length,
+        d_model=inspector.d_model,
+        n_heads=inspector.n_heads,
+        n_layers=inspector.n_layers,
+        dropout=0.0,
+        eps=inspector.eps,
+    )
+    return config, in_gpt2_layout(weights)
+
+
+def _inspect_strictly(model: nn.Module) -> Inspector:
+    """Return a model's Inspector. Where that would warn of different logits, raise an error."""
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "This model's logits differ")
         try:
-            seen = Inspector(model)
+            return Inspector(model)
         except UserWarning:
             raise CourseError(
                 "This model's weights hold NaN, or its code computes something that the course's "
                 "models do not. Saved, it would give other logits."
             ) from None
-    weights = {name: weight.detach() for name, weight in seen.weights.items()}
-    if not torch.equal(weights["head.weight"], seen.table):
-        raise CourseError(
-            "This model's head is not tied to its token table, so it cannot be saved."
-        )
-    if seen.modern:
-        return seen.modern, weights
-    for name in [n for n in weights if n.endswith(("query.weight", "key.weight", "value.weight"))]:
-        weights.setdefault(name.replace(".weight", ".bias"), torch.zeros_like(weights[name][0]))
-    sizes = seen.vocab_size, seen.context_length, seen.d_model, seen.n_heads, seen.n_layers
-    return GPTConfig(*sizes, dropout=0.0, eps=seen.eps), in_gpt2_layout(weights)

@@ -1,23 +1,23 @@
-"""The real SmolLM2, in the course's modern decoder."""
+"""Loading the real SmolLM2 into the course's modern decoder."""
 
 from functools import partial
 from pathlib import Path
-
-from torch import Tensor
 
 from gptref.config import ModernConfig
 from gptref.io.checkpoints import (
     StoredTensors,
     apply_renames,
     build_uninitialized,
+    check_settings,
+    check_shapes,
     load_by_name,
-    refuse_other_settings,
-    shapes_of,
-    stored_config,
+    parameter_shapes,
+    read_config,
 )
 from gptref.modern import ModernGPT
 
-NAMES = {
+# From parts of the published names to parts of a ModernGPT's.
+SMOLLM_RENAMES = {
     "model.embed_tokens": "token",
     "model.layers": "blocks",
     "input_layernorm.weight": "norm1.scale",
@@ -31,7 +31,8 @@ NAMES = {
     "mlp.down_proj": "feed_forward.project",
     "model.norm.weight": "final_norm.scale",
 }
-IMPLEMENTED: dict[str, list] = {
+# The values of config.json's settings that the course's ModernGPT implements.
+SMOLLM_SETTINGS: dict[str, list] = {
     "tie_word_embeddings": [True],
     "hidden_act": ["silu", "swish"],
     "attention_bias": [False],
@@ -41,17 +42,28 @@ IMPLEMENTED: dict[str, list] = {
 }
 
 
+def load_smollm(model: str | Path = "smollm2") -> ModernGPT:
+    """Return a ModernGPT in eval mode, with SmolLM2's weights. The first call downloads them.
+
+    `model` is smollm2, smollm2-instruct, a hub id (owner/name) or a folder.
+    """
+    smollm = build_uninitialized(ModernGPT, modern_config(model))
+    load_by_name(smollm, open_modern_weights(model))
+    return smollm
+
+
 def modern_config(model: str | Path = "smollm2") -> ModernConfig:
-    """The sizes of a published SmolLM2."""
-    stored = stored_config(model, "llama", "SmolLM2")
+    """Return the sizes of a published SmolLM2, from its config.json."""
+    stored = read_config(model, "llama", "SmolLM2")
     stored.setdefault("tie_word_embeddings", False)  # These two defaults are transformers'.
     stored.setdefault("rope_theta", 10000.0)
+    # RoPE's settings are in "rope_scaling", or from transformers 5 on, in "rope_parameters".
     scaling = stored.get("rope_scaling") or {}
     if scaling and scaling.get("rope_type", scaling.get("type")) != "default":
-        refuse_other_settings(model, stored, {"rope_scaling": [None]})
-    stored.update(stored.get("rope_parameters") or scaling)  # Where transformers 5 keeps them.
+        check_settings(model, stored, {"rope_scaling": [None]})
+    stored.update(stored.get("rope_parameters") or scaling)
     d_head = stored["hidden_size"] // max(1, stored["num_attention_heads"])
-    refuse_other_settings(model, stored, IMPLEMENTED | {"head_dim": [d_head, None]})
+    check_settings(model, stored, SMOLLM_SETTINGS | {"head_dim": [d_head, None]})
     return ModernConfig(
         vocab_size=stored["vocab_size"],
         context_length=stored["max_position_embeddings"],
@@ -65,21 +77,15 @@ def modern_config(model: str | Path = "smollm2") -> ModernConfig:
     )
 
 
-def modern_weights(model: str | Path = "smollm2") -> dict[str, Tensor]:
-    """A published SmolLM2's weights in float32, under the names of a ModernGPT's parameters."""
-    return {name: weight.float() for name, weight in open_modern_weights(model).items()}
-
-
 def open_modern_weights(model: str | Path = "smollm2") -> StoredTensors:
-    """The same as they are stored, and only if they fit the config."""
-    shapes = shapes_of(build_uninitialized(ModernGPT, modern_config(model)))
-    weights = StoredTensors(model, partial(apply_renames, changes=NAMES))
-    weights.keep_only(model, shapes, "token.weight", ("rotary_emb.inv_freq",))
+    """Return a SmolLM2's weights without reading them yet, after checking that they fit its config.
+
+    They have the names of a ModernGPT's parameters, and the dtype of the file.
+    """
+    # The config comes first, so that an unsupported model is refused before a long download.
+    expected = parameter_shapes(build_uninitialized(ModernGPT, modern_config(model)))
+    weights = StoredTensors(model, partial(apply_renames, renames=SMOLLM_RENAMES))
+    weights.drop_tied_head("token.weight")
+    weights.drop("rotary_emb.inv_freq")  # Older files hold RoPE's frequencies, which we compute.
+    check_shapes(model, weights.shapes(), expected)
     return weights
-
-
-def load_smollm(model: str | Path = "smollm2") -> ModernGPT:
-    """A ModernGPT in eval mode, with the weights of SmolLM2-135M."""
-    smollm = build_uninitialized(ModernGPT, modern_config(model))
-    load_by_name(smollm, modern_weights(model))
-    return smollm
