@@ -14,10 +14,12 @@ pytestmark = pytest.mark.slow
 LONGEST = CHAPTERS[13:]  # Each takes from half a minute to five.
 # The weight that the year's, the month's and the day's rows put on their own part of the source.
 ALIGNMENT = """
-from gptviz.labs.part3_architectures.ch13_encoder import _outputs, _weights
+from gptviz.labs.part3_architectures.attention_weights import (
+    attention_weights, record_layer_outputs
+)
 inputs = encode(["27 september 1984"]), encode(["^1984-09-2"])
-x, memory = _outputs(model, ["decoder.0.norm1", "encoder.0"], *inputs)
-w = _weights(model.decoder[0].cross_attention, config.n_heads, x, memory).mean(dim=0)
+x, memory = record_layer_outputs(model, ["decoder.0.norm1", "encoder.0"], *inputs)
+w = attention_weights(model.decoder[0].cross_attention, config.n_heads, x, memory).mean(dim=0)
 [part.sum(dim=1).mean().item() for part in (w[:4, 12:], w[5:7, 2:13], w[8:, :3])]
 """
 

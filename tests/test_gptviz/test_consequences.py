@@ -7,7 +7,7 @@ from gptcheck.notebooks.assembling import complete_with_reference
 from gptcheck.topics import EXERCISES
 from gptviz.demo import showcases
 from gptviz.demo.consequences import consequences, showcase_for
-from gptviz.real_models import completed_for_models, gpt2_with
+from gptviz.real_models import complete_for_models, gpt2_with
 from support import CHAPTERS, chapter, demonstrations, edited, execute, text_of
 
 WRONG = {
@@ -67,7 +67,7 @@ def test_gpt2_with_runs_a_given_pre_norm_around_every_sublayer(tmp_path, monkeyp
 
 def test_a_given_block_is_never_replaced():
     answers = {"pre_norm": gptref.pre_norm, "TransformerBlock": gptref.RepairedBlock}
-    assert completed_for_models(answers)["TransformerBlock"] is gptref.RepairedBlock
+    assert complete_for_models(answers)["TransformerBlock"] is gptref.RepairedBlock
 
 
 def test_every_chapter_ends_by_showing_its_wrong_answers():

@@ -7,7 +7,10 @@ import torch
 
 import gptref
 import gptviz as viz
-from gptviz.labs.part3_architectures.ch13_encoder import _outputs, _weights
+from gptviz.labs.part3_architectures.attention_weights import (
+    attention_weights,
+    record_layer_outputs,
+)
 
 
 def shown(panel, **values):
@@ -42,9 +45,9 @@ def test_the_alignment_is_the_models_own_and_odd_input_is_explained():
     model = gptref.Translator(gptref.GPTConfig(6, 9, 8, 2, 2)).eval()
     source, target = torch.tensor([[2, 3, 4]]), torch.tensor([[1, 5]])
     names = ["decoder.1.norm1", "encoder.1", "decoder.1.cross_attention"]
-    x, memory, output = _outputs(model, names, source, target)
+    x, memory, output = record_layer_outputs(model, names, source, target)
     layer = model.decoder[1].cross_attention
-    heads = _weights(layer, 2, x, memory) @ gptref.split_heads(layer.value(memory), 2)
+    heads = attention_weights(layer, 2, x, memory) @ gptref.split_heads(layer.value(memory), 2)
     torch.testing.assert_close(layer.out(gptref.merge_heads(heads)), output)
     lab = viz.alignment_lab(model, 2, "_^ab 1", "AB 1", gptref.translate)
     assert "ab 1 →" in shown(lab)
@@ -74,10 +77,12 @@ def test_blanks_that_are_missing_or_too_many(downloads):
 def test_berts_heads_do_what_chapter_13_says(downloads):
     bert = gptref.load_bert()
     ids = torch.tensor([gptref.bert_tokenizer().encode("The old phone rang twice.").ids])
-    streams = _outputs(bert, [f"blocks.{block}" for block in range(11)], ids)
+    streams = record_layer_outputs(bert, [f"blocks.{block}" for block in range(11)], ids)
 
     def weights(block):
-        return _weights(bert.blocks[block].attention, 12, streams[block - 1], streams[block - 1])
+        return attention_weights(
+            bert.blocks[block].attention, 12, streams[block - 1], streams[block - 1]
+        )
 
     assert weights(2)[0].diagonal(1)[1:].min() > 0.9
     assert all(weights(block)[:, :, -1].mean(dim=-1).max() > 0.7 for block in range(5, 10))

@@ -9,6 +9,7 @@ from gptviz.explorer import explore
 from gptviz.labs.part1_attention.ch05_qkv import qkv_lab
 from gptviz.labs.part1_attention.ch05_query import query_lab
 from gptviz.labs.part1_attention.ch06_heads import future_lab, heads_lab
+from gptviz.labs.part1_basics.ch00_next_token import next_token_lab
 from gptviz.labs.part1_basics.ch00_tensors import broadcast_lab, product_lab
 from gptviz.labs.part1_basics.ch01_tokens import (
     analogy_lab,
@@ -22,10 +23,9 @@ from gptviz.labs.part1_basics.ch02_layer_norm import layer_norm_lab
 from gptviz.labs.part1_basics.ch03_activations import activation_lab, bend_lab, curve_lab
 from gptviz.labs.part1_basics.ch04_shortcuts import chain_lab, gradient_lab, gradient_sizes
 from gptviz.labs.part1_model.ch07_block import block_lab
-from gptviz.labs.part1_model.ch07_block_steps import block_steps_lab
+from gptviz.labs.part1_model.ch07_stepper import block_steps_lab
 from gptviz.labs.part1_model.ch08_parameters import lm_head_lab, parameter_lab
 from gptviz.labs.part1_model.ch09_sampling import (
-    next_token_lab,
     sampling_lab,
     temperature_lab,
     top_k_lab,
@@ -38,15 +38,16 @@ from gptviz.labs.part2_training.ch10_training import (
     training_lab,
     window_lab,
 )
-from gptviz.labs.part2_training.ch11_kv_cache import cache_lab, cache_mask_lab, cache_size_lab
+from gptviz.labs.part2_training.ch11_kv_cache import cache_lab, cache_mask_lab
 from gptviz.labs.part2_training.ch12_interpreting import (
     ablation_lab,
     head_score_lab,
     lens_lab,
     previous_token_lab,
 )
-from gptviz.labs.part3_architectures.ch13_encoder import alignment_lab, blank_lab, both_ways_lab
-from gptviz.labs.part3_architectures.ch14_cross_attention import cross_attention_lab, padding_lab
+from gptviz.labs.part3_architectures.ch13_encoder import blank_lab, both_ways_lab, padding_lab
+from gptviz.labs.part3_architectures.ch14_cross_attention import alignment_lab, cross_attention_lab
+from gptviz.labs.part3_architectures.ch15_cache_size import cache_size_lab
 from gptviz.labs.part3_architectures.ch15_rotation import rotation_lab
 from gptviz.labs.part4_learning.ch16_backward_pass import backward_lab
 from gptviz.labs.part4_learning.ch16_gradient_paths import (
@@ -71,7 +72,7 @@ from gptviz.labs.part5_assistant.ch19_preferences import beta_lab, margin_lab, p
 from gptviz.labs.part5_assistant.ch20_memory import peak_bytes
 from gptviz.labs.part5_assistant.ch20_serving import accept_lab, bits_lab, tiles_lab
 from gptviz.real_models import compare_text, copy_weights, first_divergence, gpt2_with, smollm_with
-from gptviz.ui.charts import histograms, lines, probability_bars
+from gptviz.ui.charts import histograms, lines
 from gptviz.ui.markup import matrix, show_scores, show_values, show_weights, table, token_labels
 
 __all__ = [
@@ -131,7 +132,6 @@ __all__ = [
     "parameter_lab",
     "peak_bytes",
     "position_lab",
-    "probability_bars",
     "previous_token_lab",
     "product_lab",
     "qkv_lab",

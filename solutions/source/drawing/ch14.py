@@ -28,7 +28,7 @@ from gptref import (
     sinusoidal_positions,
     translate,
 )
-from gptviz.labs.part3_architectures.ch13_encoder import alignment
+from gptviz.labs.part3_architectures.ch14_cross_attention import alignment
 
 SOURCE, TARGET = ["thu", "27", "sep", "1984"], ["^", "1984"]
 KINDS = ["day", "month", "year"]

@@ -29,13 +29,16 @@ class Answers(SimpleNamespace):
 
 
 def yours_or_reference(*names: str) -> Answers:
-    """For each exercise, the learner's answer if it passes its check, and else the reference's.
+    """Return your answer to each named exercise if it passes its check, or else the reference's.
 
-    It says which it chose. The result has an attribute for each name, as in `answers.gelu`.
+    The result has an attribute for each name, as in `yours_or_reference("gelu").gelu`. A note says
+    which were chosen. So a widget can be used before its exercise is solved.
     """
     shell = get_ipython()
     defined = shell.user_ns if shell else {}
-    chosen, yours, references = {}, [], []
+    chosen = {}
+    yours = []
+    references = []
     for name in names:
         exercise = find_exercise(name)
         if name in defined and evaluate(name, defined[name], diagnose=False).passed:
@@ -44,7 +47,7 @@ def yours_or_reference(*names: str) -> Answers:
         else:
             chosen[name] = exercise.reference
             references.append(name)
-    text = _whose_code(yours, references)
+    text = _describe_choice(yours, references)
     if shell:
         html = picturing.edged("note", picturing.prose(text), NOTEBOOK_ONLY)
         display({"text/plain": text, "text/html": html}, raw=True)
@@ -53,16 +56,18 @@ def yours_or_reference(*names: str) -> Answers:
     return Answers(**chosen)
 
 
-def _whose_code(yours: list[str], references: list[str]) -> str:
+def _describe_choice(yours: list[str], references: list[str]) -> str:
+    """Return a sentence on which answers are the learner's, and which are the reference's."""
     if not references:
-        return f"This runs on your {_listed(yours)}."
-    running_on = f"the reference {_listed(references)}"
+        return f"This runs on your {_join_names(yours)}."
+    running_on = f"the reference {_join_names(references)}"
     if yours:
-        running_on = f"your {_listed(yours)}, and on {running_on}"
+        running_on = f"your {_join_names(yours)}, and on {running_on}"
     return f"This runs on {running_on}. To use your own, run this cell again once your code passes."
 
 
-def _listed(names: list[str]) -> str:
+def _join_names(names: list[str]) -> str:
+    """Return names as "`a`, `b` and `c`"."""
     *others, last = (f"`{name}`" for name in names)
     if not others:
         return last

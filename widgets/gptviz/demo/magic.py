@@ -1,10 +1,13 @@
-"""The `%%demo` cell magic: run a cell if it can run, and otherwise say what it waits for."""
+"""The `%%demo` cell magic: run a cell if it can run, and otherwise say what it is waiting for.
+
+Every cell of a chapter that is no exercise, check or set-up cell begins with it. So "Run All" works
+on an unsolved chapter, and grading spends no time on demonstrations.
+"""
 
 import ast
 import builtins
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,23 +17,23 @@ from IPython.display import display
 
 from gptcheck import evaluate
 from gptcheck.notebooks.cells import notice, under_grading
-from gptcheck.notebooks.hosts import cells_on_colab
-from gptcheck.notebooks.reading import read_notebook
-from gptcheck.notebooks.statements import is_demonstration
+from gptcheck.notebooks.statements import DEMO_MAGIC, is_demonstration
 from gptcheck.topics import EXERCISES
 from gptref import CourseError
 from gptviz.demo import prerequisites, tracebacks
 from gptviz.demo.consequences import consequences
 from gptviz.demo.prerequisites import Cell
-from gptviz.demo.written_answers import saved_notebook
+from gptviz.demo.saved_notebook import saved_cells
+
+SPELLING_CUTOFF = 0.75  # How alike two names must be, from 0 to 1, for one to be suggested.
 
 
-def magic_first(lines: list[str]) -> list[str]:
-    """IPython sees a cell magic only on a cell's first line, so move `%%demo` above comments."""
+def move_magic_to_top(lines: list[str]) -> list[str]:
+    """Move `%%demo` above any comments, since IPython sees a cell magic only on the first line."""
     if not is_demonstration("".join(lines)):
         return lines
-    at = next(i for i, line in enumerate(lines) if line.lstrip().startswith("%%demo"))
-    return [lines[at].lstrip(), *lines[:at], *lines[at + 1 :]]
+    index = next(i for i, line in enumerate(lines) if line.lstrip().startswith(DEMO_MAGIC))
+    return [lines[index].lstrip(), *lines[:index], *lines[index + 1 :]]
 
 
 @magics_class
@@ -39,12 +42,13 @@ class DemoMagics(Magics):
 
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self.held_up: dict[Cell, str] = {}  # Cells that could not run, each with its error, if any.
-        if magic_first not in shell.input_transformers_cleanup:
-            shell.input_transformers_cleanup.append(magic_first)
+        # The cells that could not run, each with the message of its CourseError, or "".
+        self.waiting_cells: dict[Cell, str] = {}
+        if move_magic_to_top not in shell.input_transformers_cleanup:
+            shell.input_transformers_cleanup.append(move_magic_to_top)
 
     @cell_magic
-    def demo(self, line: str, cell: str) -> Any:
+    def demo(self, line: str, source: str) -> Any:
         """Run the cell once the exercises that it names pass. Under grading, do nothing.
 
         `%%demo --unchecked` runs it on wrong answers too, for a cell that helps to debug them.
@@ -52,21 +56,24 @@ class DemoMagics(Magics):
         """
         if under_grading():
             return None
-        if ending := re.search(r"--ends (\d+)", line):
-            self._show_consequences(ending[1])
-        this = Cell.of(cell)
-        if reason := self._obstacle(this, "--unchecked" not in line):
-            return self._wait(this, reason)
+        if ends_option := re.search(r"--ends (\d+)", line):
+            self._show_consequences(chapter=ends_option[1])
+        cell = Cell.of(source)
+        if reason := self._reason_to_wait(cell, needs_passing_answers="--unchecked" not in line):
+            self._wait(cell, reason)
+            return None
         try:
-            result = self._run(cell)
+            result = self._run(source)
         except CourseError as error:
-            return self._wait(this, str(error), str(error))
+            self._wait(cell, str(error), error_message=str(error))
+            return None
         except BaseException as error:
-            if type(error) is NameError and (reason := self._about_undefined(error, this)):
-                return self._wait(this, reason)
+            if type(error) is NameError and (reason := self._explain_name_error(error, cell)):
+                self._wait(cell, reason)
+                return None
             tracebacks.shorten(error, self.shell)
             raise
-        self.held_up.pop(this, None)
+        self.waiting_cells.pop(cell, None)
         return result
 
     def _show_consequences(self, chapter: str) -> None:
@@ -76,75 +83,102 @@ class DemoMagics(Magics):
         except CourseError as error:
             notice("wait", f"What your wrong answers do to a real model cannot be shown. {error}")
 
-    def _obstacle(self, this: Cell, is_checked: bool) -> str:
-        """Why a cell cannot run. It is worked out afresh, since an answer may pass by now."""
-        if is_checked and (unsolved := self._unsolved(this.needs)):
-            return f"{unsolved[0]} Run this cell again once {unsolved[1]}."
-        made_by_others = {name for cell in self.held_up if cell != this for name in cell.makes}
-        missing = sorted(this.needs & made_by_others - self.shell.user_ns.keys())
-        return self._what_to_run(missing[0], this, list(self.held_up)) if missing else ""
+    def _wait(self, cell: Cell, reason: str, error_message: str = "") -> None:
+        """Tell the learner why a cell has not run, and remember that it has not."""
+        self.waiting_cells[cell] = error_message
+        notice("wait", reason)
 
-    def _what_to_run(self, name: str, this: Cell, cells: list[Cell]) -> str:
-        defined = {*self.shell.user_ns, *vars(builtins)}
-        to_run = prerequisites.yet_to_run(this.needs | {name}, cells, defined)
-        to_run = [cell for cell in to_run if cell != this]
+    def _reason_to_wait(self, cell: Cell, needs_passing_answers: bool) -> str:
+        """Return why a cell cannot run yet, or "" if it can."""
+        if needs_passing_answers and (unsolved := self._unsolved_exercises(cell.needs)):
+            return _waiting_message(unsolved, "Run this cell again")
+        from_waiting_cells: set[str] = set()
+        for other in self.waiting_cells:
+            if other != cell:
+                from_waiting_cells |= other.makes
+        missing = (cell.needs & from_waiting_cells) - self.shell.user_ns.keys()
+        if not missing:
+            return ""
+        return self._say_what_to_run(min(missing), cell, list(self.waiting_cells))
+
+    def _say_what_to_run(self, name: str, cell: Cell, other_cells: list[Cell]) -> str:
+        """Return which of `other_cells` to run first, for a cell that lacks `name`, or else ""."""
+        needed = prerequisites.cells_to_run(cell.needs | {name}, other_cells, self._defined_names())
+        to_run = [other for other in needed if other != cell]
         if not to_run:
             return ""
         advice = prerequisites.advice(name, to_run)
-        if unsolved := self._unsolved({need for cell in to_run for need in cell.needs}):
-            return f"{unsolved[0]} Come back once {unsolved[1]}.\n{advice}"
-        error = next(filter(None, map(self.held_up.get, to_run)), "")
-        return f"{advice}\nLast time, it said: {error}" if error else advice
+        unsolved = self._unsolved_exercises({need for other in to_run for need in other.needs})
+        if unsolved:
+            return f"{_waiting_message(unsolved, 'Come back')}\n{advice}"
+        for other in to_run:
+            if error_message := self.waiting_cells.get(other):
+                return f"{advice}\nLast time, it said: {error_message}"
+        return advice
 
-    def _about_undefined(self, error: NameError, this: Cell) -> str:
-        """Says which cell makes a name. If none does, it is a slip, and the error gets a note."""
-        name, cells = error.name or "", self._saved_cells()
-        above = cells[: cells.index(this)] if this in cells else cells
-        if any(name in cell.makes for cell in above):
-            return self._what_to_run(name, this, above)
-        known = {*self.shell.user_ns, *vars(builtins), *(n for cell in above for n in cell.makes)}
-        for alike in get_close_matches(name, known - {name}, 1, 0.75):
-            error.add_note(f"Did you mean `{alike}`?")
-        error.add_note(
-            f"No cell above, as last saved, makes `{name}`. Check its spelling."
-            if cells
-            else f"Either `{name}` is misspelt, or the cell that makes it has not been run."
-        )
+    def _explain_name_error(self, error: NameError, cell: Cell) -> str:
+        """Return which cell above makes the missing name.
+
+        If none does, the name is probably misspelt. Then add notes to the error, and return "".
+        """
+        name = error.name or ""
+        cells = self._saved_code_cells()
+        cells_above = cells[: cells.index(cell)] if cell in cells else cells
+        made_above = {made for above in cells_above for made in above.makes}
+        if name in made_above:
+            return self._say_what_to_run(name, cell, cells_above)
+        known_names = (self._defined_names() | made_above) - {name}
+        for suggestion in get_close_matches(name, known_names, n=1, cutoff=SPELLING_CUTOFF):
+            error.add_note(f"Did you mean `{suggestion}`?")
+        if cells:
+            error.add_note(f"No cell above, as last saved, makes `{name}`. Check its spelling.")
+        else:
+            error.add_note(
+                f"Either `{name}` is misspelt, or the cell that makes it has not been run."
+            )
         return ""
 
-    def _saved_cells(self) -> list[Cell]:
-        """The code cells of this notebook's file, if it can be found."""
-        history = "\n".join(self.shell.user_ns.get("In", []))
-        for chapter in re.findall(r'earlier_answers\("(\w+)"', history)[-1:] or [""]:
-            with suppress(CourseError):
-                cells = cells_on_colab() or read_notebook(saved_notebook(chapter))["cells"]
-                return [Cell.of(c["source"]) for c in cells if c.get("cell_type") == "code"]
-        return []
+    def _defined_names(self) -> set[str]:
+        return {*self.shell.user_ns, *vars(builtins)}
 
-    def _unsolved(self, names: Collection[str]) -> tuple[str, str] | None:
-        """Which of these exercises do not pass, and the words for their passing."""
+    def _saved_code_cells(self) -> list[Cell]:
+        """Return the code cells of this notebook's file, or [] if that cannot be found."""
+        # The set-up cell's call says which chapter this is.
+        history = "\n".join(self.shell.user_ns.get("In", []))
+        chapters = re.findall(r'earlier_answers\("(\w+)"', history)
+        try:
+            cells = saved_cells(chapters[-1] if chapters else "")
+        except CourseError:
+            return []
+        return [Cell.of(cell["source"]) for cell in cells if cell.get("cell_type") == "code"]
+
+    def _unsolved_exercises(self, names: Collection[str]) -> list[str]:
+        """Return the exercises among these names whose answers do not pass at this moment."""
         answers = self.shell.user_ns
-        unsolved = [
-            f"`{name}`"
+        return [
+            name
             for name in EXERCISES
             if name in names and not evaluate(name, answers.get(name), diagnose=False).passed
         ]
-        checks = "its check passes" if len(unsolved) == 1 else "their checks pass"
-        return (f"Waiting for your {' and '.join(unsolved)}.", checks) if unsolved else None
 
-    def _wait(self, this: Cell, reason: str, error: str = "") -> None:
-        self.held_up[this] = error
-        notice("wait", reason)
-
-    def _run(self, cell: str) -> Any:
-        """Run as IPython would, returning the last expression, but let exceptions through."""
-        code = "\n" + self.shell.transform_cell(cell)  # Lines are numbered as in the cell.
-        number = len(self.shell.user_ns.get("In", [""])) - 1
-        filename = self.shell.compile.cache(code, number)
+    def _run(self, source: str) -> Any:
+        """Run a cell as IPython would, and return its last expression. Exceptions get through."""
+        # The blank line stands for the magic's, so that lines are numbered as in the cell.
+        code = "\n" + self.shell.transform_cell(source)
+        cell_number = len(self.shell.user_ns.get("In", [""])) - 1
+        filename = self.shell.compile.cache(code, cell_number)
         tree = ast.parse(code, filename)
         last = tree.body[-1] if tree.body else None
         if not isinstance(last, ast.Expr):
-            return exec(compile(tree, filename, "exec"), self.shell.user_ns)
+            exec(compile(tree, filename, "exec"), self.shell.user_ns)
+            return None
         tree.body.pop()
         exec(compile(tree, filename, "exec"), self.shell.user_ns)
         return eval(compile(ast.Expression(last.value), filename, "eval"), self.shell.user_ns)
+
+
+def _waiting_message(unsolved: list[str], next_step: str) -> str:
+    """Return such a message as "Waiting for your `gelu`. Come back once its check passes."."""
+    names = " and ".join(f"`{name}`" for name in unsolved)
+    condition = "its check passes" if len(unsolved) == 1 else "their checks pass"
+    return f"Waiting for your {names}. {next_step} once {condition}."

@@ -1,4 +1,4 @@
-"""Which cells have to run before a demonstration can."""
+"""Working out which cells have to run before a demonstration can, from the names that they use."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -8,9 +8,11 @@ from gptcheck.notebooks.statements import demonstration_body, start_of, statemen
 
 @dataclass(frozen=True)
 class Cell:
+    """What a code cell needs from other cells, and what it gives them."""
+
     start: str  # Its first line of code, by which a learner can find it.
-    needs: frozenset[str]
-    makes: frozenset[str]
+    needs: frozenset[str]  # The names that it uses before it has defined them itself.
+    makes: frozenset[str]  # The names that it defines.
 
     @classmethod
     def of(cls, source: str) -> "Cell":
@@ -20,28 +22,41 @@ class Cell:
         for statement in statements(code):
             needs |= statement.uses - makes - statement.binds
             makes |= statement.binds
-        lines = (line for line in code.splitlines() if line.strip() and line.lstrip()[0] != "#")
-        return cls(start_of(next(lines, "")), frozenset(needs), frozenset(makes))
+        return cls(start_of(_first_code_line(code)), frozenset(needs), frozenset(makes))
 
 
-def yet_to_run(names: Iterable[str], cells: list[Cell], defined: Collection[str]) -> list[Cell]:
-    """The cells that make the undefined among these names, and those that they need, in order."""
-    found: set[Cell] = set()
+def _first_code_line(code: str) -> str:
+    for line in code.splitlines():
+        if line.strip() and not line.lstrip().startswith("#"):
+            return line
+    return ""
+
+
+def cells_to_run(names: Iterable[str], cells: list[Cell], defined: Collection[str]) -> list[Cell]:
+    """Return the cells that make the names not yet `defined`, and those they need, in order."""
+    to_run: set[Cell] = set()
     waiting = set(names)
     while waiting:
         name = waiting.pop()
+        if name in defined:
+            continue
         maker = next((cell for cell in cells if name in cell.makes), None)
-        if name not in defined and maker and maker not in found:
-            found.add(maker)
+        if maker and maker not in to_run:
+            to_run.add(maker)
             waiting |= maker.needs
-    return sorted(found, key=cells.index)
+    return sorted(to_run, key=cells.index)
 
 
 def advice(name: str, to_run: list[Cell]) -> str:
+    """Return a message that tells the learner to run these cells, so that `name` will exist."""
     first, *others = to_run
-    rest = f", and the {len(others)} after it that this one needs" if others else ""
-    shortcut = " Run > Run All Above Selected Cell does that." * bool(others)
-    return (
+    message = (
         f"This uses `{name}`, which does not exist yet. "
-        f"First run the cell that begins `{first.start}`{rest}.{shortcut}"
+        f"First run the cell that begins `{first.start}`"
+    )
+    if not others:
+        return f"{message}."
+    return (
+        f"{message}, and the {len(others)} after it that this one needs. "
+        "Run > Run All Above Selected Cell does that."
     )

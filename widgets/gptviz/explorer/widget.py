@@ -10,14 +10,13 @@ from torch import nn
 from traitlets import CFloat, Dict, Int, List, Unicode, observe
 
 from gptref import CourseError, GPTConfig, Inspector, ModernConfig, Tokenizer, load_model
-from gptref.io.saving import default_tokenizer
-from gptref.io.tokenizer import model_tokenizer
+from gptref.io.tokenizer import default_tokenizer, model_tokenizer
 from gptviz.explorer import views
 from gptviz.explorer.runs import Run
 from gptviz.explorer.text import TypedIds
 from gptviz.ui.charts import probability_bars
 from gptviz.ui.markup import chips, paragraph, show_weights, token_labels, visible
-from gptviz.ui.panel import MAX_TOKENS
+from gptviz.ui.panel import MAX_CHARACTERS_PER_TOKEN, MAX_TOKENS
 from gptviz.ui.stills import WithStill
 from gptviz.ui.style import ATTENTION_LINES_SCRIPT, BLUE, KEY, QUERY, RED, VALUE, Picture, script
 
@@ -28,7 +27,10 @@ PROMPT = "Data visualization empowers users to"
 
 
 class Explorer(WithStill, anywidget.AnyWidget):
-    _esm, _css = SCRIPT, STYLE
+    """The kernel's half of the explorer. explorer.js draws the traits that are synced here."""
+
+    _esm = SCRIPT
+    _css = STYLE
 
     # The controls. Top-k 0 and top-p 1 are off.
     prompt = Unicode().tag(sync=True)
@@ -51,10 +53,12 @@ class Explorer(WithStill, anywidget.AnyWidget):
     comparison: List = List().tag(sync=True)
 
     def __init__(self, model: nn.Module, tokenizer: Tokenizer, prompt: str) -> None:
-        self.inspector, self.tokenizer = Inspector(model), tokenizer
+        self.inspector = Inspector(model)
+        self.tokenizer = tokenizer
         self.limit = min(MAX_TOKENS, self.inspector.context_length)
         self.run: Run | None = None
         self.intact: Run | None = None
+        # The prompt that the last click made, and its ids, which tokenizing it might not give.
         self.appended: tuple[str, tuple[int, ...]] | None = None
         sizes = ("n_layers", "n_heads", "d_model", "vocab_size")
         facts = {name: getattr(self.inspector, name) for name in sizes}
@@ -64,7 +68,7 @@ class Explorer(WithStill, anywidget.AnyWidget):
         self.refresh()
 
     def _on_click(self, _widget: object, click: dict[str, Any], _buffers: object) -> None:
-        """A click may come too late: from a list that was drawn for an earlier prompt."""
+        """Append the token that was clicked, unless its list was drawn for an earlier prompt."""
         if self.shown_prompt == self.prompt and click["after"] == self.overview.get("ids"):
             self.append(int(click["append"]))
 
@@ -78,8 +82,9 @@ class Explorer(WithStill, anywidget.AnyWidget):
             self.refresh()
 
     def _ids(self) -> tuple[int, ...]:
+        """Return the prompt's ids, or raise a CourseError that says why it cannot be drawn."""
         too_long = CourseError(f"That is too long to draw: keep it to {self.limit} tokens or less.")
-        if len(self.prompt) > 200 * self.limit:
+        if len(self.prompt) > MAX_CHARACTERS_PER_TOKEN * self.limit:
             raise too_long
         ids = tuple(self.tokenizer.encode_ordinary(self.prompt))
         if self.appended and self.appended[0] == self.prompt:
@@ -93,7 +98,10 @@ class Explorer(WithStill, anywidget.AnyWidget):
         return ids
 
     def _ids_to_show(self) -> tuple[tuple[int, ...], str]:
-        """For a refused prompt: the last one's ids, so that every control still works, and why."""
+        """Return the ids to draw, and why the prompt was refused, or "".
+
+        In place of a refused prompt the last one is drawn, so that every control still works.
+        """
         try:
             return self._ids(), ""
         except CourseError as error:
@@ -119,6 +127,7 @@ class Explorer(WithStill, anywidget.AnyWidget):
                 self.message = "Interrupted. The model is as it was: change a control to go on."
 
     def _draw(self, ids: tuple[int, ...], changed: str) -> None:
+        """Update those traits that depend on the control named `changed`."""
         if self.block >= self.inspector.n_layers or self.head >= self.inspector.n_heads:
             raise CourseError("This model has no such block or head.")
         breaks = tuple(sorted(self.breaks))
@@ -128,15 +137,16 @@ class Explorer(WithStill, anywidget.AnyWidget):
         if is_new or not self.run:
             run = Run(self.inspector, ids, breaks) if breaks else self.intact
             thumbnails = views.head_thumbnails(run.trace, self.inspector.n_heads)
-            self.comparison = [self._column(each) for each in (self.intact, run) if breaks]
+            self.comparison = [self._column(self.intact), self._column(run)] if breaks else []
             labels = token_labels(self.tokenizer, ids)
             self.overview = {"tokens": labels, "ids": list(ids), "heads": thumbnails}
             self.run = run
         trace = self.run.trace
         sampling = changed in ("temperature", "top_k", "top_p")
         if is_new or sampling or self.message:
-            settings = self.temperature, self.top_k, self.top_p
-            self.candidates = views.candidates(trace.logits[0, -1], self.tokenizer, *settings)
+            self.candidates = views.candidates(
+                trace.logits[0, -1], self.tokenizer, self.temperature, self.top_k, self.top_p
+            )
         if is_new or not sampling or self.message:
             self.detail = {
                 "at": [self.block, self.head, self.stage],
@@ -145,28 +155,31 @@ class Explorer(WithStill, anywidget.AnyWidget):
             }
 
     def _column(self, run: Run) -> dict[str, Any]:
-        """One side of the break-it panel."""
+        """Return one column of the comparison between the intact model and the broken one."""
         top = views.candidates(run.trace.logits[0, -1], self.tokenizer)[:5]
         written = map(self.tokenizer.decode_single_token_bytes, run.continuation if top else [])
         names = ["SiLU" if self.inspector.modern and n == "gelu" else n for n in run.breaks]
-        loss = "needs two tokens" if run.loss is None else f"{run.loss:.2f}"
+        if run.loss is None:
+            loss = "needs two tokens"
+        elif math.isfinite(run.loss):
+            loss = f"{run.loss:.2f}"
+        else:
+            loss = "not a number"
         return {
             "title": f"Without {', '.join(names)}" if run.breaks else "Intact",
             "candidates": top,
             "text": visible(b"".join(written)).replace("␣", " "),
-            "loss": loss if run.loss is None or math.isfinite(run.loss) else "not a number",
+            "loss": loss,
         }
 
     def still(self) -> Picture:
         if self.message or not self.candidates:
             return paragraph(self.message)
         tokens = self.overview["tokens"]
-        labels, probs = (
-            [each[key] for each in self.candidates] for key in ("label", "probability")
-        )
-        picture = chips(tokens, self.overview["ids"]) + probability_bars(
-            labels, probs, "The next token"
-        )
+        labels = [candidate["label"] for candidate in self.candidates]
+        probs = [candidate["probability"] for candidate in self.candidates]
+        picture = chips(tokens, self.overview["ids"])
+        picture += probability_bars(labels, probs, "The next token")
         if self.detail["weights"] and len(tokens) <= 12:
             title = f"Attention in block {self.block}, head {self.head}"
             picture += show_weights(title, torch.tensor(self.detail["weights"]), tokens)
@@ -176,10 +189,11 @@ class Explorer(WithStill, anywidget.AnyWidget):
 def explore(
     model: nn.Module | str | Path, prompt: str | None = None, tokenizer: Tokenizer | None = None
 ) -> Explorer:
-    """See inside a GPT or a ModernGPT, given as a model, a name or a folder, and break it.
+    """Open the explorer, which shows each step of a model's forward pass, and can break it.
 
-    One with GPT-2's or SmolLM2's vocabulary gets that tokenizer. For any other, pass one,
-    or type ids.
+    `model` is a GPT or a ModernGPT, or the name or folder of one. If it has GPT-2's or SmolLM2's
+    vocabulary, it gets that tokenizer. For any other, pass a `tokenizer`, or type ids as the
+    prompt.
     """
     if isinstance(model, str | Path):
         tokenizer = tokenizer or model_tokenizer(model)
@@ -192,6 +206,13 @@ def explore(
         tokenizer = default_tokenizer(len(table))
     tokenizer = tokenizer or TypedIds(len(table))
     if prompt is None:
-        is_small = len(table) < 1000  # Its tokens are bytes, and its context is short.
-        prompt = "0 1 0" if isinstance(tokenizer, TypedIds) else "The" if is_small else PROMPT
+        prompt = _default_prompt(tokenizer, vocab_size=len(table))
     return Explorer(model, tokenizer, prompt)
+
+
+def _default_prompt(tokenizer: Tokenizer, vocab_size: int) -> str:
+    if isinstance(tokenizer, TypedIds):
+        return "0 1 0"
+    if vocab_size < 1000:  # Its tokens are bytes, and its context is short.
+        return "The"
+    return PROMPT

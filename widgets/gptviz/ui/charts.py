@@ -11,7 +11,8 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from torch import Tensor
 
-from gptviz.ui.style import BLUE, GREY, NARROW, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import BLUE, GREY, NARROW, Picture, join_pictures
 
 Numbers = Tensor | Sequence[float]
 CHARACTERS_ACROSS = 90
@@ -19,13 +20,14 @@ CHARACTERS_IN_A_TITLE = 38
 
 
 def numbers(values: Numbers) -> list[float]:
+    """Return a tensor or a sequence as a flat list, which matplotlib can plot."""
     return torch.as_tensor(values).detach().flatten().tolist()
 
 
 def draw_weights(
     axes: Axes, weights: Tensor, queries: Sequence[str] = (), keys: Sequence[str] = ()
 ) -> AxesImage:
-    """Attention weights (Tq, Tk) as a heat map, with a row for each query."""
+    """Draw attention weights (Tq, Tk) as a heat map, with a row for each query."""
     image = axes.imshow(weights.numpy(), cmap="Blues", vmin=0, vmax=1, interpolation="none")
     axes.set(xlabel="key", ylabel="query")
     if queries:
@@ -41,15 +43,24 @@ def label_tokens(axes: Axes, labels: Sequence[str]) -> None:
     axes.set_xticks(range(len(labels)), labels, **slant)
 
 
-def _share(probability: float) -> str:
-    return "cut" if not probability else "<0.1%" if probability < 0.0005 else f"{probability:.1%}"
+def _percent_label(probability: float) -> str:
+    """Return a probability as a bar's label. One that a filter has set to 0 is "cut"."""
+    if probability == 0:
+        return "cut"
+    if probability < 0.0005:
+        return "<0.1%"
+    return f"{probability:.1%}"
 
 
 @plot
 def lines(
     series: dict[str, Numbers], title: str, x: str, y: str, log: bool = False, start: int = 0
 ) -> Figure:
-    """A line for each series, against its index."""
+    """Plot a line for each series. `series` maps a label to a list or a tensor of numbers.
+
+    `x` and `y` are the labels of the axes. The first point of each line is at x = `start`. With
+    `log`, the y axis is logarithmic.
+    """
     drawn = figure(2.9 + 0.2 * len(series), NARROW)
     axes = drawn.subplots()
     for label, values in series.items():
@@ -75,21 +86,23 @@ def _histogram(title: str, values: Tensor, x: str) -> Figure:
 
 
 def histograms(series: dict[str, Tensor], x: str) -> Picture:
-    """A histogram for each series, side by side where there is room."""
-    first, *others = (_histogram(title, values, x) for title, values in series.items())
-    return sum(others, first)
+    """Plot a histogram of each tensor's numbers. `series` maps a title to a tensor.
+
+    `x` is the label of the x axis. The plots stand side by side where there is room.
+    """
+    return join_pictures(_histogram(title, values, x) for title, values in series.items())
 
 
 @plot
 def probability_bars(
     labels: Sequence[str], probs: Numbers, title: str, before: Numbers | None = None
 ) -> Figure:
-    """Tokens' probabilities, likeliest on top, optionally over what they were before."""
+    """Plot tokens' probabilities as bars, with a mark at what each was `before` some change."""
     drawn = figure(1.1 + 0.23 * len(labels), NARROW)
     axes = drawn.subplots()
     rows = range(len(labels))
     bars = axes.barh(rows, numbers(probs), height=0.7, color=BLUE, label="with your settings")
-    axes.bar_label(bars, [_share(p) for p in numbers(probs)], padding=6)
+    axes.bar_label(bars, [_percent_label(p) for p in numbers(probs)], padding=6)
     if before is not None:
         axes.plot(numbers(before), rows, "|", color=GREY, ms=12, mew=2, label="GPT-2's own")
         axes.legend(loc="lower right")

@@ -1,8 +1,8 @@
-"""Short runs of the course's models, each built from a given set of answers."""
+"""Showcases: short runs of the course's models, each built from a given set of answers.
+
+`consequences.py` runs one on the reference's answers and again with a wrong answer among them.
+"""
 
 from gptviz.demo.showcases import learning, models, serving
-from gptviz.demo.showcases.common import Parts, Showcase, Shown
-
-__all__ = ["ALL", "Parts", "Showcase", "Shown"]
 
 ALL = [*models.ALL, *learning.ALL, *serving.ALL]

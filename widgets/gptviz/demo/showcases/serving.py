@@ -1,4 +1,4 @@
-"""Showcases for rounded weights, and for attention in tiles."""
+"""The showcase for chapter 20: rounded weights, and attention in tiles."""
 
 import copy
 from functools import partial
@@ -8,16 +8,18 @@ import torch
 from torch import Tensor, nn
 
 import gptref
-from gptviz.demo.showcases.common import Parts, Run, Showcase, Shown, continuation
+from gptviz.demo.showcases.common import Outcome, Parts, Run, Showcase, continue_prompt
 
 TILE = 4
 
 
-def _rounded_and_tiled() -> Run:
-    gpt2, tokenizer = gptref.load_gpt2(), gptref.gpt2_tokenizer()
+def _prepare_serving() -> Run:
+    """Run the real GPT-2 with weights that the parts have rounded, and with their attention."""
+    gpt2 = gptref.load_gpt2()
+    tokenizer = gptref.gpt2_tokenizer()
 
     @torch.no_grad()
-    def run(parts: Parts) -> Shown:
+    def run(parts: Parts) -> Outcome:
         def attend(layer: Any, x: Tensor) -> Tensor:
             linears = (layer.query, layer.key, layer.value)
             q, k, v = (gptref.split_heads(linear(x), layer.n_heads) for linear in linears)
@@ -30,11 +32,13 @@ def _rounded_and_tiled() -> Run:
                 layer.weight.copy_(codes * scales)
         for block in model.blocks:
             block.attention.forward = partial(attend, block.attention)
-        return continuation(model, tokenizer)
+        return continue_prompt(model, tokenizer)
 
     return run
 
 
 ALL = [
-    Showcase(("quantize_rows", "tiled_attention"), _rounded_and_tiled, "GPT-2 in int8 and tiles")
+    Showcase(
+        ("quantize_rows", "tiled_attention"), _prepare_serving, model="GPT-2 in int8 and tiles"
+    )
 ]

@@ -7,12 +7,12 @@ import ipywidgets as widgets
 import torch
 from torch import Tensor
 
+from gptviz.labs.running_example import TOKENS
 from gptviz.ui.charts import numbers
 from gptviz.ui.markup import folded, matrix, paragraph, show_scores, show_values, show_weights
 from gptviz.ui.panel import Panel, choice
 from gptviz.ui.style import KEY, QUERY, VALUE, Picture
 
-TOKENS = ["The", "cat", "sat"]
 LEGEND = "In the scores and weights, each row is a query and each column is a key."
 NEXT = [1, 2, 0]  # Moves every row.
 
@@ -91,9 +91,11 @@ def qkv_lab(
     v: Tensor,
     round: int | None = None,
 ) -> Panel:
-    """Editable vectors for three tokens, run through the learner's attention.
+    """Edit the queries, keys and values of three tokens, and see what attention makes of them.
 
-    Its still shows the changes of one experiment of the chapter, or else all of them.
+    `q`, `k` and `v` have a row for each token. A list offers ready-made changes, such as "Q = 0".
+    `round` is the number of one of the chapter's experiments, from 1 to 4. The still picture then
+    shows only the changes of that experiment.
     """
     given = {"q": q, "k": k, "v": v}
     boxes = {

@@ -1,4 +1,4 @@
-"""Chapter 05's first widget: drag a query among the keys, and watch the weights and the output.
+"""Chapter 05's first lab: drag a query among the keys, and watch the weights and the output.
 
 The pictures are written straight as SVG, since matplotlib is too slow to follow a drag.
 """
@@ -16,14 +16,16 @@ import traitlets
 from torch import Tensor
 
 from gptref import CourseError
-from gptviz.labs.part1_attention.ch05_qkv import TOKENS
-from gptviz.ui.markup import paragraph
+from gptviz.labs.running_example import FEATURES, TOKENS
+from gptviz.ui.markup import paragraph, two_decimals
 from gptviz.ui.panel import Panel
 from gptviz.ui.style import GREY, KEY, PROBABILITY, QUERY, VALUE, Picture, script
 
 SIZE = 260  # Of each picture, in pixels.
 REACH = 3  # How far the query can go from (0, 0) in each feature.
-ANIMAL, CALM = 0, 2  # The two features of the values that are drawn.
+# The two features of the values that are drawn.
+ANIMAL = FEATURES.index("animal")
+CALM = FEATURES.index("calm")
 Point = Sequence[float]
 
 
@@ -103,7 +105,7 @@ def _weights_picture(scores: Tensor, weights: Tensor) -> Picture:
         length = 110 * float(weights[row])
         shapes += [
             _text(36, y, token, "end"),
-            _text(92, y, f"{round(float(scores[row]), 2) + 0.0:.2f}", "end"),
+            _text(92, y, two_decimals(float(scores[row])), "end"),
             f'<rect x="110" y="{y - 14}" width="{length:.1f}" height="18" fill="{PROBABILITY}"/>',
             _text(115 + length, y, f"{weights[row]:.2f}", "start"),
         ]
@@ -135,7 +137,10 @@ def _values_picture(values: Tensor, weights: Tensor, output: Tensor) -> Picture:
 
 
 def query_lab(softmax: Callable, attend_one: Callable, keys: Tensor, values: Tensor) -> Panel:
-    """One query, which can be dragged, attending to the three tokens of chapter 05's example."""
+    """Drag one query among three keys, and see its attention weights and its output.
+
+    `keys` has shape (3, 2), and `values` has shape (3, 4).
+    """
     if keys.shape != (3, 2) or values.shape != (3, 4):
         raise CourseError(
             "This widget draws keys of shape (3, 2) and values of shape (3, 4), but was given "

@@ -1,4 +1,4 @@
-"""Chapter 06's widgets: what the mask protects, and GPT-2's real heads."""
+"""Chapter 06's labs: what the mask protects, and GPT-2's real heads."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,23 +14,17 @@ from matplotlib.figure import Figure
 from gptref import CourseError, Inspector, Parts, Trace, without
 from gptviz.ui.markup import paragraph, show_weights, token_labels
 from gptviz.ui.panel import Panel, short_prompt, slider, switch, text_box
-from gptviz.ui.style import (
-    ATTENTION_LINES_SCRIPT,
-    KEY,
-    NARROW,
-    QUERY,
-    VECTOR,
-    Picture,
-    figure,
-    plot,
-    script,
-)
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import ATTENTION_LINES_SCRIPT, KEY, NARROW, QUERY, VECTOR, Picture, script
 
 MAX_TOKENS_SHOWN = 24
 
 
 def future_lab(inspector: Inspector, tokenizer: tiktoken.Encoding, causal_mask: Callable) -> Panel:
-    """How far each token's final vector moves in GPT-2 when the text is edited."""
+    """Edit one word of a text, and see which tokens' final vectors move, with and without a mask.
+
+    `inspector` is an `Inspector` of GPT-2.
+    """
 
     @plot
     def draw(original: str, edited: str, masked: bool) -> Figure:
@@ -79,7 +73,11 @@ def heads_lab(
     attention: Callable,
     causal_mask: Callable,
 ) -> Panel:
-    """The learner's attention and mask, on the queries, keys and values of GPT-2's real heads."""
+    """Choose one of GPT-2's heads, and see where each token of a typed prompt attends.
+
+    `inspector` is an `Inspector` of GPT-2. It supplies the real queries, keys and values, on which
+    `attention` and `causal_mask` are run.
+    """
     view = AttentionLines()
 
     @lru_cache(maxsize=1)

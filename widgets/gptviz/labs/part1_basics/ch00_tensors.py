@@ -16,7 +16,7 @@ DARK, PALE = 0.9, 0.15
 
 
 def broadcast_lab() -> Panel:
-    """Two shapes lined up from the right, and the sum of two tensors that have those shapes."""
+    """Choose two shapes, and see how they line up and what the sum of two such tensors is."""
 
     def draw(first: Shape, second: Shape) -> Picture:
         picture = _lined_up(first, second)
@@ -46,8 +46,10 @@ def _counting(shape: Shape) -> Tensor:
 
 
 def _lined_up(first: Shape, second: Shape) -> Picture:
+    """Return a table of two shapes, lined up from the right. A missing size is None."""
     places = range(-max(len(first), len(second)), 0)
-    a, b = ([s[i] if -i <= len(s) else None for i in places] for s in (first, second))
+    a = [*[None] * (len(places) - len(first)), *first]
+    b = [*[None] * (len(places) - len(second)), *second]
     rows = [
         ["size in a", *(str(size or "missing") for size in a)],
         ["size in b", *(str(size or "missing") for size in b)],
@@ -93,7 +95,11 @@ def _grid(
 def product_lab(
     pairwise_dots: Callable, a: Tensor, b: Tensor, a_names: Sequence[str], b_names: Sequence[str]
 ) -> Panel:
-    """One number of a (M, D) times the transpose of b (N, D), with its row and its column."""
+    """Choose one number of a matrix product, and see the row and the column that make it.
+
+    The product is `a` (M, D) times the transpose of `b` (N, D). `a_names` and `b_names` label their
+    rows.
+    """
 
     def draw(row: int, column: int) -> Picture:
         product = pairwise_dots(a, b)

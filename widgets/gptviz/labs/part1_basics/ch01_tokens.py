@@ -1,4 +1,4 @@
-"""Chapter 01's widgets: the tokenizer, position embeddings, cosine similarity and analogies."""
+"""Chapter 01's labs: the tokenizer, position embeddings, cosine similarity and analogies."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,21 +14,21 @@ from torch import Tensor
 from gptref import CourseError, merge_ranks
 from gptviz.ui.markup import chips, paragraph, token_labels, visible
 from gptviz.ui.panel import Panel, choice, short_prompt, slider, text_box
-from gptviz.ui.style import GREY, INK, NARROW, PARAMETER, SIGNED, VECTOR, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GREY, INK, NARROW, PARAMETER, SIGNED, VECTOR, Picture, join_pictures
 
 MAX_WORD_BYTES = 40
 HANDS = 4  # With 8 features, each hand is ten times slower than the one before.
 
 
 def show_tokens(tokenizer: tiktoken.Encoding, *texts: str) -> Picture:
-    """Each text as a row of its tokens, with their ids."""
+    """Show each text as a row of its tokens, with their ids below them."""
     rows = [tokenizer.encode_ordinary(text) for text in texts]
-    pictures = [chips(token_labels(tokenizer, ids), ids) for ids in rows]
-    return sum(pictures[1:], pictures[0])
+    return join_pictures(chips(token_labels(tokenizer, ids), ids) for ids in rows)
 
 
 def tokenizer_lab(tokenizer: tiktoken.Encoding, best_pair: Callable, merge_pair: Callable) -> Panel:
-    """Tokenize typed text, and replay the merges of its last word with the given functions."""
+    """Type a text, see its tokens, and watch its last word being merged one pair at a time."""
     ranks = merge_ranks(tokenizer)
 
     def draw(text: str) -> Picture:
@@ -63,7 +63,7 @@ def _arrow(axes: Axes, start: Sequence[float], end: Sequence[float], colour: str
 
 
 def clock_lab(sinusoidal_positions: Callable) -> Panel:
-    """One position's sinusoids, as the hands of four clocks."""
+    """Choose a position, and see its sinusoidal embedding as the hands of four clocks."""
     table = sinusoidal_positions(101, 2 * HANDS)
 
     @plot
@@ -85,7 +85,7 @@ def clock_lab(sinusoidal_positions: Callable) -> Panel:
 
 
 def cosine_lab(cosine_similarities: Callable) -> Panel:
-    """The dot product and the cosine similarity of "cat" and an arrow that can be moved."""
+    """Turn and stretch an arrow, and see its dot product and cosine similarity with another."""
     cat = torch.tensor([4.0, 3.0])
 
     @plot
@@ -112,7 +112,10 @@ def cosine_lab(cosine_similarities: Callable) -> Panel:
 
 
 def analogy_lab(table: Tensor, tokenizer: tiktoken.Encoding, analogy: Callable) -> Panel:
-    """Solve a typed analogy with the given function, and draw it in a plane."""
+    """Type an analogy, "a is to b as c is to what?", and see the nearest tokens to its answer.
+
+    `table` is the embedding matrix (V, D).
+    """
     table = table.detach()
 
     def token(word: str) -> int:
@@ -169,9 +172,10 @@ def analogy_lab(table: Tensor, tokenizer: tiktoken.Encoding, analogy: Callable) 
 
 
 def position_lab(learned: Tensor, sinusoidal_positions: Callable, compare: bool = True) -> Panel:
-    """GPT-2's learned position embeddings beside the sinusoids.
+    """Show GPT-2's learned position embeddings beside the sinusoidal ones, as heat maps.
 
-    With `compare`, it also plots the cosine similarity of one position to the others.
+    `learned` has a row for each position. With `compare`, it also plots the cosine similarity of a
+    chosen position to the others.
     """
     learned = learned.detach()
     tables = {"Learned (GPT-2)": learned, "Sinusoids": sinusoidal_positions(*learned.shape)}

@@ -1,4 +1,4 @@
-"""Chapter 02's widget: a vector before and after layer norm."""
+"""Chapter 02's lab: a vector before and after layer norm."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from gptviz.ui.panel import Panel, Settings, choice, slider
-from gptviz.ui.style import GREY, INK, NARROW, VECTOR, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GREY, INK, NARROW, VECTOR, Picture
 
 FEATURES_SHOWN = 40
 AFTER_REACH = 3.0  # The output's axis stays put, so that a change of scale or shift can be seen.
@@ -37,7 +38,7 @@ def _features(name: str, x: Tensor, least_reach: float = 0) -> Figure:
 
 
 def layer_norm_lab(layer_norm: Callable, vector: Tensor) -> Panel:
-    """A vector before and after the given layer norm."""
+    """Stretch and shift a vector (D,), and see it before and after layer norm."""
     vector = vector.detach()
 
     def draw(offset: float, spread: float, eps: float, scale: float, shift: float) -> Picture:

@@ -1,4 +1,4 @@
-"""Chapter 03's widgets: activation functions, and what they let a network do."""
+"""Chapter 03's labs: activation functions, and what they let a network do."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,12 @@ from torch import Tensor
 
 from gptviz.ui.markup import paragraph
 from gptviz.ui.panel import Panel, Settings, slider, switch
-from gptviz.ui.style import GRADIENT, GREY, NARROW, VECTOR, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GRADIENT, GREY, NARROW, VECTOR, Picture
 
 
 def bend_lab(relu: Callable) -> Panel:
-    """Three neurons that switch on at 0, 1 and 2, added up with weights that can be moved."""
+    """Set the weights of three ReLU neurons that switch on at 0, 1 and 2, and see their sum."""
     xs = torch.linspace(-1, 3, 5)
 
     @plot
@@ -52,7 +53,7 @@ def _with_slope(function: Callable, x: Tensor) -> dict[str, Tensor]:
 
 
 def activation_lab(relu: Callable, gelu: Callable) -> Panel:
-    """The two curves, and the slopes that autograd finds for them."""
+    """Choose an x, and see the value and the slope of ReLU and of GELU there."""
     xs = torch.linspace(-4, 4, 200)
 
     @plot
@@ -77,7 +78,7 @@ def activation_lab(relu: Callable, gelu: Callable) -> Panel:
 
 
 def curve_lab(gelu: Callable) -> Panel:
-    """The best fit to a wave by an MLP, with and without its activation function."""
+    """See how well one hidden layer can fit a wave, with and without its activation function."""
     x = torch.linspace(-3, 3, 120).unsqueeze(1)
     target = torch.sin(2 * x) + 0.3 * x
 

@@ -1,4 +1,4 @@
-"""Chapter 04's widgets: how much of a gradient reaches each layer."""
+"""Chapter 04's labs: how much of a gradient reaches each layer."""
 
 from collections.abc import Callable
 from functools import cache
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from gptref import LayerNorm
 from gptviz.ui.markup import paragraph
 from gptviz.ui.panel import Panel, Settings, choice, slider, switch
-from gptviz.ui.style import GRADIENT, GREY, NARROW, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GRADIENT, GREY, NARROW, Picture
 
 
 @plot
@@ -52,7 +53,10 @@ def _chain_gradients(layer: Callable, depth: int) -> Tensor:
 
 
 def chain_lab(residual: Callable) -> Panel:
-    """A stack of layers that each multiply by one number, with and without residual connections."""
+    """See the gradient at each layer of a simple stack, with and without residual connections.
+
+    Each layer multiplies by one number. `residual` is an answer to the exercise `Residual`.
+    """
 
     def draw(slope: float, depth: int) -> Picture:
         plain = _chain_gradients(_Times(slope), depth)
@@ -71,9 +75,10 @@ def chain_lab(residual: Callable) -> Panel:
 
 
 def gradient_sizes(depth: int, step: Callable[[Tensor, nn.Module, nn.Module], Tensor]) -> Tensor:
-    """The size of the gradient at each layer's input, as a fraction of its size at the output.
+    """Return the size of the gradient at each layer's input, as a fraction of that at the output.
 
-    `step(x, norm, layer)` is one layer of a stack of small, untrained feed-forward layers.
+    The stack has `depth` small, untrained feed-forward layers, and `step(x, norm, layer)` runs one
+    of them. The result has shape (depth + 1,), and begins at the stack's input.
     """
     width = 32
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
@@ -88,7 +93,10 @@ def gradient_sizes(depth: int, step: Callable[[Tensor, nn.Module, nn.Module], Te
 
 
 def gradient_lab(residual: Callable, pre_norm: Callable, post_norm: Callable) -> Panel:
-    """The gradient's length at each layer, in a stack that is wired by these three functions."""
+    """Choose how a stack's norms and shortcuts are wired, and see the gradient at each layer.
+
+    `residual` is an answer to the exercise `Residual`.
+    """
     wirings: dict[tuple[bool, str], Callable] = {
         (False, "none"): lambda x, norm, layer: layer(x),
         (False, "pre-norm"): lambda x, norm, layer: layer(norm(x)),

@@ -12,7 +12,8 @@ from gptref import GPT, Inspector, encode_prompt
 from gptviz.real_models import copy_weights
 from gptviz.ui.markup import token_labels
 from gptviz.ui.panel import Panel, choice, slider
-from gptviz.ui.style import GREY, NARROW, SIGNED, VECTOR, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GREY, NARROW, SIGNED, VECTOR, Picture
 
 FEATURES_SHOWN = 40
 
@@ -61,7 +62,10 @@ def _lengths_plot(block: int, names: list[str], vectors: Tensor) -> Figure:
 
 
 def block_lab(gpt2: GPT, tokenizer: tiktoken.Encoding, prompt: str, block_class: Callable) -> Panel:
-    """One token's real vector through a block of this class, holding each real block's weights."""
+    """Follow one token's vector through a block of GPT-2, and see its length at each stage.
+
+    `block_class` is an answer to `TransformerBlock`. It is given the chosen block's real weights.
+    """
     ids = encode_prompt(tokenizer, prompt)
     trace = Inspector(gpt2).trace(ids)
     own = block_class(gpt2.config)

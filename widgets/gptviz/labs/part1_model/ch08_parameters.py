@@ -1,4 +1,4 @@
-"""Chapter 08's widgets: what the LM head computes, and where the parameters are."""
+"""Chapter 08's labs: what the LM head computes, and where the parameters are."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,7 +9,8 @@ from torch import Tensor
 
 from gptref import GPTConfig
 from gptviz.ui.panel import Panel, choice, slider
-from gptviz.ui.style import NARROW, PARAMETER, PROBABILITY, SCORE, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import NARROW, PARAMETER, PROBABILITY, SCORE, Picture
 
 GPT2_SIZES = {
     "gpt2": GPTConfig(),
@@ -35,7 +36,7 @@ def parameters_by_part(count: Callable[[GPTConfig], int], config: GPTConfig) -> 
 
 
 def parameter_lab(count_parameters: Callable[[GPTConfig], int]) -> Panel:
-    """Where the parameters are in each size of GPT-2, according to `count_parameters`."""
+    """Choose a size of GPT-2, and see how many parameters each of its parts has."""
 
     @plot
     def draw(model: str) -> Figure:
@@ -65,7 +66,10 @@ def parameter_lab(count_parameters: Callable[[GPTConfig], int]) -> Panel:
 def lm_head_lab(
     weight: Tensor, tokens: Sequence[str], features: Sequence[str], vector: Tensor
 ) -> Panel:
-    """The logits and probabilities that an LM head's weight (V, D) gives to a final vector (D,)."""
+    """Move a final vector (D,), and see the logits and probabilities that an LM head gives it.
+
+    `weight` (V, D) is the head's weight. `tokens` names its rows, and `features` its columns.
+    """
     reach = max(3.0, float(vector.detach().abs().max()))
     weight = weight.detach().float()
     # A fixed scale, so that a bar moves only when its own number does.

@@ -1,4 +1,4 @@
-"""The widgets of chapters 00 and 09: the next token's distribution, and drawing from it."""
+"""Chapter 09's labs: the next token's distribution, and drawing from it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,34 +18,19 @@ from gptviz.real_models import Model
 from gptviz.ui.charts import probability_bars
 from gptviz.ui.markup import chips, paragraph, token_labels
 from gptviz.ui.panel import Panel, choice, short_prompt, slider, text_box
-from gptviz.ui.style import GREY, INK, NARROW, PROBABILITY, SCORE, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GREY, INK, NARROW, PROBABILITY, SCORE, Picture
 
 CANDIDATES = 12
 MAX_DRAWS = 100
 
 
 def without_underflow(logits: Tensor, temperature: float) -> Tensor:
-    """Logits whose probabilities are 0 only where a filter cuts them, however cold it is.
+    """Return logits whose probabilities are 0 only where a filter cuts them, at any temperature.
 
     In float32, a low temperature rounds most of them to 0. float64 reaches down to e^-700.
     """
     return (logits - logits.max()).cpu().double().clamp(min=-700 * temperature)
-
-
-def next_token_lab(model: Model, tokenizer: tiktoken.Encoding, prompt: str) -> Panel:
-    """The likeliest next tokens after a typed prompt."""
-    model = tuned(model)
-
-    @torch.no_grad()
-    def draw(prompt: str) -> Picture:
-        ids = short_prompt(tokenizer, prompt)
-        top = model(ids)[0, -1].softmax(dim=-1).topk(10)
-        title = f"The ten likeliest next tokens hold {top.values.sum():.0%} of the probability"
-        bars = probability_bars(token_labels(tokenizer, top.indices), top.values, title)
-        return chips(token_labels(tokenizer, ids[0])) + bars
-
-    controls = {"prompt": text_box("Prompt", prompt)}
-    return Panel(draw, controls, discussed=[{"prompt": "Thank you very"}])
 
 
 @plot
@@ -87,7 +72,7 @@ def _distribution_bars(tokens: Sequence[str], logits: Tensor) -> Picture:
 
 
 def temperature_lab(logits: Tensor, tokens: Sequence[str]) -> Panel:
-    """A few tokens' logits (V,) divided by a temperature, and the probabilities that they give."""
+    """Choose a temperature, and see what it does to a few tokens' logits (V,) and probabilities."""
 
     def draw(temperature: float) -> Picture:
         divided = logits / temperature
@@ -99,7 +84,7 @@ def temperature_lab(logits: Tensor, tokens: Sequence[str]) -> Panel:
 
 
 def top_k_lab(top_k_filter: Callable, logits: Tensor, tokens: Sequence[str]) -> Panel:
-    """A few tokens' logits (V,) after top-k, and the probabilities that they give."""
+    """Choose k, and see what top-k does to a few tokens' logits (V,) and probabilities."""
 
     def draw(k: int) -> Picture:
         filtered = top_k_filter(logits, k)
@@ -111,14 +96,14 @@ def top_k_lab(top_k_filter: Callable, logits: Tensor, tokens: Sequence[str]) -> 
 
 
 def top_p_lab(top_p_mask: Callable, logits: Tensor, tokens: Sequence[str]) -> Panel:
-    """A few tokens' running totals against p, and the probabilities that top-p leaves them."""
+    """Choose p, and see which of a few tokens top-p keeps, given their logits (V,)."""
     sorted_probs, order = logits.softmax(dim=-1).sort(descending=True)
     sorted_tokens = [tokens[place] for place in order.tolist()]
     totals = sorted_probs.cumsum(dim=-1).tolist()
 
     def draw(p: float) -> Picture:
         keep = top_p_mask(sorted_probs, p)
-        title = f"Running totals: p = {p:g} keeps {int(keep.sum())} of {len(tokens)}"
+        title = f"Running totals: p = {p:g} keeps {int(keep.count_nonzero())} of {len(tokens)}"
         running = _token_bars(sorted_tokens, totals, title, GREY, (0, 1.15), line=p)
         filtered = logits[order].masked_fill(~keep, -math.inf)
         return running + _distribution_bars(sorted_tokens, filtered)
@@ -130,7 +115,7 @@ def top_p_lab(top_p_mask: Callable, logits: Tensor, tokens: Sequence[str]) -> Pa
 def sampling_lab(
     model: Model, tokenizer: tiktoken.Encoding, prompt: str, next_token_probs: Callable
 ) -> Panel:
-    """The distribution under each setting, and a text drawn from it token by token."""
+    """Set the temperature, top-k and top-p, and draw a model's next tokens one at a time."""
     model = tuned(model)
     drawn: list[int] = []
 
@@ -151,8 +136,9 @@ def sampling_lab(
     def draw(prompt: str, **settings: Any) -> Picture:
         ids, before, probs = distribution(prompt, **settings)
         top = before.topk(CANDIDATES).indices
-        title = f"{int((probs > 0).sum()):,} tokens can be drawn"
-        picture = chips(token_labels(tokenizer, ids), marked=len(ids) - 1 if drawn else -1)
+        title = f"{int(probs.gt(0).count_nonzero()):,} tokens can be drawn"
+        newest = [len(ids) - 1] if drawn else []
+        picture = chips(token_labels(tokenizer, ids), marked=newest)
         picture += probability_bars(token_labels(tokenizer, top), probs[top], title, before[top])
         if len(drawn) == MAX_DRAWS:
             picture += paragraph(f"That is {MAX_DRAWS} draws, the limit. Undo, or edit the prompt.")
@@ -160,7 +146,7 @@ def sampling_lab(
 
     def step(_: object) -> None:
         with suppress(CourseError):  # Redrawing shows it.
-            probs = distribution(**{name: c.value for name, c in controls.items()})[2]
+            _, _, probs = distribution(**panel.settings())
             drawn.append(int(torch.multinomial(probs, 1)))
         del drawn[MAX_DRAWS:]
         panel.redraw()

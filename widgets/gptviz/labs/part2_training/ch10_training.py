@@ -1,4 +1,4 @@
-"""Chapter 10's widgets: windows, the loss, a few steps, and a whole training run."""
+"""Chapter 10's labs: windows, the loss, a few steps, and a whole training run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,17 @@ from torch import Tensor, nn
 
 from gptviz.ui.markup import chips, paragraph, table
 from gptviz.ui.panel import Panel, choice, slider
-from gptviz.ui.style import BLUE, GREY, INK, NARROW, ORANGE, PROBABILITY, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import BLUE, GREY, INK, NARROW, ORANGE, PROBABILITY, Picture
 
 MOST_STEPS = 40
 
 
 def window_lab(make_batch: Callable, ids: Tensor, words: Sequence[str]) -> Panel:
-    """The inputs and the targets of one window of a short text, whose ids have shape (N,)."""
+    """Slide a window along a short text, and see the inputs and targets that it gives.
+
+    `ids` has shape (N,), and `words` holds the text of each of those tokens.
+    """
     word_of = dict(zip(ids.tolist(), words, strict=True))
     places = [f"place {place}" for place in range(len(ids))]
 
@@ -85,7 +89,10 @@ def _loss_of_a_probability(probability: float, loss: float) -> Figure:
 def cross_entropy_lab(
     next_token_loss: Callable, logits: Tensor, tokens: Sequence[str], target: int
 ) -> Panel:
-    """One position's logits (V,), the probability that they give its target, and the loss."""
+    """Move one position's logits (V,), and see the probability of its target, and the loss.
+
+    `tokens` names the logits, and `target` is the index of the right one.
+    """
     names = [f"logit_{token}" for token in range(len(tokens))]
 
     def draw(target: int, **chosen: float) -> Picture:
@@ -117,7 +124,11 @@ def _loss_at_each_step(losses: Sequence[float]) -> Figure:
 def train_step_lab(
     train_step: Callable, logits: Tensor, tokens: Sequence[str], targets: Sequence[int]
 ) -> Panel:
-    """Gradient descent on a model that is just one row of logits (V,), for a few targets."""
+    """Choose a learning rate, and watch gradient descent on a model that is one row of logits.
+
+    `logits` (V,) is where it starts, `tokens` names them, and `targets` holds the indices that it
+    is to predict.
+    """
     batch_targets = torch.tensor(targets).unsqueeze(1)
     batch_inputs = torch.zeros_like(batch_targets)
 
@@ -140,6 +151,8 @@ def train_step_lab(
 
 @dataclass(frozen=True)
 class Moment:
+    """The losses and a sample of text, at one step of training."""
+
     step: int
     training: float
     held_out: float  # The loss on the validation set.
@@ -147,7 +160,10 @@ class Moment:
 
 
 class TrainingLog:
-    """Loss curves and the latest sample, drawn again in place as each moment is added."""
+    """A live plot of a training run's losses, with the latest sample of its text.
+
+    `baselines` maps a label to a loss, for a dotted line to compare with.
+    """
 
     def __init__(self, title: str, baselines: dict[str, float] | None = None) -> None:
         self.title, self.baselines = title, baselines or {}
@@ -155,6 +171,7 @@ class TrainingLog:
         self._shown: DisplayHandle | None = None
 
     def add(self, step: int, training: float, held_out: float, sample: str = "") -> None:
+        """Record the training loss, the validation loss and any sample at a step, and redraw."""
         self.moments.append(Moment(step, training, held_out, sample))
         picture = self.picture(self.moments[-1])
         if self._shown:
@@ -163,6 +180,7 @@ class TrainingLog:
             self._shown = display(picture, display_id=True)
 
     def picture(self, moment: Moment) -> Picture:
+        """Return the loss curves with one of the log's `moments` marked, and its sample."""
         curves = _curves(self, moment)
         if not moment.sample:
             return curves
@@ -186,13 +204,13 @@ def _curves(log: TrainingLog, moment: Moment) -> Figure:
 
 
 def training_lab(*logs: TrainingLog) -> Panel:
-    """Wind finished runs back, and read what each model wrote at any moment."""
+    """Choose a step of a finished training run, and read what the model wrote at that step."""
 
     def draw(step: int, log: TrainingLog) -> Picture:
         return log.picture(min(log.moments, key=lambda moment: abs(moment.step - step)))
 
     steps = [moment.step for moment in logs[0].moments]
-    spacing = steps[1] - steps[0] if steps[1:] else 1
+    spacing = steps[1] - steps[0] if len(steps) > 1 else 1
     controls = {
         "step": slider("Step", steps[-1], steps[0], steps[-1], spacing),
         "log": choice("Model", [(log.title, log) for log in logs]),

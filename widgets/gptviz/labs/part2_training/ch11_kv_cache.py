@@ -1,4 +1,4 @@
-"""The widgets of chapters 11 and 15 about the KV cache: the time it saves, the memory it takes."""
+"""Chapter 11's labs: the mask that goes with a KV cache, and the time that a cache saves."""
 
 import timeit
 from collections.abc import Callable, Sequence
@@ -8,20 +8,21 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from gptref import GPTConfig, ModernConfig, ModernGPT, attention, causal_mask
-from gptref.io.checkpoints import build_uninitialized
+from gptref import GPTConfig, attention, causal_mask
 from gptviz.ui.markup import matrix, paragraph, shaded_grid
 from gptviz.ui.panel import Panel, Settings, choice, slider
-from gptviz.ui.style import GREY, KEY, NARROW, PARAMETER, PROBABILITY, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GREY, KEY, NARROW, PROBABILITY, Picture
 
 SPACING = 64
+MASK_CELLS = {True: ("True", 0.6), False: ("False", 0.0)}  # Each one's text, and its shade.
 BOTTOM_ROWS, CORNER, ALL_TRUE = "the bottom rows", "a triangle from the corner", "all True"
 
 
 def cache_mask_lab(cache_mask: Callable, tokens: Sequence[str], q: Tensor, k: Tensor) -> Panel:
-    """The new tokens' attention weights under the right mask, and under two wrong ones.
+    """Compare new tokens' attention weights under the right cache mask and under two wrong ones.
 
-    `q` and `k` have a row for each token. The last tokens are the new ones.
+    `q` and `k` have a row for each of the `tokens`. The last tokens are the new ones.
     """
     length = len(tokens)
     _, without_cache = attention(q, k, k, causal_mask(length))
@@ -34,7 +35,7 @@ def cache_mask_lab(cache_mask: Callable, tokens: Sequence[str], q: Tensor, k: Te
         elif kind == CORNER:
             mask = mask.tril()
         _, weights = attention(q[past:], k, k, mask)
-        cells = [[(str(may), 0.6 * may) for may in row] for row in mask.tolist()]
+        cells = [[MASK_CELLS[allowed] for allowed in row] for row in mask.tolist()]
         is_right = torch.allclose(weights, without_cache[past:], atol=1e-6)
         verdict = "are the same as" if is_right else "differ from"
         return (
@@ -52,7 +53,7 @@ def cache_mask_lab(cache_mask: Callable, tokens: Sequence[str], q: Tensor, k: Te
 
 
 def cache_lab(model: nn.Module, config: GPTConfig, cached_forward: Callable) -> Panel:
-    """The measured time for one more token, with a KV cache and without one."""
+    """Measure the time that a GPT takes for one more token, with a KV cache and without one."""
 
     @cache
     @torch.no_grad()
@@ -88,38 +89,3 @@ def cache_lab(model: nn.Module, config: GPTConfig, cached_forward: Callable) -> 
 
     longest = slider("Longest text", 4 * SPACING, SPACING, 8 * SPACING, SPACING)
     return Panel(draw, {"longest": longest})
-
-
-def cache_size_lab(config: ModernConfig, cache_bytes: Callable) -> Panel:
-    """The size of a model's cache for each number of key and value heads that it could have."""
-    designs = [n for n in range(config.n_heads, 0, -1) if config.n_heads % n == 0]
-
-    weights = 4 * sum(p.numel() for p in build_uninitialized(ModernGPT, config).parameters()) / 1e6
-
-    def megabytes(kv_heads: int, length: int) -> float:
-        sizes = GPTConfig(d_model=kv_heads * config.d_head, n_heads=1, n_layers=config.n_layers)
-        return cache_bytes(sizes, length) / 1e6
-
-    @plot
-    def draw(length: int, texts: int) -> Figure:
-        drawn = figure(2.7, NARROW)
-        axes = drawn.subplots()
-        names = [
-            f"G = {n}\n(this model)" if n == config.n_kv_heads else f"G = {n}" for n in designs
-        ]
-        sizes = [texts * megabytes(n, length) for n in designs]
-        colours = [KEY if n == config.n_kv_heads else GREY for n in designs]
-        bars = axes.barh([*names, "the weights"], [*sizes, weights], color=[*colours, PARAMETER])
-        axes.bar_label(bars, fmt="{:,.0f} MB", padding=3)
-        axes.invert_yaxis()
-        axes.margins(x=0.4)
-        axes.locator_params(axis="x", nbins=3)
-        title = f"The cache for {texts} × {length:,} tokens,\nwith G key and value heads"
-        axes.set(title=title, xlabel="MB in float32")
-        return drawn
-
-    controls = {
-        "length": slider("Tokens", config.context_length, 512, config.context_length, 512),
-        "texts": slider("Texts at once", 1, 1, 64),
-    }
-    return Panel(draw, controls, discussed=[{"texts": 2}])

@@ -1,4 +1,4 @@
-"""Chapter 12's widgets: the logit lens, a head made by hand, scores for heads, and ablation."""
+"""Chapter 12's labs: the logit lens, a head made by hand, scores for heads, and ablation."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,7 +13,8 @@ from gptref import CourseError, Tokenizer, attention, causal_mask
 from gptviz.ui.charts import Numbers, draw_weights, lines
 from gptviz.ui.markup import paragraph, shaded_grid, token_labels
 from gptviz.ui.panel import Panel, choice, short_prompt, slider, text_box
-from gptviz.ui.style import NARROW, PROBABILITY, RED, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import NARROW, PROBABILITY, RED, Picture
 
 LENS_TOKENS = 32
 LENS_COLUMNS = 6
@@ -21,7 +22,7 @@ Heads = list[tuple[int, int]]  # Each is a block, and a head within it.
 
 
 def lens_lab(model: nn.Module, tokenizer: Tokenizer, prompt: str, logit_lens: Callable) -> Panel:
-    """The likeliest next token after each block, at the last few positions of a prompt."""
+    """Type a prompt, and see the likeliest next token after each block, at its last positions."""
 
     @torch.no_grad()
     def draw(prompt: str) -> Picture:
@@ -57,7 +58,7 @@ def _weights_plot(weights: Tensor, title: str) -> Figure:
 
 
 def previous_token_lab() -> Panel:
-    """A head with one-hot keys, whose queries are those keys rolled and multiplied."""
+    """Build a head that attends to the previous token, from one-hot keys and shifted queries."""
     weights_plot = plot(_weights_plot)
 
     def draw(length: int, multiplier: int, roll: int) -> Picture:
@@ -76,7 +77,11 @@ def previous_token_lab() -> Panel:
 
 
 def head_score_lab(weights: Tensor, scores: dict[str, Tensor]) -> Panel:
-    """Scores (blocks, heads) as a grid, beside one head's weights (blocks, heads, T, T)."""
+    """See a score for every head as a grid, beside the attention weights of a chosen head.
+
+    `weights` has shape (blocks, heads, T, T). `scores` maps the name of a score to a tensor of
+    shape (blocks, heads).
+    """
     blocks, heads = weights.shape[:2]
     weights_plot = plot(_weights_plot)
 
@@ -118,10 +123,11 @@ def _typed_heads(text: str) -> Heads:
 def ablation_lab(
     losses: Callable[[], Tensor], silenced: Callable[[Heads], AbstractContextManager], period: int
 ) -> Panel:
-    """GPT-2's loss on a text that is written twice, with and without some of its heads.
+    """Type some heads to silence, and see GPT-2's loss on a text that is written twice.
 
     `losses()` gives the loss at each position from 1 on. Within `with silenced(heads)`, it must
-    give the loss without those heads.
+    give the loss without those heads, each of which is a pair (block, head). `period` is the number
+    of tokens in one copy of the text.
     """
     intact = losses()
 

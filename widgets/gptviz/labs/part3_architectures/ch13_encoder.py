@@ -1,4 +1,4 @@
-"""The widgets of chapters 13 and 14: blanks, attention both ways, and an alignment."""
+"""Chapter 13's labs: padding, BERT's guesses for blanks, and attention that looks both ways."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,46 +7,70 @@ from typing import Any
 
 import tokenizers
 import torch
+import torch.nn.functional as F
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from gptcheck.watching import watching
-from gptref import CourseError, Inspector, Tokenizer, attention_scores, split_heads
+from gptref import CourseError, Inspector, Tokenizer, attention
+from gptviz.labs.part3_architectures.attention_weights import (
+    attention_weights,
+    record_layer_outputs,
+)
+from gptviz.labs.running_example import FEATURES, TOKENS
 from gptviz.ui.charts import draw_weights
-from gptviz.ui.markup import chips, shaded_grid, token_labels
-from gptviz.ui.panel import MAX_TOKENS, Panel, choice, short_prompt, slider, text_box, too_long
-from gptviz.ui.style import NARROW, PROBABILITY, Picture, figure, plot
+from gptviz.ui.markup import chips, shaded_grid, show_values, show_weights, token_labels
+from gptviz.ui.panel import (
+    MAX_CHARACTERS_PER_TOKEN,
+    MAX_TOKENS,
+    Panel,
+    short_prompt,
+    slider,
+    switch,
+    text_box,
+    too_long_error,
+)
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import NARROW, PROBABILITY, Picture
 
 BLANK = "[MASK]"
 GUESSES = 5
 MAX_TOKENS_SHOWN = 16
-MAX_CHARACTERS = 30
-ALL_HEADS = -1
-START_ID = 1
-OTHER_ORDER = "sep 27 1984"
+MOST_PADDING = 6
+
+
+def padding_lab(padding_mask: Callable, q: Tensor, k: Tensor, v: Tensor) -> Panel:
+    """Add padding to "The cat sat", and see attention with and without a padding mask.
+
+    `q`, `k` and `v` have a row for each of the three tokens. The padding's vectors are all zeros.
+    """
+
+    def draw(padding: int, masked: bool) -> Picture:
+        names = [*TOKENS, *["pad"] * padding]
+        ids = torch.tensor([[1] * len(TOKENS) + [0] * padding])
+        queries, keys, values = (F.pad(x, (0, 0, 0, padding))[None, None] for x in (q, k, v))
+        outputs, weights = attention(queries, keys, values, padding_mask(ids) if masked else None)
+        collected = show_values("outputs", outputs[0, 0, : len(TOKENS)], TOKENS, FEATURES)
+        return show_weights("weights", weights[0, 0], names) + collected
+
+    controls = {
+        "padding": slider("Padding tokens", 2, 0, MOST_PADDING),
+        "masked": switch("Padding mask", False),
+    }
+    discussed = [{"padding": MOST_PADDING}, {"padding": MOST_PADDING, "masked": True}]
+    return Panel(draw, controls, discussed=discussed)
 
 
 def _encoded(tokenizer: tokenizers.Tokenizer, text: str, limit: int) -> tokenizers.Encoding:
-    if len(text) > 200 * limit or len(encoded := tokenizer.encode(text)) > limit:
-        raise too_long(limit)
+    if (
+        len(text) > MAX_CHARACTERS_PER_TOKEN * limit
+        or len(encoded := tokenizer.encode(text)) > limit
+    ):
+        raise too_long_error(limit)
     return encoded
 
 
-def _outputs(model: nn.Module, names: list[str], *inputs: Tensor) -> list[Tensor]:
-    with watching(model, names) as calls:
-        model(*inputs)
-    latest = {call.name: call.output for call in calls}
-    return [latest[name] for name in names]
-
-
-def _weights(layer: nn.Module, n_heads: int, x: Tensor, memory: Tensor) -> Tensor:
-    """What an attention layer's heads make of one text without padding: (H, Tq, Tk)."""
-    q, k = layer.get_submodule("query")(x), layer.get_submodule("key")(memory)
-    return attention_scores(split_heads(q, n_heads), split_heads(k, n_heads)).softmax(dim=-1)[0]
-
-
 def blank_lab(bert: nn.Module, tokenizer: tokenizers.Tokenizer, text: str) -> Panel:
-    """The likeliest tokens for each blank of a typed text."""
+    """Type a text with `[MASK]` in it, and see BERT's likeliest tokens for each blank."""
 
     @torch.no_grad()
     def guesses(text: str) -> tuple[tokenizers.Encoding, list[int], Any]:
@@ -82,7 +106,10 @@ def both_ways_lab(
     tokenizer: Tokenizer,
     text: str,
 ) -> Panel:
-    """A head of BERT beside the head of GPT-2 with the same numbers, on one text."""
+    """See one head of BERT beside the same head of GPT-2, on a typed text.
+
+    `inspector` is an `Inspector` of GPT-2, and `tokenizer` is GPT-2's.
+    """
     inputs = ["embedding_norm", *(f"blocks.{i}" for i in range(inspector.n_layers - 1))]
 
     @lru_cache(maxsize=1)
@@ -91,8 +118,8 @@ def both_ways_lab(
         encoded = _encoded(bert_tokenizer, text, MAX_TOKENS_SHOWN)
         ids = short_prompt(tokenizer, text, MAX_TOKENS_SHOWN)
         both_ways = [
-            _weights(bert.get_submodule(f"blocks.{i}.attention"), inspector.n_heads, x, x)
-            for i, x in enumerate(_outputs(bert, inputs, torch.tensor([encoded.ids])))
+            attention_weights(bert.get_submodule(f"blocks.{i}.attention"), inspector.n_heads, x, x)
+            for i, x in enumerate(record_layer_outputs(bert, inputs, torch.tensor([encoded.ids])))
         ]
         causal = [block["weights"][0] for block in inspector.trace(ids).blocks]
         return {
@@ -123,50 +150,3 @@ def both_ways_lab(
         "head": slider("Head", 0, 0, inspector.n_heads - 1),
     }
     return Panel(draw, controls, discussed=[{"block": 7}])
-
-
-def alignment(model: nn.Module, n_heads: int, source: Tensor, written: Tensor) -> Tensor:
-    """The last cross-attention's weights (H, T, S), as it wrote (1, T) for one unpadded source."""
-    encoder, decoder = (
-        f"{half}.{len(list(model.get_submodule(half).children())) - 1}"
-        for half in ("encoder", "decoder")
-    )
-    target = torch.cat([torch.full((1, 1), START_ID), written[:, :-1]], dim=1)
-    x, memory = _outputs(model, [f"{decoder}.norm1", encoder], source, target)
-    return _weights(model.get_submodule(f"{decoder}.cross_attention"), n_heads, x, memory)
-
-
-def alignment_lab(
-    model: nn.Module, n_heads: int, alphabet: str, text: str, translate: Callable
-) -> Panel:
-    """Where the last decoder block's cross-attention looks, as the model rewrites a typed date.
-
-    `alphabet` holds the character of each id: padding, the start token, and then the real ones.
-    """
-
-    @plot
-    @torch.no_grad()
-    def draw(head: int, text: str) -> Figure:
-        text = text.strip().lower()
-        if not 0 < len(text) <= MAX_CHARACTERS or set(text) - set(alphabet[2:]):
-            raise CourseError(f"Type 1 to {MAX_CHARACTERS} of these characters: {alphabet[2:]!r}.")
-        source = torch.tensor([[alphabet.index(character) for character in text]])
-        written = translate(model, source, START_ID, len("YYYY-MM-DD"))
-        weights = alignment(model, n_heads, source, written)
-        result = "".join(alphabet[token] for token in written[0])
-        drawn = figure(3.5, NARROW)
-        axes = drawn.subplots()
-        shown = weights.mean(dim=0) if head == ALL_HEADS else weights[head]
-        image = draw_weights(axes, shown, list(result), list(text.replace(" ", "␣")))
-        image.set_clim(0, float(shown.max()))
-        axes.tick_params(axis="x", rotation=0)
-        which = "the mean of the heads" if head == ALL_HEADS else f"head {head}"
-        axes.set(title=f"{text} → {result}\n{which}", xlabel="source (key)", ylabel="being written")
-        axes.set_aspect("auto")  # Or a long date would squeeze the rows together.
-        drawn.colorbar(image, ax=axes, label="weight", location="bottom", aspect=30)
-        return drawn
-
-    heads = [("mean of all", ALL_HEADS), *((str(head), head) for head in range(n_heads))]
-    controls = {"head": choice("Head", heads), "text": text_box("Date", text, "300px")}
-    can_be_written = set(OTHER_ORDER) <= set(alphabet)
-    return Panel(draw, controls, discussed=[{"text": OTHER_ORDER}] if can_be_written else [])

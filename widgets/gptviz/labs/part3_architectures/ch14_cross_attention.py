@@ -1,20 +1,27 @@
-"""The hand examples of chapters 13 and 14, with something to change: padding, and a date."""
+"""Chapter 14's labs: cross-attention that is set by hand, and where a trained translator looks."""
 
 import math
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
+from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from gptref import attention
-from gptviz.ui.markup import matrix, show_values, show_weights
-from gptviz.ui.panel import Panel, choice, slider, switch
-from gptviz.ui.style import PROBABILITY, VALUE, Picture
-
-TOKENS = ["The", "cat", "sat"]
-FEATURES = ["animal", "furry", "calm", "specific"]
-MOST_PADDING = 6
+from gptref import CourseError, attention
+from gptviz.labs.part3_architectures.attention_weights import (
+    attention_weights,
+    record_layer_outputs,
+)
+from gptviz.ui.charts import draw_weights
+from gptviz.ui.markup import matrix
+from gptviz.ui.panel import (
+    Panel,
+    choice,
+    slider,
+    text_box,
+)
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import NARROW, PROBABILITY, VALUE, Picture
 
 KINDS = ["day", "month", "year"]
 CONTENTS = ["27", "09", "10", "1984", "1985"]
@@ -30,37 +37,23 @@ DATES = ["thu 27 sep 1984", "sep 27 1984", "sun 27 oct 1985", "1985 oct 27"]
 WRITING_ORDER = ["year", "month", "day"]
 QUERY_LENGTH, KEY_LENGTH, VALUE_LENGTH = 3, 2, 10
 
-
-def padding_lab(padding_mask: Callable, q: Tensor, k: Tensor, v: Tensor) -> Panel:
-    """Attention on "The cat sat", followed by padding whose vectors are all zeros."""
-
-    def draw(padding: int, masked: bool) -> Picture:
-        names = TOKENS + ["pad"] * padding
-        ids = torch.tensor([[1] * len(TOKENS) + [0] * padding])
-        queries, keys, values = (F.pad(x, (0, 0, 0, padding))[None, None] for x in (q, k, v))
-        outputs, weights = attention(queries, keys, values, padding_mask(ids) if masked else None)
-        collected = show_values("outputs", outputs[0, 0, : len(TOKENS)], TOKENS, FEATURES)
-        return show_weights("weights", weights[0, 0], names) + collected
-
-    controls = {
-        "padding": slider("Padding tokens", 2, 0, MOST_PADDING),
-        "masked": switch("Padding mask", False),
-    }
-    discussed = [{"padding": MOST_PADDING}, {"padding": MOST_PADDING, "masked": True}]
-    return Panel(draw, controls, discussed=discussed)
+MAX_CHARACTERS = 30
+ALL_HEADS = -1
+START_ID = 1
+OTHER_ORDER = "sep 27 1984"
 
 
 def _vector(kind: str, strength: float, content: str = "") -> Tensor:
     """A token's vector, which holds its query or key first, and then its value."""
-    kinds = [strength * (each == kind) for each in KINDS]
-    contents = [VALUE_LENGTH * (each == content) for each in CONTENTS]
+    kinds = [strength if name == kind else 0 for name in KINDS]
+    contents = [VALUE_LENGTH if name == content else 0 for name in CONTENTS]
     return torch.tensor(kinds + contents, dtype=torch.float32)
 
 
 def _copying_layer(cross_attention: Callable[[int, int], nn.Module]) -> nn.Module:
     """One head, whose linear layers only pick their own features out of a `_vector`."""
     d_model = len(KINDS) + len(CONTENTS)
-    is_kind = (torch.arange(d_model) < len(KINDS)).float()
+    is_kind = torch.cat([torch.ones(len(KINDS)), torch.zeros(len(CONTENTS))])
     # The layer divides by the square root of all its features, and the text by that of a key's.
     rescaled = is_kind * math.sqrt(d_model / len(KINDS))
     diagonals = {"query": rescaled, "key": is_kind, "value": 1 - is_kind, "out": 1 - is_kind}
@@ -72,7 +65,10 @@ def _copying_layer(cross_attention: Callable[[int, int], nn.Module]) -> nn.Modul
 
 
 def cross_attention_lab(cross_attention: Callable[[int, int], nn.Module]) -> Panel:
-    """A target reads a date whose parts are single tokens, through a layer of the given class."""
+    """See cross-attention, with weights set by hand, pick the year, month and day out of a date.
+
+    `cross_attention` is an answer to the exercise `CrossAttention`.
+    """
     layer = _copying_layer(cross_attention)
 
     def draw(date: str, length: int) -> Picture:
@@ -93,3 +89,51 @@ def cross_attention_lab(cross_attention: Callable[[int, int], nn.Module]) -> Pan
         "length": slider("Target tokens", 3, 1, len(WRITING_ORDER)),
     }
     return Panel(draw, controls, discussed=[{"date": DATES[1]}])
+
+
+def alignment(model: nn.Module, n_heads: int, source: Tensor, written: Tensor) -> Tensor:
+    """The last cross-attention's weights (H, T, S), as it wrote (1, T) for one unpadded source."""
+    encoder, decoder = (
+        f"{half}.{len(list(model.get_submodule(half).children())) - 1}"
+        for half in ("encoder", "decoder")
+    )
+    target = torch.cat([torch.full((1, 1), START_ID), written[:, :-1]], dim=1)
+    x, memory = record_layer_outputs(model, [f"{decoder}.norm1", encoder], source, target)
+    return attention_weights(model.get_submodule(f"{decoder}.cross_attention"), n_heads, x, memory)
+
+
+def alignment_lab(
+    model: nn.Module, n_heads: int, alphabet: str, text: str, translate: Callable
+) -> Panel:
+    """Type a date, and see where a trained translator looks as it writes each character.
+
+    It shows the last decoder block's cross-attention. `alphabet` holds the character of each id:
+    padding, the start token, and then the real ones.
+    """
+
+    @plot
+    @torch.no_grad()
+    def draw(head: int, text: str) -> Figure:
+        text = text.strip().lower()
+        if not 0 < len(text) <= MAX_CHARACTERS or set(text) - set(alphabet[2:]):
+            raise CourseError(f"Type 1 to {MAX_CHARACTERS} of these characters: {alphabet[2:]!r}.")
+        source = torch.tensor([[alphabet.index(character) for character in text]])
+        written = translate(model, source, START_ID, len("YYYY-MM-DD"))
+        weights = alignment(model, n_heads, source, written)
+        result = "".join(alphabet[token] for token in written[0])
+        drawn = figure(3.5, NARROW)
+        axes = drawn.subplots()
+        shown = weights.mean(dim=0) if head == ALL_HEADS else weights[head]
+        image = draw_weights(axes, shown, list(result), list(text.replace(" ", "␣")))
+        image.set_clim(0, float(shown.max()))
+        axes.tick_params(axis="x", rotation=0)
+        which = "the mean of the heads" if head == ALL_HEADS else f"head {head}"
+        axes.set(title=f"{text} → {result}\n{which}", xlabel="source (key)", ylabel="being written")
+        axes.set_aspect("auto")  # Or a long date would squeeze the rows together.
+        drawn.colorbar(image, ax=axes, label="weight", location="bottom", aspect=30)
+        return drawn
+
+    heads = [("mean of all", ALL_HEADS), *((str(head), head) for head in range(n_heads))]
+    controls = {"head": choice("Head", heads), "text": text_box("Date", text, "300px")}
+    can_be_written = set(OTHER_ORDER) <= set(alphabet)
+    return Panel(draw, controls, discussed=[{"text": OTHER_ORDER}] if can_be_written else [])

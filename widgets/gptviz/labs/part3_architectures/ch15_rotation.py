@@ -1,4 +1,4 @@
-"""Chapter 15's widget: rotated queries and keys, whose score depends on their distance alone."""
+"""Chapter 15's lab: rotated queries and keys, whose score depends on their distance alone."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,8 @@ from torch import Tensor
 
 from gptviz.ui.markup import paragraph
 from gptviz.ui.panel import Panel, slider
-from gptviz.ui.style import GREY, KEY, NARROW, QUERY, SCORE, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GREY, KEY, NARROW, QUERY, SCORE, Picture
 
 BASE = 64.0
 FARTHEST = 20
@@ -47,7 +48,7 @@ def _by_distance(scores: Tensor, key_at: int, distance: int) -> Figure:
 
 
 def rotation_lab(rotary_angles: Callable, rotate_pairs: Callable) -> Panel:
-    """One query and one key, each rotated for its position by the given functions."""
+    """Move a query and a key, and see that RoPE makes their score depend only on their distance."""
 
     def draw(key_at: int, distance: int) -> Picture:
         angles = rotary_angles(key_at + FARTHEST + 1, len(Q), BASE)[key_at:]

@@ -1,4 +1,4 @@
-"""Chapter 16's widget for the real model: a gradient, stepped backwards through one block."""
+"""Chapter 16's lab for the real model: a gradient, stepped backwards through one block."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,8 @@ from torch import Tensor
 from gptref.backward_pass import Gradients
 from gptviz.ui.markup import chips, paragraph
 from gptviz.ui.panel import Panel, slider
-from gptviz.ui.style import GRADIENT, GREY, NARROW, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GRADIENT, GREY, NARROW, Picture
 
 STEPS = {
     "output": ("arrives", "The gradient arrives at the block's output, from the layers after it."),
@@ -48,7 +49,10 @@ STEPS = {
 
 
 def backward_lab(gradients: Gradients, labels: Sequence[str]) -> Panel:
-    """The norm of each token's gradient, after each step back through a block."""
+    """Step a gradient backwards through a block, and see its size for each token.
+
+    `gradients` comes from `gptref.gradients_by_hand`, and `labels` names the tokens.
+    """
 
     def draw(block: int, step: int) -> Picture:
         name, at = list(STEPS)[step], gradients.blocks[block]

@@ -1,4 +1,4 @@
-"""Chapter 16's widgets for its worked examples: what each path of a small graph brings back."""
+"""Chapter 16's labs for its worked examples: what each path of a small graph brings back."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,9 +7,11 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from gptviz.labs.running_example import FEATURES, KEYS, TOKENS, VALUES
 from gptviz.ui.markup import paragraph, table
 from gptviz.ui.panel import Panel, choice, slider, switch
-from gptviz.ui.style import GRADIENT, GREY, NARROW, PROBABILITY, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GRADIENT, GREY, NARROW, PROBABILITY, Picture
 
 X, TARGET = 2.0, 0.5  # The miniature block's input and target.
 
@@ -21,14 +23,9 @@ NORM_GRADIENTS = {
     "(0, 10, 0, 0)": (0.0, 10.0, 0.0, 0.0),
 }
 
-TOKENS = ("The", "cat", "sat")
-FEATURES = ("animal", "furry", "calm", "specific")
-KEYS = ((-1.0, -1.0), (2.0, 0.0), (0.0, 2.0))
-VALUES = ((0.0, 0.0, 0.0, 10.0), (10.0, 5.0, 4.0, 0.0), (0.0, 0.0, 10.0, 0.0))
-
 
 def graph_lab(tiny_backward: Callable, numerical_gradient: Callable) -> Panel:
-    """The miniature block with other weights, and a gradient check of its backward pass."""
+    """Set the two weights of a miniature block, and check its gradients by finite differences."""
 
     def loss_of(numbers: Tensor) -> Tensor:
         x, w, v = numbers
@@ -62,7 +59,7 @@ def graph_lab(tiny_backward: Callable, numerical_gradient: Callable) -> Panel:
 
 
 def norm_paths_lab(layer_norm_backward: Callable) -> Panel:
-    """The three paths by which a gradient goes back through the normalising of one vector."""
+    """See the three paths by which a gradient goes back through the layer norm of one vector."""
 
     def draw(gradient: str, eps: float) -> Picture:
         x, g = torch.tensor(CAT), torch.tensor(NORM_GRADIENTS[gradient])
@@ -97,7 +94,7 @@ def norm_paths_lab(layer_norm_backward: Callable) -> Panel:
 
 
 def score_gradient_lab(attention_backward: Callable) -> Panel:
-    """One query's attention weights, and the gradients that come back to its scores."""
+    """Move one query, and see its attention weights and the gradients of its scores."""
 
     def draw(noun: float, verb: float, wanted: str, masked: bool) -> Picture:
         q, k, v = torch.tensor([[noun, verb]]), torch.tensor(KEYS), torch.tensor(VALUES)

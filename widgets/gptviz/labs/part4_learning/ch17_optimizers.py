@@ -1,4 +1,4 @@
-"""Chapter 17's widgets: optimizers in a ravine, clipping, a schedule, and initialization."""
+"""Chapter 17's labs: optimizers in a ravine, clipping, a schedule, and initialization."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from gptref import GPTConfig, init_weights
 from gptviz.ui.charts import lines
 from gptviz.ui.panel import Panel, choice, slider
-from gptviz.ui.style import GRADIENT, GREY, NARROW, PARAMETER, RED, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GRADIENT, GREY, NARROW, PARAMETER, RED, Picture
 
 # The ravine that the chapter works out by hand: its gradient is CURVATURE times the weights.
 CURVATURE, START = torch.tensor([1.0, 20.0]), torch.tensor([1.0, 1.0])
@@ -82,7 +83,7 @@ def _rate_and_beta() -> dict[str, ValueWidget]:
 
 
 def momentum_lab(momentum_update: Callable) -> Panel:
-    """SGD without and with momentum, on a loss that is 20 times as curved one way."""
+    """Compare SGD with and without momentum, in a ravine: a loss that is far steeper one way."""
 
     def draw(lr: float, beta: float) -> Picture:
         return _sgd_pictures(Ravine(), momentum_update, lr, beta)
@@ -91,7 +92,7 @@ def momentum_lab(momentum_update: Callable) -> Panel:
 
 
 def ravine_lab(momentum_update: Callable, adam_direction: Callable) -> Panel:
-    """SGD, momentum and Adam in the same ravine, which can be turned to lie diagonally."""
+    """Compare SGD, momentum and Adam in a ravine, which can be turned to lie diagonally."""
 
     def draw(lr: float, beta: float, degrees: int) -> Picture:
         ravine = Ravine(degrees)
@@ -104,7 +105,7 @@ def ravine_lab(momentum_update: Callable, adam_direction: Callable) -> Panel:
 
 
 def clipping_lab(adam_direction: Callable, clip_gradients: Callable) -> Panel:
-    """Adam's direction for a weight whose gradient is always 1, except in one bad batch."""
+    """See what one bad gradient does to Adam's direction, with and without clipping."""
 
     def directions(bad: int, max_norm: float | None) -> list[float]:
         found, mean, square = [], torch.zeros(1), torch.zeros(1)
@@ -141,7 +142,7 @@ def clipping_lab(adam_direction: Callable, clip_gradients: Callable) -> Panel:
 
 
 def schedule_lab(learning_rate_at: Callable) -> Panel:
-    """The learning rate at each of 100 steps, for a peak of 0.01."""
+    """Set a schedule's warm-up, length and floor, and see the learning rate at each step."""
 
     @plot
     def draw(warmup: int, total: int, floor: float) -> Figure:
@@ -165,7 +166,10 @@ def schedule_lab(learning_rate_at: Callable) -> Panel:
 
 
 def init_lab(gpt: Callable, scale_by_depth: Callable) -> Panel:
-    """The standard deviation of a new model's residual stream, for three initializations."""
+    """See how a new model's residual stream grows with depth, under three initializations.
+
+    `gpt` is an answer to the exercise `GPT`.
+    """
 
     @cache
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""The widgets of chapter 18: a chat as tokens, the rank of an adapter, and a model to talk to."""
+"""Chapter 18's labs: a chat as tokens, the rank of an adapter, and a model to talk to."""
 
 from collections.abc import Callable, Mapping
 
@@ -10,20 +10,25 @@ from gptref import Tokenizer, chat, decode_stream, stream_ids
 from gptviz.real_models import Model
 from gptviz.ui.markup import chips, paragraph, table, token_labels
 from gptviz.ui.panel import MAX_TOKENS, Panel, short_prompt, slider, text_box
-from gptviz.ui.style import NARROW, SIGNED, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import NARROW, SIGNED, Picture
 
 OUTPUTS, INPUTS = 24, 32  # Of the small layer in `rank_lab`.
+CONTEXT_LENGTH = 2 * MAX_TOKENS  # Room for a question and its reply.
 
 
 def show_chat(tokenizer: Tokenizer, ids: list[int], learned: list[bool]) -> Picture:
-    """A conversation's tokens, with those that are to be learned marked."""
+    """Show a conversation's tokens, with those that are to be learned marked.
+
+    `ids` and `learned` are the two results of `encode_chat`.
+    """
     marked = [place for place, flag in enumerate(learned) if flag]
     captions = ["learn" if flag else "·" for flag in learned]
     return chips(token_labels(tokenizer, ids), captions, marked)
 
 
 def template_lab(encode_chat: Callable, tokenizer: Tokenizer) -> Panel:
-    """A typed question and reply as tokens, and how many of them count in the loss."""
+    """Type a question and a reply, and see their tokens, and which of those count in the loss."""
 
     def draw(question: str, reply: str) -> Picture:
         short_prompt(tokenizer, question)
@@ -31,7 +36,8 @@ def template_lab(encode_chat: Callable, tokenizer: Tokenizer) -> Panel:
             short_prompt(tokenizer, reply)
         messages = chat(question, reply)
         ids, learned = encode_chat(messages, tokenizer.encode_ordinary, tokenizer.eot_token)
-        count = paragraph(f"Tokens in all: {len(ids)}. To be learned: {sum(learned)}.")
+        learned_ids = [token for token, is_learned in zip(ids, learned, strict=True) if is_learned]
+        count = paragraph(f"Tokens in all: {len(ids)}. To be learned: {len(learned_ids)}.")
         return show_chat(tokenizer, ids, learned) + count
 
     controls = {
@@ -63,7 +69,10 @@ def _heat_map(title: str, values: Tensor) -> Figure:
 
 
 def rank_lab(lora_linear: Callable) -> Panel:
-    """A change that we want in a small layer, beside the nearest that an adapter can make."""
+    """Choose a rank, and see how nearly a LoRA adapter can make a given change to a small layer.
+
+    `lora_linear` is an answer to the exercise `LoRALinear`.
+    """
     wanted = _wanted_change()
     # The singular value decomposition gives the nearest matrix of each rank, with no training.
     left, sizes, right = torch.linalg.svd(wanted, full_matrices=False)
@@ -89,16 +98,6 @@ def rank_lab(lora_linear: Callable) -> Panel:
     return Panel(draw, {"rank": slider("Rank", 1, 1, 8)}, discussed=[{"rank": 3}])
 
 
-def _with_frequency_penalty(model: Model, prompt_length: int, penalty: float) -> Model:
-    """The model's last logits, each less `penalty` for every time that the reply has its token."""
-
-    def last_logits(ids: Tensor) -> Tensor:
-        logits = model(ids)[:, -1:]
-        return logits - penalty * ids[0, prompt_length:].bincount(minlength=logits.shape[-1])
-
-    return last_logits
-
-
 def assistant_lab(
     encode_chat: Callable,
     tokenizer: Tokenizer,
@@ -107,16 +106,29 @@ def assistant_lab(
     most_tokens: int = 16,
     frequency_penalty: float = 0.0,
 ) -> Panel:
-    """Each model's likeliest reply, and which tokens of the last one's would count in training."""
+    """Type a question, and see the reply that each model gives with greedy decoding.
+
+    `models` maps a label to a model. A reply is cut off after `most_tokens`, and
+    `frequency_penalty` is that of `gptref.stream_ids`. The last reply is also shown as a training
+    example.
+    """
 
     def draw(question: str) -> Picture:
         short_prompt(tokenizer, question)
         eos_id = tokenizer.eot_token
         ids, _ = encode_chat(chat(question, ""), tokenizer.encode_ordinary, eos_id)
-        prompt, rows = torch.tensor([ids[:-1]]), []
+        prompt = torch.tensor([ids[:-1]])  # Without the stop token of the empty reply.
+        rows = []
         for name, model in models.items():
-            penalised = _with_frequency_penalty(model, prompt.shape[1], frequency_penalty)
-            new = list(stream_ids(penalised, prompt, most_tokens, 2 * MAX_TOKENS, eos_id))
+            stream = stream_ids(
+                model,
+                prompt,
+                most_tokens,
+                CONTEXT_LENGTH,
+                eos_id,
+                frequency_penalty=frequency_penalty,
+            )
+            new = list(stream)
             reply = "".join(decode_stream(tokenizer, new))
             ending = "stops" if len(new) < most_tokens else f"is cut off at {len(new)} tokens"
             rows.append([name, reply.replace("\n", "↵"), ending])

@@ -1,4 +1,4 @@
-"""The widgets of chapter 19: a margin's loss, the KL penalty, and what beta does to a policy."""
+"""Chapter 19's labs: a margin's loss, the KL penalty, and what beta does to a policy."""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from gptref import IGNORE
 from gptviz.ui.markup import paragraph, table
 from gptviz.ui.panel import Panel, slider
-from gptviz.ui.style import GREY, NARROW, PROBABILITY, Picture, figure, plot
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GREY, NARROW, PROBABILITY, Picture
 
 # Four replies to one prompt: the reference's probability, and the judges' reward.
 REPLIES = {
@@ -23,7 +24,7 @@ JUDGES, BETAS = 50, [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 
 
 def margin_lab(preference_loss: Callable) -> Panel:
-    """The loss of one pair, for two rewards that can be moved."""
+    """Move the rewards of a chosen and a rejected reply, and see the loss of that pair."""
 
     def loss_of(chosen: float, rejected: float) -> float:
         return float(preference_loss(torch.tensor([chosen]), torch.tensor([rejected])))
@@ -56,7 +57,7 @@ def margin_lab(preference_loss: Callable) -> Panel:
 
 
 def penalty_lab() -> Panel:
-    """What each of two replies earns after its KL penalty. The reference gives each one half."""
+    """Move a policy between two replies, and see what each earns after its KL penalty."""
     rewards = torch.tensor([2.0, 0.0])
 
     def draw(kind: float, beta: float) -> Picture:
@@ -82,7 +83,7 @@ def penalty_lab() -> Panel:
 
 
 def beta_lab(dpo_loss: Callable, kl_drift: Callable) -> Panel:
-    """A policy over four one-token replies, trained with `dpo_loss` until it settles."""
+    """Choose beta, and see how far DPO moves a policy over four replies from its reference."""
     before, rewards = torch.tensor(list(REPLIES.values())).T
     # Every two replies go before the judges, who choose as Bradley and Terry say.
     wins = (JUDGES * (rewards[:, None] - rewards).sigmoid()).round().long().fill_diagonal_(0)

@@ -1,4 +1,4 @@
-"""Chapter 20's widgets: rounding error, softmax a tile at a time, and the accept rule."""
+"""Chapter 20's labs: rounding error, softmax a tile at a time, and the accept rule."""
 
 import math
 from collections.abc import Callable
@@ -9,18 +9,8 @@ from torch import Tensor
 
 from gptviz.ui.markup import matrix, paragraph, shaded_grid
 from gptviz.ui.panel import Panel, choice, slider
-from gptviz.ui.style import (
-    GREY,
-    INK,
-    NARROW,
-    PARAMETER,
-    PROBABILITY,
-    RED,
-    SCORE,
-    Picture,
-    figure,
-    plot,
-)
+from gptviz.ui.plotting import figure, plot
+from gptviz.ui.style import GREY, INK, NARROW, PARAMETER, PROBABILITY, RED, SCORE, Picture
 
 BITS = range(2, 9)
 SENTENCE = "The cat sat on the mat and slept"
@@ -48,7 +38,7 @@ def _errors(one_scale: list[float], by_row: list[float], outlier: int) -> Figure
 
 
 def bits_lab(quantize_rows: Callable, weight: Tensor) -> Panel:
-    """How far rounding moves a real matrix, with a scale for each row and with one for all."""
+    """See the error of rounding a matrix `weight`, with one scale for each row or one for all."""
 
     def draw(outlier: int) -> Picture:
         changed = weight.detach().clone()
@@ -68,7 +58,7 @@ def bits_lab(quantize_rows: Callable, weight: Tensor) -> Panel:
 
 
 def tiles_lab(running_softmax: Callable) -> Panel:
-    """Causal softmax over eight tokens, whose keys arrive two at a time."""
+    """Step through a causal softmax over eight tokens, whose keys arrive two at a time."""
     places = torch.arange(LENGTH)
     scores = (2 * torch.sin(1.3 * places[:, None] + 2.1 * places) + 0.3 * places).round(decimals=1)
     scores = scores.masked_fill(places > places[:, None], -math.inf)
@@ -116,7 +106,7 @@ def _stacked(title: str, accepted: Tensor, extra: Tensor, name: str, colour: str
 
 
 def accept_lab(leftover_probs: Callable) -> Panel:
-    """What speculative decoding's accept rule makes of a draft model, on three tokens."""
+    """Change a draft model's probabilities, and see what speculative decoding makes of them."""
     target = torch.tensor(TARGET)
 
     def draw(moon: float, source: str) -> Picture:
