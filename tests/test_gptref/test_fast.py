@@ -10,7 +10,15 @@ from torch.testing import assert_close
 import gptref
 from gptcheck.judging.calling import randomised
 from gptcheck.topics import ch07_block, ch15_modern_decoder
-from gptref.fast import FastGPT, FastModernGPT, load_fast, precision, training_logits, tuned
+from gptref.fast import (
+    FastGPT,
+    FastModernGPT,
+    decoder,
+    load_fast,
+    precision,
+    training_logits,
+    tuned,
+)
 from gptref.fast.decoder import CachedDecoder
 from gptref.fast.layers import layers_of
 from gptref.fast.lora import LoRAModel
@@ -57,7 +65,7 @@ def test_generating_past_the_context_agrees_with_the_plain_loop(pair, temperatur
 
 def test_an_interrupt_leaves_no_half_written_cache(pair, monkeypatch):
     plain, fast = pair
-    ids, attend = torch.tensor([[1, 2, 3, 4]]), fast._attend
+    ids, attend = torch.tensor([[1, 2, 3, 4]]), decoder._attend_to_cache
 
     def interrupted(*arguments):
         attend(*arguments)
@@ -65,7 +73,7 @@ def test_an_interrupt_leaves_no_half_written_cache(pair, monkeypatch):
 
     fast(ids)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fast, "_attend", interrupted)
+        patch.setattr(decoder, "_attend_to_cache", interrupted)
         fast(torch.tensor([[1, 9, 9]]))
     assert_close(fast(ids), plain(ids)[:, -1:], atol=2e-5, rtol=0)
 

@@ -6,6 +6,7 @@ import gptref
 import gptviz as viz
 from gptviz.labs.part1_attention.ch05_qkv import EXPERIMENTS, NEXT
 from gptviz.labs.part1_model.ch08_parameters import parameters_by_part
+from gptviz.ui.panel import choice
 from support import PROMPT
 
 Q = torch.tensor([[1.0, 0.0], [0.0, 2.0], [-1.0, 0.5]])
@@ -161,7 +162,7 @@ def test_the_count_of_drawable_tokens_does_not_fall_with_the_temperature():
 
 def test_a_dropdown_may_not_have_none_for_a_value():
     with pytest.raises(ValueError, match="blank"):
-        viz.panel.choice("Top-k", [("off", None), ("1", 1)])
+        choice("Top-k", [("off", None), ("1", 1)])
 
 
 def test_a_still_shows_what_its_chapter_discusses():
@@ -173,13 +174,6 @@ def test_a_still_shows_what_its_chapter_discusses():
     assert "Weights of head 5.5, which scores 0.25" in still
     small = viz.head_score_lab(torch.rand(2, 2, 4, 4), {"induction": torch.rand(2, 2)})
     assert "<details" not in small.still().html
-
-
-def test_labels_are_slanted_only_when_they_would_overprint():
-    for count, angle in [(8, 0), (19, 45)]:
-        axes = viz.style.figure(2).subplots()
-        viz.charts.label_tokens(axes, ["␣quick"] * count)
-        assert axes.get_xticklabels()[0].get_rotation() == angle
 
 
 @pytest.mark.heavy

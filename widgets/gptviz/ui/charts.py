@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from textwrap import fill
-from typing import Any
 
 import torch
 from matplotlib.axes import Axes
@@ -15,7 +14,6 @@ from gptviz.ui.plotting import figure, plot
 from gptviz.ui.style import BLUE, GREY, NARROW, Picture, join_pictures
 
 Numbers = Tensor | Sequence[float]
-CHARACTERS_ACROSS = 90
 CHARACTERS_IN_A_TITLE = 38
 
 
@@ -34,13 +32,6 @@ def draw_weights(
         axes.set_yticks(range(len(queries)), queries)
         axes.set_xticks(range(len(keys)), keys, rotation=90)
     return image
-
-
-def label_tokens(axes: Axes, labels: Sequence[str]) -> None:
-    """A token under each place of a full-width plot, slanted if they would not fit side by side."""
-    is_crowded = len(labels) * (1 + max(map(len, labels))) > CHARACTERS_ACROSS
-    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    axes.set_xticks(range(len(labels)), labels, **slant)
 
 
 def _percent_label(probability: float) -> str:
