@@ -164,15 +164,17 @@ for command in [*learner_commands.ALL, *model_commands.ALL, *instructor_commands
 
 @main.command()
 def build() -> None:
-    """Make solutions/ and chapters/ from the chapter sources, and list any new ids."""
+    """Make solutions/, chapters/ and the manual's reference pages, and list any new ids."""
     from gptcourse.authoring.build import built_notebooks
     from gptcourse.authoring.id_lists import grown_lists
     from gptcourse.authoring.one_file import built_one_file
+    from gptcourse.authoring.reference_pages import built_reference_pages
     from gptcourse.files import write_if_changed
 
     root = notebook_root()
     built = dict(built_notebooks(root))
-    for path, content in [*built.items(), *grown_lists(root, built), built_one_file(root)]:
+    others = [*grown_lists(root, built), built_one_file(root), *built_reference_pages(root)]
+    for path, content in [*built.items(), *others]:
         if write_if_changed(path, content):
             click.echo(f"Wrote {path.relative_to(root)}")
 

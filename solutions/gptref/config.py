@@ -31,15 +31,15 @@ class GPTConfig:
 class ModernConfig:
     """The sizes and settings of a ModernGPT. The defaults are those of SmolLM2-135M."""
 
-    vocab_size: int = 49152
-    context_length: int = 8192
-    d_model: int = 576
-    n_heads: int = 9
-    n_kv_heads: int = 3
-    n_layers: int = 30
-    d_hidden: int = 1536
-    rotary_base: float = 100000.0
-    eps: float = 1e-5
+    vocab_size: int = 49152  # V, the number of different tokens.
+    context_length: int = 8192  # The most tokens that the model can read at once.
+    d_model: int = 576  # D, the embedding dimension.
+    n_heads: int = 9  # H, the number of query heads in each block.
+    n_kv_heads: int = 3  # G, the number of key heads, and of value heads, that those share.
+    n_layers: int = 30  # The number of transformer blocks.
+    d_hidden: int = 1536  # The number of neurons in each feed-forward layer.
+    rotary_base: float = 100000.0  # The larger it is, the more slowly RoPE's last pairs turn.
+    eps: float = 1e-5  # RMSNorm adds this to the mean square, so that it never divides by 0.
 
     @property
     def d_head(self) -> int:
