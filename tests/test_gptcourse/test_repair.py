@@ -11,7 +11,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from gptcourse import cli
 from gptcourse.learner.repair.restoration import repair_notebook
 from gptcourse.notebook.cells import defined_names, without_whitespace
-from gptcourse.notebook.master import is_answer_cell, packaged_masters
+from gptcourse.notebook.master import Master, is_answer_cell, packaged_masters
 from gptcourse.notebook.stamps import stamp
 from support import CHAPTERS, cell, chapter, invoke, save
 
@@ -184,6 +184,19 @@ def test_an_answer_written_again_in_a_new_cell_takes_its_place():
     notebook.cells[at] = new_code_cell("def layer_norm(x): 'again'")
     result = repair_notebook(notebook, packaged_masters()[NAME]).notebook
     assert answers(result)["answer-layer_norm"] == without_whitespace("def layer_norm(x): 'again'")
+
+
+def test_an_instructors_answer_that_defines_nothing_is_known_by_its_position():
+    blank = chapter(NAME, "chapters")
+    labels = {"nbgrader": {"grade_id": "heads", "solution": True}}
+    blank.cells.append(new_code_cell("# YOUR CODE HERE", metadata=labels))
+    blank.metadata.update(stamp(blank))
+    notebook = copy.deepcopy(blank)
+    notebook.cells[-1] = new_code_cell("heads = 12")
+    result = repair_notebook(notebook, Master(NAME, blank, {}))
+    assert result.notebook["cells"][-1] == blank.cells[-1] | {"source": "heads = 12"}
+    (damage,) = result.damage
+    assert damage.describe(is_repaired=False).startswith("your code answer: its cell has lost")
 
 
 def test_an_earlier_edition_is_repaired_too():

@@ -7,7 +7,7 @@ from enum import Enum
 
 from gptcheck.notebooks.grade_ids import grade_id
 from gptcheck.notebooks.statements import demonstration_body
-from gptcourse.notebook.cells import Cell, defined_names
+from gptcourse.notebook.cells import Cell, defined_names, is_code
 from gptcourse.notebook.master import is_answer_cell
 
 # The key under which a cell that `recover_cells` has remade holds its Problem. It is never saved.
@@ -64,9 +64,11 @@ class Damage:
 
 
 def name_answer(cell: Cell) -> str:
-    """Return what to call an answer cell after "your": "`gelu`", or "written answer"."""
+    """Return what to call an answer cell after "your", such as "`gelu`" or "written answer"."""
     names = defined_names(cell["source"])
-    return f"`{min(names)}`" if names else "written answer"
+    if names:
+        return f"`{min(names)}`"
+    return "code answer" if is_code(cell) else "written answer"
 
 
 def _quote_start(cell: Cell) -> str:
