@@ -119,7 +119,7 @@ def built_one_file(root: Path) -> tuple[Path, bytes]:
         blocks.append(_heading(f"{number}. {title}", introduction))
         first_new_piece = len(linker.pieces)
         for name in names:
-            linker.add_given(name, _home_of(name))
+            linker.add_from_module(name, _home_of(name))
         for piece in linker.pieces[first_new_piece:]:
             source = piece.source.removeprefix(REFERENCE_NOTE)
             if not statements(source)[0].binds & CHECKING_HELPERS:

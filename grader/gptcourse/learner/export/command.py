@@ -62,18 +62,18 @@ def _link(parts: dict[str, Part]) -> Linker:
     # A first pass, over the reference alone, reserves the names that the course's code may need.
     reference_only = Linker({name: Part(None, "any") for name in parts})
     for name in [*parts, "main"]:
-        reference_only.add_given(name, ending)
+        reference_only.add_from_module(name, ending)
 
     # A second finds the exercises that `main` needs.
     main_only = Linker(parts, reference_only.meanings)
-    main_only.add_given("main", ending)
+    main_only.add_from_module("main", ending)
 
     # The third puts the exercises in the order of the course.
     linker = Linker(parts, reference_only.meanings)
     for name, part in parts.items():
         if part.is_learners or name in main_only.exercises:
             linker.add_exercise(name)
-    linker.add_given("main", ending)
+    linker.add_from_module("main", ending)
     return linker
 
 

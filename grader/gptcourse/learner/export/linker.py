@@ -61,7 +61,7 @@ class Linker:
             module = importlib.import_module(EXERCISES[name].reference.__module__)
             self._add_definition(name, module, REFERENCE_NOTE)
 
-    def add_given(self, name: str, module: ModuleType) -> None:
+    def add_from_module(self, name: str, module: ModuleType) -> None:
         """Add whatever a name stands for in one of the course's modules, with all that it needs."""
         if name in EXERCISES:
             self.add_exercise(name)
@@ -78,7 +78,7 @@ class Linker:
                 self._added.add(statement)
                 self.meanings[name] = f"gptref {name}"
                 for used in sorted(statement.uses - {name}):
-                    self.add_given(used, module)
+                    self.add_from_module(used, module)
                 self.pieces.append(Piece(comment + statement.source, None))
 
     def _add_import(self, item: Import) -> None:
@@ -87,7 +87,7 @@ class Linker:
             self.imports.add(item)
             self.meanings[item.name] = item.meaning
         elif item.module.startswith("gptref") and item.member:
-            self.add_given(item.member, importlib.import_module(item.module))
+            self.add_from_module(item.member, importlib.import_module(item.module))
 
     def _add_learners_answer(self, name: str) -> None:
         chapter = EXERCISES[name].chapter
@@ -105,7 +105,7 @@ class Linker:
             if needed in imports:
                 new_names[needed] = self._add_learners_import(imports[needed], chapter)
             elif needed in EXERCISES or hasattr(gptref, needed):
-                self.add_given(needed, gptref)
+                self.add_from_module(needed, gptref)
         for item in find_imports(code):
             if item.name == "*" and not item.is_from_course:  # It may bind any name, so it stays.
                 self.imports.add(item)
