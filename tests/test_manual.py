@@ -13,7 +13,7 @@ import pytest
 
 import gptref
 from accidents import solved
-from gptcourse import cli, instructor_commands
+from gptcourse import cli
 from gptcourse.grading.marking_sheets.formats import encode_sheet, read_rows
 from support import CHAPTERS, ROOT, chapter, invoke
 
@@ -45,8 +45,8 @@ def users_files(tmp_path, monkeypatch):
 @pytest.mark.heavy
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monkeypatch):
-    for module in (cli, instructor_commands):  # The browser tests run JupyterLab.
-        monkeypatch.setattr(module, "open_lab", lambda *_: 0)
+    # The browser tests run JupyterLab.
+    monkeypatch.setattr("gptcourse.jupyter._run_jupyterlab", lambda *_: 0)
     for python, script, *arguments in commands(page):
         assert python == "python"
         if script != "course.py":

@@ -1,4 +1,8 @@
-"""`errors.CourseError`, for modules that must load at once. gptref loads torch, in seconds."""
+"""A lazy import of `gptref.CourseError`, the error for whatever a user can put right.
+
+Importing gptref loads torch, which takes seconds. So a module that `--help` imports writes
+`from gptcourse import errors` and `raise errors.CourseError(...)`, and pays only when it raises.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -7,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> type:
+    """Import CourseError when it is first used."""
     if name != "CourseError":
         raise AttributeError(name)
     from gptref import CourseError

@@ -1,10 +1,13 @@
-"""Reading text, and writing files so that nothing is lost to an interruption or a second run."""
+"""Decoding text, writing files atomically, and locking a folder against a second run.
+
+An atomic write goes to a temporary file, which is then renamed. So a command that is interrupted
+leaves the old file or the new one, and never half of either. Missing folders are created.
+"""
 
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 from bs4 import UnicodeDammit
@@ -14,13 +17,16 @@ from gptcourse import errors
 
 
 def decoded(content: bytes) -> str:
-    """Text as people save it: UTF-8, UTF-16 with a mark, or Windows-1252."""
+    """Return the text of a file in UTF-8, in UTF-16 with a byte order mark, or in Windows-1252."""
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 @contextmanager
 def in_one_step(path: Path) -> Iterator[Path]:
-    """Gives a path to write to, which then takes the place of `path`."""
+    """Yield a temporary path to write to, and rename it to `path` when the block ends.
+
+    If the block raises, the temporary file is removed and `path` is left as it was.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -31,56 +37,72 @@ def in_one_step(path: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Replace or create a file in one step."""
+    """Create or replace a file atomically."""
     with in_one_step(path) as partial:
         partial.write_bytes(content)
 
 
 def write_if_changed(path: Path, content: bytes) -> bool:
-    """Write a file unless it holds just this already. Returns whether it did."""
-    is_changed = not path.exists() or path.read_bytes() != content
-    if is_changed:
-        write_whole(path, content)
-    return is_changed
-
-
-def append_whole(path: Path, content: bytes) -> None:
-    """Add to a file, or create it, in one step."""
-    write_whole(path, (path.read_bytes() if path.exists() else b"") + content)
-
-
-def copy_whole(source: Path, path: Path) -> None:
-    """Replace or create a file in one step, as a copy of another."""
-    with in_one_step(path) as partial:
-        shutil.copyfile(source, partial)
-
-
-def replace_keeping_old(path: Path, content: bytes) -> Path | None:
-    """Write a file. If another was there, copy that into backups/ first, and return the copy."""
-    backup = None
-    if path.exists() and path.read_bytes() != content:
-        copies = (path.parent / "backups" / f"{path.stem}-{n}{path.suffix}" for n in count(1))
-        backup = next(copy for copy in copies if not os.path.lexists(copy))
-        copy_whole(path, backup)
+    """Write a file atomically, unless it has this content already. Return whether it wrote."""
+    if path.exists() and path.read_bytes() == content:
+        return False
     write_whole(path, content)
-    return backup
+    return True
 
 
 def write_if_absent(path: Path, content: bytes) -> bool:
-    """Create a file unless there is one already. Returns whether it did."""
+    """Create a file atomically, unless a file or a link has its name. Return whether it wrote."""
     if os.path.lexists(path):
         return False
     write_whole(path, content)
     return True
 
 
+def append_whole(path: Path, content: bytes) -> None:
+    """Append to a file atomically, by rewriting all of it. A missing file is created."""
+    old_content = path.read_bytes() if path.exists() else b""
+    write_whole(path, old_content + content)
+
+
+def copy_whole(source: Path, path: Path) -> None:
+    """Copy the file `source` to `path` atomically, replacing any file that is there."""
+    with in_one_step(path) as partial:
+        shutil.copyfile(source, partial)
+
+
+def replace_keeping_old(path: Path, content: bytes) -> Path | None:
+    """Write a file atomically, after copying the old one into backups/ beside it.
+
+    Returns the backup's path, or None if there was no old file or it had the same content.
+    """
+    backup = None
+    if path.exists() and path.read_bytes() != content:
+        backup = _find_free_backup_path(path)
+        copy_whole(path, backup)
+    write_whole(path, content)
+    return backup
+
+
+def _find_free_backup_path(path: Path) -> Path:
+    """Return the first that is unused of "backups/NAME-1.ipynb", "backups/NAME-2.ipynb", ..."""
+    number = 1
+    while True:
+        backup = path.parent / "backups" / f"{path.stem}-{number}{path.suffix}"
+        if not os.path.lexists(backup):
+            return backup
+        number += 1
+
+
 @contextmanager
 def exclusive(lock_file: Path, refusal: str) -> Iterator[None]:
-    """Hold a lock, or refuse at once. A process that is killed lets go of it."""
+    """Hold a file lock during the block. If another process has it, raise CourseError(refusal).
+
+    The operating system releases the lock of a process that is killed, so none is left stale.
+    """
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(lock_file, timeout=0).acquire()
+        lock = FileLock(lock_file, timeout=0).acquire()
     except Timeout:
         raise errors.CourseError(refusal) from None
-    with held:
+    with lock:
         yield

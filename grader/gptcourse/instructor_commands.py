@@ -1,4 +1,7 @@
-"""The options of `release`, `grade` and `mark`. Each imports its work only when it is run."""
+"""The options and the help of `release`, `grade` and `mark`. Their work is done in grading/.
+
+Each imports its module only when it runs, since those load torch, which takes seconds.
+"""
 
 import os
 import sys
@@ -7,19 +10,32 @@ from pathlib import Path
 import click
 
 from gptcourse import errors
-from gptcourse.jupyter import open_lab
+from gptcourse.jupyter import open_formgrader
 from gptcourse.notebook.locations import chapter_names
-from gptcourse.options import FILE, FOLDER, NEW_FILE, a_number
+from gptcourse.options import FILE, FOLDER, NEW_FILE, require_finite
 from gptcourse.sandbox import warm_kernels, without_garbage_collection
 from gptcourse.sandbox.job import Limits
 
+course_option = click.option(
+    "--course",
+    type=FOLDER,
+    required=True,
+    help="Use this course folder, which is created if it is new.",
+)
+
 
 @click.command()
-@click.option("--course", type=FOLDER, required=True, help="The course folder, new or existing.")
-@click.option("--chapters", help="Which to release, as in 02,03.")
-@click.option("--assignment", help='Names them as one assignment, as in "Week 2".')
-@click.option("--due", metavar="TIME", help='In the course\'s time zone, as in "2026-03-01 23:59".')
-@click.option("--gradescope", is_flag=True, help="Also write an autograder, to upload there.")
+@course_option
+@click.option("--chapters", help="Release these chapters, as in 02,03.")
+@click.option("--assignment", help='Name the assignment that they make up, as in "Week 2".')
+@click.option(
+    "--due",
+    metavar="TIME",
+    help='Set the due date, in the course\'s time zone, as in "2026-03-01 23:59".',
+)
+@click.option(
+    "--gradescope", is_flag=True, help="Also write an autograder to upload to Gradescope."
+)
 def release(
     course: Path, chapters: str | None, assignment: str | None, due: str | None, gradescope: bool
 ) -> None:
@@ -36,24 +52,34 @@ def release(
 
 @click.command()
 @click.argument("submissions", required=False, type=click.Path(exists=True, path_type=Path))
-@click.option("--course", type=FOLDER, required=True, help="The course folder, new or existing.")
-@click.option("--assignment", help="Grade and export this assignment alone.")
-@click.option("--roster", type=FILE, help="A CSV of the class, with its groups if it has any.")
-@click.option("--lms-gradebook", type=FILE, help="Your LMS's gradebook export, to be filled in.")
-@click.option("--overwrite", is_flag=True, help="Replace the numbers that you typed there, too.")
+@course_option
+@click.option("--assignment", help="Grade and export only this assignment.")
+@click.option("--roster", type=FILE, help="Read the students, and any groups, from this CSV file.")
 @click.option(
-    "--jobs", type=click.IntRange(1), help="How many to run at once. One a core by default."
+    "--lms-gradebook",
+    type=FILE,
+    help="Fill in the grades in a copy of this export of your LMS's gradebook.",
+)
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Also replace the grades that you typed into the LMS's gradebook.",
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    help="Run this many submissions at once. The default is one for each core.",
 )
 @click.option(
     "--time-limit",
     type=click.FloatRange(1),
-    callback=a_number,
-    help=f"Seconds for one statement or check. {Limits.seconds:g} by default.",
+    callback=require_finite,
+    help=f"Allow each statement or check this many seconds. The default is {Limits.seconds:g}.",
 )
 @click.option(
     "--memory-limit",
     type=click.IntRange(256),
-    help=f"MB for a submission. {Limits.memory_mb} by default.",
+    help=f"Allow each submission this many MB of memory. The default is {Limits.memory_mb}.",
 )
 @click.option("--regroup", is_flag=True, help="Replace the assignment's groups with the roster's.")
 @click.option(
@@ -74,22 +100,23 @@ def grade(
     regroup: bool,
     no_isolation: bool,
 ) -> None:
-    """Grade a class.
+    """Grade the submissions of a class, and export the results.
 
     SUBMISSIONS is a download from Canvas, Moodle, Blackboard, Brightspace or Gradescope, or a
     folder with a sub-folder for each student. Leave it out to bring the results up to date after
     marking in formgrader.
     """
     if submissions:
-        warm_kernels()
+        warm_kernels()  # They load torch while this process does.
     with without_garbage_collection():
         from gptcourse.grading import command
         from gptcourse.grading.export.results import LmsFileError
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = None
     if time_limit or memory_limit:
-        limits = Limits(time_limit or Limits.seconds, memory_limit or Limits.memory_mb)
+        limits = Limits(
+            seconds=time_limit or Limits.seconds, memory_mb=memory_limit or Limits.memory_mb
+        )
     try:
         summary = command.grade(
             submissions,
@@ -97,27 +124,53 @@ def grade(
             roster_file=roster,
             lms_file=lms_gradebook,
             limits=limits,
-            jobs=jobs or cores or 1,
+            jobs=jobs or _count_cores(),
             assignment=assignment,
             overwrite=overwrite,
             regroup=regroup,
             no_isolation=no_isolation,
         )
-    except LmsFileError as refusal:
-        click.echo("\n".join(refusal.summary))
+    except LmsFileError as error:  # All the rest was done, so its summary is still wanted.
+        click.echo("\n".join(error.summary))
         raise
     click.echo("\n".join(summary))
 
 
+def _count_cores() -> int:
+    """Return how many cores this process may use, which in a container may not be all of them."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 @click.command()
-@click.option("--course", type=FOLDER, required=True, help="A course folder that has been graded.")
-@click.option("--sheet", type=NEW_FILE, help="Write the unmarked answers to this .xlsx or .csv.")
-@click.option("--markers", help="Split the sheet among this many, or these names, as in ann,bo.")
+@click.option(
+    "--course",
+    type=FOLDER,
+    required=True,
+    help="Mark the answers in this course folder, which must have been graded.",
+)
+@click.option(
+    "--sheet", type=NEW_FILE, help="Write the unmarked answers to this .xlsx or .csv file."
+)
+@click.option(
+    "--markers",
+    help="Split the sheet among markers. Give their number, or their names, as in ann,bo.",
+)
 @click.option("--anonymous", is_flag=True, help="Leave the students' names out of the sheet.")
 @click.option("--assignment", help="Put only this assignment into the sheet.")
-@click.option("--read", type=FILE, multiple=True, help="Take the marks in this sheet, or these.")
-@click.option("--overwrite", is_flag=True, help="Let what is read replace marks that differ.")
-@click.argument("more", metavar="[MORE TO READ]...", type=FILE, nargs=-1)
+@click.option(
+    "--read",
+    type=FILE,
+    multiple=True,
+    help="Read the marks from one or more sheets that have been filled in.",
+)
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Let a mark in a sheet replace a different mark in the course.",
+)
+@click.argument("more_sheets", metavar="[SHEET]...", type=FILE, nargs=-1)
 def mark(
     course: Path,
     sheet: Path | None,
@@ -126,30 +179,38 @@ def mark(
     assignment: str | None,
     read: tuple[Path, ...],
     overwrite: bool,
-    more: tuple[Path, ...],
+    more_sheets: tuple[Path, ...],
 ) -> None:
-    """Mark written answers: in nbgrader's formgrader, or with --sheet and --read."""
+    """Mark the written answers, in nbgrader's formgrader or in spreadsheets.
+
+    It opens formgrader, unless you give --sheet to write a spreadsheet, or --read to read it back.
+    Further sheets to read may follow the first, as in --read marks-ann.xlsx marks-bo.xlsx.
+    """
     if not (course / "nbgrader_config.py").exists():
         raise errors.CourseError(f"{course} is not a course folder: run `grade` first.")
     if sheet and read:
         raise click.UsageError("Give --sheet or --read, and not both.")
     if not sheet and (markers is not None or anonymous or assignment):
         raise click.UsageError("--markers, --anonymous and --assignment go with --sheet.")
-    if not read and (overwrite or more):
+    if not read and (overwrite or more_sheets):
         raise click.UsageError("To take the marks in a sheet, give it with --read.")
-    if sheet or read:
+
+    if sheet:
         from gptcourse.grading.marking_sheets import command
 
-        if sheet:
-            click.echo("\n".join(command.write(course, sheet, markers, assignment, anonymous)))
-            return
-        summary, refusals = command.read(course, [*read, *more], overwrite)
-        click.echo("\n".join([*summary, *(f"Refused {each}" for each in refusals)]))
+        click.echo("\n".join(command.write(course, sheet, markers, assignment, anonymous)))
+    elif read:
+        from gptcourse.grading.marking_sheets import command
+
+        summary, refusals = command.read(course, [*read, *more_sheets], overwrite)
+        refusal_lines = [f"Refused {refusal}" for refusal in refusals]
+        click.echo("\n".join(summary + refusal_lines))
         sys.exit(1 if refusals else 0)
-    click.echo(
-        "Choose a chapter in your browser. When done, press Ctrl+C here and run `grade` again."
-    )
-    sys.exit(open_lab(course, "/formgrader/gradebook"))
+    else:
+        click.echo(
+            "Choose a chapter in your browser. When done, press Ctrl+C here and run `grade` again."
+        )
+        sys.exit(open_formgrader(course))
 
 
 ALL = [release, grade, mark]

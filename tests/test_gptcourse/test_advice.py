@@ -40,10 +40,10 @@ def opened(monkeypatch):
     """The notebooks that JupyterLab is asked to open."""
     paths = []
 
-    def open_lab(folder, page, _):
+    def open_lab(folder, page):
         paths.append(folder.resolve() / page.removeprefix("/lab/tree/"))
 
-    monkeypatch.setattr(cli, "open_lab", open_lab)
+    monkeypatch.setattr("gptcourse.learner.start.open_lab", open_lab)
     return paths
 
 

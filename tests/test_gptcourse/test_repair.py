@@ -8,7 +8,6 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from gptcourse import cli
 from gptcourse.learner.repair.restoration import repair_notebook
 from gptcourse.notebook.cells import defined_names, without_whitespace
 from gptcourse.notebook.master import Master, is_answer_cell, packaged_masters
@@ -273,7 +272,9 @@ def test_a_chapter_is_named_by_number_or_by_path(work, named, monkeypatch):
         save(notebook, work / f"{NAME}.ipynb")
         assert output in invoke(command, named).stdout
     opened = []
-    monkeypatch.setattr(cli, "open_lab", lambda folder, page, _: opened.append((folder, page)))
+    monkeypatch.setattr(
+        "gptcourse.learner.start.open_lab", lambda folder, page: opened.append((folder, page))
+    )
     invoke("start", named)
     assert [(f.resolve(), page) for f, page in opened] == [(work, f"/lab/tree/{NAME}.ipynb")]
 

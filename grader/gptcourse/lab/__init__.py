@@ -1,1 +1,7 @@
-"""What the course adds to JupyterLab: settings, an extension, and a way to export."""
+"""What the course adds to JupyterLab. `gptcourse.jupyter` starts JupyterLab with these.
+
+config/         Jupyter's settings: for everyone, for a learner, and for formgrader
+formgrader/     the server extension that `mark` opens
+labextensions/  the extension that runs in the browser
+sanitizing.py   the filter for a notebook that is exported as HTML
+"""

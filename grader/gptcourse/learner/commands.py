@@ -40,6 +40,44 @@ def _find_workspace_and_chapter(where: str | None, folder: Path | None) -> tuple
 
 
 @click.command()
+@place_argument
+@folder_argument
+@click.option("--no-lab", is_flag=True, help="Copy the chapters, but do not open JupyterLab.")
+@click.option("--solutions", is_flag=True, help="Open the solved chapters, in DIR/solutions.")
+@click.option(
+    "--update",
+    is_flag=True,
+    help="Move your work into the new version of each chapter that the course has changed.",
+)
+@click.option(
+    "--handout",
+    metavar="ZIP",
+    type=click.Path(exists=True, path_type=Path),
+    help="Use the chapters in this zip from your instructor.",
+)
+def start(
+    where: str | None,
+    folder: Path | None,
+    no_lab: bool,
+    solutions: bool,
+    update: bool,
+    handout: Path | None,
+) -> None:
+    """Open your next chapter, or the one that you name, in JupyterLab.
+
+    It first copies the chapters that DIR (my-work by default) lacks. Your work is never
+    overwritten.
+    """
+    target = resolve_target(where, folder, must_exist=False)
+    from gptcourse.learner.start import start_course
+
+    status = start_course(
+        target, no_lab=no_lab, solutions=solutions, update=update, handout=handout
+    )
+    sys.exit(status)
+
+
+@click.command()
 @click.argument("arguments", metavar="CHAPTER... [DIR]", nargs=-1, required=True)
 def check(arguments: tuple[str, ...]) -> None:
     """Show the marks that grading would give. Exits with 0 only if every check passes.
@@ -156,4 +194,4 @@ def reset(chapter: str, folder: Path | None) -> None:
     click.echo(workspace.RELOAD)
 
 
-ALL = [check, progress, practice, export, repair, reset]
+ALL = [start, check, progress, practice, export, repair, reset]

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gptcourse.options import FILE, FOLDER, a_number
+from gptcourse.options import FILE, FOLDER, require_finite
 
 MODELS = "gpt2, smollm2, smollm2-instruct, a hub id or a folder."
 STEPS, SEED = click.IntRange(1, 10**8), click.IntRange(0, 2**31)
@@ -29,14 +29,14 @@ def _writing(model: str, most: int) -> Callable:
             "--temperature",
             type=click.FloatRange(0),
             default=0.8,
-            callback=a_number,
+            callback=require_finite,
             help="0 is greedy.",
         ),
         click.option("--top-k", type=click.IntRange(1), help="Draw from the k likeliest tokens."),
         click.option(
             "--top-p",
             type=click.FloatRange(0, 1, min_open=True),
-            callback=a_number,
+            callback=require_finite,
             help="Draw from the fewest tokens whose probability reaches p.",
         ),
         click.option("--seed", type=click.IntRange(0, 2**63), help="Makes the draws repeatable."),
@@ -95,7 +95,11 @@ def chat(system: str | None, **options: Any) -> None:
 @click.option("--context-length", type=click.IntRange(2, 2048), help="In bytes. 64 by default.")
 @click.option("--batch-size", type=click.IntRange(1, 1024), help="32 by default.")
 @click.option(
-    "--learning-rate", "--lr", type=RATE, callback=a_number, help="At its peak. 0.003 by default."
+    "--learning-rate",
+    "--lr",
+    type=RATE,
+    callback=require_finite,
+    help="At its peak. 0.003 by default.",
 )
 def train(text_file: Path | None, out: Path, device: str, overwrite: bool, **chosen: Any) -> None:
     """Train a small GPT on TEXT_FILE, or on Python's own help pages.
@@ -120,7 +124,11 @@ def train(text_file: Path | None, out: Path, device: str, overwrite: bool, **cho
 )
 @click.option("--batch-size", type=click.IntRange(1, 1024), help="4 by default.")
 @click.option(
-    "--learning-rate", "--lr", type=RATE, callback=a_number, help="At its peak. 0.001 by default."
+    "--learning-rate",
+    "--lr",
+    type=RATE,
+    callback=require_finite,
+    help="At its peak. 0.001 by default.",
 )
 def finetune(data: Path, out: Path, device: str, overwrite: bool, **chosen: Any) -> None:
     """Tune a model with LoRA on DATA: a text, or conversations in JSON Lines.

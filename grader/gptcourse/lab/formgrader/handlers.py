@@ -1,6 +1,12 @@
-"""The requests that this formgrader answers in its own way."""
+"""The request handlers that take the place of some of formgrader's own.
+
+They refuse the actions that the course's commands do more safely, and keep marks right when
+`grade` changes the gradebook while a page is open.
+"""
 
 import json
+from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +16,7 @@ from nbgrader.server_extensions.formgrader.base import BaseApiHandler
 from tornado import web
 
 STATIC = Path(__file__).with_name("static")
-OUTDATED = 409  # marking.js knows this status.
+PAGE_IS_OUTDATED = HTTPStatus.CONFLICT  # static/marking.js looks for this status.
 USE_GRADE = "Autograde is switched off, since it runs code with no isolation. Use `grade`."
 USE_RELEASE = "Generate and Release are switched off. Use `release`, which checks what goes out."
 USE_FEEDBACK = "This is switched off. `grade` writes the feedback, and checks what goes out."
@@ -26,34 +32,44 @@ SWITCHED_OFF = {
 
 
 class SwitchedOffHandler(BaseApiHandler):
+    """Refuses a request, with a reason that the page shows."""
+
     def initialize(self, reason: str) -> None:
         self.reason = reason
 
     @web.authenticated
     def post(self, *_: str) -> None:
-        self.set_status(403)
+        self.set_status(HTTPStatus.FORBIDDEN)
         self.finish(json.dumps({"success": False, "error": self.reason}))
 
 
 class UncachedHandler(BaseApiHandler):
-    """formgrader keeps rows in memory between requests, and `grade` may have changed them since."""
+    """Reads the gradebook afresh for each request.
+
+    formgrader keeps rows in memory between requests, and `grade` may have changed them since.
+    """
 
     async def prepare(self) -> None:
         await super().prepare()
         self.gradebook.db.expire_all()
 
     def save_if_retired(self, table: Any, row_id: str, columns: list[str]) -> bool:
-        """Save what an outdated page sends, and tell the page so. `grade` takes it from there."""
+        """If the request is for a retired row, save it and answer it. Return whether it was.
+
+        When a student sends a new answer, `grade` retires the old answer's row by detaching it
+        from its notebook. A page that was already open still saves to that row, where the next
+        `grade` finds the mark. The response tells the page that it is out of date.
+        """
         row = self.gradebook.db.get(table, row_id)
         if row is None or row.notebook_id is not None:
             return False
-        sent = self.get_json_body()
+        body = self.get_json_body()
         for column in columns:
-            setattr(row, column, sent.get(column))
+            setattr(row, column, body.get(column))
         if table is Grade:
             row.needs_manual_grade = row.manual_score is None and row.auto_score is None
         self.gradebook.db.commit()
-        self.set_status(OUTDATED)
+        self.set_status(PAGE_IS_OUTDATED)
         self.finish("{}")
         return True
 
@@ -93,14 +109,19 @@ REPLACED = {
 }
 
 
-def routes() -> list[tuple[str, type, dict[str, Any]]]:
-    """Each takes the address of the handler that it stands in for."""
-    found: list[tuple[str, type, dict[str, Any]]] = [
-        ("/formgrader/gptcourse/(.*)", web.StaticFileHandler, {"path": str(STATIC)})
-    ]
+@dataclass(frozen=True)
+class Route:
+    address: str  # A regular expression, without the server's base URL.
+    handler: type
+    arguments: dict[str, Any] = field(default_factory=dict)  # For the handler's `initialize`.
+
+
+def list_routes() -> list[Route]:
+    """Return the route of our static files, and one at the address of each replaced handler."""
+    routes = [Route("/formgrader/gptcourse/(.*)", web.StaticFileHandler, {"path": str(STATIC)})]
     for address, handler in apihandlers.default_handlers:
         if handler in SWITCHED_OFF:
-            found.append((address, SwitchedOffHandler, {"reason": SWITCHED_OFF[handler]}))
+            routes.append(Route(address, SwitchedOffHandler, {"reason": SWITCHED_OFF[handler]}))
         elif handler in REPLACED:
-            found.append((address, REPLACED[handler], {}))
-    return found
+            routes.append(Route(address, REPLACED[handler]))
+    return routes

@@ -12,13 +12,16 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.server_extensions.formgrader.formgrader import FormgradeExtension
 from traitlets.config import Config
 
-from gptcourse.lab.marking.handlers import routes
+from gptcourse.lab.formgrader.handlers import list_routes
 
 TEMPLATES = Path(__file__).with_name("templates")
 
 
-class AnyNameDirectory(CourseDirectory):
-    """nbgrader globs paths unescaped, so it finds nothing below a folder such as `[Fall 2026]`."""
+class GlobSafeCourseDirectory(CourseDirectory):
+    """Escapes the course's path in glob patterns.
+
+    nbgrader does not, so it finds nothing below a folder such as `[Fall 2026]`.
+    """
 
     def format_path(
         self, nbgrader_step: str, student_id: str, assignment_id: str, escape: bool = False
@@ -33,10 +36,14 @@ class AnyNameDirectory(CourseDirectory):
         return os.path.join(glob.escape(self.root), pattern)  # noqa: PTH118
 
 
-class MarkersFormgrader(FormgradeExtension):
+class CourseFormgrader(FormgradeExtension):
+    """nbgrader's formgrader, with the course's templates and handlers ahead of its own."""
+
     def initialize(self, argv: list[str] | None = None, root: str = "") -> None:
         super().initialize(argv, root)
-        self.coursedir: CourseDirectory = AnyNameDirectory(parent=self, root=self.coursedir.root)
+        self.coursedir: CourseDirectory = GlobSafeCourseDirectory(
+            parent=self, root=self.coursedir.root
+        )
 
     def build_extra_config(self) -> Config:
         config = super().build_extra_config()
@@ -46,18 +53,24 @@ class MarkersFormgrader(FormgradeExtension):
 
     def init_tornado_settings(self, webapp: Any) -> None:
         super().init_tornado_settings(webapp)
-        pages = webapp.settings["nbgrader_jinja2_env"]
-        stock = pages.loader
-        loaders = [FileSystemLoader(TEMPLATES), PrefixLoader({"stock": stock}), stock]
-        pages.loader = ChoiceLoader(loaders)
+        environment = webapp.settings["nbgrader_jinja2_env"]
+        stock_loader = environment.loader
+        # Our templates come first. One of them can extend the one it replaces, as "stock/NAME".
+        environment.loader = ChoiceLoader(
+            [FileSystemLoader(TEMPLATES), PrefixLoader({"stock": stock_loader}), stock_loader]
+        )
 
     def init_handlers(self, webapp: Any) -> None:
         base_url = webapp.settings["base_url"]
-        ours = [(url_path_join(base_url, address), *rest) for address, *rest in routes()]
-        webapp.add_handlers(".*$", ours)  # Of two handlers for one address, the first is used.
+        handlers = [
+            (url_path_join(base_url, route.address), route.handler, route.arguments)
+            for route in list_routes()
+        ]
+        webapp.add_handlers(".*$", handlers)  # Of two handlers for one address, the first is used.
         super().init_handlers(webapp)
 
 
+# Jupyter looks for the next two functions by their names.
 def _jupyter_server_extension_points() -> list[dict[str, str]]:
     return [{"module": __name__}]
 
@@ -66,7 +79,7 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     # formgrader gives the login cookie an empty path, which a browser takes for /formgrader. Its
     # links to notebooks would then end at a login page.
     server.identity_provider.cookie_options.setdefault("path", server.base_url)
-    formgrader = MarkersFormgrader(parent=server, log=server.log)
+    formgrader = CourseFormgrader(parent=server, log=server.log)
     formgrader.root_dir = server.root_dir
     formgrader.initialize([])
     formgrader.init_tornado_settings(server.web_app)

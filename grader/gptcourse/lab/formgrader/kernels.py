@@ -1,4 +1,4 @@
-"""Letting the instructor run the course's own notebooks, and no student's."""
+"""The kernel manager of `mark`, which runs the course's own notebooks and no student's."""
 
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,15 @@ REFUSAL = (
 
 
 class SourceOnlyKernelManager(AsyncMappingKernelManager):
-    """formgrader links to each student's notebook, where Run All would have the marker's rights."""
+    """Starts a kernel only for a notebook in source/ or release/.
+
+    formgrader links to each student's notebook, where Run All would have the marker's rights.
+    """
 
     async def start_kernel(self, *, path: ApiPath | None = None, **options: Any) -> str:  # type: ignore[override]
         course = Path(self.root_dir).resolve()
         folder = (course / (path or "").strip("/")).resolve()
-        if not any(
-            folder.is_relative_to((course / name).resolve()) for name in INSTRUCTORS_FOLDERS
-        ):
+        allowed_folders = [(course / name).resolve() for name in INSTRUCTORS_FOLDERS]
+        if not any(folder.is_relative_to(allowed) for allowed in allowed_folders):
             raise HTTPError(403, REFUSAL)
         return await super().start_kernel(path=path, **options)
