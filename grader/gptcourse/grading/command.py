@@ -169,7 +169,7 @@ def _run_download(course: Course, download: Download | None, batch: Batch) -> in
         return 0
     # The ledger already has the removals that were made in nbgrader. They are forgotten before
     # new work is stored, or that would be taken to have been removed too.
-    forget_removals(course.gradebook, course.layouts)
+    forget_removals(course.rows_at_opening)
     files = download.files_to_grade
     _run_with_progress_bar(batch.admit(files), "Grading", len(files))
     return batch.ran

@@ -50,6 +50,7 @@ class Course:
     layouts: dict[str, ChapterLayout] = field(default_factory=dict)
     masters: dict[str, Master] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    rows_at_opening: GradebookRows = field(init=False)  # The gradebook, as `open_course` read it.
 
     @property
     def handed_out(self) -> list[str]:
@@ -175,7 +176,7 @@ def open_course(folder: Path, settings: Settings) -> Iterator[Course]:
             course.load_chapters()
             if ledger.older:
                 format_1.migrate(folder, ledger, gradebook, course.layouts, course.masters)
-            course.import_manual_entries()
+            course.rows_at_opening = course.import_manual_entries()
             yield course
 
 

@@ -14,7 +14,7 @@ from gptcheck.notebooks.reading import read_notebook
 from gptcourse.grading.formgrader.autograded import file_size, page_path
 from gptcourse.grading.formgrader.changes import GradebookChanges
 from gptcourse.grading.formgrader.displayed import UNMARKED, DisplayedState, EditableValues, Mark
-from gptcourse.grading.formgrader.gradebook import Gradebook, GradebookRows
+from gptcourse.grading.formgrader.gradebook import GradebookRows
 from gptcourse.grading.formgrader.ledger_copy import copy_to_gradebook
 from gptcourse.grading.formgrader.rows import RetiredRow, SubmissionRows
 from gptcourse.grading.ledger.conflicts import make_conflict, subject, values_differ
@@ -66,19 +66,18 @@ def import_entries(
     contents.gradebook.apply(changes)
 
 
-def forget_removals(gradebook: Gradebook, layouts: dict[str, ChapterLayout]) -> None:
+def forget_removals(contents: GradebookRows) -> None:
     """Drop the displayed state of each student and submission that a person has deleted.
 
-    Call this after `import_entries`, and before new work is graded. The removals are in the ledger
-    by then, and if they were noticed again, they would remove the new work too.
+    Call this with the rows that `import_entries` was given, before new work is graded. The removals
+    are in the ledger by then, and if they were noticed again, they would remove the new work too.
     """
-    contents = gradebook.contents(layouts)
     changes = GradebookChanges()
     for student in contents.displayed_students.keys() - contents.students.keys():
         changes.forget_displayed_student(student)
     for student, chapter in contents.displayed.keys() - contents.submissions.keys():
         changes.forget_displayed(student, chapter)
-    gradebook.apply(changes)
+    contents.gradebook.apply(changes)
 
 
 def _record_removals(
