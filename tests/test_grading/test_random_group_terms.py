@@ -4,14 +4,18 @@ The model shares no code with the grader. It counts late days on a list of dates
 zone: every time that it knows is what the clock on the classroom's wall showed.
 """
 
-import random
 import shutil
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
+from hypothesis import strategies as st
+from hypothesis.stateful import Bundle, initialize, invariant, precondition, rule
 
+from state_machines import TermMachine, play_terms
 from terms import ALL, THREE, TWO, WRITTEN, worked
 
 pytestmark = pytest.mark.heavy
@@ -27,156 +31,273 @@ EVES = [
     ("Australia/Sydney", "2026-10-03"),
 ]
 SHARE_PER_DAY = 0.1
+ROUNDING = 0.0051  # grades.csv has two decimals.
 
 
 @dataclass(frozen=True)
 class Work:
-    sender: str
+    submitter: str
     time: datetime
-    wrong: frozenset
-    text: str
+    wrong: frozenset  # The exercises whose answers are.
+    text: str  # The written answer, which is unique.
+
+
+@dataclass(frozen=True)
+class Expected:
+    auto_score: int
+    days_late: int
+    mark: float | None  # On the written answer that counts.
 
 
 @dataclass
 class Week:
+    """The model of one assignment."""
+
+    chapter: str
     due: datetime
-    groups: dict = None  # Each student's group, once the week has been graded.
+    groups: dict | None = None  # Each student's group, once the week has been graded.
     works: list = field(default_factory=list)
-    marks: dict = field(default_factory=dict)  # By the text of the answer, which is unique.
-    extensions: dict = field(default_factory=dict)
+    marks: dict = field(default_factory=dict)  # By the text of the answer.
+    extensions: dict = field(default_factory=dict)  # In days, by student.
 
     def members(self, student):
         group = self.groups[student]
-        return [each for each in STUDENTS if self.groups[each] == group] if group else [student]
+        if not group:
+            return [student]
+        return [member for member in STUDENTS if self.groups[member] == group]
 
     def counting(self, student):
-        own = [work for work in self.works if work.sender in self.members(student)]
-        return max(own, key=lambda work: work.time, default=None)
+        works = [work for work in self.works if work.submitter in self.members(student)]
+        return max(works, key=lambda work: work.time, default=None)
 
     def days_late(self, student):
-        extension = max(self.extensions.get(each, 0) for each in self.members(student))
-        time = self.counting(student).time
+        extension = max(self.extensions.get(member, 0) for member in self.members(student))
         deadlines = [self.due + timedelta(days=extension + day) for day in range(30)]
-        return sum(time > deadline for deadline in deadlines)
+        missed = [deadline for deadline in deadlines if self.counting(student).time > deadline]
+        return len(missed)
+
+    def expected(self, student):
+        """None if nobody in the student's group has handed in."""
+        work = self.counting(student)
+        if work is None:
+            return None
+        exercises = zip(ALL[self.chapter], POINTS[self.chapter], strict=True)
+        auto_score = sum(points for name, points in exercises if name not in work.wrong)
+        return Expected(auto_score, self.days_late(student), self.marks.get(work.text))
 
 
-class Play:
-    def __init__(self, term, seed):
-        self.term, self.chance = term, random.Random(seed)
-        zone, eve = EVES[seed % len(EVES)]
-        self.zone, due = ZoneInfo(zone), datetime.fromisoformat(f"{eve} 23:59")
-        self.weeks = {chapter: Week(due) for chapter in WEEKS}
-        self.downloads, self.copies, self.count = [], [], 0
-        term.set_zone(zone)
-        term.declare(under="late", line=f"share_per_day = {SHARE_PER_DAY}")
-        for chapter, name in WEEKS.items():
-            term.release(chapter, name, str(due))
-            term.declare(under=f'assignments."{name}"', line="groups = true")
-        self.change_groups()
+@dataclass(frozen=True)
+class Submission:
+    days: int  # After the due date,
+    minutes: int  # and then this long. Near midnight, an hour's error changes the day.
+    are_wrong: tuple  # For each of a chapter's three exercises.
 
-    def change_groups(self):
-        self.today = dict(zip(STUDENTS, self.chance.sample([*"AABB", ""], 5), strict=True))
 
-    def roster(self):
-        return "username,group\n" + "".join(f"{who},{g}\n" for who, g in self.today.items())
+@dataclass(frozen=True)
+class Download:
+    path: Path
+    chapter: str
+    works: list
 
-    def hand_in(self):
-        """Always within an hour of midnight, where an hour's error changes the day."""
-        chance, chapter = self.chance, self.chance.choice(list(WEEKS))
-        files, works = {}, []
-        for student in chance.sample(STUDENTS, chance.randint(1, 3)):
-            self.count += 1
-            offset = timedelta(days=chance.randint(-1, 4), minutes=chance.choice([-40, 20]))
-            time = self.weeks[chapter].due + offset + timedelta(seconds=self.count)
-            wrong = frozenset(name for name in ALL[chapter] if chance.random() < 0.3)
-            work = Work(student, time, wrong, f"Answer {self.count}.")
-            folder = f"{student}/{chapter}"
-            files[f"{folder}/{chapter}.ipynb"] = worked(chapter, wrong, work.text)
-            in_utc = time.replace(tzinfo=self.zone).astimezone(ZoneInfo("UTC"))
+
+chapters = st.sampled_from(list(WEEKS))
+students = st.sampled_from(STUDENTS)
+groupings = st.permutations(["A", "A", "B", "B", ""])  # Two pairs, and one who works alone.
+are_wrong = st.sampled_from([False, False, True])
+submissions = st.builds(
+    Submission,
+    days=st.integers(-1, 4),
+    minutes=st.sampled_from([-40, 20]),
+    are_wrong=st.tuples(are_wrong, are_wrong, are_wrong),
+)
+submissions_by_student = st.dictionaries(students, submissions, min_size=1, max_size=3)
+are_named = st.sampled_from([True, True, False])  # Whether `grade` is given --assignment.
+
+
+class RandomGroupTerm(TermMachine):
+    downloads = Bundle("downloads")
+    backups = Bundle("backups")
+
+    def __init__(self, template, zone, due):
+        super().__init__(template)
+        self.zone = ZoneInfo(zone)
+        self.weeks = {chapter: Week(chapter, due) for chapter in WEEKS}
+        self.groups_today = {}
+        self.numbers = count(1)
+        # From the last `grade`: each row of grades.csv, with what the model then expected.
+        self.outcomes = []
+
+    # What students, markers and the instructor do.
+
+    @initialize(
+        target=downloads,
+        groups=groupings,
+        chapter=chapters,
+        submitted=submissions_by_student,
+        is_named=are_named,
+    )
+    def begin_term(self, groups, chapter, submitted, is_named):
+        self.change_groups(groups)
+        return self.hand_in(chapter, submitted, is_named)
+
+    @rule(target=downloads, chapter=chapters, submitted=submissions_by_student, is_named=are_named)
+    def hand_in(self, chapter, submitted, is_named):
+        works = [self.make_work(chapter, student, submitted[student]) for student in submitted]
+        files = {}
+        for work in works:
+            folder = f"{work.submitter}/{chapter}"
+            in_utc = work.time.replace(tzinfo=self.zone).astimezone(UTC)
+            files[f"{folder}/{chapter}.ipynb"] = worked(chapter, work.wrong, work.text)
             files[f"{folder}/timestamp.txt"] = f"{in_utc:%Y-%m-%d %H:%M:%S} UTC"
-            works.append(work)
-        self.downloads.append((self.term.download(files), chapter, works))
-        self.grade(*self.downloads[-1])
+        download = Download(self.term.download(files), chapter, works)
+        self.grade_a_download(download, is_named)
+        return download
 
-    def grade_an_old_download(self):
-        self.grade(*self.chance.choice(self.downloads))
+    @rule(download=downloads, is_named=are_named)
+    def grade_a_download(self, download, is_named):
+        week = self.weeks[download.chapter]
+        week.groups = week.groups or self.groups_today
+        week.works += download.works
+        assignment = WEEKS[download.chapter] if is_named else None
+        self.grade(download.path, self.roster(), assignment=assignment)
 
-    def regroup(self):
-        _, chapter, _ = self.chance.choice(self.downloads)
-        self.weeks[chapter].groups = dict(self.today)
-        self.term.grade(None, self.roster(), assignment=WEEKS[chapter], regroup=True)
-        self.check()
+    @rule(groups=groupings)
+    def change_groups(self, groups):
+        self.groups_today = dict(zip(STUDENTS, groups, strict=True))
 
-    def grade(self, download, chapter, works):
-        week = self.weeks[chapter]
-        week.groups = week.groups or dict(self.today)
-        week.works += works
-        name = self.chance.choice([WEEKS[chapter], WEEKS[chapter], None])
-        self.term.grade(download, self.roster(), assignment=name)
-        self.check()
+    @precondition(lambda self: self.graded_chapters())
+    @rule(data=st.data())
+    def regroup(self, data):
+        chapter = data.draw(st.sampled_from(self.graded_chapters()))
+        self.weeks[chapter].groups = self.groups_today
+        self.grade(None, self.roster(), assignment=WEEKS[chapter], regroup=True)
 
-    def extend(self):
-        chapter, student = self.chance.choice(list(WEEKS)), self.chance.choice(STUDENTS)
-        if student not in self.weeks[chapter].extensions:
-            days = self.weeks[chapter].extensions[student] = self.chance.randint(1, 3)
+    @rule(chapter=chapters, student=students, days=st.integers(1, 3))
+    def extend(self, chapter, student, days):
+        extensions = self.weeks[chapter].extensions
+        if student not in extensions:
+            extensions[student] = days
             heading = f'assignments."{WEEKS[chapter]}".extensions'
             self.term.declare(under=heading, line=f"{student} = {days}")
 
-    def mark(self):
+    @precondition(lambda self: self.unmarked())
+    @rule(data=st.data(), mark=st.sampled_from([0.5, 1, 2]))
+    def mark(self, data, mark):
         """A whole group's copies are marked alike, as from a sheet."""
-        _, chapter, works = self.chance.choice(self.downloads)
-        week, student = self.weeks[chapter], self.chance.choice(works).sender
-        text = week.counting(student).text
-        if text not in week.marks:
-            week.marks[text] = self.chance.choice([0.5, 1, 2])
-            for member in week.members(student):
-                self.term.mark(member, week.marks[text], WRITTEN[chapter], chapter)
-            self.term.grade()
-            self.check()
+        chapter, student = data.draw(st.sampled_from(self.unmarked()))
+        week = self.weeks[chapter]
+        week.marks[week.counting(student).text] = mark
+        for member in week.members(student):
+            self.term.mark(member, mark, WRITTEN[chapter], chapter)
+        self.grade()
 
+    @rule(target=backups)
     def back_up(self):
-        self.copies.append(self.term.folder / f"backup-{len(self.copies)}")
-        shutil.copytree(self.term.course, self.copies[-1])
+        backup = self.term.folder / f"backup-{next(self.numbers)}"
+        shutil.copytree(self.term.course, backup)
+        return backup
 
-    def restore_an_older_copy(self):
-        """Of one record, of all of them, or of the gradebook."""
-        if self.copies:
-            backup = self.chance.choice(self.copies)
-            records = sorted(backup.glob("records/*/*.json"))
-            choices = [[self.chance.choice(records)], records, [backup / "gradebook.db"]]
-            choices.append([*records, backup / "records" / "course.json"])
-            for path in self.chance.choice(choices):
-                shutil.copyfile(path, self.term.course / path.relative_to(backup))
-            self.term.grade()
-            self.check()
+    @rule(
+        backup=backups,
+        data=st.data(),
+        part=st.sampled_from(
+            ["a record", "the records", "the records and the state", "the gradebook"]
+        ),
+    )
+    def restore_an_older_copy(self, backup, data, part):
+        records = sorted(backup.glob("records/*/*.json"))
+        if part == "a record":
+            paths = [data.draw(st.sampled_from(records))]
+        elif part == "the records":
+            paths = records
+        elif part == "the records and the state":
+            paths = [*records, backup / "records" / "course.json"]
+        else:
+            paths = [backup / "gradebook.db"]
+        for path in paths:
+            shutil.copyfile(path, self.term.course / path.relative_to(backup))
+        self.grade()
 
-    def check(self):
-        for chapter, week in self.weeks.items():
-            rows = self.term.rows(chapter)
-            for student in STUDENTS if week.groups else ():
-                row, work = rows[student], week.counting(student)
-                if work is None:
-                    assert row["status"] == "missing", row
-                    continue
-                pairs = zip(ALL[chapter], POINTS[chapter], strict=True)
-                automatic = sum(points for name, points in pairs if name not in work.wrong)
-                days = week.days_late(student)
-                assert (row["auto_score"], row["days_late"]) == (str(automatic), str(days or ""))
-                if work.text in week.marks:
-                    total = (automatic + week.marks[work.text]) * (1 - SHARE_PER_DAY * days)
-                    assert abs(float(row["total"]) - total) < 0.0051, row
-                else:  # A mark on an earlier answer may be showing, but only with a flag.
-                    assert row["total"] == "" or "since it was marked" in row["notes"], row
+    # What must hold of each `grade`.
+
+    @invariant()
+    def the_groups_newest_work_counts(self):
+        for row, expected in self.outcomes:
+            if expected is None:
+                assert row["status"] == "missing", row
+            else:
+                assert row["auto_score"] == str(expected.auto_score), row
+                assert row["days_late"] == str(expected.days_late or ""), row
+
+    @invariant()
+    def totals_have_the_mark_and_the_penalty(self):
+        for row, expected in self.outcomes:
+            if expected is None:
+                continue
+            if expected.mark is None:
+                # A mark on an earlier answer may be showing, but only with a flag.
+                assert row["total"] == "" or "since it was marked" in row["notes"], row
+            else:
+                share_kept = 1 - SHARE_PER_DAY * expected.days_late
+                total = (expected.auto_score + expected.mark) * share_kept
+                assert abs(float(row["total"]) - total) < ROUNDING, row
+
+    def end_term(self):
+        self.grade()
+        self.the_groups_newest_work_counts()
+        self.totals_have_the_mark_and_the_penalty()
+
+    # The steps that the rules share.
+
+    def grade(self, *arguments, **options):
+        self.term.grade(*arguments, **options)
+        self.outcomes = []
+        for chapter in self.graded_chapters():
+            rows, week = self.term.rows(chapter), self.weeks[chapter]
+            self.outcomes += [(rows[student], week.expected(student)) for student in STUDENTS]
+
+    def make_work(self, chapter, student, submission):
+        number = next(self.numbers)  # As seconds, it keeps any two times apart.
+        delay = timedelta(days=submission.days, minutes=submission.minutes, seconds=number)
+        exercises = zip(ALL[chapter], submission.are_wrong, strict=True)
+        wrong = frozenset(name for name, is_wrong in exercises if is_wrong)
+        return Work(student, self.weeks[chapter].due + delay, wrong, f"Answer {number}.")
+
+    def graded_chapters(self):
+        return [chapter for chapter, week in self.weeks.items() if week.groups]
+
+    def unmarked(self):
+        """Each chapter and student whose written answer has no mark yet."""
+        unmarked = []
+        for chapter in self.graded_chapters():
+            for student in STUDENTS:
+                expected = self.weeks[chapter].expected(student)
+                if expected and expected.mark is None:
+                    unmarked.append((chapter, student))
+        return unmarked
+
+    def roster(self):
+        rows = [f"{student},{group}\n" for student, group in self.groups_today.items()]
+        return "username,group\n" + "".join(rows)
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[] if seed < 4 else pytest.mark.slow) for seed in range(48)]
-)
-def test_a_random_term_of_group_work(term, seed):
-    play = Play(term, seed)
-    play.hand_in()
-    steps = [play.hand_in] * 4 + [play.mark] * 4 + [play.grade_an_old_download, play.regroup]
-    steps += [play.change_groups, play.extend, play.back_up, play.restore_an_older_copy] * 2
-    for _ in range(36):
-        play.chance.choice(steps)()
-    play.hand_in()
+def play(template, seed, terms):
+    zone, eve = EVES[seed % len(EVES)]
+    due = datetime.fromisoformat(f"{eve} 23:59")
+    template.set_zone(zone)
+    template.declare(under="late", line=f"share_per_day = {SHARE_PER_DAY}")
+    for chapter, name in WEEKS.items():
+        template.release(chapter, name, str(due))
+        template.declare(under=f'assignments."{name}"', line="groups = true")
+    play_terms(lambda: RandomGroupTerm(template, zone, due), seed, terms, steps=32)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_terms_of_group_work(term, seed):
+    play(term, seed, terms=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4, 15))
+def test_many_random_terms_of_group_work(term, seed):
+    play(term, seed, terms=4)
