@@ -37,7 +37,7 @@ class Column(Generic[Row]):
 
 
 def grade_columns(settings: Settings) -> list[Column[Grade]]:
-    """Return the columns of grades.csv. To add one, add a line here, and to docs/."""
+    """Return the columns of grades.csv. To add one, add a line here, and to docs/grading.md."""
     return [
         Column("student", lambda grade: grade.person.label),
         Column("chapter", lambda grade: grade.chapter),
