@@ -77,10 +77,10 @@ def test_a_locked_grade_in_another_language(tmp_path, yes, no, workflow):
     header = GERMAN.replace("Bestwertung", "Bestwertung,Workflow") if workflow else GERMAN
     rows = [["Entwurf", "", "9", *workflow, answer, TIME] for answer in (yes, no)]
     sheet = worksheet(tmp_path, header, rows)
-    free, locked = map(sheet.refusal, sheet.students)
+    free, locked = map(sheet.refusal, sheet.student_rows)
     assert free == "" and "has locked this grade" in locked
 
 
 def test_a_word_that_may_be_yes_or_no_leaves_the_grade_out(tmp_path):
     sheet = worksheet(tmp_path, FINNISH, [["Imetumwa", "", "9", "Hapana", TIME]])
-    assert "'Hapana', under 'Voi muuttaa', may mean" in sheet.refusal(sheet.students[0])
+    assert "'Hapana', under 'Voi muuttaa', may mean" in sheet.refusal(sheet.student_rows[0])
