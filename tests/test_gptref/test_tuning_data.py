@@ -119,3 +119,11 @@ def test_the_published_assistant_follows_as_many_as_chapter_18_says(downloads):
         for instruction, ids in zip(INSTRUCTIONS, written, strict=True)
     ]
     assert abs(sum(followed) - FOLLOWED_BY_INSTRUCT) <= 1
+
+
+def test_stream_ids_penalises_tokens_that_have_left_the_context():
+    def model(ids):
+        return torch.tensor([[[3.0, 2.0, 1.0, 0.0]]])
+
+    stream = gptref.stream_ids(model, torch.tensor([[0]]), 4, context_length=1, frequency_penalty=9)
+    assert list(stream) == [0, 1, 2, 3]
