@@ -92,11 +92,9 @@ def find_workspace(named: Path | None = None, must_exist: bool = True) -> Path:
 def _find_enclosing_workspace() -> Path | None:
     """Return the workspace that the command is run in, or in a sub-folder of."""
     # A workspace's solutions/ is full of chapters too, but belongs to the folder above it.
-    if Path.cwd().name == "solutions":
-        candidates = [PARENT, HERE]
-    else:
-        candidates = [HERE, PARENT]
-    for folder in candidates:
+    if Path.cwd().name == "solutions" and _is_workspace(PARENT):
+        return PARENT
+    for folder in (HERE, PARENT):
         if _is_workspace(folder):
             return folder
     return None
