@@ -25,7 +25,7 @@ class RepairAdvice:
 
 
 def advise_repair(path: Path, notebook: Notebook, master: Master) -> RepairAdvice | None:
-    """Return advice to repair a notebook, which names one damaged cell, or None if there is none."""
+    """Return advice to repair a notebook, naming one damaged cell, or None if it is whole."""
     damage = find_damage(notebook, recover_cells(notebook, master), master)
     if not damage:
         return None
