@@ -111,18 +111,18 @@ def build() -> None:
 
     It also adds any new grade ids and cause ids to their lists in tests/.
     """
-    from gptcourse.authoring.build import built_notebooks
-    from gptcourse.authoring.id_lists import grown_lists
-    from gptcourse.authoring.one_file import built_one_file
+    from gptcourse.authoring.build import build_notebooks
+    from gptcourse.authoring.id_lists import extend_id_lists
+    from gptcourse.authoring.one_file import build_one_file
     from gptcourse.authoring.reference_pages import built_reference_pages
     from gptcourse.files import write_if_changed
 
     root = notebook_root()
-    notebooks = dict(built_notebooks(root))
+    notebooks = dict(build_notebooks(root))
     generated_files = [
         *notebooks.items(),
-        *grown_lists(root, notebooks),
-        built_one_file(root),
+        *extend_id_lists(root, notebooks),
+        build_one_file(root),
         *built_reference_pages(root),
     ]
     for path, content in generated_files:

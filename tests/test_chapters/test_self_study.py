@@ -7,7 +7,7 @@ import pytest
 
 from gptcheck.notebooks.grade_ids import POINTS, grade_id
 from gptcheck.topics import CHALLENGES
-from gptcourse.authoring.quizzes import quiz, self_checks
+from gptcourse.authoring.quizzes import render_quiz, render_self_checks
 from gptref import CourseError
 from gptviz import good_answer
 from support import CHAPTERS, cell, chapter, save
@@ -60,12 +60,12 @@ def test_the_right_choice_is_told_by_neither_its_place_nor_its_length():
 )
 def test_a_malformed_question_is_refused(text):
     with pytest.raises(CourseError, match="x.py: give quick question 1"):
-        list(quiz(text, "x.py"))
+        render_quiz(text, "x.py")
 
 
 def test_a_question_within_a_chapter_may_show_code():
     text = "? What shape?\n```python\nx - y\n```\n+ (2, 3)\n  So.\n- (3,)\n  Not so."
-    (shown,) = self_checks(text, "x.py")
+    (shown,) = render_self_checks(text, "x.py")
     assert shown.startswith("**Check yourself.** What shape?\n```python\nx - y\n```\n\n<details>")
     assert "<summary>(2, 3)</summary>\n\n> **Yes.** So." in shown
 

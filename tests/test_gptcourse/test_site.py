@@ -175,7 +175,7 @@ def test_a_second_build_drops_its_old_pages_and_keeps_the_owners(tmp_path):
     for name in ("old", "new"):
         (tmp_path / name).mkdir()
         (tmp_path / name / f"{name}.html").touch()
-        command._move_in(tmp_path / name, out)
+        command._install_site(tmp_path / name, out)
         (out / "CNAME").touch()
     assert sorted(path.name for path in out.glob("[!.]*")) == ["CNAME", "new.html"]
 

@@ -1,1 +1,1 @@
-"""Making the notebooks from their sources."""
+"""The commands for the course's authors: `build`, which writes every generated file, and `site`."""

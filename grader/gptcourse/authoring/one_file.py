@@ -2,6 +2,7 @@
 
 import ast
 import textwrap
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
@@ -42,27 +43,34 @@ RULE = "# " + "-" * 98
 CHECKING_METHOD = "__post_init__"
 CHECKING_HELPERS = {"CourseError", "_check_sizes"}
 
-# Each section has a title, an introduction and names. What those names need comes in with them.
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    introduction: str
+    names: list[str]  # What it defines. Whatever these need, and is not yet defined, comes too.
+
+
 SECTIONS = [
-    (
+    Section(
         "The sizes",
         "The four sizes of GPT-2 have the same code, and differ only in d_model, n_heads and "
         "n_layers.",
         ["GPTConfig"],
     ),
-    (
+    Section(
         "Embeddings (chapter 01)",
         "A tokenizer has already cut the text into tokens, and given each token a whole number, "
         "its id. The model begins by turning each id into a vector of D numbers.",
         ["InputEmbedding"],
     ),
-    (
+    Section(
         "Layer norm (chapter 02)",
         "Layer norm gives each token's vector a mean of 0 and a standard deviation of 1, and then "
         "applies a learned scale and shift. So the next layer gets numbers of a steady size.",
         ["LayerNorm"],
     ),
-    (
+    Section(
         "Attention (chapters 05 and 06)",
         "Attention is the only place where information moves between tokens. Each token makes a "
         "query, a key and a value. It compares its query with the keys of the tokens up to "
@@ -71,27 +79,27 @@ SECTIONS = [
         "queries, keys and values are (B, H). Tq and Tk are both T, and dk and dv are both D/H.",
         ["attention", "causal_mask", "split_heads", "merge_heads", "MultiHeadAttention"],
     ),
-    (
+    Section(
         "The feed-forward sublayer (chapter 03)",
         "Two linear layers in a row would amount to a single linear layer. So GELU stands between "
         "them: it is a smooth curve that keeps large positive numbers, and sends negative numbers "
         "close to 0.",
         ["FeedForward"],
     ),
-    (
+    Section(
         "The transformer block (chapters 04 and 07)",
         "A sublayer never replaces x. It adds its output to x, and that sum is called a residual "
         "connection. So x, the residual stream, keeps the shape (B, T, D) through every block.",
         ["stack_blocks"],
     ),
-    (
+    Section(
         "The whole model (chapter 08)",
         "After the last block, the LM head turns each token's vector into V logits. A logit is a "
         "score for one token of the vocabulary: the higher it is, the likelier that token is to "
         "come next.",
         ["GPT"],
     ),
-    (
+    Section(
         "Loading the trained weights (chapter 08)",
         "A new model has random weights. The trained ones come from Hugging Face's conversion of "
         "OpenAI's checkpoint, which is a dictionary of tensors. In its names, wte and wpe are the "
@@ -99,7 +107,7 @@ SECTIONS = [
         "the feed-forward sublayer.",
         ["split_qkv", "load_gpt2_weights", "load_gpt2"],
     ),
-    (
+    Section(
         "Generating text (chapter 09)",
         "The model predicts only one token. To write a text, we choose a token, append it, and "
         "run the model again. Greedy decoding always chooses the likeliest token. Sampling draws "
@@ -107,38 +115,44 @@ SECTIONS = [
         "rule the unlikely ones out.",
         ["generate_greedy", "generate_sampled"],
     ),
-    ("Running it", "Text becomes ids, the model adds more ids, and those become text.", ["main"]),
+    Section(
+        "Running it", "Text becomes ids, the model adds more ids, and those become text.", ["main"]
+    ),
 ]
 
 
-def built_one_file(root: Path) -> tuple[Path, bytes]:
-    """Where the file belongs in a checkout, and what it should hold."""
+def build_one_file(root: Path) -> tuple[Path, bytes]:
+    """Return the file's path in a checkout, and its content."""
+    # No exercise has a learner's answer, so the linker takes each from the reference.
     linker = Linker({name: Part(None, "for readers") for name in EXERCISES})
     blocks = []
-    for number, (title, introduction, names) in enumerate(SECTIONS, start=1):
-        blocks.append(_heading(f"{number}. {title}", introduction))
+    for number, section in enumerate(SECTIONS, start=1):
+        blocks.append(_render_heading(f"{number}. {section.title}", section.introduction))
         first_new_piece = len(linker.pieces)
-        for name in names:
-            linker.add_from_module(name, _home_of(name))
+        for name in section.names:
+            linker.add_from_module(name, _find_module(name))
         for piece in linker.pieces[first_new_piece:]:
             source = piece.source.removeprefix(REFERENCE_NOTE)
             if not statements(source)[0].binds & CHECKING_HELPERS:
-                blocks.append(_for_readers(source))
+                blocks.append(_shorten_definition(source))
     blocks.append('if __name__ == "__main__":\n    main()\n')
     body = "\n\n\n".join(blocks)
 
-    used = {name for statement in statements(body) for name in statement.uses}
-    imports = "\n".join(import_lines({each for each in linker.imports if each.name in used}))
+    used_names = {name for statement in statements(body) for name in statement.uses}
+    used_imports = {imported for imported in linker.imports if imported.name in used_names}
+    imports = "\n".join(import_lines(used_imports))
     return root / ONE_FILE, f"{HEADER}\n{imports}\n\n{body}".encode()
 
 
-def _home_of(name: str) -> ModuleType:
+def _find_module(name: str) -> ModuleType:
+    """Return the module from which a section's name is taken."""
     if hasattr(one_file_ending, name):
         return one_file_ending
     return gptref
 
 
-def _heading(title: str, introduction: str) -> str:
+def _render_heading(title: str, introduction: str) -> str:
+    """Return the comment that opens a section, wrapped and between two rules."""
     paragraphs = [
         textwrap.fill(paragraph, len(RULE), initial_indent="# ", subsequent_indent="# ")
         for paragraph in [title, *introduction.split("\n")]
@@ -146,8 +160,8 @@ def _heading(title: str, introduction: str) -> str:
     return "\n".join([RULE, "\n#\n".join(paragraphs), RULE])
 
 
-def _for_readers(source: str) -> str:
-    """A definition with shorter docstrings, and without the config's checking method."""
+def _shorten_definition(source: str) -> str:
+    """Return a definition with shorter docstrings, and without the config's checking method."""
     top = ast.parse(source).body[0]
     assert isinstance(top, ast.ClassDef | ast.FunctionDef)
     methods = [node for node in top.body if isinstance(node, ast.FunctionDef)]
@@ -158,15 +172,20 @@ def _for_readers(source: str) -> str:
             del lines[node.lineno - 1 : node.end_lineno]
         elif ast.get_docstring(node):
             docstring = node.body[0]
-            lines[docstring.lineno - 1 : docstring.end_lineno] = [_short_docstring(node)]
+            lines[docstring.lineno - 1 : docstring.end_lineno] = [_shorten_docstring(node)]
     return "\n".join(lines).rstrip()
 
 
-def _short_docstring(node: ast.ClassDef | ast.FunctionDef) -> str:
-    """The summary, and a function's shapes. The rest speaks to somebody who writes the answer."""
+def _shorten_docstring(node: ast.ClassDef | ast.FunctionDef) -> str:
+    """Return a docstring cut down to its summary and a function's shapes, as indented source.
+
+    The rest of it speaks to somebody who is writing the answer.
+    """
     summary, *others = (ast.get_docstring(node) or "").split("\n\n")
-    if isinstance(node, ast.FunctionDef) and others and "has shape" in " ".join(others[0].split()):
-        text = f'"""{summary}\n\n{others[0]}\n"""'
+    second_paragraph = others[0] if others else ""
+    gives_shapes = "has shape" in " ".join(second_paragraph.split())
+    if isinstance(node, ast.FunctionDef) and gives_shapes:
+        text = f'"""{summary}\n\n{second_paragraph}\n"""'
     else:
         text = f'"""{summary}"""'
     return textwrap.indent(text, " " * node.body[0].col_offset)

@@ -1,4 +1,4 @@
-"""What the course adds to nbgrader's way of making a learner's notebook."""
+"""The course's additions to the preprocessors with which nbgrader makes a learner's notebook."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ class InsertStarterCode(NbGraderPreprocessor):
 
 
 class WithholdPoints(NbGraderPreprocessor):
-    """Takes out the cell that tells what a good written answer says: a class is marked on that."""
+    """Removes the cell that shows a written question's rubric, since a class is marked on that."""
 
     def preprocess(self, notebook: NotebookNode, resources: Any) -> tuple[Any, Any]:
         notebook.cells = [cell for cell in notebook.cells if POINTS not in cell.metadata]
@@ -30,17 +30,20 @@ class WithholdPoints(NbGraderPreprocessor):
 
 
 class StampEdition(NbGraderPreprocessor):
-    """Records what an instructor hands out, where that is not the chapter as the course has it."""
+    """Stamps an instructor's edition of a chapter, if it differs from the course's.
+
+    The stamp lets a student's `check`, `repair` and `reset` use that edition.
+    """
 
     def preprocess(self, notebook: NotebookNode, resources: Any) -> tuple[Any, Any]:
         if stock := notebooks("chapters").get(resources["nbgrader"]["notebook"]):
             notebook.metadata.pop(HANDOUT, None)
-            notebook.metadata.update(handout_stamp(notebook, nbformat.read(stock, 4)))
+            notebook.metadata.update(handout_stamp(notebook, nbformat.read(stock, as_version=4)))
         return notebook, resources
 
 
 def release_preprocessors() -> list[type]:
-    """nbgrader's own steps from a solved notebook to a learner's, and ours among them."""
+    """Return nbgrader's steps from a solved notebook to a learner's, with InsertStarterCode."""
     steps = list(GenerateAssignment.preprocessors.default())
     steps.insert(steps.index(ClearSolutions) + 1, InsertStarterCode)
     return steps

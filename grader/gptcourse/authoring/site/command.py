@@ -1,9 +1,9 @@
-"""Gathering the site's pages, building them, and putting the result in place."""
+"""The `site` command: write the pages as Markdown, run Sphinx, and put the result in place."""
 
 import io
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,10 +11,10 @@ from gptcourse.authoring.site import chapter_pages, executing, manual_pages
 from gptcourse.files import write_whole
 from gptref import CourseError
 
-NEEDED = ["sphinx", "furo", "myst_parser", "ziamath"]
+REQUIRED_PACKAGES = ["sphinx", "furo", "myst_parser", "ziamath"]
 STATIC = Path(__file__).with_name("static")
-LISTING = ".gptcourse-site"  # The files that a build wrote, and that the next may replace.
-SETTINGS = {
+MANIFEST = ".gptcourse-site"  # The files that a build wrote, and that the next may replace.
+SPHINX_SETTINGS = {
     "project": "gptcourse",
     "html_title": "gptcourse",
     "extensions": ["myst_parser", "gptcourse.authoring.site.formulas"],
@@ -37,63 +37,90 @@ SETTINGS = {
 
 
 def build_site(out: Path, chapters: list[str]) -> Iterator[str]:
-    """Says what it is doing as it goes, since running every chapter takes minutes."""
-    if missing := [name for name in NEEDED if not find_spec(name)]:
+    """Build the site in `out`, and yield lines of progress, since that takes minutes."""
+    if missing := [name for name in REQUIRED_PACKAGES if not find_spec(name)]:
         raise CourseError(
             f"`site` needs {', '.join(missing)}. In the course's folder, run "
             '`python course.py site`, or `pip install ".[site]"`.'
         )
-    if out.is_dir() and not (out / LISTING).exists() and _visible(out):
+    if out.is_dir() and not (out / MANIFEST).exists() and _has_visible_files(out):
         raise CourseError(f"{out} holds other files, which might be lost. Name a new folder.")
-    from gptcourse.authoring.site import formulas, recording
 
     out.mkdir(parents=True, exist_ok=True)
     # Beside the site, from where a gptcourse-models folder is found as it is from a notebook.
     with tempfile.TemporaryDirectory(prefix=".building-", dir=out) as scratch:
-        source, built = Path(scratch, "source"), Path(scratch, "built")
-        shutil.copytree(STATIC, source / "_static")
+        source = Path(scratch, "source")
+        built = Path(scratch, "built")
         yield "Recording the explorer."
-        for name, content in [*recording.files(), formulas.font()]:
-            write_whole(source / "_static" / name, content)
-        for name in chapters:
-            if not executing.is_kept(name):
-                yield f"Running {name}."
-            notebook = executing.executed(name, Path(scratch, "work"))
-            for path, content in chapter_pages.files(name, notebook):
-                write_whole(source / path, content)
-        for path, content in manual_pages.files(chapters):
-            write_whole(source / path, content)
+        _write_static_files(source / "_static")
+        for chapter in chapters:
+            if not executing.is_cached(chapter):
+                yield f"Running {chapter}."
+            notebook = executing.execute_chapter(chapter, Path(scratch, "work"))
+            _write_files(source, chapter_pages.render_chapter(chapter, notebook))
+        _write_files(source, manual_pages.render_manual(chapters))
         _run_sphinx(source, built, Path(scratch, "doctrees"))
-        _move_in(built, out)
+        _install_site(built, out)
     yield f"Built the site. Open {out / 'index.html'}, or put the folder on any web server."
 
 
-def _visible(folder: Path) -> list[Path]:
-    """A fresh clone of a pages branch holds only .git."""
-    return [path for path in folder.iterdir() if not path.name.startswith(".")]
+def _has_visible_files(folder: Path) -> bool:
+    """Return whether a folder has more than dot files. A new pages branch holds only .git."""
+    return any(not path.name.startswith(".") for path in folder.iterdir())
+
+
+def _write_static_files(folder: Path) -> None:
+    """Write the site's styles and scripts, the explorer's recordings and the formulas' font."""
+    # Not at the top, since `formulas` imports packages that only the `site` extra installs.
+    from gptcourse.authoring.site import formulas, recording
+
+    shutil.copytree(STATIC, folder)
+    _write_files(folder, recording.record_explorer())
+    write_whole(folder / "math.woff", formulas.pack_math_font())
+
+
+def _write_files(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
+    for relative_path, content in files:
+        write_whole(folder / relative_path, content)
 
 
 def _run_sphinx(source: Path, built: Path, doctrees: Path) -> None:
+    """Build the HTML. Any warning, such as one for a broken link, raises CourseError."""
     from sphinx.application import Sphinx
     from sphinx.util.docutils import docutils_namespace
 
     warnings = io.StringIO()
     with docutils_namespace():
-        Sphinx(source, None, built, doctrees, "html", dict(SETTINGS), None, warnings).build()
+        sphinx = Sphinx(
+            srcdir=source,
+            confdir=None,
+            outdir=built,
+            doctreedir=doctrees,
+            buildername="html",
+            confoverrides=dict(SPHINX_SETTINGS),
+            status=None,
+            warning=warnings,
+        )
+        sphinx.build()
     if warnings.getvalue():
         problems = warnings.getvalue().replace(f"{source.resolve()}/", "")
-        raise CourseError(f"Mend these in the chapters or the manual, and build again:\n{problems}")
+        raise CourseError(f"Fix these in the chapters or the manual, and build again:\n{problems}")
 
 
-def _move_in(built: Path, out: Path) -> None:
-    """Files that somebody has added to the site, such as CNAME, stay."""
+def _install_site(built: Path, out: Path) -> None:
+    """Copy a built site into `out`, and delete the files that only an earlier build wrote.
+
+    Files that somebody has added to the site, such as CNAME, stay.
+    """
     (built / ".nojekyll").touch()  # Or GitHub Pages hides _static.
-    listing = out / LISTING
-    old = set(listing.read_text("utf-8").splitlines()) if listing.exists() else set()
-    new = {path.relative_to(built).as_posix() for path in built.rglob("*") if path.is_file()}
-    write_whole(listing, "\n".join(sorted(old | new)).encode())
+    manifest = out / MANIFEST
+    old_files = set(manifest.read_text("utf-8").splitlines()) if manifest.exists() else set()
+    new_files = {path.relative_to(built).as_posix() for path in built.rglob("*") if path.is_file()}
+    # Both are listed until the end, so that the next build can tidy up after an interruption.
+    write_whole(manifest, "\n".join(sorted(old_files | new_files)).encode())
     shutil.copytree(built, out, dirs_exist_ok=True)
+    outdated_files = old_files - new_files
     for path in list(out.rglob("*")):
-        if path.relative_to(out).as_posix() in old - new:
+        if path.relative_to(out).as_posix() in outdated_files:
             path.unlink()
-    write_whole(listing, "\n".join(sorted(new)).encode())
+    write_whole(manifest, "\n".join(sorted(new_files)).encode())

@@ -1,4 +1,4 @@
-"""Running the solved chapters for their outputs. A run is kept until the course changes."""
+"""Running the solved chapters for their outputs. A run is cached until the course changes."""
 
 import hashlib
 import os
@@ -23,41 +23,51 @@ from gptcourse.files import write_whole
 from gptcourse.notebook.locations import notebooks
 from gptref import CourseError
 
-WAITING = f"border-left: 4px solid {COLOURS['wait']}"
+# The style of the box that a cell shows in place of its output, when it lacks something it needs.
+WAITING_STYLE = f"border-left: 4px solid {COLOURS['wait']}"
 
 
-@cache
-def _code_digest() -> bytes:
-    folders = [Path(str(package.__file__)).parent for package in (gptref, gptcheck, gptviz)]
-    code = (path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(b"".join([torch.__version__.encode(), *code])).digest()
+def is_cached(chapter: str) -> bool:
+    """Return whether `execute_chapter` can return without running the chapter."""
+    return _cache_path(chapter).exists()
 
 
-def _kept(chapter: str) -> Path:
-    key = hashlib.sha256(_code_digest() + notebooks("solutions")[chapter].read_bytes())
+def execute_chapter(chapter: str, folder: Path) -> NotebookNode:
+    """Return a solved chapter with its outputs: from the cache, or by running it in `folder`."""
+    path = _cache_path(chapter)
+    if not path.exists():
+        notebook = _run_notebook(chapter, folder)
+        _require_complete_run(chapter, notebook)
+        for outdated in path.parent.glob(f"{chapter}-*.ipynb"):
+            outdated.unlink(missing_ok=True)
+        write_whole(path, nbformat.writes(notebook).encode())
+    return nbformat.read(path, as_version=4)
+
+
+def _cache_path(chapter: str) -> Path:
+    """Return where a chapter's run is cached. The name changes with the chapter and the code."""
+    key = hashlib.sha256(_hash_code() + notebooks("solutions")[chapter].read_bytes())
     return user_cache_path("gptcourse") / "site" / f"{chapter}-{key.hexdigest()[:16]}.ipynb"
 
 
-def is_kept(chapter: str) -> bool:
-    return _kept(chapter).exists()
+@cache
+def _hash_code() -> bytes:
+    """Return a hash of torch's version and of the packages that a chapter imports."""
+    code_hash = hashlib.sha256(torch.__version__.encode())
+    for package in (gptref, gptcheck, gptviz):
+        folder = Path(str(package.__file__)).parent
+        for path in sorted(folder.rglob("*.py")):
+            code_hash.update(path.read_bytes())
+    return code_hash.digest()
 
 
-def executed(chapter: str, folder: Path) -> NotebookNode:
-    """A solved chapter with its outputs. It runs in `folder`, beside copies of the others."""
-    kept = _kept(chapter)
-    if not kept.exists():
-        notebook = _run(chapter, folder)
-        for outdated in kept.parent.glob(f"{chapter}-*.ipynb"):
-            outdated.unlink(missing_ok=True)
-        write_whole(kept, nbformat.writes(notebook).encode())
-    return nbformat.read(kept, 4)
-
-
-def _run(chapter: str, folder: Path) -> NotebookNode:
+def _run_notebook(chapter: str, folder: Path) -> NotebookNode:
+    """Run a solved chapter in a kernel, beside copies of the others, whose answers it uses."""
     folder.mkdir(exist_ok=True)
     for path in notebooks("solutions").values():
         shutil.copy(path, folder)
-    notebook = nbformat.read(notebooks("solutions")[chapter], 4)
+    notebook = nbformat.read(notebooks("solutions")[chapter], as_version=4)
+    # The rubric's cell is left out, since the page shows the whole model answer.
     notebook.cells = [cell for cell in notebook.cells if POINTS not in cell.metadata]
     client = NotebookClient(
         notebook, allow_errors=True, store_widget_state=False, coalesce_streams=True
@@ -69,9 +79,16 @@ def _run(chapter: str, folder: Path) -> NotebookNode:
         raise CourseError(
             f"The kernel died in {chapter}. Free some memory, and try again."
         ) from None
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        data = output.get("data", {})
-        if output.output_type == "error" or WAITING in data.get("text/html", ""):
-            why = data.get("text/plain") or f"{output.ename}: {output.evalue}"
-            raise CourseError(f"{chapter} did not run to its end, so the site was not built. {why}")
     return notebook
+
+
+def _require_complete_run(chapter: str, notebook: NotebookNode) -> None:
+    """Raise CourseError if any cell raised, or was left waiting for something."""
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            data = output.get("data", {})
+            if output.output_type == "error" or WAITING_STYLE in data.get("text/html", ""):
+                reason = data.get("text/plain") or f"{output.ename}: {output.evalue}"
+                raise CourseError(
+                    f"{chapter} did not run to its end, so the site was not built. {reason}"
+                )

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from gptcourse.notebook.locations import notebook_root
 
-FRONT = """---
+FRONT_PAGE = """---
 hide-toc: true
 ---
 
@@ -23,51 +24,77 @@ the bottom. In chapter 08 the same explorer runs your own GPT-2, on any prompt.
 <script src="_static/explorer.js"></script>
 ```
 """
+# A row of the README's table of pages, such as "| [Hosting](docs/hosted.md) | ...".
+MANUAL_ROW = re.compile(r"(?m)^\| \[.*?\]\((docs/[\w-]+)\.md\)")
+# A row of its table of chapters: "| **Part 1: ...** |", or "| 02 Layer norm |".
+PART_OR_CHAPTER_ROW = re.compile(r"(?m)^\| (?:\*\*(?P<part>Part .*?)\*\*|(?P<number>\d\d) )")
+# How a link begins, in the README and in docs/, if it leads to a file that the site lacks.
+OFF_SITE_FROM_README = r"(?!http|docs/|#)"
+OFF_SITE_FROM_DOCS = r"\.\./(?!start\.md)"
 
 
-def files(chapters: list[str]) -> Iterator[tuple[str, bytes]]:
+def render_manual(chapters: list[str]) -> Iterator[tuple[str, bytes]]:
+    """Yield the path and the content of the front page, the manual's pages and their images."""
     root = notebook_root()
     readme = (root / "README.md").read_text("utf-8")
-    pages = dict.fromkeys(re.findall(r"(?m)^\| \[.*?\]\((docs/[\w-]+)\.md\)", readme))
-    pages |= dict.fromkeys(f"docs/{path.stem}" for path in sorted(root.glob("docs/*.md")))
-    lists = [_contents("", ["start"], hidden=True)]
-    lists += [
-        _contents(part, [f"chapters/{n}" for n in names])
-        for part, names in _parts(readme, chapters).items()
-    ]
-    lists.append(_contents("Manual", list(pages)))
-    yield "index.md", "\n".join([FRONT.format(first=chapters[0]), *lists]).encode()
-    yield "start.md", _start_page(readme, chapters).encode()
-    for name in pages:
-        text = (root / f"{name}.md").read_text("utf-8").replace("../README.md", "../start.md")
-        yield f"{name}.md", _unlinked(text, r"\.\./(?!start\.md)").encode()
-    yield from ((f"docs/images/{p.name}", p.read_bytes()) for p in root.glob("docs/images/*"))
+    pages = _list_pages(root, readme)
+    yield "index.md", _render_front_page(readme, chapters, pages).encode()
+    yield "start.md", _render_start_page(readme, chapters).encode()
+    for page in pages:
+        text = (root / f"{page}.md").read_text("utf-8").replace("../README.md", "../start.md")
+        yield f"{page}.md", _remove_links(text, OFF_SITE_FROM_DOCS).encode()
+    for image in root.glob("docs/images/*"):
+        yield f"docs/images/{image.name}", image.read_bytes()
 
 
-def _parts(readme: str, chapters: list[str]) -> dict[str, list[str]]:
-    """The chapters, under the parts of the README's table."""
-    part, part_of = "Chapters", {}
-    for title, number in re.findall(r"(?m)^\| (?:\*\*(Part .*?)\*\*|(\d\d) )", readme):
-        part_of[number] = part = title or part
-    parts: dict[str, list[str]] = {}
-    for name in chapters:
-        parts.setdefault(part_of.get(name[:2], "More chapters"), []).append(name)
-    return parts
+def _list_pages(root: Path, readme: str) -> list[str]:
+    """Return names such as "docs/hosted": in the README's order, and then any that it omits."""
+    listed_pages = MANUAL_ROW.findall(readme)
+    all_pages = [f"docs/{path.stem}" for path in sorted(root.glob("docs/*.md"))]
+    return list(dict.fromkeys(listed_pages + all_pages))
 
 
-def _contents(caption: str, pages: list[str], hidden: bool = False) -> str:
-    options = [":hidden:" if hidden else f":caption: {caption}", ":maxdepth: 1"]
-    return "\n".join(["```{toctree}", *options, "", *pages, "```", ""])
+def _render_front_page(readme: str, chapters: list[str], manual_pages: list[str]) -> str:
+    blocks = [FRONT_PAGE.format(first=chapters[0]), _render_toctree(["start"], ":hidden:")]
+    for part, part_chapters in _group_by_part(readme, chapters).items():
+        pages = [f"chapters/{chapter}" for chapter in part_chapters]
+        blocks.append(_render_toctree(pages, f":caption: {part}"))
+    blocks.append(_render_toctree(manual_pages, ":caption: Manual"))
+    return "\n".join(blocks)
 
 
-def _unlinked(markdown: str, beginning: str) -> str:
-    """Links to the repository's other files become text, since the site lacks those."""
-    return re.sub(rf"\[([^]]*)\]\({beginning}[^)]*\)", r"\1", markdown)
+def _group_by_part(readme: str, chapters: list[str]) -> dict[str, list[str]]:
+    """Return the chapters under the title of each part, as the README's table groups them."""
+    part_by_number = {}
+    current_part = "Chapters"
+    for row in PART_OR_CHAPTER_ROW.finditer(readme):
+        if row["part"]:
+            current_part = row["part"]
+        else:
+            part_by_number[row["number"]] = current_part
+
+    chapters_by_part: dict[str, list[str]] = {}
+    for chapter in chapters:
+        part = part_by_number.get(chapter[:2], "More chapters")
+        chapters_by_part.setdefault(part, []).append(chapter)
+    return chapters_by_part
 
 
-def _start_page(readme: str, chapters: list[str]) -> str:
-    """The README, with its table of chapters made into links."""
-    text = _unlinked(re.sub(r"\A# .*", "# Get the course", readme), "(?!http|docs/|#)")
-    for name in chapters:
-        text = re.sub(rf"(?m)^\| ({name[:2]} [^|]*?) \|", rf"| [\1](chapters/{name}.md) |", text)
+def _render_toctree(pages: list[str], option: str) -> str:
+    """Return Sphinx's directive for a table of contents, which also fills the sidebar."""
+    return "\n".join(["```{toctree}", option, ":maxdepth: 1", "", *pages, "```", ""])
+
+
+def _render_start_page(readme: str, chapters: list[str]) -> str:
+    """Return the README under a new title, with its table of chapters made into links."""
+    text = re.sub(r"\A# .*", "# Get the course", readme)
+    text = _remove_links(text, OFF_SITE_FROM_README)
+    for chapter in chapters:
+        first_column = rf"(?m)^\| ({chapter[:2]} [^|]*?) \|"
+        text = re.sub(first_column, rf"| [\1](chapters/{chapter}.md) |", text)
     return text
+
+
+def _remove_links(markdown: str, target_start: str) -> str:
+    """Replace each link whose target begins with the pattern `target_start` by the link's text."""
+    return re.sub(rf"\[([^]]*)\]\({target_start}[^)]*\)", r"\1", markdown)

@@ -20,52 +20,70 @@ PROMPTS = [
 ]
 BREAKS = ["scale", "mask", "norms", "shortcuts", "gelu", "positions"]
 STAGES = ["embedding", "attention", "feed-forward", "stream", "logits"]
-THE_SAME_IN_EVERY_BLOCK = ["embedding", "logits"]
+STAGES_OUTSIDE_THE_BLOCKS = ["embedding", "logits"]
 
 
-def files() -> Iterator[tuple[str, bytes]]:
+def record_explorer() -> Iterator[tuple[str, bytes]]:
+    """Yield the path and the content of the explorer's script, its style and each recording."""
     explorer = explore(load_gpt2())
-    facts = {"sizes": explorer.sizes | {"recorded": PROMPTS}, "colours": explorer.colours}
-    player = Path(__file__).with_name("player.js").read_text("utf-8")
-    code = widget.SCRIPT.replace("export default", "const explorer =")
-    yield (
-        "explorer.js",
-        f"{{\n{code}\n{player}\nplay(explorer, {json.dumps(facts)});\n}}\n".encode(),
-    )
+    yield "explorer.js", _bundle_script(explorer).encode()
     yield "explorer.css", widget.STYLE.encode()
     for number, prompt in enumerate(PROMPTS):
-        explorer.breaks, explorer.prompt = [], prompt
-        yield from _stages(explorer, number)
-        for breaks in [[], *([name] for name in BREAKS)]:
-            explorer.breaks = breaks
-            yield _script(f"{number}-{''.join(breaks) or 'intact'}", _run(explorer))
+        explorer.breaks = []
+        explorer.prompt = prompt
+        yield from _record_stages(explorer, number)
+        yield _make_recording(f"{number}-intact", _capture_run(explorer))
+        for broken_part in BREAKS:
+            explorer.breaks = [broken_part]
+            yield _make_recording(f"{number}-{broken_part}", _capture_run(explorer))
 
 
-def _run(explorer: Explorer) -> dict[str, Any]:
+def _bundle_script(explorer: Explorer) -> str:
+    """Return the widget's script, joined to player.js, which answers it in place of a kernel."""
+    widget_code = widget.SCRIPT.replace("export default", "const explorer =")
+    player_code = Path(__file__).with_name("player.js").read_text("utf-8")
+    state = {"sizes": explorer.sizes | {"recorded": PROMPTS}, "colours": explorer.colours}
+    return f"{{\n{widget_code}\n{player_code}\nplay(explorer, {json.dumps(state)});\n}}\n"
+
+
+def _capture_run(explorer: Explorer) -> dict[str, Any]:
+    """Return what the explorer shows for its current prompt and breaks."""
     assert explorer.run
-    trace, inspector = explorer.run.trace, explorer.inspector
-    heads = [(b, h) for b in range(inspector.n_layers) for h in range(inspector.n_heads)]
-    weights = [views.head_weights(trace, *head) for head in heads]
+    trace = explorer.run.trace
+    attention_weights = []
+    for block in range(explorer.inspector.n_layers):
+        for head in range(explorer.inspector.n_heads):
+            matrix = views.head_weights(trace, block, head)
+            attention_weights.append([[round(weight, 3) for weight in row] for row in matrix])
+    # From these the player works out the probabilities, for any temperature, top-k and top-p.
     logits = trace.logits[0, -1].float().sort(descending=True).values
     return {
         "overview": explorer.overview,
         "comparison": explorer.comparison,
         "candidates": explorer.candidates,
-        "weights": [[[round(w, 3) for w in row] for row in head] for head in weights],
+        "weights": attention_weights,
         "logits": logits.numpy().tobytes() if explorer.candidates else b"",
     }
 
 
-def _stages(explorer: Explorer, number: int) -> Iterator[tuple[str, bytes]]:
+def _record_stages(explorer: Explorer, prompt_number: int) -> Iterator[tuple[str, bytes]]:
+    """Yield a recording of each stage's matrices in each block. Attention's has every head."""
     assert explorer.run
+    trace = explorer.run.trace
     for stage in STAGES:
-        blocks = 1 if stage in THE_SAME_IN_EVERY_BLOCK else explorer.inspector.n_layers
-        heads = range(explorer.inspector.n_heads if stage == "attention" else 1)
-        for block in range(blocks):
-            grids = [views.stage_grids(explorer.run.trace, stage, block, head) for head in heads]
-            yield _script(f"{number}-{stage}-{block}", grids)
+        n_blocks = 1 if stage in STAGES_OUTSIDE_THE_BLOCKS else explorer.inspector.n_layers
+        n_heads = explorer.inspector.n_heads if stage == "attention" else 1
+        for block in range(n_blocks):
+            grids = [views.stage_grids(trace, stage, block, head) for head in range(n_heads)]
+            yield _make_recording(f"{prompt_number}-{stage}-{block}", grids)
 
 
-def _script(name: str, data: object) -> tuple[str, bytes]:
-    text = json.dumps(data, default=lambda raw: {"base64": base64.b64encode(raw).decode()})
-    return f"recorded/{name}.js", f"document.currentScript.recording = {json.dumps(text)};".encode()
+def _make_recording(name: str, data: object) -> tuple[str, bytes]:
+    """Return the path and the content of a script that hands the player `data`, as JSON text."""
+    json_text = json.dumps(data, default=_encode_bytes)
+    script = f"document.currentScript.recording = {json.dumps(json_text)};"
+    return f"recorded/{name}.js", script.encode()
+
+
+def _encode_bytes(content: bytes) -> dict[str, str]:
+    return {"base64": base64.b64encode(content).decode()}
