@@ -23,9 +23,9 @@ from peft import LoraConfig, get_peft_model
 from torch.nn.functional import cross_entropy
 
 import gptref
-from gptcourse.models.training.examples import from_chats, from_text
-from gptcourse.models.training.run import Run, Settings
-from gptcourse.models.training.tuning_run import TuningRun, TuningSettings
+from gptcourse.models.training.finetune_examples import examples_from_chats, examples_from_text
+from gptcourse.models.training.gpt_trainer import GPTTrainer, TrainSettings
+from gptcourse.models.training.lora_trainer import FinetuneSettings, LoRATrainer
 from gptref.fast import load_fast
 from gptref.fast.batches import attend_in_rows
 from gptref.fast.loading import open_weights
@@ -161,7 +161,7 @@ def steps_a_second(ours, theirs, rounds):
 
 
 def training(_):
-    run = Run(Settings(), gptref.sample_text().encode())
+    run = GPTTrainer(TrainSettings(), gptref.sample_text().encode())
     sizes = run.config
     no_dropout = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), 0.0)
     config = transformers.GPT2Config(
@@ -213,11 +213,11 @@ def tuning(_):
             (text := Path(scratch, "text.txt")).write_text(gptref.sample_text()[:30_000], "utf-8")
             chats = dict(enumerate(kind for kind, _ in gptref.preference_pairs()[0]))
             kinds = {
-                "conversations": from_chats(text, chats, template, 512),
-                "a text": from_text(text, template, 128),
+                "conversations": examples_from_chats(text, chats, template, 512),
+                "a text": examples_from_text(text, template, 128),
             }
         for kind, examples in kinds.items():
-            run = TuningRun(TuningSettings(model, 99), config, base, template, examples)
+            run = LoRATrainer(FinetuneSettings(model, 99), config, base, template, examples)
             rates = steps_a_second(run.step, partial(pefts_step, peer, optimizer, run), 7)
             report(f"finetune {model} on {kind}, steps/s", rates)
 

@@ -3,8 +3,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import gptref
-from gptcourse.models.chatting import Conversation, _before
-from gptcourse.models.generating import Writer
+from gptcourse.models.chatting import Conversation, _stop_at
+from gptcourse.models.generating import TextGenerator
 from gptref.fast.decoder import CachedDecoder
 from gptref.io.chat_templates import ChatTemplate
 from support import invoke
@@ -17,7 +17,7 @@ def tiny(request, tmp_path):
 
 
 def conversation(folder, most=4, system=None):
-    return Conversation(Writer(str(folder), most, 0, "cpu", 0.0, None, None), system)
+    return Conversation(TextGenerator(str(folder), most, 0, "cpu", 0.0, None, None), system)
 
 
 def test_each_line_gets_a_reply_and_notes_go_to_stderr(tiny):
@@ -65,8 +65,8 @@ def test_the_plain_template_is_chapter_18s_and_typed_tokens_are_text(tiny):
 
 
 def test_a_model_that_does_not_stop_is_cut_at_the_next_turn():
-    assert "".join(_before("\nuser:", ["Yes\n", "us", "e it\nus", "er", ": and"])) == "Yes\nuse it"
-    assert "".join(_before("\nuser:", ["Yes\nus"])) == "Yes\nus"
+    assert "".join(_stop_at("\nuser:", ["Yes\n", "us", "e it\nus", "er", ": and"])) == "Yes\nuse it"
+    assert "".join(_stop_at("\nuser:", ["Yes\nus"])) == "Yes\nus"
 
 
 @pytest.mark.parametrize(

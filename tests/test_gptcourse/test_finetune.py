@@ -5,9 +5,9 @@ import torch
 from safetensors.torch import load_file
 
 import gptref
-from gptcourse.models.training import folder
-from gptcourse.models.training.conversations import read_conversations
-from gptcourse.models.training.tuning_run import TuningRun, TuningSettings
+from gptcourse.models.training.chat_file import read_conversations
+from gptcourse.models.training.checkpoint import CHECKPOINT, read_checkpoint
+from gptcourse.models.training.lora_trainer import FinetuneSettings, LoRATrainer
 from support import invoke
 from tiny_models import CONFIGS, tiny_folder
 
@@ -55,7 +55,7 @@ def test_it_learns_to_answer_and_to_stop(kind, data, tmp_path):
 def test_it_learns_a_text(base, tmp_path):
     (text := tmp_path / "book.txt").write_text("the cat sat on the mat. " * 80)
     assert "tokens of text" in finetune(text, base, tmp_path / "out", "--lr", 0.02).stdout
-    history = folder.read_checkpoint(tmp_path / "out", TuningSettings).history
+    history = read_checkpoint(tmp_path / "out", FinetuneSettings).history
     assert history[-1].held_out_loss < history[0].held_out_loss - 1.5
 
 
@@ -112,7 +112,7 @@ def test_nothing_is_overwritten_unasked(data, base, tmp_path):
 
 def test_an_interrupted_run_ends_as_an_unbroken_one_does(data, base, tmp_path, monkeypatch):
     finetune(data, base, tmp_path / "whole", "--steps", 20)
-    step = TuningRun.step
+    step = LoRATrainer.step
 
     def interrupted(run):
         if run.steps_done == 13:
@@ -120,10 +120,10 @@ def test_an_interrupted_run_ends_as_an_unbroken_one_does(data, base, tmp_path, m
         return step(run)
 
     with monkeypatch.context() as patch:
-        patch.setattr(TuningRun, "step", interrupted)
+        patch.setattr(LoRATrainer, "step", interrupted)
         assert "to resume" in finetune(data, base, tmp_path / "broken", "--steps", 20).stderr
     assert "Resuming at step 10" in finetune(data, base, tmp_path / "broken").stdout
-    for name in (folder.CHECKPOINT, "model.safetensors"):
+    for name in (CHECKPOINT, "model.safetensors"):
         whole, broken = (load_file(tmp_path / each / name) for each in ("whole", "broken"))
         torch.testing.assert_close(whole, broken, rtol=0, atol=0)
 

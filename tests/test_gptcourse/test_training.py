@@ -10,9 +10,10 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import gptref
-from gptcourse.models.training import folder
-from gptcourse.models.training.run import Run
-from gptcourse.models.training.text import read_text
+from gptcourse.models.training.checkpoint import CHECKPOINT, read_checkpoint
+from gptcourse.models.training.gpt_trainer import GPTTrainer, TrainSettings
+from gptcourse.models.training.output_files import OUTPUT_FILES
+from gptcourse.models.training.text_file import read_text
 from support import ROOT, invoke
 
 TEXT = "“Café,” she said – and the cat sat on the mat.\nIt cost €5.\n" * 40
@@ -34,7 +35,7 @@ def contents(out):
 
 
 def same_weights(one, other):
-    one, other = (load_file(out / folder.CHECKPOINT) for out in (one, other))
+    one, other = (load_file(out / CHECKPOINT) for out in (one, other))
     return one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
 
 
@@ -42,9 +43,9 @@ def test_it_learns_and_generate_runs_the_result(book, tmp_path):
     out = tmp_path / "my mödel"
     result = train(book, out, 200)
     assert "step 100: training" in result.stdout and "200/200" in result.stderr
-    history = folder.read_checkpoint(out).history
+    history = read_checkpoint(out, TrainSettings).history
     assert history[0].held_out_loss > 5 and history[-1].held_out_loss < 2
-    assert contents(out).keys() == set(folder.FILES)
+    assert contents(out).keys() == set(OUTPUT_FILES)
     assert (out / "loss.png").read_bytes().startswith(b"\x89PNG")
     model, tokenizer = gptref.load_gpt2(out), gptref.gpt2_tokenizer(out)
     ids = gptref.generate_greedy(model, gptref.encode_prompt(tokenizer, "the "), 20, 8)
@@ -110,20 +111,20 @@ def test_a_model_is_never_overwritten_unasked(book, tmp_path):
         assert "another run" in train(book, out, 9, "--overwrite").stderr
     assert contents(out) == before
     assert "Resuming at step 2" in invoke("train", book, "--out", out, "--steps", 3).stdout
-    (out / folder.CHECKPOINT).write_bytes(before[folder.CHECKPOINT][:-9])
+    (out / CHECKPOINT).write_bytes(before[CHECKPOINT][:-9])
     assert "is damaged" in train(book, out, 9).stderr
-    save_file({}, out / folder.CHECKPOINT, {"format_version": "3"})
+    save_file({}, out / CHECKPOINT, {"format_version": "3"})
     assert "update the course" in train(book, out, 9).stderr
-    (out / folder.CHECKPOINT).unlink()
+    (out / CHECKPOINT).unlink()
     assert "already holds a model.safetensors" in train(book, out, 9).stderr
     assert train(book, out, 1, "--overwrite").exit_code == 0
 
 
 @pytest.mark.parametrize("stop", [2, 7])
 def test_an_interrupted_run_ends_as_an_unbroken_one_does(book, tmp_path, monkeypatch, stop):
-    monkeypatch.setattr(Run, "measure_every", 5)
+    monkeypatch.setattr(GPTTrainer, "measure_every", 5)
     train(book, tmp_path / "whole", 10)
-    step = Run.step
+    step = GPTTrainer.step
 
     def interrupted(run):
         if run.steps_done == stop:
@@ -131,7 +132,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one_does(book, tmp_path, monkeyp
         return step(run)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "step", interrupted)
+        patch.setattr(GPTTrainer, "step", interrupted)
         assert "to resume" in train(book, tmp_path / "broken", 10).stderr
     assert (
         f"Resuming at step {stop // 5 * 5}"
@@ -155,10 +156,10 @@ def test_a_killed_run_resumes(book, tmp_path):
 def test_a_checkpoint_of_format_1_resumes(book, tmp_path):
     """The stored file must open in every later release. Never write it again."""
     stored = ROOT / "tests" / "checkpoint-format-1.safetensors"
-    (tmp_path / folder.CHECKPOINT).write_bytes(stored.read_bytes())
+    (tmp_path / CHECKPOINT).write_bytes(stored.read_bytes())
     result = invoke("train", book, "--out", tmp_path, "--steps", 31)
     assert "Resuming at step 30" in result.stdout
-    first, before, after = folder.read_checkpoint(tmp_path).history
+    first, before, after = read_checkpoint(tmp_path, TrainSettings).history
     assert after.held_out_loss == pytest.approx(before.held_out_loss, abs=0.02)
     assert after.held_out_loss < first.held_out_loss - 0.1
 
@@ -181,11 +182,13 @@ def test_transformers_reads_a_trained_model(book, tmp_path):
 def test_the_learning_rate_is_used_and_kept(book, tmp_path):
     for name, rate in [("slow", 1e-6), ("fast", 1e-2)]:
         train(book, tmp_path / name, 30, "--learning-rate", rate)
-    slow, fast = (folder.read_checkpoint(tmp_path / name).history for name in ("slow", "fast"))
+    slow, fast = (
+        read_checkpoint(tmp_path / name, TrainSettings).history for name in ("slow", "fast")
+    )
     assert slow[-1].held_out_loss > 5 > fast[-1].held_out_loss
     assert "with --learning-rate 0.01" in train(book, tmp_path / "fast", 40, "--lr", 0.1).stderr
     assert train(book, tmp_path / "fast", 40).exit_code == 0
-    assert folder.read_checkpoint(tmp_path / "fast").settings.learning_rate == 0.01
+    assert read_checkpoint(tmp_path / "fast", TrainSettings).settings.learning_rate == 0.01
 
 
 @pytest.mark.parametrize(
@@ -202,9 +205,9 @@ def test_the_learning_rate_is_used_and_kept(book, tmp_path):
 )
 def test_a_damaged_checkpoint_is_named_and_left(book, tmp_path, tensors, notes, told):
     train(book, out := tmp_path / "out", 2)
-    with safe_open(out / folder.CHECKPOINT, "pt", backend="pread") as file:
+    with safe_open(out / CHECKPOINT, "pt", backend="pread") as file:
         tensors, notes = file.get_tensors() | tensors, file.metadata() | notes
-    save_file({n: t for n, t in tensors.items() if t is not None}, out / folder.CHECKPOINT, notes)
+    save_file({n: t for n, t in tensors.items() if t is not None}, out / CHECKPOINT, notes)
     before, said = contents(out), train(book, out, 9).stderr
     assert "is damaged" in said and told in said and contents(out) == before
 
@@ -213,4 +216,4 @@ def test_a_damaged_checkpoint_is_named_and_left(book, tmp_path, tensors, notes, 
 def test_the_default_run_learns_the_default_text(tmp_path):
     assert invoke("train", "--out", tmp_path).exit_code == 0
     assert json.loads((tmp_path / "config.json").read_bytes())["vocab_size"] == 257
-    assert folder.read_checkpoint(tmp_path).history[-1].held_out_loss < 1.6
+    assert read_checkpoint(tmp_path, TrainSettings).history[-1].held_out_loss < 1.6

@@ -6,125 +6,155 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from gptcourse.models.generating import Writer
+from gptcourse.models.generating import TextGenerator
 from gptref import CourseError, decode_stream
 from gptref.conversations import Chat
 from gptref.io.chat_templates import PLAIN_TEMPLATE, ChatTemplate
 
-NEXT_TURN = "\nuser:"  # In the plain template, where a model that has not learned to stop goes on.
-LONGEST_TOKEN = 200  # In characters. A line that cannot fit is refused without being encoded.
+# With the plain template, a model that has not learned to stop goes on to write the user's turn.
+NEXT_TURN = "\nuser:"
+MAX_TOKEN_CHARACTERS = 200  # So that a line that cannot fit is refused without being encoded.
+MESSAGES_PER_TURN = 2  # The user's, and the reply.
 
 
-class TooLong(CourseError):
-    """One message is refused, and the conversation can go on."""
+class MessageTooLong(CourseError):
+    """One message does not fit in the model's context. The conversation can go on."""
 
 
 class Conversation:
     """The messages so far. The model's cache keeps their keys and values between turns."""
 
-    def __init__(self, writer: Writer, system: str | None = None) -> None:
-        self.writer, self.template = writer, ChatTemplate(writer.model_name, writer.tokenizer)
+    def __init__(self, generator: TextGenerator, system: str | None = None) -> None:
+        self.generator = generator
+        self.template = ChatTemplate(generator.model_name, generator.tokenizer)
         self.opening: Chat = [{"role": "system", "content": system}] if system else []
         self.turns: Chat = []
-        self.room = min(writer.max_new_tokens, writer.context // 2)  # Kept free for a reply.
 
-    def reply(self, said: str) -> Iterator[str]:
-        """The reply's text, as it comes."""
-        message = {"role": "user", "content": said}
-        ids = self._prompt(message)
-        most, new = min(self.writer.max_new_tokens, self.writer.context - len(ids)), list[int]()
+    def reply(self, text: str) -> Iterator[str]:
+        """Yield the reply to a message as it is generated, and then a newline."""
+        message = {"role": "user", "content": text}
+        self._require_fits(message)
+        prompt = self._make_prompt(message)
+        free_tokens = self.generator.context_length - len(prompt)
+        max_tokens = min(self.generator.max_new_tokens, free_tokens)
+        n_generated = 0
 
-        def noted() -> Iterator[int]:
-            for token in self.writer.new_ids(ids, self.template.stop_ids, most):
-                new.append(token)
+        def generate_and_count() -> Iterator[int]:
+            nonlocal n_generated
+            for token in self.generator.generate_ids(prompt, self.template.stop_ids, max_tokens):
+                n_generated += 1
                 yield token
 
-        pieces = decode_stream(self.writer.tokenizer, noted())
+        pieces: Iterable[str] = decode_stream(self.generator.tokenizer, generate_and_count())
+        if self.template.source == PLAIN_TEMPLATE:
+            pieces = _stop_at(NEXT_TURN, pieces)
         answer = {"role": "assistant", "content": ""}
         self.turns += [message, answer]
-        for piece in (
-            _before(NEXT_TURN, pieces) if self.template.source == PLAIN_TEMPLATE else pieces
-        ):
+        for piece in pieces:
             answer["content"] += piece
             yield piece
         yield "\n"
-        if len(new) == most:
-            limit = "--max-new-tokens" if most == self.writer.max_new_tokens else "the context"
-            _note(f"The reply was cut off at {most} tokens, by {limit}.")
+        if n_generated == max_tokens:
+            is_option = max_tokens == self.generator.max_new_tokens
+            limit = "--max-new-tokens" if is_option else "the context"
+            _print_note(f"The reply was cut off at {max_tokens} tokens, by {limit}.")
 
-    def _prompt(self, message: dict[str, str]) -> list[int]:
-        """When the context is full, the oldest turns go, until it is half empty.
-
-        That moves every token, so the cache starts again. Dropping one turn at a time would do so
-        in every later turn too.
-        """
-
-        def from_turn(first: int) -> list[int]:
-            return self.template.prompt([*self.opening, *self.turns[2 * first :], message])
-
-        context, count = self.writer.context, len(self.turns) // 2
-        if len(message["content"]) > LONGEST_TOKEN * context or len(from_turn(count)) >= context:
-            raise TooLong(
-                f"That does not fit, with its template, in the model's context of {context} "
-                "tokens: shorten it."
+    def _require_fits(self, message: dict[str, str]) -> None:
+        """Raise MessageTooLong if a message leaves no room to reply, even with no earlier turns."""
+        context_length = self.generator.context_length
+        is_far_too_long = len(message["content"]) > MAX_TOKEN_CHARACTERS * context_length
+        if is_far_too_long or len(self._encode([message])) >= context_length:
+            raise MessageTooLong(
+                "That does not fit, with its template, in the model's context of "
+                f"{context_length} tokens: shorten it."
             )
-        ids, limit, dropped = from_turn(0), context - self.room, 0
-        if len(ids) > limit:
-            while len(ids) > limit // 2 and dropped < count:
-                ids = from_turn(dropped := dropped + 1)
-        if dropped:
-            del self.turns[: 2 * dropped]
-            _note(f"The context is full, so the oldest {dropped} of {count} turns are forgotten.")
+
+    def _make_prompt(self, message: dict[str, str]) -> list[int]:
+        """Return the ids of the conversation, up to where the reply to `message` begins.
+
+        When the context is full, the oldest turns are forgotten until it is half empty. That moves
+        every token, so the cache starts again. Dropping one turn at a time would do so in every
+        later turn too.
+        """
+        context_length = self.generator.context_length
+        room_for_reply = min(self.generator.max_new_tokens, context_length // 2)
+        max_length = context_length - room_for_reply
+        ids = self._encode([*self.turns, message])
+        if len(ids) <= max_length or not self.turns:
+            return ids
+
+        n_turns = len(self.turns) // MESSAGES_PER_TURN
+        n_dropped = 0
+        while len(ids) > max_length // 2 and self.turns:
+            del self.turns[:MESSAGES_PER_TURN]
+            n_dropped += 1
+            ids = self._encode([*self.turns, message])
+        _print_note(
+            f"The context is full, so the oldest {n_dropped} of {n_turns} turns are forgotten."
+        )
         return ids
 
-
-def _before(marker: str, pieces: Iterable[str]) -> Iterator[str]:
-    """The text up to a marker. What may be the start of one is held back."""
-    held = ""
-    for piece in pieces:
-        held, found, _ = (held + piece).partition(marker)
-        if found:
-            break
-        safe = next(at for at in range(len(held) + 1) if marker.startswith(held[at:]))
-        yield held[:safe]
-        held = held[safe:]
-    yield held
+    def _encode(self, messages: Chat) -> list[int]:
+        return self.template.prompt(self.opening + messages)
 
 
-def _note(text: str) -> None:
-    click.echo(text, err=True)
+def chat(generator: TextGenerator, system: str | None) -> bool:
+    """Answer each line of stdin, and return whether none was refused."""
+    conversation = Conversation(generator, system)
+    if not conversation.template.is_own:
+        _print_note(
+            f"{generator.model_name} has no chat template, so this uses chapter 18's. A model that "
+            "was not tuned on conversations will ramble: try smollm2-instruct, or `finetune`."
+        )
+    all_answered = True
+    try:
+        for line in _read_messages():
+            try:
+                for piece in conversation.reply(line):
+                    click.echo(piece, nl=False)
+            except MessageTooLong as error:
+                _print_note(f"Error: {error}")
+                all_answered = False
+    except KeyboardInterrupt:
+        click.echo()
+    return all_answered
 
 
-def _lines() -> Iterator[str]:
-    is_typed = sys.stdin.isatty()
-    if isinstance(sys.stdin, io.TextIOWrapper) and not is_typed:
+def _read_messages() -> Iterator[str]:
+    """Yield each line of stdin that is not blank. At a terminal, prompt for it."""
+    is_terminal = sys.stdin.isatty()
+    if is_terminal:
+        _print_note("Type a message, and press Enter. Ctrl+C ends the chat.")
+    elif isinstance(sys.stdin, io.TextIOWrapper):
+        # A piped file may have a byte order mark, and Windows' line endings.
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace", newline=None)
-    if is_typed:
-        _note("Type a message, and press Enter. Ctrl+C ends the chat.")
     while True:
-        click.echo("> " * is_typed, err=True, nl=False)
-        if not (line := sys.stdin.readline()):
+        if is_terminal:
+            click.echo("> ", err=True, nl=False)
+        line = sys.stdin.readline()
+        if not line:
             return
         if line.strip():
             yield line.strip()
 
 
-def chat(writer: Writer, system: str | None) -> bool:
-    """Returns whether every line was answered."""
-    conversation, is_whole = Conversation(writer, system), True
-    if not conversation.template.is_own:
-        _note(
-            f"{writer.model_name} has no chat template, so this uses chapter 18's. A model that "
-            "was not tuned on conversations will ramble: try smollm2-instruct, or `finetune`."
-        )
-    try:
-        for line in _lines():
-            try:
-                for piece in conversation.reply(line):
-                    click.echo(piece, nl=False)
-            except TooLong as refusal:
-                _note(f"Error: {refusal}")
-                is_whole = False
-    except KeyboardInterrupt:
-        click.echo()
-    return is_whole
+def _stop_at(marker: str, pieces: Iterable[str]) -> Iterator[str]:
+    """Yield a stream's text up to a marker, which may be spread over several pieces."""
+    pending = ""
+    for piece in pieces:
+        pending += piece
+        if marker in pending:
+            yield pending[: pending.index(marker)]
+            return
+        # Hold back the longest ending that could be the start of the marker.
+        cut = 0
+        while not marker.startswith(pending[cut:]):
+            cut += 1
+        yield pending[:cut]
+        pending = pending[cut:]
+    yield pending
+
+
+def _print_note(text: str) -> None:
+    """Print to stderr, since stdout is for the replies alone."""
+    click.echo(text, err=True)

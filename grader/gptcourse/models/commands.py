@@ -1,8 +1,10 @@
-"""The options of the commands that run models. Each imports torch only once it is called."""
+"""The options and the help of `generate`, `chat`, `train` and `finetune`.
+
+Each imports its module only when it runs, since those load torch, which takes seconds.
+"""
 
 import sys
 from collections.abc import Callable
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,134 +12,200 @@ import click
 
 from gptcourse.options import FILE, FOLDER, require_finite
 
-MODELS = "gpt2, smollm2, smollm2-instruct, a hub id or a folder."
-STEPS, SEED = click.IntRange(1, 10**8), click.IntRange(0, 2**31)
-RATE = click.FloatRange(0, 10, min_open=True)
+MODEL_HELP = "Use this model: gpt2, smollm2, smollm2-instruct, a Hugging Face id or a folder."
+DEVICE_HELP = "Run on this device: cpu, cuda or mps."
+STEPS = click.IntRange(1, 10**8)
+BATCH_SIZE = click.IntRange(1, 1024)
+CONTEXT_LENGTH = click.IntRange(2, 2048)
+LEARNING_RATE = click.FloatRange(0, 10, min_open=True)
 
 
-def _together(*options: Callable) -> Callable:
-    return lambda command: reduce(lambda wrapped, option: option(wrapped), options[::-1], command)
+def _combine_options(*options: Callable) -> Callable:
+    """Return one decorator that adds several options, which --help lists in this order."""
+
+    def add_options(command: Callable) -> Callable:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_options
 
 
-def _writing(model: str, most: int) -> Callable:
-    return _together(
-        click.option("--model", "model_name", default=model, help=MODELS),
+def _generation_options(default_model: str, default_max_new_tokens: int) -> Callable:
+    """Return the options of `generate` and `chat`, which are the fields of a TextGenerator."""
+    return _combine_options(
+        click.option("--model", "model_name", default=default_model, help=MODEL_HELP),
         click.option(
-            "--max-new-tokens", type=click.IntRange(0), default=most, help="How many to add."
+            "--max-new-tokens",
+            type=click.IntRange(0),
+            default=default_max_new_tokens,
+            help="Stop after this many tokens.",
         ),
         click.option(
             "--temperature",
             type=click.FloatRange(0),
             default=0.8,
             callback=require_finite,
-            help="0 is greedy.",
+            help="Set how random the text is. At 0, the likeliest token is always chosen.",
         ),
-        click.option("--top-k", type=click.IntRange(1), help="Draw from the k likeliest tokens."),
+        click.option(
+            "--top-k",
+            type=click.IntRange(1),
+            help="Draw only from this many of the likeliest tokens.",
+        ),
         click.option(
             "--top-p",
             type=click.FloatRange(0, 1, min_open=True),
             callback=require_finite,
-            help="Draw from the fewest tokens whose probability reaches p.",
+            help="Draw only from the fewest tokens whose probabilities add up to this.",
         ),
-        click.option("--seed", type=click.IntRange(0, 2**63), help="Makes the draws repeatable."),
-        click.option("--device", default="cpu", help="cpu, cuda or mps."),
+        click.option(
+            "--seed",
+            type=click.IntRange(0, 2**63),
+            help="Make the text repeatable: the same seed gives the same draws.",
+        ),
+        click.option("--device", default="cpu", help=DEVICE_HELP),
         click.option(
             "--precision",
             type=click.Choice(["float32", "float16", "int8"]),
             default="float32",
-            help="Of the weights. The lower, the faster.",
+            help="Hold the weights in this precision. A lower one is faster.",
         ),
     )
 
 
-_a_run = _together(
-    click.option("--out", type=FOLDER, required=True, help="The folder for the model."),
-    click.option("--seed", type=SEED, help="0 by default."),
-    click.option("--device", default="cpu", help="cpu (the default), cuda or mps."),
+_training_options = _combine_options(
+    click.option("--out", type=FOLDER, required=True, help="Save the model in this folder."),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**31),
+        help="Seed the first weights and the order of the data. The default is 0.",
+    ),
+    click.option("--device", default="cpu", help=f"{DEVICE_HELP} The default is cpu."),
     click.option(
         "--overwrite", is_flag=True, help="Start again, replacing the model in the folder."
     ),
 )
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """What is left out may come from a checkpoint."""
+def _drop_unset(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the user typed.
+
+    A training run's settings have no defaults here, since a resumed run takes its checkpoint's.
+    """
     return {name: value for name, value in options.items() if value is not None}
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("prompt")
-@_writing("gpt2", 20)
+@_generation_options(default_model="gpt2", default_max_new_tokens=20)
 def generate(prompt: str, **options: Any) -> None:
     """Continue PROMPT with GPT-2, SmolLM2 or a model that you trained."""
     from gptcourse.models import generating
 
-    generating.generate(prompt, generating.Writer(**options))
+    generating.generate(prompt, generating.TextGenerator(**options))
 
 
 @click.command(context_settings={"show_default": True})
-@_writing("smollm2-instruct", 256)
-@click.option("--system", help="A system message, to open the conversation with.")
+@_generation_options(default_model="smollm2-instruct", default_max_new_tokens=256)
+@click.option("--system", help="Open the conversation with this system message.")
 def chat(system: str | None, **options: Any) -> None:
-    """Talk to a model. Each line that you type, or pipe in, is a turn."""
+    """Talk to a model. It replies to each line that you type, or pipe in."""
     from gptcourse.models import chatting, generating
 
-    sys.exit(0 if chatting.chat(generating.Writer(**options), system) else 1)
+    all_answered = chatting.chat(generating.TextGenerator(**options), system)
+    sys.exit(0 if all_answered else 1)
 
 
 @click.command()
 @click.argument("text_file", required=False, type=FILE)
-@_a_run
-@click.option("--steps", type=STEPS, help="How many in all. 1500 by default.")
-@click.option("--d-model", type=click.IntRange(1, 2048), help="The width. 128 by default.")
-@click.option("--n-heads", type=click.IntRange(1, 64), help="Heads in a block. 4 by default.")
-@click.option("--n-layers", type=click.IntRange(1, 48), help="Blocks. 4 by default.")
-@click.option("--context-length", type=click.IntRange(2, 2048), help="In bytes. 64 by default.")
-@click.option("--batch-size", type=click.IntRange(1, 1024), help="32 by default.")
+@_training_options
+@click.option("--steps", type=STEPS, help="Train for this many steps in all. The default is 1500.")
+@click.option(
+    "--d-model",
+    type=click.IntRange(1, 2048),
+    help="Set the size of each token's vector. The default is 128.",
+)
+@click.option(
+    "--n-heads",
+    type=click.IntRange(1, 64),
+    help="Give each block this many attention heads. The default is 4.",
+)
+@click.option(
+    "--n-layers",
+    type=click.IntRange(1, 48),
+    help="Give the model this many blocks. The default is 4.",
+)
+@click.option(
+    "--context-length",
+    type=CONTEXT_LENGTH,
+    help="Let the model read this many bytes at once. The default is 64.",
+)
+@click.option(
+    "--batch-size",
+    type=BATCH_SIZE,
+    help="Train on this many windows of text in each step. The default is 32.",
+)
 @click.option(
     "--learning-rate",
     "--lr",
-    type=RATE,
+    type=LEARNING_RATE,
     callback=require_finite,
-    help="At its peak. 0.003 by default.",
+    help="Set the peak learning rate. The default is 0.003, or less for a wider model.",
 )
-def train(text_file: Path | None, out: Path, device: str, overwrite: bool, **chosen: Any) -> None:
+def train(text_file: Path | None, out: Path, device: str, overwrite: bool, **options: Any) -> None:
     """Train a small GPT on TEXT_FILE, or on Python's own help pages.
 
     Run the same command again to resume. `generate --model` runs the result.
     """
-    from gptcourse.models.training import command
+    from gptcourse.models.training import train
 
-    command.train(text_file, out, _given(chosen), device, overwrite)
+    train.train(text_file, out, _drop_unset(options), device, overwrite)
 
 
 @click.command()
 @click.argument("data", type=FILE)
-@click.option("--model", help=f"{MODELS} By default smollm2-instruct, or smollm2 for a text.")
-@_a_run
-@click.option("--steps", type=STEPS, help="How many in all. By default four passes, in 40 to 200.")
-@click.option("--rank", type=click.IntRange(1, 256), help="Of each LoRA branch. 8 by default.")
+@click.option(
+    "--model", help=f"{MODEL_HELP} The default is smollm2-instruct, or smollm2 for a text."
+)
+@_training_options
+@click.option(
+    "--steps",
+    type=STEPS,
+    help="Train for this many steps in all. The default is enough for four passes over the data, "
+    "but at least 40 and at most 200.",
+)
+@click.option(
+    "--rank",
+    type=click.IntRange(1, 256),
+    help="Set the rank of each LoRA branch. The default is 8.",
+)
 @click.option(
     "--context-length",
-    type=click.IntRange(2, 2048),
-    help="The tokens in a window of text (128), or the most in a conversation (512).",
+    type=CONTEXT_LENGTH,
+    help="Cut a text into windows of this many tokens (128 by default), or allow a conversation "
+    "this many (512 by default).",
 )
-@click.option("--batch-size", type=click.IntRange(1, 1024), help="4 by default.")
+@click.option(
+    "--batch-size",
+    type=BATCH_SIZE,
+    help="Train on this many windows or conversations in each step. The default is 4.",
+)
 @click.option(
     "--learning-rate",
     "--lr",
-    type=RATE,
+    type=LEARNING_RATE,
     callback=require_finite,
-    help="At its peak. 0.001 by default.",
+    help="Set the peak learning rate. The default is 0.001.",
 )
-def finetune(data: Path, out: Path, device: str, overwrite: bool, **chosen: Any) -> None:
+def finetune(data: Path, out: Path, device: str, overwrite: bool, **options: Any) -> None:
     """Tune a model with LoRA on DATA: a text, or conversations in JSON Lines.
 
     Run the same command again to resume. `chat --model` and `generate --model` run the result.
     """
     from gptcourse.models.training import finetune
 
-    finetune.finetune(data, out, _given(chosen), device, overwrite)
+    finetune.finetune(data, out, _drop_unset(options), device, overwrite)
 
 
 ALL = [generate, chat, train, finetune]

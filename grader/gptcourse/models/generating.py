@@ -1,4 +1,4 @@
-"""Streaming a model's text to the terminal."""
+"""The `generate` command, and the TextGenerator that it shares with `chat`."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ def check_device(device: str) -> None:
 
 
 @dataclass
-class Writer:
-    """A model, with the options that `generate` and `chat` share."""
+class TextGenerator:
+    """Loads a model, and draws tokens from it. The fields are the command line's options."""
 
     model_name: str
     max_new_tokens: int
@@ -41,17 +41,20 @@ class Writer:
             click.echo(f"Using float32, since {reason}.", err=True)
             self.precision = "float32"
         self.model, self.tokenizer = load_fast(self.model_name, self.device, self.precision)
-        self.context = self.model.config.context_length
+        self.context_length = self.model.config.context_length
         torch.manual_seed(torch.seed() if self.seed is None else self.seed)
 
-    def new_ids(self, ids: list[int], stops: Collection[int], most: int) -> Iterator[int]:
+    def generate_ids(
+        self, ids: list[int], stops: Collection[int], max_tokens: int
+    ) -> Iterator[int]:
+        """Return an iterator over the tokens that follow `ids`, until one is in `stops`."""
         if max(ids) >= self.model.config.vocab_size:
             raise CourseError(f"{self.model_name}'s tokenizer has ids that its weights lack.")
         return stream_ids(
             self._logits,
             torch.tensor([ids], device=self.device),
-            most,
-            self.context,
+            max_tokens,
+            self.context_length,
             stops,
             temperature=self.temperature,
             top_k=self.top_k,
@@ -59,22 +62,24 @@ class Writer:
         )
 
     def _logits(self, ids: Tensor) -> Tensor:
+        """Run the model, and raise CourseError if a logit is infinite or NaN."""
         logits = self.model(ids)
         if not logits.sum().isfinite():
-            cure = "its weights are too large" if self.precision == "float32" else "try float32"
-            raise nan_error(self.model_name, f"The logits of {self.model_name} overflow: {cure}.")
+            hint = "its weights are too large" if self.precision == "float32" else "try float32"
+            raise nan_error(self.model_name, f"The logits of {self.model_name} overflow: {hint}.")
         return logits
 
 
-def generate(prompt: str, writer: Writer) -> None:
+def generate(prompt: str, generator: TextGenerator) -> None:
     """Write the prompt and its continuation to stdout, and anything else to stderr."""
-    (ids,) = encode_prompt(writer.tokenizer, prompt).tolist()
-    if len(ids) > writer.context:
-        note = f"The prompt has {len(ids)} tokens: the model sees the last {writer.context}."
+    (ids,) = encode_prompt(generator.tokenizer, prompt).tolist()
+    context_length = generator.context_length
+    if len(ids) > context_length:
+        note = f"The prompt has {len(ids)} tokens: the model sees the last {context_length}."
         click.echo(note, err=True)
-    stops = stop_ids(writer.model_name, writer.tokenizer)
-    new_ids = writer.new_ids(ids, stops, writer.max_new_tokens)
+    stops = stop_ids(generator.model_name, generator.tokenizer)
+    new_ids = generator.generate_ids(ids, stops, generator.max_new_tokens)
     click.echo(prompt, nl=False)
-    for text in decode_stream(writer.tokenizer, new_ids):
+    for text in decode_stream(generator.tokenizer, new_ids):
         click.echo(text, nl=False)
     click.echo()

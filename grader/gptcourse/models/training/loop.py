@@ -1,8 +1,9 @@
-"""What `train` and `finetune` share: starting or resuming a run, and seeing it through."""
+"""The loop that `train` and `finetune` share: start or resume a run, and take its steps."""
 
 import math
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,98 +11,139 @@ import click
 from tqdm import tqdm
 
 from gptcourse.files import exclusive
-from gptcourse.models.training import folder
-from gptcourse.models.training.folder import AnyRun, Checkpoint
+from gptcourse.models.training import output_files
+from gptcourse.models.training.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from gptcourse.models.training.trainer import Measurement, Trainer
 from gptref import CourseError
 
-ELSEWHERE = "choose another --out, or add --overwrite to replace it."
+HOW_TO_START_AFRESH = "choose another --out, or add --overwrite to replace it."
 
 
-def see_through(
-    start: Callable[[], AnyRun],
-    out: Path,
-    read: Callable[[], Checkpoint | None],
-    digest: str,
-    chosen: Mapping[str, Any],
-    overwrite: bool,
+@dataclass(frozen=True)
+class RunRequest:
+    """What the user asked for on the command line."""
+
+    out: Path
+    overwrite: bool
+    settings_class: type  # TrainSettings or FinetuneSettings.
+    options: Mapping[str, Any]  # Only the settings that were typed. A checkpoint has the rest.
+
+    def find_checkpoint(self) -> Checkpoint | None:
+        """Return the checkpoint to resume from, or None if the run is to start afresh."""
+        if self.overwrite:
+            return None
+        return read_checkpoint(self.out, self.settings_class)
+
+
+def run_training(
+    request: RunRequest, make_trainer: Callable[[], Trainer], data_digest: str
 ) -> None:
-    """`digest` stands for the data, and `chosen` holds the settings that the user gave."""
+    """Train up to the last step, and leave the model with the lowest held-out loss in the folder.
+
+    `data_digest` is a hash of the data. A run is resumed only with the data that it began with.
+    """
+    out = request.out
     with exclusive(out / ".training.lock", f"{out} is in use by another run: wait for it."):
-        if checkpoint := read():  # Under the lock, since another run may just have ended.
-            _check_same_run(out, checkpoint, digest, chosen)
-        elif held := next(
-            (n for n in folder.OF_ANY_MODEL if (out / n).exists() and not overwrite), ""
-        ):
-            raise CourseError(f"{out} already holds a {held}: {ELSEWHERE}")
-        run = start()
+        # The caller has read it too, but another run may have ended before the lock was taken.
+        checkpoint = request.find_checkpoint()
         if checkpoint:
-            checkpoint.restore(run)
+            _require_same_run(request, checkpoint, data_digest)
+            trainer = make_trainer()
+            checkpoint.restore(trainer)
+            opening = f"Resuming at step {trainer.steps_done}"
         else:
-            run.measure()  # Before anything is removed: it may show that this run cannot work.
-            for name in folder.OF_ANY_MODEL:
-                (out / name).unlink(missing_ok=True)
-        if run.steps_done >= run.settings.steps:
+            trainer = _start_afresh(request, make_trainer)
+            opening = "Starting"
+        if trainer.steps_done >= trainer.settings.steps:
             raise CourseError(
-                f"{out} holds a finished model, of {run.steps_done} steps: give more --steps to "
-                f"go on, {ELSEWHERE}"
+                f"{out} holds a finished model, of {trainer.steps_done} steps: give more --steps "
+                f"to go on, {HOW_TO_START_AFRESH}"
             )
-        opening = f"Resuming at step {run.steps_done}" if checkpoint else "Starting"
-        click.echo(f"{opening}: {run.description}.")
+        click.echo(f"{opening}: {trainer.description}.")
         try:
-            if not checkpoint:
-                folder.write_checkpoint(out, run, digest)
-            folder.write_small_files(out, run)
-            if not run.steps_done:
-                folder.write_model(out, run)
-            _take_steps(run, out, digest)
+            if not checkpoint:  # First, so that the run can be resumed whenever it is stopped.
+                write_checkpoint(out, trainer, data_digest)
+            output_files.write_metadata_files(out, trainer)
+            if trainer.steps_done == 0:
+                output_files.write_model(out, trainer)
+            _take_steps(trainer, out, data_digest)
         except KeyboardInterrupt:
             raise CourseError("Stopped. Run it again, without --overwrite, to resume.") from None
-    best = min(run.history, key=lambda each: each.held_out_loss)
+
+    best = _find_best_measurement(trainer)
     click.echo(f"Kept the model of step {best.step}, with held-out loss {best.held_out_loss:.3f}.")
-    if not best.step:
+    if best.step == 0:
         click.echo("No step improved on the start: try a lower --learning-rate, or more data.")
 
 
-def _check_same_run(
-    out: Path, checkpoint: Checkpoint, digest: str, chosen: Mapping[str, Any]
-) -> None:
-    for name, value in chosen.items():
-        if name != "steps" and (old := getattr(checkpoint.settings, name)) != value:
-            option = f"--{name.replace('_', '-')}"
-            was = f"the default {option}" if old is None else f"{option} {old}"
-            raise CourseError(f"{out} holds a model with {was}: {ELSEWHERE}")
-    if checkpoint.text_digest != digest:
+def _start_afresh(request: RunRequest, make_trainer: Callable[[], Trainer]) -> Trainer:
+    """Return a trainer at step 0, and clear the folder of an old model if that is allowed."""
+    old_files = output_files.find_model_files(request.out)
+    if old_files and not request.overwrite:
         raise CourseError(
-            f"{out} holds a model of another {checkpoint.settings.MADE_FROM}: {ELSEWHERE}"
+            f"{request.out} already holds a {old_files[0].name}: {HOW_TO_START_AFRESH}"
+        )
+    trainer = make_trainer()
+    trainer.measure()  # Before anything is removed: it may show that this run cannot work.
+    output_files.remove_model_files(request.out)
+    return trainer
+
+
+def _require_same_run(request: RunRequest, checkpoint: Checkpoint, data_digest: str) -> None:
+    """Raise CourseError if the data, or any option but --steps, differs from the checkpoint's."""
+    for name, value in request.options.items():
+        old_value = getattr(checkpoint.settings, name)
+        if name == "steps" or value == old_value:
+            continue
+        option = f"--{name.replace('_', '-')}"
+        old_option = f"the default {option}" if old_value is None else f"{option} {old_value}"
+        raise CourseError(f"{request.out} holds a model with {old_option}: {HOW_TO_START_AFRESH}")
+    if checkpoint.data_digest != data_digest:
+        raise CourseError(
+            f"{request.out} holds a model of another {checkpoint.settings.MADE_FROM}: "
+            f"{HOW_TO_START_AFRESH}"
         )
 
 
-def _take_steps(run: AnyRun, out: Path, digest: str) -> None:
-    steps = run.settings.steps
-    with tqdm(total=steps, initial=run.steps_done, unit="step") as bar:
-        while run.steps_done < steps:
-            _require_a_number(loss := run.step())
+def _take_steps(trainer: Trainer, out: Path, data_digest: str) -> None:
+    """Take the remaining steps, under a progress bar. Measure and save at intervals, and last."""
+    steps = trainer.settings.steps
+    with tqdm(total=steps, initial=trainer.steps_done, unit="step") as bar:
+        while trainer.steps_done < steps:
+            loss = trainer.step()
+            _require_finite(loss)
             bar.set_postfix_str(f"loss {loss:.2f}", refresh=False)
             bar.update()
-            if run.steps_done % run.measure_every == 0 or run.steps_done == steps:
-                bar.write(_keep(run, out, digest), sys.stdout)
+            if trainer.steps_done % trainer.measure_every == 0 or trainer.steps_done == steps:
+                measurement = _measure_and_save(trainer, out, data_digest)
+                bar.write(_format_measurement(measurement), sys.stdout)
 
 
-def _require_a_number(loss: float) -> None:
+def _measure_and_save(trainer: Trainer, out: Path, data_digest: str) -> Measurement:
+    """Measure the model and save the run. The model itself is saved only if it is the best yet."""
+    measurement = trainer.measure()
+    _require_finite(measurement.held_out_loss)
+    if measurement.held_out_loss <= _find_best_measurement(trainer).held_out_loss:
+        output_files.write_model(out, trainer)
+    output_files.write_loss_plot(out, trainer)
+    output_files.write_samples(out, trainer)
+    # Last, so that if the process is killed before this, a resumed run writes the others again.
+    write_checkpoint(out, trainer, data_digest)
+    return measurement
+
+
+def _find_best_measurement(trainer: Trainer) -> Measurement:
+    return min(trainer.history, key=lambda measurement: measurement.held_out_loss)
+
+
+def _format_measurement(measurement: Measurement) -> str:
+    losses = f"training {measurement.training_loss:.3f}, held-out {measurement.held_out_loss:.3f}"
+    return f"step {measurement.step}: {losses}  {measurement.sample!r}"
+
+
+def _require_finite(loss: float) -> None:
     if not math.isfinite(loss):
         raise CourseError(
             "The loss is no longer a number: start again, with --overwrite and a lower "
             "--learning-rate."
         )
-
-
-def _keep(run: AnyRun, out: Path, digest: str) -> str:
-    """Measure and save, and return a line that says how it goes."""
-    now = run.measure()
-    _require_a_number(now.held_out_loss)
-    if now.held_out_loss <= min(each.held_out_loss for each in run.history):
-        folder.write_model(out, run)
-    folder.write_report(out, run)
-    folder.write_checkpoint(out, run, digest)  # Last: what a kill cuts short is then done again.
-    losses = f"training {now.training_loss:.3f}, held-out {now.held_out_loss:.3f}"
-    return f"step {now.step}: {losses}  {now.sample!r}"

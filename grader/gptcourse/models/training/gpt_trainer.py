@@ -1,0 +1,158 @@
+"""The settings and the trainer of `train`: a small GPT from scratch, with a token for each byte."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gptcourse.models.training.trainer import (
+    MAX_GRADIENT_NORM,
+    Measurement,
+    Trainer,
+    learning_rate_factor,
+)
+from gptref import (
+    GPT,
+    GPTConfig,
+    byte_tokenizer,
+    count_parameters,
+    decode_stream,
+    make_batch,
+    stream_ids,
+)
+from gptref.fast import FastGPT, training_logits
+from gptref.io.gpt2_layout import as_gpt2_tensors
+from gptref.io.model_folder import metadata_files
+from gptref.io.tokenizer import BYTE_VOCABULARY
+
+MAX_MEASURED_WINDOWS = 256
+SAMPLE_BYTES = 60
+DEFAULT_LEARNING_RATE = 3e-3
+DEFAULT_D_MODEL = 128
+SEED_STRIDE = 1_000_003  # Keeps the batches of one seed apart from those of the next.
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """The options of `train` that define a run. Checkpoints store these field names."""
+
+    COMMAND: ClassVar = "train"
+    MADE_FROM: ClassVar = "text"  # Ends the message "... holds a model of another ...".
+
+    steps: int = 1500
+    d_model: int = DEFAULT_D_MODEL
+    n_heads: int = 4
+    n_layers: int = 4
+    context_length: int = 64
+    batch_size: int = 32
+    seed: int = 0
+    learning_rate: float | None = None  # At its peak. By default, a wider model takes less.
+
+    @property
+    def config(self) -> GPTConfig:
+        return GPTConfig(
+            vocab_size=len(BYTE_VOCABULARY),
+            context_length=self.context_length,
+            d_model=self.d_model,
+            n_heads=self.n_heads,
+            n_layers=self.n_layers,
+            dropout=0.0,
+        )
+
+    def learning_rate_at(self, step: int) -> float:
+        default_peak = DEFAULT_LEARNING_RATE * min(1, DEFAULT_D_MODEL / self.d_model)
+        peak = self.learning_rate or default_peak
+        return peak * learning_rate_factor(step, self.steps)
+
+
+class GPTTrainer(Trainer):
+    """Trains on the first nine tenths of a text, and holds out the rest."""
+
+    settings: TrainSettings
+    config: GPTConfig
+    loss_unit = "byte"
+    measure_every = 100
+
+    def __init__(self, settings: TrainSettings, text: bytes, device: str = "cpu") -> None:
+        self.settings = settings
+        self.config = settings.config
+        self.device = device
+        tokens = torch.frombuffer(bytearray(text), dtype=torch.uint8)
+        self.training, self.held_out = tokens.tensor_split([len(tokens) * 9 // 10])
+        torch.manual_seed(settings.seed)
+        self.tensors = {
+            name: tensor.to(device).contiguous().requires_grad_()
+            for name, tensor in as_gpt2_tensors(GPT(self.config)).items()
+        }
+        self.optimizer = torch.optim.AdamW(self.tensors.values(), betas=(0.9, 0.99), fused=True)
+        self.steps_done = 0
+        self.history = []
+        self.description = (
+            f"{count_parameters(self.config):,} parameters, {len(text):,} bytes of text"
+        )
+
+    def model_weights(self) -> dict[str, Tensor]:
+        return self.tensors
+
+    def metadata_files(self) -> dict[str, bytes]:
+        return metadata_files(self.config, byte_tokenizer())
+
+    def batch(self) -> tuple[Tensor, Tensor]:
+        """Return the next step's inputs and targets, from random windows of the training text.
+
+        They depend only on the seed and the step, so a resumed run sees the same batches.
+        """
+        seed = self.settings.seed * SEED_STRIDE + self.steps_done
+        generator = torch.Generator().manual_seed(seed)
+        length = self.settings.context_length
+        n_starts = len(self.training) - length
+        starts = torch.randint(n_starts, (self.settings.batch_size,), generator=generator)
+        return make_batch(self.training, starts, length)
+
+    def step(self) -> float:
+        self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate_at(self.steps_done)
+        self.optimizer.zero_grad()
+        inputs, targets = self.batch()
+        loss = self._loss(inputs, targets)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.tensors.values(), MAX_GRADIENT_NORM)
+        self.optimizer.step()
+        self.steps_done += 1
+        return loss.item()
+
+    @torch.no_grad()
+    def measure(self) -> Measurement:
+        training_loss = self._mean_loss(self.training)
+        held_out_loss = self._mean_loss(self.held_out)
+        has_diverged = not math.isfinite(training_loss + held_out_loss)
+        sample = "" if has_diverged else self._generate_sample()
+        measurement = Measurement(self.steps_done, training_loss, held_out_loss, sample)
+        self.history.append(measurement)
+        return measurement
+
+    def _loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        logits = training_logits(self.config, self.tensors, inputs.to(self.device, torch.long))
+        return F.cross_entropy(logits.flatten(0, 1), targets.to(self.device, torch.long).flatten())
+
+    def _mean_loss(self, tokens: Tensor) -> float:
+        """Return the loss on evenly spaced windows of some text, which are the same every time."""
+        length = self.settings.context_length
+        n_windows = min(MAX_MEASURED_WINDOWS, len(tokens) // length)
+        last_start = len(tokens) - length - 1
+        starts = torch.arange(n_windows) * last_start // max(1, n_windows - 1)
+        summed_losses = []
+        for batch_starts in starts.split(self.settings.batch_size):
+            inputs, targets = make_batch(tokens, batch_starts, length)
+            summed_losses.append(len(batch_starts) * self._loss(inputs, targets).item())
+        return sum(summed_losses) / n_windows
+
+    def _generate_sample(self) -> str:
+        """Return what the model writes at the start of a line."""
+        torch.manual_seed(self.settings.seed + self.steps_done)
+        model = FastGPT(self.config, self.tensors)
+        prompt = torch.tensor([[ord("\n")]], device=self.device)
+        ids = stream_ids(model, prompt, SAMPLE_BYTES, self.config.context_length, temperature=0.8)
+        return "".join(decode_stream(byte_tokenizer(), ids))
