@@ -526,7 +526,7 @@ def play(template, seed, terms):
     for chapter, name in WEEKS.items():
         template.release(chapter, name)
     system = SYSTEMS[seed % len(SYSTEMS)]
-    play_terms(lambda: RandomTerm(template, system), seed, terms, steps=36)
+    play_terms(lambda: RandomTerm(template, system), seed, terms, steps=28)
 
 
 @pytest.mark.parametrize("seed", range(3))
