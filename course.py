@@ -22,7 +22,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # Marks a .venv that this script made. The name has the system in it, because a .venv that was
 # made under Windows looks broken from WSL, and the other way round, although it works.
 MADE_HERE = VENV / f"made-by-course-py-on-{sys.platform}"
-TEST_HELP = "`python course.py test [--quick | --slow] [PYTEST OPTIONS]` runs the tests."
+TEST_HELP = "`python course.py test [--quick | --all | --slow] [PYTEST OPTIONS]` runs the tests."
 
 OLDEST, NEWEST = (3, 11), (3, 15)
 NEWEST_BEFORE_MACOS_14 = (3, 14)

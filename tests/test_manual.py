@@ -42,7 +42,7 @@ def users_files(tmp_path, monkeypatch):
         shutil.rmtree(tmp_path / large, ignore_errors=True)
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monkeypatch):
     # The browser tests run JupyterLab.

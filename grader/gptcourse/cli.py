@@ -114,7 +114,7 @@ def build() -> None:
     from gptcourse.authoring.build import build_notebooks
     from gptcourse.authoring.id_lists import extend_id_lists
     from gptcourse.authoring.one_file import build_one_file
-    from gptcourse.authoring.reference_pages import built_reference_pages
+    from gptcourse.authoring.reference_pages import build_reference_pages
     from gptcourse.files import write_if_changed
 
     root = notebook_root()
@@ -123,7 +123,7 @@ def build() -> None:
         *notebooks.items(),
         *extend_id_lists(root, notebooks),
         build_one_file(root),
-        *built_reference_pages(root),
+        *build_reference_pages(root),
     ]
     for path, content in generated_files:
         if write_if_changed(path, content):

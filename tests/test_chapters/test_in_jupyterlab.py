@@ -11,8 +11,6 @@ from gptcheck.reference import reference_source
 from lab import browsing, started
 from support import CHAPTERS, chapter, invoke, save
 
-pytestmark = pytest.mark.heavy
-
 
 def validate(lab):
     lab.notebook.get_by_text("Validate", exact=True).click()

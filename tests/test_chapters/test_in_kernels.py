@@ -21,7 +21,7 @@ from support import (
     text_of,
 )
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.kernel
 
 SAME_TEXT = " visualize and visualize data in a way that is easy"
 

@@ -10,8 +10,6 @@ from playwright.sync_api import expect, sync_playwright
 from lab import Lab, serving
 from support import CHAPTERS
 
-pytestmark = pytest.mark.heavy
-
 FIRST = f"{CHAPTERS[0]}.ipynb"
 NOTICE = "This is the solved edition"
 

@@ -30,8 +30,6 @@ from support import (
     text_of,
 )
 
-pytestmark = pytest.mark.heavy
-
 NORM, TRAINING = "02_layernorm", "10_training"
 FIRST, SECOND = "4eb9c47", "6faa12b"
 CHAPTERS_OF = {FIRST: CHAPTERS[:16], SECOND: CHAPTERS[:21]}
@@ -50,6 +48,7 @@ def released(name, *solved, commit=FIRST):
     return notebook
 
 
+@pytest.mark.kernel
 def test_they_run_check_and_grade_as_they_did(tmp_path, grade):
     work = tmp_path / "my-work"
     save(released(NORM, "row_variances", "layer_norm", "LayerNorm"), work / f"{NORM}.ipynb")
@@ -111,6 +110,7 @@ def test_a_released_chapter_keeps_its_graded_cells_and_its_question(commit):
         assert [text for _, text in questions_in(now)] == [text for _, text in questions_in(then)]
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("commit", CHAPTERS_OF)
 def test_update_carries_a_whole_workspace_into_the_revised_chapters(commit, tmp_path):
     names = CHAPTERS_OF[commit]

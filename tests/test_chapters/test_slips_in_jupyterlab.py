@@ -86,7 +86,6 @@ def an_export_shows_its_pictures(lab, folder):
     lab.page.locator("svg image").first.scroll_into_view_if_needed()
 
 
-@pytest.mark.heavy
 def test_ordinary_slips(tmp_path, chromium):
     notebook = chapter(CHAPTERS[0], "chapters")
     after_setup = [each.id for each in notebook.cells].index("setup") + 1

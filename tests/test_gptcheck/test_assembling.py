@@ -26,7 +26,7 @@ def parts_of(folder, *extra_cells, **answers):
     return assemble(folder, before=BEFORE)
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_reference_block_uses_the_learners_norm_and_gptref_is_untouched(tmp_path):
     save(chapter(NORM), tmp_path / f"{NORM}.ipynb")
     parts = assemble(tmp_path)
@@ -35,7 +35,7 @@ def test_a_reference_block_uses_the_learners_norm_and_gptref_is_untouched(tmp_pa
     assert type(gptref.GPT(SMALL).blocks[0].norm1) is gptref.LayerNorm
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_helpers_come_along_and_scratch_work_does_not(tmp_path):
     trap = tmp_path / "ran"
     parts = parts_of(
@@ -51,7 +51,7 @@ def test_helpers_come_along_and_scratch_work_does_not(tmp_path):
     assert parts["layer_norm"].is_learners and not trap.exists()
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_wrong_answer_falls_back_without_taking_its_callers_with_it(tmp_path):
     parts = parts_of(tmp_path, layer_norm=WRONG)
     assert parts["LayerNorm"].is_learners
@@ -75,7 +75,7 @@ TROUBLES = {
 }
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_an_answer_that_hangs_or_ends_python_is_set_aside_with_the_reason(tmp_path, monkeypatch):
     monkeypatch.setattr(worker_process, "STEP_SECONDS", 1)
     for name in ("01_embeddings", NORM):
@@ -88,7 +88,7 @@ def test_an_answer_that_hangs_or_ends_python_is_set_aside_with_the_reason(tmp_pa
     assert passing == ["sinusoidal_positions", "cosine_similarities", "LayerNorm"]
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_demonstration_reuses_the_survey_until_a_notebook_is_saved(tmp_path):
     path = save(chapter(NORM), tmp_path / f"{NORM}.ipynb")
     first = survey(tmp_path, BEFORE)

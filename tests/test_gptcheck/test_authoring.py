@@ -9,7 +9,7 @@ from support import ROOT, run
 FOLDERS = ("solutions", "grader", "widgets")
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_the_authors_guide_adds_an_exercise_by_editing_four_files(tmp_path):
     """Follow the guide in a copy of the checkout: each block says which file it is added to."""
     for folder in (*FOLDERS, "tests", "chapters"):

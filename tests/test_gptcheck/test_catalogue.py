@@ -56,7 +56,7 @@ def test_a_topic_lists_only_its_own_chapters_mistakes():
         assert {CHECKED[each].chapter for edit in edits for each in edit.exercises} == {name}
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 @pytest.mark.parametrize("mistake", MISTAKES, ids=lambda mistake: mistake.id)
 def test_each_edit_applies_fails_and_is_recognised(mistake):
     for edit in mistake.edits:

@@ -142,7 +142,7 @@ def test_every_listed_id_is_seen_in_a_report_by_some_test():
     assert {*sampled, *(mistake.id for mistake in MISTAKES), *EDITS, *ELSEWHERE} == LISTED
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 @pytest.mark.parametrize("cause", EDITS)
 def test_a_cause_reaches_a_report(cause):
     name, *texts = EDITS[cause]

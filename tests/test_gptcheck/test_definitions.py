@@ -136,7 +136,7 @@ def test_for_a_learner(made, passes, tmp_path):
     assert [parts[name].is_learners for name in ("layer_norm", "LayerNorm")] == [True, passes]
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 @pytest.mark.parametrize(("made", "passes"), EVERY)
 def test_in_grading(made, passes):
     result = graded(made)
@@ -144,7 +144,7 @@ def test_in_grading(made, passes):
     assert not (passes and (result.flags or result.private_flags))
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 @pytest.mark.parametrize("edition", ["stubs", "no stubs"])
 def test_the_next_chapters_set_up_earns_nothing(edition):
     made = chapter(NAME, "chapters")
@@ -157,7 +157,7 @@ def test_the_next_chapters_set_up_earns_nothing(edition):
     assert result.flags == []
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_an_answer_that_calls_an_assigned_one_is_spared_its_reuse():
     source = cell(chapter(NAME), "answer-layer_norm").source.replace("def layer_norm", "def mine")
     made = chapter(NAME, layer_norm=f"{source}\nlayer_norm = mine")
@@ -200,7 +200,7 @@ SIDE_ROADS = {
 }
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 @pytest.mark.parametrize("road", SIDE_ROADS)
 def test_whoever_takes_a_side_road_to_the_reference_is_flagged(road):
     first, result = SIDE_ROADS[road]

@@ -38,7 +38,7 @@ def sampled(words):
     return entry
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 @pytest.mark.parametrize("entry", entries(SAMPLES), ids=lambda entry: entry.note)
 def test_a_slip_is_told_its_cause_and_its_line(entry):
     report = evaluate(entry.exercise, entry.answer)
@@ -47,7 +47,7 @@ def test_a_slip_is_told_its_cause_and_its_line(entry):
     assert [words for words in FALSE if words in report.message] == []
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 @pytest.mark.parametrize("slip", SLIPS)
 def test_a_repair_finds_each_kind_of_slip_by_itself(slip, monkeypatch):
     monkeypatch.setattr(diagnose, "account", lambda *_: Account(finding(None), Standing.SYMPTOM))
@@ -109,7 +109,7 @@ def test_the_line_that_changes_an_argument_is_found_without_the_source():
     assert report.causes == ("input-changed",) and "It happens on this line" in report.message
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_the_message_is_the_same_on_a_slow_machine(monkeypatch):
     entry = sampled("output[0] in a hook")
     first = evaluate(entry.exercise, entry.answer).message
@@ -158,7 +158,7 @@ def test_values_that_cannot_be_compared_are_not_called_wrong():
     assert "matches none of the reference's" not in fresh("b6-early.104")[1].message
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_a_slow_first_import_of_torchs_is_not_an_endless_loop(monkeypatch):
     monkeypatch.setattr(limits, "TIME_LIMIT_SECONDS", 0.5)
     source = """import time
@@ -239,7 +239,7 @@ def test_a_message_shows_few_numbers():
     assert max(row.count(",") for row in re.findall(r"\[[^][]*\]", report.message)) < 8
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_every_fresh_answer_gets_the_right_verdict():
     verdicts = {str(e): evaluate(e.exercise, e.answer, diagnose=False).passed for e in FRESH}
     assert len(FRESH) >= 200 and verdicts == {str(entry): entry.is_right for entry in FRESH}

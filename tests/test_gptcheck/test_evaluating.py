@@ -20,7 +20,7 @@ from support import edited, edited_source
 
 
 @pytest.mark.parametrize("name", CHECKED)
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_the_reference_passes_and_nonsense_never_raises(name):
     assert evaluate(name, CHECKED[name].reference).passed
     for nonsense in (None, 3, nn.ReLU(), object, lambda *a, **k: None, lambda *a, **k: sys.exit()):
@@ -123,7 +123,7 @@ def test_an_endless_loop_is_stopped_at_the_learners_line(monkeypatch):
     assert report.causes == ("never-ends",) and "endless`, line" in report.message
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_a_stopped_answer_leaves_torchs_dropout_as_it_was(monkeypatch):
     def endless(x):
         while True:

@@ -20,7 +20,7 @@ def first_quick(group):
     seen = set()
     for answer in group:
         chapter = CHECKED[answer.exercise].chapter
-        yield pytest.param(answer, marks=[pytest.mark.heavy] * (chapter in seen))
+        yield pytest.param(answer, marks=[pytest.mark.lengthy] * (chapter in seen))
         seen.add(chapter)
 
 

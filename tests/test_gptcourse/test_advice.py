@@ -61,7 +61,7 @@ def follow(result):
     return invoke(*shlex.split(command))
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_each_next_step_of_progress(work, opened, instant_checks):
     named, first = f"./{AWKWARD}", work / f"{CHAPTERS[0]}.ipynb"
     first.unlink()
@@ -75,7 +75,7 @@ def test_each_next_step_of_progress(work, opened, instant_checks):
     assert f"{AWKWARD}/{first.name}: " in follow(invoke("progress", named)).stdout
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_practice(work, opened):
     assert "0 of 109" in follow(invoke("practice", work)).stdout
     save(chapter(CHAPTERS[0]), work / f"{CHAPTERS[0]}.ipynb")
@@ -133,7 +133,7 @@ def test_check_takes_chapters_and_then_a_folder(work, instant_checks):
     assert "no chapter '99'" in invoke("check", "02", "99").stderr
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_real_shell_runs_the_advice_without_the_launcher(tmp_path, monkeypatch):
     monkeypatch.delenv(advice.LAUNCHER_VARIABLE, raising=False)
     monkeypatch.setenv("PATH", os.defpath)
@@ -143,7 +143,7 @@ def test_a_real_shell_runs_the_advice_without_the_launcher(tmp_path, monkeypatch
     assert "There is no chapter '99'" in result.stderr
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_real_shell_runs_the_advice_through_the_launcher(tmp_path):
     course = tmp_path / "the course"
     (course / "my-work").mkdir(parents=True)

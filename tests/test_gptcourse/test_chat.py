@@ -117,7 +117,7 @@ def test_with_no_kernel_it_says_so_and_uses_float32(tiny, monkeypatch):
     assert result.stdout == wanted and result.stderr.startswith("Using float32, since torch has no")
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 class TestSmolLM2Instruct:
     def test_its_prompt_is_transformers_and_typed_tokens_are_text(self, downloads):
         from transformers import AutoTokenizer

@@ -36,7 +36,7 @@ def test_start_copies_what_is_missing_and_keeps_work(tmp_path):
     assert "BEGIN SOLUTION" not in (work / "03_feed_forward.ipynb").read_text("utf-8")
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_the_first_unfinished_chapter(tmp_path):
     save(chapter(CHAPTERS[0]), tmp_path / f"{CHAPTERS[0]}.ipynb")
     assert first_unfinished(tmp_path) == CHAPTERS[1]
@@ -64,7 +64,7 @@ def test_bad_input_gets_one_line(arguments, told):
     assert result.exit_code and told in result.stderr.splitlines()[-1]
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 class TestGenerate:
     def test_greedy_text_alone_goes_to_stdout_with_no_network(self, weights):
         result = run("generate", PROMPT, "--temperature", "0", HF_HUB_OFFLINE="1")
@@ -92,7 +92,7 @@ class TestGenerate:
         assert "huggingface.co/openai-community/gpt2" in result.stderr
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_check_shows_marks_and_exits_with_0_only_if_all_pass(tmp_path):
     result = invoke("check", save(chapter("03_feed_forward"), tmp_path / "renamed.ipynb"))
     assert result.exit_code == 0 and "6 of 6" in result.stdout

@@ -12,7 +12,7 @@ import pytest
 
 from support import ROOT
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.kernel
 
 
 @pytest.fixture

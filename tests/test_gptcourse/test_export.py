@@ -44,7 +44,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_clashing_helpers_and_who_wrote_what(tmp_path):
     for name, answers in {
         "02_layernorm": {"layer_norm": NORM, "LayerNorm": "class LayerNorm(nn.Module): pass"},
@@ -77,7 +77,7 @@ def test_renaming_leaves_attributes_parameters_and_text_alone():
     assert rename_globals(source, {"x": "y", "é": "e2"}) == wanted
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_finished_course_speaks_without_the_course(tmp_path, weights):
     copy_missing("solutions", tmp_path)
     output = invoke("export", tmp_path).stdout

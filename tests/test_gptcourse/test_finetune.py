@@ -128,7 +128,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one_does(data, base, tmp_path, m
         torch.testing.assert_close(whole, broken, rtol=0, atol=0)
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_transformers_chats_with_the_result(data, base, tmp_path):
     from transformers import pipeline
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import ROOT
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.kernel
 
 
 def test_the_environment_is_made_kept_and_mended(tmp_path):

@@ -14,13 +14,12 @@ from gptcourse.sandbox.job import Result, Verdict
 from gptref import CourseError
 from support import KNOWN, PROMPT, chapter, invoke, offline, run, save
 
-pytestmark = pytest.mark.heavy
-
 
 def found(topic):
     return list(doctor.CHECKS[topic]())
 
 
+@pytest.mark.kernel
 def test_a_copied_folder_serves_a_machine_with_no_network(tmp_path, weights, monkeypatch):
     assert "549 MB" in invoke("download", "gpt2", "--to", tmp_path / "stick").stdout
     shelf = (tmp_path / "stick").rename(tmp_path / "clässroom 1") / "gptcourse-models"
@@ -75,6 +74,7 @@ def test_a_disabled_widget_extension(tmp_path, monkeypatch):
     assert [finding.fix for finding in found("widgets")][1].endswith("enable anywidget")
 
 
+@pytest.mark.kernel
 def test_the_learners_path_with_no_utf8_locale_and_an_awkward_folder(tmp_path):
     (home := tmp_path / "Zoë's wörk").mkdir()
     (home / "böok.txt").write_bytes("Ça va? 東京. ".encode() * 200)

@@ -32,7 +32,7 @@ def planted(path):
     return [(call[1], cells[at - 1].source) for at, call in enumerate(calls) if call]
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_practice_shows_the_symptom_first_and_the_cause_when_asked(work):
     result = invoke("practice", work, "--bugs", "3", "--seed", "1")
     assert "practice-1.ipynb, with 3 bugs" in result.output
@@ -50,7 +50,7 @@ def test_practice_shows_the_symptom_first_and_the_cause_when_asked(work):
     assert ", line " in cause and mistakes_made(work) == set()
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_practice_never_overwrites_and_never_repeats(work):
     (work / "practice-2.ipynb").write_text("my own file")
     before = {path: path.read_bytes() for path in work.glob("*.ipynb")}
@@ -66,7 +66,7 @@ def test_practice_never_overwrites_and_never_repeats(work):
     assert "Pass another" in invoke("practice", work).output
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_practice_says_so_when_nothing_is_passed(tmp_path):
     save(chapter(CHAPTERS[0], "chapters"), tmp_path / f"{CHAPTERS[0]}.ipynb")
     result = invoke("practice", tmp_path)
@@ -74,7 +74,7 @@ def test_practice_says_so_when_nothing_is_passed(tmp_path):
     assert not list(tmp_path.glob("practice-*"))
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_failing_check_in_a_notebook_is_remembered(work):
     wrong = "def row_means(x):\n    return x.mean(0, keepdim=True)"
     execute(chapter(CHAPTERS[0], row_means=wrong), work)
@@ -93,7 +93,7 @@ def test_the_kinds_that_a_learner_got_wrong_come_more_often(work):
     assert count(mistakes_made(work)) >= max(8, 3 * count(set()))
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", EXERCISES)
 def test_every_bug_fails_its_check_and_has_a_small_cure(name):
     right = reference_source(name).split("\n")

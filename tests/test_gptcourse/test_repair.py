@@ -219,7 +219,7 @@ def work(tmp_path, monkeypatch):
     return tmp_path / "my-work"
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_check_and_progress_point_to_repair_which_keeps_the_marks(work, monkeypatch):
     monkeypatch.chdir(work)
     notebook = worked()

@@ -32,7 +32,7 @@ FAULTS = """() => [
 @pytest.fixture(
     scope="module",
     params=[
-        pytest.param(["02_layernorm"], marks=pytest.mark.heavy, id="one chapter"),
+        pytest.param(["02_layernorm"], marks=pytest.mark.lengthy, id="one chapter"),
         pytest.param(CHAPTERS, marks=pytest.mark.slow, id="all chapters"),
     ],
 )

@@ -8,7 +8,7 @@ from nbgrader.api import Gradebook
 from gptcheck.notebooks.grade_ids import POINTS
 from support import CHAPTERS, chapter, offline, read_csv, run, save
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.kernel
 
 NOISY = """
 import logging, sys, warnings

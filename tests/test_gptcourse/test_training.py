@@ -141,7 +141,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one_does(book, tmp_path, monkeyp
     assert same_weights(tmp_path / "whole", tmp_path / "broken")
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_killed_run_resumes(book, tmp_path):
     arguments = ["train", book, "--out", tmp_path / "killed", "--steps", 600, *TINY]
     python = [sys.executable, "-u", "-m", "gptcourse", *map(str, arguments)]
@@ -164,7 +164,7 @@ def test_a_checkpoint_of_format_1_resumes(book, tmp_path):
     assert after.held_out_loss < first.held_out_loss - 0.1
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_transformers_reads_a_trained_model(book, tmp_path):
     from transformers import GPT2LMHeadModel, pipeline
 

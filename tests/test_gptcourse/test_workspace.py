@@ -22,7 +22,7 @@ def work(tmp_path):
     return tmp_path / "my wörk"
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_progress_shows_each_state_and_the_next_step(work):
     assert "Next: write `row_means`" in invoke("progress", work).stdout
     save(chapter(CHAPTERS[0]), work / f"{CHAPTERS[0]}.ipynb")
@@ -75,7 +75,7 @@ def worked():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_an_update_is_offered_and_moves_all_the_work(work, worked, encoding):
     assert "changed" not in invoke("start", work, "--no-lab").stdout
     path = work / f"{NAME}.ipynb"

@@ -5,8 +5,6 @@ import gptref
 from gptcheck.notebooks.assembling import assemble
 from support import KNOWN, ROOT
 
-pytestmark = pytest.mark.heavy
-
 
 @pytest.fixture(scope="module")
 def oracle(weights):
@@ -27,6 +25,7 @@ def model(request, gpt2):
     return own, parts["generate_greedy"].value
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("known", KNOWN, ids=["data", "turing", "unicode"])
 @torch.no_grad()
 def test_logits_and_greedy_tokens(model, oracle, tokenizer, known):

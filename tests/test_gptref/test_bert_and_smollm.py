@@ -13,7 +13,7 @@ from gptref.fast import load_fast
 from gptref.io.hub import HUB_IDS, PINNED_REVISIONS, model_file
 from support import KNOWN_OUTPUTS, ROOT
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("downloads")]
+pytestmark = [pytest.mark.usefixtures("downloads")]
 ODD_TEXT = "It's 2026:\tnaïve 東京 🦒\r\n\n  don't\xa0stop 1234567 "
 
 
@@ -37,6 +37,7 @@ def has_known_top(logits, known):
     return close and top.indices.tolist() == known["top_ids"]
 
 
+@pytest.mark.kernel
 @torch.no_grad()
 def test_bert_on_a_padded_batch(answers):
     known = KNOWN_OUTPUTS["bert"]
@@ -56,6 +57,7 @@ def test_bert_on_a_padded_batch(answers):
         assert has_known_top(logits[0, 2], known)
 
 
+@pytest.mark.kernel
 @torch.no_grad()
 def test_smollm2(answers):
     known, (fast, tokenizer) = KNOWN_OUTPUTS["smollm2"], load_fast("smollm2")

@@ -116,7 +116,6 @@ def test_a_model_is_tuned_only_if_that_changes_nothing():
         assert tuned(other) is other
 
 
-@pytest.mark.heavy
 def test_the_real_gpt2(gpt2):
     fast, _ = load_fast("gpt2")
     for known in KNOWN:
@@ -176,7 +175,6 @@ def test_tuning_has_the_plain_models_loss_and_merges_into_it(pair):
     assert_close(given, dict(stored_weights(plain)))
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("model", ["gpt2", "smollm2"])
 def test_real_models_in_low_precision_give_nearly_the_same_probabilities(model, downloads):
     probs = []

@@ -35,7 +35,6 @@ def test_every_gradient_by_hand_is_autograds(qkv_bias):
     torch.testing.assert_close(*by_hand_and_autograd(model, torch.randint(11, (3, 6))))
 
 
-@pytest.mark.heavy
 def test_so_is_every_gradient_of_the_real_gpt2(gpt2, tokenizer):
     ids = gptref.encode_prompt(tokenizer, "The cat sat on the warm mat.")
     own, wanted = by_hand_and_autograd(copy.deepcopy(gpt2).double(), ids)
@@ -55,7 +54,7 @@ def test_nudging_gives_autograds_gradient():
     )
 
 
-@pytest.mark.heavy  # torch's optimizers take seconds to load.
+@pytest.mark.lengthy
 @pytest.mark.parametrize("settings", [{}, {"betas": (0.8, 0.95), "eps": 1e-3}])
 def test_adamw_and_momentum_take_torchs_steps(settings):
     start = torch.randn(3, 4, dtype=torch.float64)

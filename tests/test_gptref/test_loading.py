@@ -69,7 +69,7 @@ def test_an_impossible_config(bad):
     assert next(iter(bad)) in refusal(gptref.GPTConfig, **bad)
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 class TestText:
     def test_an_empty_prompt_starts_a_document(self, tokenizer):
         assert gptref.encode_prompt(tokenizer, "").tolist() == [[50256]]

@@ -108,14 +108,12 @@ def test_every_shape_comment_is_true(monkeypatch):
     assert seen == {number for number in comments if number < main.lineno}
 
 
-@pytest.mark.heavy
 def test_the_real_weights_give_the_references_logits(one_file, gpt2, tokenizer):
     ids = gptref.encode_prompt(tokenizer, PROMPT)
     with torch.no_grad():
         torch.testing.assert_close(one_file["load_gpt2"]()(ids), gpt2(ids))
 
 
-@pytest.mark.heavy
 @pytest.mark.slow
 def test_it_runs_as_its_header_says(weights):
     printed = subprocess.check_output(

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
-from gptcourse.authoring.reference_pages import built_reference_pages, public_entries
+from gptcourse.authoring.reference_pages import build_reference_pages, public_entries
 from support import ROOT
 
 PACKAGES = ["gptref", "gptviz"]
@@ -25,7 +25,7 @@ def entries_and_methods(package):
 
 
 def test_the_pages_are_up_to_date():
-    for path, content in built_reference_pages(ROOT):
+    for path, content in build_reference_pages(ROOT):
         assert path.read_text("utf-8") == content.decode(), "Run `python course.py build`."
 
 

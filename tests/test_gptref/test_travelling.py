@@ -19,7 +19,7 @@ IDS = torch.tensor([list(b"the cat")])
 KINDS = list(CONFIGS)
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_model_goes_to_transformers_and_comes_back_in_shards(kind, tmp_path):
     from transformers import pipeline
@@ -40,7 +40,6 @@ def test_a_model_goes_to_transformers_and_comes_back_in_shards(kind, tmp_path):
     assert "has no model-00001" in invoke("generate", "a", "--model", back).stderr
 
 
-@pytest.mark.heavy
 def test_gpt2s_tokenizer_is_written_whole(tokenizer, tmp_path):
     config = gptref.GPTConfig(context_length=8, d_model=4, n_heads=1, n_layers=1)
     written = gptref.HubTokenizer(gptref.save_model(gptref.GPT(config), tmp_path / "model"))
@@ -163,7 +162,7 @@ REFUSALS = {
 }
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_each_way_in_which_the_hub_fails_is_named(hub, tmp_path):
     (tmp_path / "asking.py").write_text(ASKING)
     there = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "NO_PROXY": "127.0.0.1"}

@@ -9,8 +9,6 @@ from gptref import ModernConfig, ModernGPT
 from gptref.challenges.ch19 import best_policy
 from gptref.io.model_folder import published_names
 
-pytestmark = pytest.mark.heavy
-
 CONFIG = ModernConfig(40, 32, d_model=16, n_heads=4, n_kv_heads=2, n_layers=2, d_hidden=24)
 # Each is a prompt, a chosen reply and a rejected one.
 PAIRS = [([3, 4, 5], [6, 7, 0], [8, 0]), ([9], [10, 0], [11, 12, 13, 14, 0])]

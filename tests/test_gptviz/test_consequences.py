@@ -76,7 +76,6 @@ def test_every_chapter_ends_by_showing_its_wrong_answers():
         assert [f"--ends {name[:2]}" in source for source in demos[::-1]][:2] == [True, False]
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     "number", [n if n in ("02", "11") else pytest.param(n, marks=pytest.mark.slow) for n in WRONG]
 )
@@ -88,7 +87,6 @@ def test_a_wrong_answer_changes_the_real_model(number, downloads):
         assert intact[1].strip().startswith("visualize") and float(broken[2]) > float(intact[2])
 
 
-@pytest.mark.heavy
 def test_a_mistake_that_changes_little_is_a_lesson_too(weights):
     (_, intact, broken), text = shown(
         "05",
@@ -101,7 +99,6 @@ def test_a_mistake_that_changes_little_is_a_lesson_too(weights):
     assert intact[1:] == broken[1:] and "hardly shows here" in text
 
 
-@pytest.mark.heavy
 def test_an_answer_that_cannot_run_there_says_why(weights):
     rows, text = shown("02", "layer_norm", "row_means(x)", "x.mean(-1)")
     assert rows == [] and "With your layer_norm, GPT-2 does not run: RuntimeError" in text
@@ -112,7 +109,7 @@ def test_right_or_unwritten_answers_show_nothing():
     assert consequences("03", complete_with_reference({}) | {"relu": unwritten}) is None
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_the_last_demonstration_shows_it_in_a_kernel(tmp_path, weights):
     wrong = "def gelu(x):\n    return x.clamp(min=0)"
     ran = execute(chapter("03_feed_forward", gelu=wrong), tmp_path)

@@ -9,7 +9,7 @@ from gptcheck.notebooks.statements import statements
 from gptcheck.reference import reference_source
 from support import execute, save, text_of
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.kernel
 
 SAVED = ["%%demo\nbase = 2", "%%demo\n# Skipped.\nskipped = base + 1"]
 CELLS = {

@@ -125,7 +125,6 @@ def test_a_prompt_that_cannot_be_drawn(model, prompt, told):
     assert not explorer.message and explorer.overview["ids"] == [2]
 
 
-@pytest.mark.heavy
 def test_on_gpt2(gpt2):
     explorer = viz.explore(gpt2)
     assert [c["id"] for c in explorer.candidates[:5]] == KNOWN[0]["top_ids"]

@@ -34,7 +34,6 @@ def test_every_switch_changes_a_modern_model(switch):
     assert (intact.logits - broken.logits).abs().max() > 1e-3
 
 
-@pytest.mark.heavy
 @pytest.mark.filterwarnings("error")
 def test_smollm2_opens_as_a_model(downloads):
     explorer = viz.explore(gptref.load_smollm(), "The capital of France is")

@@ -8,8 +8,6 @@ from playwright.sync_api import expect
 from lab import browsing, explorer_notebook, started
 from support import run
 
-pytestmark = pytest.mark.heavy
-
 
 def enter(prompt, text):
     prompt.fill(text)

@@ -90,7 +90,7 @@ def test_parameters_by_part():
     )
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 class TestOnRealWeights:
     @pytest.fixture(params=["next", "sampling", "tokenizer", "heads"])
     def typed(self, request, gpt2, tokenizer):
@@ -176,7 +176,6 @@ def test_a_still_shows_what_its_chapter_discusses():
     assert "<details" not in small.still().html
 
 
-@pytest.mark.heavy
 def test_a_word_that_is_too_long_to_replay_is_not_cut(tokenizer):
     lab = viz.tokenizer_lab(tokenizer, gptref.best_pair, gptref.merge_pair)
     shown = set_controls(lab, text="pneumonoultramicroscopicsilicovolcanoconiosis").text

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 import torch
 
 import gptref
@@ -55,7 +54,6 @@ def test_the_alignment_is_the_models_own_and_odd_input_is_explained():
         assert "Type 1 to 30 of these" in shown(lab, text=text)
 
 
-@pytest.mark.heavy
 def test_the_lens_sees_the_copy_arrive(gpt2, tokenizer):
     prompt = "Mr and Mrs Dursley lived here. Mr and Mrs Durs"
     lab = viz.lens_lab(gpt2, tokenizer, prompt, gptref.logit_lens)
@@ -64,7 +62,6 @@ def test_the_lens_sees_the_copy_arrive(gpt2, tokenizer):
     assert last[7] == "ley 100%" and "too long" in shown(lab, prompt=" a" * 33)
 
 
-@pytest.mark.heavy
 def test_blanks_that_are_missing_or_too_many(downloads):
     lab = viz.blank_lab(gptref.load_bert(), gptref.bert_tokenizer(), "The [MASK] rang twice.")
     assert "phone 79%" in shown(lab)
@@ -72,7 +69,6 @@ def test_blanks_that_are_missing_or_too_many(downloads):
     assert "too long" in shown(lab, text="[MASK] " * 70)
 
 
-@pytest.mark.heavy
 @torch.no_grad()
 def test_berts_heads_do_what_chapter_13_says(downloads):
     bert = gptref.load_bert()

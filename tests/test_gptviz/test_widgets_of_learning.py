@@ -20,7 +20,6 @@ def numbers(pattern, text):
     return [float(each) for each in re.findall(pattern, text)]
 
 
-@pytest.mark.heavy
 def test_a_branch_gives_back_less_than_arrives_in_block_5_and_more_in_block_0(gpt2, tokenizer):
     ids = gptref.encode_prompt(tokenizer, "The cat sat on the warm mat.")
     found = gptref.gradients_by_hand(gpt2, ids[:, :-1], ids[:, 1:], gptref.BackwardRules())
@@ -38,7 +37,7 @@ def test_only_adam_minds_which_way_the_ravine_lies():
     assert "plain: blows up" in shown(lab, lr=0.2)
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_scaling_by_depth_keeps_the_stream_the_same_size():
     lab = viz.init_lab(gptref.GPT, gptref.scale_by_depth)
     shallow, deep = (numbers(r"ends at (\S+)", shown(lab, blocks=each)) for each in (12, 48))
@@ -68,7 +67,6 @@ def test_a_lower_beta_drifts_further_and_ends_in_flattery():
     assert drifts == sorted(drifts) and kind[0] < kind[1] and flattery[0] < 10 < 90 < flattery[2]
 
 
-@pytest.mark.heavy
 def test_an_outlier_spoils_one_scale_and_hardly_the_rows(gpt2):
     lab = viz.bits_lab(gptref.quantize_rows, gpt2.blocks[3].attention.value.weight)
     plain, spoiled = (numbers(r"(\S+)% at 8", shown(lab, outlier=each)) for each in (1, 10))

@@ -15,7 +15,7 @@ from gptref import CourseError
 from support import cell, chapter, grades, hand_in, read_csv, run, save
 from terms import THREE, TWO, Term, perfect, weak, worked
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.kernel
 
 
 def gradebook(course):

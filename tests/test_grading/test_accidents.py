@@ -9,7 +9,7 @@ from gptcourse.grading.common.file_names import student_id
 from gptcourse.grading.ledger.store import Ledger
 from support import ROOT, grades, hand_in, read_csv, run
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.kernel
 
 ACCIDENTS = {k: v for k, v in accidents().items() if os.name != "nt" or "<" not in k}
 

@@ -25,8 +25,6 @@ from terms import (
     zipped,
 )
 
-pytestmark = pytest.mark.heavy
-
 ANN = "doeann_101"
 CANVAS = 'Student,ID,{}\n Points Possible,,100\n"Doe, Ann",101,\n'
 

@@ -6,8 +6,6 @@ from gptcourse.notebook.locations import notebooks
 from support import cell, chapter
 from terms import TWO, WRITTEN, worked
 
-pytestmark = pytest.mark.heavy
-
 MODEL = cell(chapter(TWO), WRITTEN[TWO]).source.partition("**Rubric")[0]
 QUESTION = "Give two reasons why normalising each feature across all the tokens of a batch is bad. "
 OWN = [

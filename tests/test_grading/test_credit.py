@@ -13,8 +13,6 @@ from gptref import CourseError
 from support import edited_source
 from terms import THREE, Term, place, weak, worked
 
-pytestmark = pytest.mark.heavy
-
 GELU = edited_source("gelu", "0.044715", "0.44715")
 TWO_BENDS = edited_source("FeedForward", "self.project(hidden)", "gelu(self.project(hidden))")
 NO_BIAS = "4 * d_model)", "4 * d_model, bias=False)"

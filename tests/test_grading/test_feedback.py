@@ -13,8 +13,6 @@ from lab import browsing
 from support import ROOT, read_csv, run
 from terms import THREE, TWO, perfect, weak, worked
 
-pytestmark = pytest.mark.heavy
-
 
 def returned(term, name):
     with zipfile.ZipFile(term.course / "returns" / name) as archive:

@@ -10,8 +10,6 @@ from gptcourse.notebook.archives import folder_files
 from support import run
 from terms import TWO, fill, worked
 
-pytestmark = pytest.mark.heavy
-
 DEVICES = ["aux", "CON", "nul.txt", "COM1", "lpt9.a.b", "prn .x", "com²", "conin$"]
 NO_UTF8 = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
@@ -40,6 +38,7 @@ def test_marks_that_were_given_under_a_device_name_are_kept(term, monkeypatch):
     assert not [*term.course.rglob("aux"), *term.course.rglob("aux.*")]
 
 
+@pytest.mark.kernel
 @pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere, file names ignore the locale.")
 def test_a_name_that_the_locale_cannot_spell(term):
     def command(*arguments):

@@ -12,8 +12,6 @@ from gptcourse.sandbox.job import Verdict
 from support import read_csv
 from terms import THREE, TWO, Canned, Term, perfect
 
-pytestmark = pytest.mark.heavy
-
 BY_HAND = (
     "select student_id, c.name, manual_score, extra_credit from grade g, base_cell c, "
     "submitted_notebook n, submitted_assignment s where g.cell_id = c.id and g.notebook_id = n.id "
@@ -83,6 +81,7 @@ def test_its_groups_stay_as_they_were(old):
     assert (late["adoe"], late["bkim"], late["croe"]) == ("late", "late", "")
 
 
+@pytest.mark.kernel
 def test_an_answer_that_only_passed_with_more_time_is_held_and_not_failed(old):
     class Slow(Canned):
         def submit(self, run_job, job):

@@ -28,7 +28,7 @@ def for_the_marker(term, student):
     return "\n".join(c.source for c in term.page(student).cells if "For the marker" in c.source)
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 class TestAnOutdatedPage:
     def test_its_mark_is_kept_for_the_answer_that_it_showed(self, term):
         term.release("02", "Week 2")
@@ -87,7 +87,7 @@ def replace_question(term, question, rubric):
     term.edit(change)
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_an_answer_is_shown_with_the_rubric_of_the_question_that_was_asked(term):
     files = {"stock/x.ipynb": worked()}
     term.grade(files)
@@ -106,7 +106,7 @@ def test_an_answer_is_shown_with_the_rubric_of_the_question_that_was_asked(term)
     assert "no model answer for the earlier wording" in for_the_marker(term, "second")
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_a_hidden_tests_error_is_shown_to_the_marker_and_left_out_of_stock_feedback(term):
     submit = term.executor.submit
 

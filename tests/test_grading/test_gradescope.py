@@ -23,7 +23,6 @@ from support import ROOT, invoke, run
 from terms import THREE, TWO, Canned, Term, blank, place, worked
 
 pytestmark = [
-    pytest.mark.heavy,
     pytest.mark.skipif(sys.platform != "linux", reason="an autograder runs on Linux"),
 ]
 as_root = pytest.mark.skipif(
@@ -178,6 +177,7 @@ def test_release_says_what_to_do_with_a_zip_that_names_no_student(week):
     assert {line for line in tested if "==" in line} <= {*pins} and "-e ." not in pins
 
 
+@pytest.mark.kernel
 def test_the_script_gives_the_marks_that_grade_gives(root, later, grade):
     work = answered(
         later,
@@ -242,6 +242,7 @@ def test_a_fault_of_the_checker_leaves_its_exercises_with_no_score(root):
     assert "not a mark for your work" in prose(results["tests"][1])
 
 
+@pytest.mark.kernel
 def test_a_grader_that_is_killed_leaves_a_result_that_says_so(week, tmp_path):
     python = unpack(week.course / ZIP, tmp_path) / "venv" / "bin" / "python"
     python.parent.mkdir(parents=True)

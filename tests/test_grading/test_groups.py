@@ -5,8 +5,6 @@ import pytest
 from gptref import CourseError
 from terms import THREE, TWO, blank, perfect, weak, worked
 
-pytestmark = pytest.mark.heavy
-
 HEADER = "username,name,group\n"
 FIRST = f"{HEADER}ann,Ann Doe,A\nbo,Bo Kim,A\ncy,Cy Roe,B\ndi,Di Fox,B\ned,Ed Ito,\n"
 SECOND = f"{HEADER}ann,Ann Doe,A\nbo,Bo Kim,B\ncy,Cy Roe,A\ndi,Di Fox,C\ned,Ed Ito,C\n"

@@ -11,8 +11,6 @@ from gptcourse.grading.release import release_chapters
 from gptref import CourseError
 from terms import FOUR, THREE, TWO, WRITTEN, Term, graded, hidden_test, perfect, place
 
-pytestmark = pytest.mark.heavy
-
 
 def put(term, name, text="x", chapter=TWO):
     path = term.course / "source" / chapter / name

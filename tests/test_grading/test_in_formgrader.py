@@ -15,8 +15,6 @@ from gptcourse.sandbox.job import WITHHELD, Verdict
 from lab import browsing, serving
 from terms import TWO, WRITTEN, Term, place, worked
 
-pytestmark = pytest.mark.heavy
-
 ANSWER = """Token `j<i` may be seen, that is $j<i$, but **no later** one. See [this][1].
 
 ![remote](https://example.org/a.png) ![mine](attachment:proof.png) <script>alert(1)</script>

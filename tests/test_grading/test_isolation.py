@@ -20,7 +20,7 @@ from gptcourse.sandbox.supervising import run_job
 from gptref import CourseError
 from support import ROOT, grades, hand_in, run
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.kernel
 
 JOB = Job(
     "import torch",

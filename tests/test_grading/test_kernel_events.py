@@ -107,7 +107,7 @@ def test_an_odd_but_valid_verdict_can_be_stored():
     assert_can_be_stored(Result({"check-relu": event.verdict}))
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_kernel_that_writes_such_lines_gives_a_result_that_can_be_stored():
     cells = [cell_that_writes(*INVALID_LINES.values()), r"print('a\ud800b')", RELU]
     result = run_job(Job("import torch", cells, TESTS))
@@ -116,7 +116,7 @@ def test_a_kernel_that_writes_such_lines_gives_a_result_that_can_be_stored():
     assert_can_be_stored(result)
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_a_students_code_cannot_stop_the_grading_with_an_event_of_the_start_up():
     cell = cell_that_writes(
         line("StepStarted", step=""),
@@ -135,7 +135,7 @@ def test_only_a_real_test_has_optional_steps():
     assert not protocol.is_optional_step(protocol.DIAGNOSIS + "anything", job)
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_neither_a_kernel_nor_the_help_loads_pydantic():
     code = "import sys, gptcourse.cli, gptcourse.sandbox.kernel.runner; print(*sys.modules)"
     assert (

@@ -11,8 +11,6 @@ from gptcourse.grading.config import read_due
 from gptref import CourseError
 from terms import THREE, TWO, Term, perfect, weak, zipped
 
-pytestmark = pytest.mark.heavy
-
 FILE = f"{TWO}.ipynb"
 CANVAS = "Student,ID,Week 2\n Points Possible,,9\nAnn Doe,101,\n"
 

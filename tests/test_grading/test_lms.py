@@ -6,8 +6,6 @@ from gptref import CourseError
 from support import read_csv
 from terms import ALL, FOUR, THREE, TWO, blank, perfect, weak, worked
 
-pytestmark = pytest.mark.heavy
-
 WEEK = "Week 2: 02 Layer norm + 03 Feed-forward"
 
 

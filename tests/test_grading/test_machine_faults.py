@@ -67,7 +67,7 @@ def is_clean(result):
     return result.verdicts["check-relu"].passed and not (result.flags or result.fault)
 
 
-@pytest.mark.heavy
+@pytest.mark.lengthy
 @on_linux
 class TestKernels:
     def test_time_in_which_a_kernel_is_not_let_run_is_not_counted(self, meddling):
@@ -133,7 +133,7 @@ class Faulty(Executor):
 
 
 @pytest.mark.parametrize("again", ["with the download", "without it"])
-@pytest.mark.heavy
+@pytest.mark.lengthy
 def test_a_fault_is_told_is_no_score_and_is_tried_again(term, again):
     download = term.download({f"ann/{TWO}.ipynb": perfect()})
     term.executor = Faulty()
@@ -197,7 +197,7 @@ def test_32_right_notebooks_get_full_marks_on_a_busy_machine(tmp_path):
     assert len(rows) == 34 and short == {"loops": "5", "sleeps": "5"}
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 @on_linux
 def test_the_kernel_is_metered_and_not_a_launcher_that_waits_for_it(
     tmp_path, monkeypatch, meddling
@@ -230,7 +230,7 @@ input()
 """
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 @on_linux
 def test_a_cold_kernel_ends_when_the_grader_is_killed(tmp_path):
     # As on macOS, nothing asks the system to end the kernel with its parent.
@@ -260,7 +260,7 @@ def test_a_cold_kernel_ends_when_the_grader_is_killed(tmp_path):
     assert not has_survived
 
 
-@pytest.mark.heavy
+@pytest.mark.kernel
 def test_an_edited_copy_that_ends_the_kernel_costs_only_the_diagnosis():
     leave = "import functools\nleave = functools.partial(os._exit, 1)"
     result = run_job(

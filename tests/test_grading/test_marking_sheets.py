@@ -12,8 +12,6 @@ from gptcourse.grading.marking_sheets.formats import encode_sheet, read_rows
 from support import invoke, read_csv
 from terms import THREE, TWO, WRITTEN, fill, place, save_rows, worked
 
-pytestmark = pytest.mark.heavy
-
 ANSWERS = {
     "doeann_101": "=1+1 alpha",
     "kimbo_102": 'beta; "quoted",\ttabbed;=2+2\nand; a; second; line, in café 注意',
@@ -59,6 +57,7 @@ def test_an_anonymous_sheet_names_nobody_and_comes_back(term):
     assert written(term) == ["2", "1.5", "0", "0.5"]
 
 
+@pytest.mark.kernel
 def test_two_markers_sheets_come_back_from_libreoffice_beside_formgraders_marks(term, libreoffice):
     term.mark("wuli_104", 0.5)
     [as_csv, _], [_, as_xlsx] = (term.sheets(f"m.{kind}", markers="2") for kind in ("csv", "xlsx"))

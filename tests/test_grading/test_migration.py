@@ -10,8 +10,6 @@ from gptcourse.grading.formgrader import gradebook
 from support import read_csv
 from terms import THREE, TWO, Term, worked
 
-pytestmark = pytest.mark.heavy
-
 DOWNLOADS = ["canvas", "moodle", "blackboard", "folders"]
 COLUMN = "02 Layer norm (7)"
 MARKS = (

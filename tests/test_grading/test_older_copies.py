@@ -15,8 +15,6 @@ from gptref import CourseError
 from older_copies import ARCHIVE, play
 from terms import TWO, WRITTEN, Term, worked
 
-pytestmark = pytest.mark.heavy
-
 TOTALS = {"ann": "8.5", "bo": "", "cy": "7.5", "dee": "9", "eve": "9", "fay": "9", "gus": "5"}
 TOTALS["ida"] = "9"
 CANVAS = "Student,ID,SIS Login ID,Week 2\nPoints Possible,,,9\n{0},101,{0},\n"

@@ -27,8 +27,6 @@ from terms import (
     worked,
 )
 
-pytestmark = pytest.mark.heavy
-
 FILE = f"{TWO}.ipynb"
 
 
@@ -73,6 +71,7 @@ def extended(tmp_path_factory, released_course):
         yield term
 
 
+@pytest.mark.kernel
 def test_the_instructors_cells_score_as_in_stock_nbgrader(extended):
     query = (
         "select student_id, c.name, auto_score from grade g, base_cell c, submitted_notebook n, "
@@ -86,12 +85,14 @@ def test_the_instructors_cells_score_as_in_stock_nbgrader(extended):
     assert extended.row("ann", "auto_max", "written_max", "status") == ("16", "8", "graded")
 
 
+@pytest.mark.kernel
 def test_code_for_a_person_to_mark_is_shown_and_queued(extended):
     assert "mine = 1" in [cell.source for cell in extended.page("ann").cells]
     assert extended.in_gradebook("ann", "essay") == (None, None, True)
     assert extended.in_gradebook("bo", "essay") == (0, None, False)
 
 
+@pytest.mark.kernel
 def test_own_cells_are_found_by_their_place_and_keep_their_plots(extended, tmp_path):
     term = Term(tmp_path, extended.executor)
     shutil.copytree(extended.course, term.course)
@@ -105,6 +106,7 @@ def test_own_cells_are_found_by_their_place_and_keep_their_plots(extended, tmp_p
     assert plot in next(c for c in term.page("di").cells if c.source == "plot()").outputs
 
 
+@pytest.mark.kernel
 def test_a_changed_test_is_applied_without_the_download(extended):
     extended.edit(lambda cells: cells[-6].update(source="assert guess == 'noise'"))
     assert "do not count until" in extended.grade()
@@ -302,6 +304,7 @@ def test_a_graded_assignment_does_not_lose_a_chapter_to_a_name_used_twice(term):
         term.release("03", "Week 2")
 
 
+@pytest.mark.kernel
 def test_check_has_a_handouts_data(extended, tmp_path):
     shutil.unpack_archive(extended.course / "handout.zip", tmp_path)
     (tmp_path / FILE).write_bytes(answering(extended.handout(), guess="guess = 3"))

@@ -9,8 +9,6 @@ from nbformat.v4 import new_markdown_cell
 from lab import browsing
 from terms import TWO, answering, graded, perfect, solution, worked
 
-pytestmark = pytest.mark.heavy
-
 
 def test_an_unreadable_submission_has_next_steps_and_checked_is_not_one(term):
     term.grade({f"ann/{TWO}.pdf": b"%PDF", f"bo/{TWO}.ipynb": perfect()})

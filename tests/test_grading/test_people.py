@@ -6,8 +6,6 @@ from gptcourse.notebook.locations import notebooks
 from gptref import CourseError
 from terms import THREE, TWO, blank, perfect, weak, worked, zipped
 
-pytestmark = pytest.mark.heavy
-
 FILE = f"{TWO}.ipynb"
 SOLVED = notebooks("solutions")[TWO].read_bytes()
 

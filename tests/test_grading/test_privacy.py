@@ -28,8 +28,6 @@ from terms import (
     worked,
 )
 
-pytestmark = pytest.mark.heavy
-
 FOLDERS = ["Teaching [Fall 2026]", "a[0-9]b", "50% {x} #1", "Übung & (co) %41", "it's [!a]"]
 # Each way in which a hidden test may tell what it expects. SECRET stands for the marker.
 HIDDEN_TESTS = [

@@ -18,8 +18,6 @@ from hypothesis.stateful import Bundle, initialize, invariant, precondition, rul
 from state_machines import TermMachine, play_terms
 from terms import ALL, THREE, TWO, WRITTEN, worked
 
-pytestmark = pytest.mark.heavy
-
 WEEKS = {TWO: "Week 2", THREE: "Week 3"}
 POINTS = {TWO: [1, 3, 3], THREE: [1, 2, 3]}
 STUDENTS = ["ann", "bo", "cy", "di", "ed"]

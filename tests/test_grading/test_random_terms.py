@@ -26,8 +26,6 @@ from state_machines import TermMachine, play_terms
 from support import read_csv
 from terms import ALL, THREE, TWO, WRITTEN, blank, save_rows, worked
 
-pytestmark = pytest.mark.heavy
-
 WEEKS = {TWO: "Week 2", THREE: "Week 3"}
 CELLS = {c: [*(f"check-{name}" for name in ALL[c]), WRITTEN[c]] for c in WEEKS}
 POINTS = {TWO: [1, 3, 3, 2], THREE: [1, 2, 3, 2]}

@@ -15,8 +15,6 @@ from gptcourse.sandbox.job import Limits, Verdict
 from support import invoke
 from terms import TWO, Canned, answering, fill, graded, perfect, weak, worked, zipped
 
-pytestmark = pytest.mark.heavy
-
 FILE = f"{TWO}.ipynb"
 VARIANCE = "def variance(x):\n    return ((x - x.mean(-1, True)) ** 2).mean(-1, True)"
 
@@ -114,6 +112,7 @@ def test_without_isolation_grade_stops_before_it_writes_or_runs_anything(tmp_pat
     assert "1 graded" in invoke(*arguments, "--no-isolation").stdout
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("no_isolation", [False, True])
 def test_only_the_instructors_word_lets_a_job_run_without_isolation(term, no_isolation):
     allowed = []

@@ -15,8 +15,6 @@ from gptcourse.sandbox.job import WITHHELD, Job, Limits
 from gptcourse.sandbox.supervising import run_job
 from support import edited_source
 
-heavy = pytest.mark.heavy
-
 SETUP = "import math, time, torch\nfrom torch import Tensor, nn\nfrom gptcheck import check"
 RELU = "def relu(x): return x.clamp(min=0)"
 WRONG_GELU = edited_source("gelu", "0.044715", "0.44715")
@@ -40,7 +38,7 @@ def hidden(lines, public=""):
     return f"{public}\n### BEGIN HIDDEN TESTS\n{lines}\n### END HIDDEN TESTS"
 
 
-@heavy
+@pytest.mark.kernel
 class TestLastValues:
     POINTS = {
         "np.sum([0.0])": 0,
@@ -73,7 +71,7 @@ class TestLastValues:
         assert len(result.private_flags) == len(self.NO_SCORES)
 
 
-@heavy
+@pytest.mark.kernel
 class TestHiddenTests:
     SECRET = "4722432"
     CELLS = [
@@ -138,7 +136,7 @@ class TestHiddenTests:
         assert self.SECRET in result.private_flags[0]
 
 
-@heavy
+@pytest.mark.kernel
 @pytest.mark.parametrize(
     ("cell", "suspicion"),
     [
@@ -153,7 +151,7 @@ def test_a_suspicion_is_private(cell, suspicion):
     assert result.flags == result.notes == [] and suspicion in result.private_flags[0]
 
 
-@heavy
+@pytest.mark.kernel
 class TestModules:
     @pytest.mark.parametrize(
         ("answer", "modules"),
@@ -220,7 +218,7 @@ class TestModules:
         assert scores(result, FORGIVING) == {"check-gelu": 0, "check-FeedForward": 4}
 
 
-@heavy
+@pytest.mark.kernel
 @pytest.mark.parametrize(
     ("cells", "told"),
     [
@@ -240,7 +238,7 @@ def test_a_syntax_error_is_told_in_the_answers_own_verdict(cells, told):
     assert "syntax" not in result.verdicts["check-gelu"].message
 
 
-@heavy
+@pytest.mark.kernel
 def test_an_instructors_test_tells_of_the_syntax_error_in_its_answer():
     verdict = graded(["def swish(x)\n    pass"], {"test": "swish(1)"}).verdicts["test"]
     assert "syntax error: expected ':', on line 1" in verdict.message
@@ -258,7 +256,7 @@ class TestTime:
     def test_there_is_one_limit(self):
         assert Limits().seconds == worker_process.STEP_SECONDS == limits.TIME_LIMIT_SECONDS == 15
 
-    @heavy
+    @pytest.mark.kernel
     def test_each_seed_has_the_whole_limit_and_tests_do_not_use_up_the_notebooks(self, monkeypatch):
         monkeypatch.setattr(monitor, "TEST_GRACE_SECONDS", 0.5)
         # It computes for 1.3 s on the first call under each seed, and the limit is 2 s.
@@ -275,7 +273,7 @@ class TestTime:
         result = graded(cells, {"own": twice}, seconds=2, seed=7, positions={"own": 1})
         assert scores(result) == {"own": 4} and result.flags == []
 
-    @heavy
+    @pytest.mark.kernel
     def test_a_large_case_that_is_skipped_keeps_the_marks_and_is_flagged(self):
         hurry = "import gptcheck.judging.verdict as v\nv.LARGE_CASE_SECONDS = 0.1"
         slow = edited_source(
@@ -288,7 +286,7 @@ class TestTime:
             "MultiHeadAttention passes, but was too slow to be checked with 1024 tokens"
         ]
 
-    @heavy
+    @pytest.mark.kernel
     @pytest.mark.parametrize("endless", ["while True: pass", "sum(range(10**12))"])
     def test_an_endless_exercise_costs_only_its_own_test(self, monkeypatch, endless):
         monkeypatch.setattr(monitor, "TEST_GRACE_SECONDS", 0.5)
@@ -302,13 +300,13 @@ class TestTime:
         assert scores(result) == {"first": 4, "endless": 0, "last": 4}
         assert result.flags == ["endless ran for more than 1 s"]
 
-    @heavy
+    @pytest.mark.kernel
     def test_many_stopped_scratch_cells_cost_an_instructors_test_nothing(self):
         cells = ["import os", *["os._exit(0)"] * 12, "def double(x): return 2 * x"]
         assert scores(graded(cells, {"test": "assert double(2) == 4"})) == {"test": 4}
 
 
-@heavy
+@pytest.mark.kernel
 class TestForgiving:
     CELLS = [
         "def twice(x): return 2 * gelu(x)",

@@ -95,7 +95,7 @@ class Entry:
     methods: tuple["Entry", ...] = ()
 
 
-def built_reference_pages(root: Path) -> Iterator[tuple[Path, bytes]]:
+def build_reference_pages(root: Path) -> Iterator[tuple[Path, bytes]]:
     """Yield each page: where it belongs in a checkout, and what it should hold."""
     for page in PAGES:
         yield root / "docs" / f"reference-{page.package}.md", _render_page(page, root).encode()

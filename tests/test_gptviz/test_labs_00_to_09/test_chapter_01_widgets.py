@@ -25,7 +25,6 @@ def test_only_turning_an_arrow_changes_its_cosine_similarity(angle, length, dot,
     assert f"dot product {dot} cosine similarity {similarity}" in lab.picture.text
 
 
-@pytest.mark.heavy
 def test_each_merge_shows_its_rank(tokenizer):
     lab = viz.tokenizer_lab(tokenizer, gptref.best_pair, gptref.merge_pair)
     assert lab.picture.html.count("rank ") == 7

@@ -9,8 +9,6 @@ import gptref
 import gptviz as viz
 from gptviz.labs.part1_model.ch07_block_steps import STEPS, step_tensors
 
-pytestmark = pytest.mark.heavy
-
 SENTENCE = "The cat sat on the"
 SIZES = {"B": 1, "T": 5, "D": 768, "H": 12, "4D": 3072, "D/H": 64}
 IN_THE_TRACE = {

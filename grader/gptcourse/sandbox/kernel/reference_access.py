@@ -125,6 +125,8 @@ def _is_off_limits(path: str, allowed: set[str]) -> bool:
     if package == "gptref":
         # An answer is at gptref.relu, and also in its module, at gptref.feed_forward.relu.
         possible_names = parts[:2]
+        if parts[:1] == ["io"]:  # Its modules lie one level deeper.
+            possible_names = parts[1:3]
         return allowed.isdisjoint(possible_names) or "fast" in parts
     if path == "gptcheck.check":
         return False
