@@ -1,7 +1,9 @@
-"""The known mistakes of all topics, as wrong variants of the reference answers."""
+"""The known mistakes of all topics, as wrong variants of the reference answers.
+
+The diagnosis compares these with an answer. Practice bugs and the class report show them.
+"""
 
 import ast
-import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,68 +19,64 @@ class Variant:
 
     mistake: Mistake
     edit: Edit
-    target: str
-    fit: float | None = None
+    target: str  # The exercise whose source is edited.
+    fit: float | None = None  # The number that stands for FIT, once it has been fitted.
 
     @property
     def message(self) -> str:
         return self.mistake.message.format(fit=self.fit)
 
-    @property
-    def clue(self) -> str:
-        """The lines that it edits, with the words that it takes out or puts in said again."""
-        lines, words = reference_source(self.target).split("\n"), []
-        for old, new in self.edit.replacements:
-            before, after = (set(re.findall(r"\w+|[^\w\s]+", text)) for text in (old, new))
-            words += [
-                *sorted(before ^ after) * 3,
-                *[line for line in lines if old in line][-1:],
-                old,
-            ]
-        return " ".join([*words, *re.findall("`(.*?)`", self.mistake.message) * 2])
-
-
-@cache
-def ingredients(name: str) -> list[str]:
-    """An exercise and the function exercises that its reference calls, callees first.
-
-    Modules are left out: a faulty one is found by watching the calls of an answer's parts.
-    """
-    used = {n.id for n in ast.walk(ast.parse(reference_source(name))) if isinstance(n, ast.Name)}
-    called = [n for n in used & CHECKED.keys() - {name} if n.islower()]
-    # Random results are too blurred to tell fine mistakes apart.
-    if CHECKED[name].summarise or CHECKED[name].own_mistakes_only:
-        called = []
-    found = {name, *(inner for callee in called for inner in ingredients(callee))}
-    return [n for n in CHECKED if n in found]
-
 
 def variants_of(name: str) -> list[Variant]:
-    """Every single known mistake that an answer to this exercise could make."""
+    """Return every known mistake that an answer could make: its own, and then its callees'."""
     name = CHECKED[name].mistakes_of or name
-    variants = [
-        Variant(mistake, edit, target)
-        for mistake in MISTAKES
-        for edit in mistake.edits
-        for target in edit.exercises
-        if target == name or (edit.spreads and target in ingredients(name))
-    ]
-    return sorted(variants, key=lambda variant: variant.target != name)
+    callees = ingredients(name)
+    direct = []
+    in_callees = []
+    for mistake in MISTAKES:
+        for edit in mistake.edits:
+            for target in edit.exercises:
+                if target == name:
+                    direct.append(Variant(mistake, edit, target))
+                elif edit.spreads and target in callees:
+                    in_callees.append(Variant(mistake, edit, target))
+    return direct + in_callees
 
 
 def wrong_answer(name: str, variants: tuple[Variant, ...]) -> Any:
-    """The reference with these mistakes in it, or None if their edits collide."""
+    """Return the reference with these mistakes in it, or None if their edits collide."""
     name = CHECKED[name].mistakes_of or name
-    parts: dict[str, Any] = {"FIT": next((v.fit for v in variants if v.fit), None)}
+    fitted_number = next((variant.fit for variant in variants if variant.fit), None)
+    parts: dict[str, Any] = {"FIT": fitted_number}
     for target in ingredients(name):
-        source: str | None = reference_source(target)
+        source = reference_source(target)
         for variant in variants:
-            if source and variant.target == target:
-                source = variant.edit.apply(source)
-        if source is None:
-            return None
+            if variant.target == target:
+                edited = variant.edit.apply(source)
+                if edited is None:
+                    return None
+                source = edited
         try:
             parts[target] = define_reference(target, parts, source)
         except SyntaxError:  # One edit has rewritten a line that the other had changed.
             return None
     return parts[name]
+
+
+@cache
+def ingredients(name: str) -> list[str]:
+    """Return an exercise and the function exercises that its reference calls, callees first.
+
+    Modules are left out: a faulty one is found by watching the calls of an answer's parts.
+    """
+    exercise = CHECKED[name]
+    # Random results are too blurred to tell a callee's fine mistakes apart.
+    if exercise.summarise or exercise.own_mistakes_only:
+        return [name]
+    names = {name}
+    for node in ast.walk(ast.parse(reference_source(name))):
+        if isinstance(node, ast.Name) and node.id in CHECKED:
+            is_function = node.id.islower()
+            if is_function and node.id != name:
+                names.update(ingredients(node.id))
+    return [other for other in CHECKED if other in names]

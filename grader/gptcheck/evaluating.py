@@ -1,27 +1,38 @@
-"""The report on an answer: first the verdict, and then, if it is wrong, the diagnosis."""
+"""`evaluate`: judge an answer, diagnose it if it is wrong, and write the report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import nn
 
-from gptcheck.diagnosis.diagnose import explain
+from gptcheck.diagnosis.diagnose import diagnose_failure
 from gptcheck.diagnosis.message import failing_report, passing_report
-from gptcheck.diagnosis.results.analysis import symptom
+from gptcheck.diagnosis.results.symptoms import describe_symptom
 from gptcheck.judging.cases import Trial
 from gptcheck.judging.findings import Failure, Finding, Report, finding
 from gptcheck.judging.limits import OnStage, TooSlow, time_limit
 from gptcheck.judging.output import captured_output
 from gptcheck.judging.settings import standard_torch
 from gptcheck.judging.trials import prepare
-from gptcheck.judging.verdict import Judging
+from gptcheck.judging.verdict import Judge
 from gptcheck.topics import EXERCISES, find_exercise
 from gptcheck.tracebacks import learner_frames, one_line
 
 PUBLIC_SEED = 0
-READY_MADE = {each.ready_made: name for name, each in EXERCISES.items() if each.ready_made}
+READY_MADE = {
+    exercise.ready_made: name for name, exercise in EXERCISES.items() if exercise.ready_made
+}
+
+
+@dataclass(frozen=True)
+class _Result:
+    """A report before it is put into words."""
+
+    fault: Finding | None  # None if the answer passes.
+    printed: str = ""
+    skipped: tuple[str, ...] = ()
 
 
 def evaluate(
@@ -34,12 +45,27 @@ def evaluate(
     on_stage: OnStage | None = None,
     patience: float = 1,
 ) -> Report:
-    """Hold an answer against the reference. A wrong answer never makes this raise.
+    """Compare an answer with the reference, and report on it. No wrong answer makes this raise.
 
     With `diagnose` off, only the symptom is told, which is many times quicker. `on_failing` is
     called between the verdict and the diagnosis, and `on_stage` before each part of the judging
     that has a time limit of its own. `patience` multiplies the limit for the small cases.
     """
+    result = _examine(name, answer, seed, diagnose, on_failing, on_stage, patience)
+    if result.fault is None:
+        return passing_report(name, result.printed, result.skipped)
+    return failing_report(name, result.fault, result.printed)
+
+
+def _examine(
+    name: str,
+    answer: Any,
+    seed: int = PUBLIC_SEED,
+    diagnose: bool = True,
+    on_failing: Callable[[], None] = lambda: None,
+    on_stage: OnStage | None = None,
+    patience: float = 1,
+) -> _Result:
     exercise = find_exercise(name)
     trials: list[Trial] = []
     with ExitStack() as undo:
@@ -47,60 +73,80 @@ def evaluate(
             undo.enter_context(standard_torch(seed))
             undo.enter_context(captured_output())
             trials = prepare(exercise)
-            judging = Judging(exercise, answer, trials, READY_MADE, undo)
-            failure = judging.failure(patience, on_stage)
+            judge = Judge(exercise, answer, trials, READY_MADE, undo)
+            failure = judge.find_failure(patience, on_stage)
         except Exception as error:
-            if any(trial.actual and trial.failed for trial in trials):
+            if any(trial.failed for trial in trials):
                 failure = Failure()
-            elif _is_from_their_module(error):
+            elif _is_from_learners_module(error):
                 failure = Failure(error=error)
             else:
-                return _undecided(name, error)
-        ran = sorted((t for t in trials if t.actual), key=lambda trial: not trial.failed)
-        printed = next((t.actual.printed for t in ran if t.actual.printed), "")
+                return _Result(_describe_checker_failure(error))
+
+        printed = _choose_printed_text(trials)
         if failure is None:
             skipped = tuple(trial.case.when for trial in trials if trial.is_skipped)
-            return passing_report(name, printed, skipped)
+            return _Result(None, printed, skipped)
         on_failing()
-        fault = _explained(judging, failure) if diagnose else _symptom(judging, failure)
-    unwritten = fault.causes == ("not-written",) and fault.lines[0].startswith(f"`{name}")
-    state = "is not written yet" if unwritten else "does not pass yet"
-    return failing_report(name, fault, state, printed)
+        if diagnose:
+            return _Result(_diagnose_safely(judge, failure), printed)
+        return _Result(_describe_symptom_safely(judge, failure), printed)
 
 
-def _explained(judging: Judging, failure: Failure) -> Finding:
+def _find_fault(name: str, answer: Any) -> Finding | None:
+    """Return what is wrong with an earlier answer, which the one being diagnosed calls."""
+    return _examine(name, answer).fault
+
+
+def _diagnose_safely(judge: Judge, failure: Failure) -> Finding:
+    """Return the diagnosis, or just the symptom if the diagnosis raises or runs out of time."""
     try:
         with time_limit():
-            return explain(judging, failure, evaluate)
+            (fault,) = _diagnose_in_generator(judge, failure)
+            return fault
     except TooSlow:
-        if isinstance(failure.error, TooSlow):  # Its copies are as slow as the answer.
-            return _symptom(judging, failure)
+        if isinstance(failure.error, TooSlow):  # No surprise: its copies are as slow as it is.
+            return _describe_symptom_safely(judge, failure)
         trouble = "it ran out of time"
     except Exception as error:
         trouble = one_line(error)
-    known = _symptom(judging, failure)
-    excuse = f"The checker failed while it looked for the cause ({trouble}). The verdict stands."
-    return replace(known, lines=(*known.lines, excuse))
+    return replace(_describe_symptom_safely(judge, failure), diagnosis_error=trouble)
 
 
-def _symptom(judging: Judging, failure: Failure) -> Finding:
+def _diagnose_in_generator(judge: Judge, failure: Failure) -> Iterator[Finding]:
+    """Yield the diagnosis from a generator, which keeps its exception state to itself.
+
+    A patched copy that is stopped inside a `with` or an `except` leaves Python still handling that
+    exception, and every later traceback in the notebook would show it.
+    """
+    yield diagnose_failure(judge, failure, _find_fault)
+
+
+def _describe_symptom_safely(judge: Judge, failure: Failure) -> Finding:
     with suppress(Exception):
-        return symptom(judging, failure)
-    return failure.finding or finding(None)
+        return describe_symptom(judge, failure)
+    return failure.finding or Finding()
 
 
-def _is_from_their_module(error: Exception) -> bool:
-    """Looking at a module can run a method that the learner has written."""
-    selves = (frame.f_locals.get("self") for frame, _ in learner_frames(error))
-    return any(isinstance(each, nn.Module) for each in selves)
+def _choose_printed_text(trials: list[Trial]) -> str:
+    """Return what the answer printed in one trial, a failing one if possible."""
+    printing = [trial for trial in trials if trial.has_run and trial.actual.printed]
+    failing = [trial for trial in printing if trial.failed]
+    candidates = failing or printing
+    return candidates[0].actual.printed if candidates else ""
 
 
-def _undecided(name: str, error: Exception) -> Report:
-    """The checker itself has failed, so nothing is known about the answer."""
-    fault = finding(
+def _is_from_learners_module(error: Exception) -> bool:
+    """Return whether a method of the learner's raised, as one can when a module is looked at."""
+    frames = [frame for frame, _ in learner_frames(error)]
+    return any(isinstance(frame.f_locals.get("self"), nn.Module) for frame in frames)
+
+
+def _describe_checker_failure(error: Exception) -> Finding:
+    """Return the finding for when the checker itself fails, and so knows nothing of the answer."""
+    return finding(
         "checker-failed",
         f"The checker failed, with {one_line(error)}",
         "That does not show your answer to be wrong. Restart the kernel, and run only the set-up "
         "cell, your answers and this check.",
     )
-    return failing_report(name, fault, "was not checked")

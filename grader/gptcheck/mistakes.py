@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 
 class Edit:
-    """Replacements in the source of one or more reference answers: old, new, old, new...
+    """Text replacements in the source of one or more reference answers.
 
-    The name FIT in the new text is a number that is fitted to the answer, starting from `fit`.
-    With `spreads` off, the edit is not tried in callers: a loop there would never end.
+    `exercises` holds their names, separated by spaces, and `texts` alternates old and new text.
+    The name FIT in a new text stands for a number that is fitted to the answer's results,
+    starting from `fit`. With `spreads` off, the edit is not tried in the exercises that call
+    these: a loop there would never end.
     """
 
     def __init__(
@@ -19,7 +21,7 @@ class Edit:
         self.spreads = spreads
 
     def apply(self, source: str) -> str | None:
-        """The edited source, or None if another edit has taken the text that this one needs."""
+        """Return the edited source, or None if another edit has taken text that this one needs."""
         for old, new in self.replacements:
             if old not in source:
                 return None
@@ -36,20 +38,23 @@ class Mistake:
     edits: tuple[Edit, ...]
 
     def __init__(self, id: str, message: str, *edits: Edit) -> None:
-        self.id, self.message, self.edits = id, message, edits
+        self.id = id
+        self.message = message
+        self.edits = edits
 
     def made_by(self, *edits: Edit) -> "Mistake":
-        """The same cause and message, for a mistake that several chapters share."""
+        """Return the same mistake with other edits, for one that several chapters share."""
         return Mistake(self.id, self.message, *edits)
 
 
 @dataclass(frozen=True)
 class Meaning:
-    r"""What an exception means, if "ErrorName: message" has the pattern. \1 is its first group."""
+    """What an exception means, if `pattern` is found in "ErrorName: its message"."""
 
     pattern: str
     cause: str | None
-    text: str
+    text: str  # May refer to the pattern's groups, as in `re.sub`.
     hint: str = ""  # Where to look. It is left out once the place is known.
     later_too: bool = True  # A topic's meaning also holds in the chapters after its own.
-    on_large_case: bool | None = None  # If it holds only there, or only elsewhere.
+    on_large_case: bool | None = None  # True if it holds only there, False if only elsewhere.
+    is_about_error_site: bool = False  # The text says "this line", meaning the one that raised.

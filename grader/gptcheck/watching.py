@@ -14,29 +14,33 @@ class PartCall:
     """One call of a named part."""
 
     name: str
-    input: Any
+    input: Any  # Its first argument.
     output: Any = None
 
 
 @contextmanager
 def watching(module: nn.Module, names: Iterable[str]) -> Iterator[list[PartCall]]:
-    """The calls of the named parts meanwhile, in the order in which they begin."""
+    """Collect the calls of the named submodules, in the order in which they begin."""
     calls: list[PartCall] = []
 
-    def kept(value: Any) -> Any:
-        return value.detach().clone() if isinstance(value, Tensor) else value
+    def on_entry(name: str, _part: nn.Module, args: tuple, kwargs: dict) -> None:
+        arguments = [*args, *kwargs.values()]
+        first_argument = arguments[0] if arguments else None
+        calls.append(PartCall(name, _copy_if_tensor(first_argument)))
 
-    def before(name: str, _: nn.Module, args: tuple, kwargs: dict) -> None:
-        calls.append(PartCall(name, kept(next(iter([*args, *kwargs.values()]), None))))
-
-    def after(name: str, _: nn.Module, _args: tuple, output: Any) -> None:
-        next(call for call in reversed(calls) if call.name == name).output = kept(output)
+    def on_return(name: str, _part: nn.Module, _args: tuple, output: Any) -> None:
+        latest = next(call for call in reversed(calls) if call.name == name)
+        latest.output = _copy_if_tensor(output)
 
     with ExitStack() as hooks:
         for name in names:
             part = module.get_submodule(name)
-            hooks.enter_context(
-                part.register_forward_pre_hook(partial(before, name), with_kwargs=True)
-            )
-            hooks.enter_context(part.register_forward_hook(partial(after, name)))
+            entry_hook = part.register_forward_pre_hook(partial(on_entry, name), with_kwargs=True)
+            hooks.enter_context(entry_hook)
+            hooks.enter_context(part.register_forward_hook(partial(on_return, name)))
         yield calls
+
+
+def _copy_if_tensor(value: Any) -> Any:
+    """Return a copy that later operations in place cannot change."""
+    return value.detach().clone() if isinstance(value, Tensor) else value

@@ -1,148 +1,251 @@
-"""A repair in words: its lines and its kind of slip, and never the mended code."""
+"""Turning a finding into the learner's message. No other module does this.
 
-import ast
-import re
-from collections.abc import Iterator
-from dataclasses import replace
+A message has these parts, in this order. Each is left out if the finding has nothing for it.
 
-from gptcheck.diagnosis.localize.suspects import MOST_PLACES, likest, named, pointing
-from gptcheck.diagnosis.repair.patches import Change, Mutation
-from gptcheck.diagnosis.repair.search import Mend, moves_a_step
-from gptcheck.diagnosis.results.analysis import Account, Standing
-from gptcheck.diagnosis.results.exceptions import explain_error
-from gptcheck.judging.findings import Finding, Place, Report
+    `Norm` does not pass yet.                              the title
+    It calls your `mean`, which does not pass yet. ...     a helper in which the fault lies
+    You add eps after the square root.                     the explanation
+    In `Norm.forward`, line 7: `...`                       the repair: its patches and their lines
+    For Norm(3)([1, 2, 3]), you gave ...; expected ...     the evidence
+    Look first at: ...                                     with no repair, the suspect lines
+    Check the axis of each reduction and reshape.          the hint
 
-COUNTS = ["One small change there makes", "Two small changes make", "Three small changes make"]
-PLAIN = 1.0  # A change that costs no more is the obvious one, and adds to a cause that is known.
-# These can also make up for a mistake that lies on another line.
-MAKESHIFTS = {"step-missing", "term-missing", "line-missing", "wrong-sign", "wrong-order"}
-EVIDENCE = re.compile(r"(For |The call was |The check built )?\w+\(|It raises |This shows in ")
-MISPLACED = Mutation(
-    "step-misplaced", "`{code}` is applied to the wrong thing, or at the wrong point."
+The explanation and the hint are written beside the rule, probe, mistake or mutation that finds the
+cause. Every sentence that connects them is written here.
+"""
+
+from gptcheck.judging.findings import (
+    Divergence,
+    ErrorSite,
+    Evidence,
+    EvidenceKind,
+    FaultyHelper,
+    Finding,
+    Mismatch,
+    Patched,
+    Pointer,
+    Reason,
+    Repair,
+    Report,
+    Scope,
+    Substitution,
 )
 
+MAX_QUOTE_LENGTH = 48
 
-def with_repair(given: Account, mends: tuple[Mend, ...], is_whole: bool = True) -> Finding:
-    """A repair, told together with what the results had shown."""
-    known, proof, study = given.finding, f"{COUNTS[len(mends) - 1]} the check pass.", mends[0].study
-    steps = list(_steps(mends))
-    slips = [change.slip for change, _ in steps]
-    places = tuple(place for _, pointer in steps for place in pointer.places)
-    opening, evidence = _divided(given, places)
-    causes, is_symptom = known.causes, given.standing is Standing.SYMPTOM
-    # A step too many or too few can mimic a mistake in code that the learner never touches.
-    is_mimicked = slips[0].id.startswith("step-") and any(
-        name not in study.listing.text for name in given.borrowed
-    )
-    # One change cures all, so known mistakes that reproduce only some results were a coincidence.
-    is_refuted = given.clues and given.standing is Standing.TOLD and len(mends) == 1
-    if not causes or (slips[0].is_mechanical and is_symptom) or is_mimicked or is_refuted:
-        opening, causes, is_symptom = (), (), True
-    explained = (
-        0 if is_symptom else len(steps) if given.standing is Standing.REPRODUCED else len(causes)
-    )
-    repeats = [mend.change for mend in mends[1:] if _repeats(mend, mends[0], causes)]
-    unexplained = [change for change, _ in steps[max(explained, len(causes)) :]]
-    causes += tuple(change.slip.id for change in unexplained if change not in repeats)
-    lines = list(opening)
-    for at, (change, pointer) in enumerate(steps):
-        is_plain = change.cost <= PLAIN and change.slip.id not in {*known.causes, *MAKESHIFTS}
-        lines += [change.sentence] * (at >= explained or is_plain) + [*pointer.lines]
-    lines += [proof] * is_whole
-    if slips[0].id in MAKESHIFTS and "input-changed" not in causes:
-        source = _source(given, mends[0])
-        others = [p for p in map(study.line_of, source) if all(p.line != q.line for q in places)]
-        lines += pointing(others, "The mistake may start here:" * bool(others)).lines
-        places += tuple(others)
-    if not slips[0].is_mechanical and len({place.line for place in places}) < MOST_PLACES:
-        users = [
-            p for p in map(study.line_of, _users(mends[0])) if all(p.line != q.line for q in places)
-        ]
-        lines += pointing(users, "Or it may lie where that is used:" * bool(users)).lines
-        places += tuple(users)
-    return Finding(tuple(dict.fromkeys(causes)), (*lines, *evidence), places=places)
-
-
-def _repeats(later: Mend, first: Mend, causes: tuple[str, ...]) -> bool:
-    """Whether a later change mends a cause that is named already. On two lines it is still one."""
-    trying = later.study.trying
-    found = trying.causes
-    if trying.outcome.error and later.change.slip == first.change.slip:
-        found = explain_error(later.study.exercise, trying.outcome.error).causes
-    return bool(found) and set(found) <= set(causes)
-
-
-def _source(given: Account, mend: Mend) -> list[ast.stmt]:
-    """Where the value comes from that a makeshift puts right."""
-    study, node = mend.study, mend.change.nodes[0]
-    is_passed_on = all(isinstance(each, ast.Name) for each in getattr(node, "elts", [node]))
-    feeders = study.feeders(study.around(node, ast.stmt))[::-1] * is_passed_on
-    alike = likest(given, study) if given.clues else []
-    return [*named(study, given.finding, frozenset()), *alike, *feeders][:1]
-
-
-def _users(mend: Mend) -> list[ast.stmt]:
-    """The one line that takes a mended value, where a change might have done just as well."""
-    study, statement = mend.study, mend.study.around(mend.change.nodes[0], ast.stmt)
-    function = study.around(statement, ast.FunctionDef)
-    is_a_helper = function and study.around(study.parents[function], ast.FunctionDef)
-    if is_a_helper and isinstance(statement, ast.Return):
-        calls = [n for n in study.nodes if isinstance(n, ast.Name) and n.id == function.name]
-        users = [*dict.fromkeys(study.around(call, ast.stmt) for call in calls)]
-    elif mend.change.slip.id in ("wrong-order", "wrong-sign"):  # Two negations cancel anywhere.
-        users = [each for each in study.statements if statement in study.feeders(each)]
-    else:
-        users = []
-    return users if len(users) == 1 else []
-
-
-def _steps(mends: tuple[Mend, ...]) -> Iterator[tuple[Change, Finding]]:
-    """Each change with its lines. A step that is taken out and put in again has only moved."""
-    left = list(mends)
-    while left:
-        mend = left.pop(0)
-        change, places = mend.change, list(_places(mend))
-        if left and moves_a_step(change, left[0].change):
-            change, places = replace(change, slip=MISPLACED), [*places, *_places(left.pop(0))]
-        yield change, pointing(places[:MOST_PLACES])
-
-
-def _divided(given: Account, places: tuple[Place, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """What an account says of the cause, and its evidence. An exception's place is dropped."""
-    known = given.finding
-    lines = [line for line in known.lines if line not in map(str, known.places)]
-    lines = [line for line in lines if not line.startswith("There, ")]
-    at = next((at for at, line in enumerate(lines) if _is_evidence(line)), len(lines))
-    is_moved = {p.line for p in known.places} - {p.line for p in places}
-    opening = [line for line in lines[:at] if not (is_moved and "his line" in line)]
-    return tuple(opening), tuple(line for line in lines[at:] if _is_evidence(line))
-
-
-def _is_evidence(line: str) -> bool:
-    return bool(EVIDENCE.match(line)) and "promises" not in line
-
-
-def _places(mend: Mend) -> Iterator[Place]:
-    """Where every reading of a variable is changed, it can be mended where it is set as well."""
-    study, nodes = mend.study, mend.change.nodes
-    uses = [
-        n for n in study.nodes if isinstance(n, ast.Name) and n.id == getattr(nodes[0], "id", "")
-    ]
-    rest = [use for use in uses if use not in nodes]
-    if len(rest) == 1 and rest[0] is uses[0] and isinstance(rest[0].ctx, ast.Store):
-        yield study.line_of(study.around(rest[0], ast.stmt))
-    yield from map(study.place, nodes)
+POINTER_OPENINGS = {
+    Reason.NAMED: "",
+    Reason.SIDE_EFFECT: "It happens on this line.",
+    Reason.BEST_GUESS: "Look first at:",
+    Reason.RELATED: "Look also at:",
+    Reason.FEEDS_PATCH: "The mistake may start here:",
+}
+COMPLETE_REPAIRS = {
+    1: "One small change there makes the check pass.",
+    2: "Two small changes make the check pass.",
+    3: "Three small changes make the check pass.",
+}
 
 
 def passing_report(name: str, printed: str = "", skipped: tuple[str, ...] = ()) -> Report:
+    """Return the report on a right answer. `skipped` names the cases that it was too slow for."""
     lines = [f"`{name}` passes."]
     lines += [f"It was too slow to be checked {when}." for when in skipped]
-    return Report(name, True, "\n".join(lines), printed=printed, skipped=skipped)
+    return Report(name, passed=True, message="\n".join(lines), printed=printed, skipped=skipped)
 
 
-def failing_report(
-    name: str, fault: Finding, state: str = "does not pass yet", printed: str = ""
-) -> Report:
-    message = "\n".join(filter(None, [f"`{name}` {state}.", *fault.lines, fault.hint]))
-    shown = printed, fault.places, fault.sample
-    return Report(name, False, message, fault.causes, *shown, fault.is_whole)
+def failing_report(name: str, finding: Finding, printed: str = "") -> Report:
+    """Return the report on an answer that does not pass."""
+    lines = [_write_title(name, finding), *_write_body(finding)]
+    distinct_lines = [line for line in dict.fromkeys(lines) if line]
+    return Report(
+        name,
+        passed=False,
+        message="\n".join(distinct_lines),
+        causes=finding.causes,
+        printed=printed,
+        places=finding.places,
+        sample=finding.sample,
+        is_whole=finding.is_whole,
+    )
+
+
+def _write_title(name: str, finding: Finding) -> str:
+    if not finding.faulty_helpers:
+        if finding.causes == ("checker-failed",):
+            return f"`{name}` was not checked."
+        if finding.unwritten.startswith(name):
+            return f"`{name}` is not written yet."
+    return f"`{name}` does not pass yet."
+
+
+def _write_body(finding: Finding) -> list[str]:
+    lines = [_write_faulty_helper(helper) for helper in finding.faulty_helpers]
+    if finding.is_unproved:
+        lines.append("No cause could be proved. This is what shows.")
+    if finding.is_from_catalogue and len(finding.explanation) > 1:
+        lines.append(f"There are {len(finding.explanation)} mistakes.")
+    lines += finding.explanation
+
+    if finding.repair:
+        lines += _write_repair(finding.repair)
+        lines += _write_pointers(finding.pointers)
+        lines += _write_evidence(finding)
+        if not finding.repair.is_complete:
+            lines.append(_write_remaining_fault(finding.repair.remaining))
+    else:
+        lines += _write_evidence(finding)
+        lines += _write_scope(finding.scope)
+        lines += _write_pointers(finding.pointers)
+
+    if finding.diagnosis_error:
+        lines.append(
+            f"The checker failed while it looked for the cause ({finding.diagnosis_error}). "
+            "The verdict stands."
+        )
+    return [*lines, finding.hint]
+
+
+def _write_faulty_helper(helper: FaultyHelper) -> str:
+    if helper.attribute:
+        where = f"The fault is inside `{helper.attribute}`, your `{helper.exercise}`."
+    else:
+        where = f"It calls your `{helper.exercise}`, which does not pass yet."
+    return f"{where} Mend that first:"
+
+
+# The evidence.
+
+
+def _write_evidence(finding: Finding) -> list[str]:
+    """Return the lines that say what was raised and where, and on which call."""
+    evidence = finding.evidence
+    site = _write_error_site(finding.site) if finding.site else []
+    if evidence and evidence.kind is EvidenceKind.RAISES:
+        return [f"{evidence.call} raises {finding.error}", *site]
+    lines = [f"It raises {finding.error}"] if finding.error else []
+    lines += site
+    if evidence:
+        lines.append(_write_call(evidence))
+    return lines
+
+
+def _write_error_site(site: ErrorSite) -> list[str]:
+    lines = [str(site.place)]
+    if site.shapes:
+        shapes = [f"`{name}` has shape {shape}" for name, shape in site.shapes.items()]
+        lines.append(f"There, {', '.join(shapes)}.")
+    return lines
+
+
+def _write_call(evidence: Evidence) -> str:
+    if evidence.mismatch:
+        mode = " in training mode" if evidence.is_training else ""
+        return f"For {evidence.call}{mode}, {_write_mismatch(evidence.mismatch)}."
+    if evidence.kind is EvidenceKind.WRONG_WITH_DROPOUT:
+        mode = "training" if evidence.is_training else "eval"
+        return f"This shows in {mode} mode, for {evidence.call}."
+    if evidence.kind is EvidenceKind.CONSTRUCTOR:
+        return f"The check built {evidence.call}."
+    return f"The call was {evidence.call}."
+
+
+def _write_mismatch(mismatch: Mismatch) -> str:
+    got = f"shape {mismatch.got}" if mismatch.is_of_shape else mismatch.got
+    text = f"you gave {got}; expected {mismatch.expected}"
+    if mismatch.item:
+        text = f"for {mismatch.item} {text}"
+    if mismatch.index is not None:
+        text = f"at {list(mismatch.index)}, {text}"
+    return text
+
+
+def _write_scope(scope: Scope) -> list[str]:
+    lines = []
+    if scope.condition:
+        lines.append(f"It is right on the simplest input, and goes wrong {scope.condition}.")
+    if scope.axis is not None:
+        indices = list(scope.indices)
+        lines.append(f"Along axis {scope.axis} of the result, it is wrong only at {indices}.")
+    return lines
+
+
+# The repair. It is told by its lines and its kinds of mutation, and never by the patched code.
+
+
+def _write_repair(repair: Repair) -> list[str]:
+    lines = _write_pointers(repair.patches)
+    if repair.is_complete:
+        lines.append(COMPLETE_REPAIRS[repair.size])
+    return lines
+
+
+def _write_patch(patch: Patched) -> str:
+    if patch.is_redundant:
+        return ""
+    quotes = {field: _shorten(code) for field, code in patch.quotes.items()}
+    return patch.template.format(detail=patch.detail, **quotes)
+
+
+def _shorten(code: str) -> str:
+    """Return code on one line, with its middle cut out if it is long."""
+    code = " ".join(code.split())
+    if len(code) <= MAX_QUOTE_LENGTH:
+        return code
+    half = MAX_QUOTE_LENGTH // 2
+    return f"{code[:half]} ... {code[-half:]}"
+
+
+def _write_remaining_fault(remaining: Finding | None) -> str:
+    if remaining is None:
+        return "That is not the only mistake."
+    # A known mistake has one sentence. Of another cause's, the first says what is wrong.
+    sentences = remaining.explanation if remaining.is_from_catalogue else remaining.explanation[:1]
+    return f"With that mended, there is more. {' '.join(sentences)}"
+
+
+# The lines to look at.
+
+
+def _write_pointers(pointers: tuple[Pointer, ...]) -> list[str]:
+    lines = []
+    for pointer in pointers:
+        if pointer.places:
+            lines.append(_write_reason(pointer))
+            lines += map(str, pointer.places)
+    return lines
+
+
+def _write_reason(pointer: Pointer) -> str:
+    reason = pointer.reason
+    if isinstance(reason, Patched):
+        return _write_patch(reason)
+    if isinstance(reason, Divergence):
+        return _write_divergence(reason)
+    if isinstance(reason, Substitution):
+        return _write_substitution(reason, has_other_lines=len(pointer.places) > 1)
+    return POINTER_OPENINGS[reason]
+
+
+def _write_divergence(divergence: Divergence) -> str:
+    wrong = (
+        f"The first value that matches none of the reference's is made on line {divergence.line}."
+    )
+    if divergence.last_right_line is None:
+        return wrong
+    value = f"Your `{divergence.learner_name}`" if divergence.learner_name else "The value"
+    right = f"{value} on line {divergence.last_right_line} is one that the reference has too"
+    if divergence.reference_name:
+        right += f" (its `{divergence.reference_name}`)"
+    return f"{right}. {wrong}"
+
+
+def _write_substitution(substitution: Substitution, has_other_lines: bool) -> str:
+    line = substitution.line
+    text = f"With the right value put in on line {line}, the rest gets this call right."
+    if substitution.right_shape is not None:
+        right_shape = substitution.right_shape
+        text += f" That has shape {right_shape}, and yours {substitution.actual_shape}."
+    if has_other_lines:
+        text += " Look there, and at the lines with it."
+    return text

@@ -1,4 +1,8 @@
-"""The inputs of a check, and the records of running an answer on them."""
+"""The inputs of a check, and the records of running an answer on them.
+
+A `Case` is one input, an `Outcome` is what one function did with it, and a `Trial` holds a case
+with the outcomes of both the reference and the answer.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,6 +13,7 @@ from torch import Tensor
 from gptcheck.judging.comparing import Difference
 
 Weights = dict[str, Tensor]
+
 # Each is just past a power of two, which is where a fixed table or window usually ends.
 SHORTER_LENGTHS = (66, 130, 260, 520, 1030, 2060)
 
@@ -28,8 +33,8 @@ class Case:
     call: Call
     when: str = ""  # What is special about it. Completes "It goes wrong ...".
     build: Call | None = None  # For a module: the constructor's arguments.
-    training: bool = False
-    gradients: bool = True
+    training: bool = False  # For a module: whether it is put in training mode.
+    gradients: bool = True  # Whether gradients are compared too.
     tolerance: float = 1e-5  # As a fraction of the largest expected value.
     large: bool = False  # Slow, so it is run only on an answer that passes all else.
     sliced: bool = False  # Its tensors arrive as slices of larger ones, and so are not contiguous.
@@ -38,20 +43,23 @@ class Case:
 
 
 def large_case(length: int, of_length: Callable[[int], Case]) -> Case:
-    """A case on a long input, with shorter ones to fall back on. All must share one `build`."""
-    shorter = [replace(of_length(each), large=True) for each in SHORTER_LENGTHS if each < length]
+    """Return a case on a long input, with shorter ones to fall back on.
+
+    The cases that `of_length` makes must all share one `build`.
+    """
+    shorter = [replace(of_length(size), large=True) for size in SHORTER_LENGTHS if size < length]
     return replace(of_length(length), large=True, shorter=tuple(shorter))
 
 
 def on_slices(call: Call, build: Call | None = None, tolerance: float = Case.tolerance) -> Case:
-    """A case for an answer that later chapters give sliced or transposed tensors."""
+    """Return a case for an answer that later chapters give sliced or transposed tensors."""
     when = "on sliced or transposed tensors"
     return Case(call, when, build, gradients=False, tolerance=tolerance, sliced=True)
 
 
 @dataclass
 class Outcome:
-    """What came of one call."""
+    """Everything that one call did."""
 
     value: Any = None  # What is compared.
     returned: Any = None  # The same, unless the exercise observes or summarises it.
@@ -61,7 +69,7 @@ class Outcome:
     dropouts: list[float] = field(default_factory=list)  # The probability of each one applied.
     drew_random: bool = False
     printed: str = ""
-    changes: list[str] = field(default_factory=list)  # To torch's settings.
+    changed_settings: list[str] = field(default_factory=list)  # A sentence for each of torch's.
 
 
 @dataclass
@@ -73,10 +81,20 @@ class Trial:
     weights: Weights
     expected: Outcome  # For a large case, empty until an answer gets that far.
     subject: Any = None  # The answer's counterpart of `reference`.
-    actual: Outcome = None  # type: ignore[assignment]
+    actual: Outcome = None  # type: ignore[assignment]  # Set when the answer is run.
     difference: Difference | None = None
     is_skipped: bool = False  # It is a large case, and the answer was too slow to finish it.
 
     @property
+    def has_run(self) -> bool:
+        return self.actual is not None
+
+    @property
     def failed(self) -> bool:
-        return self.actual.error is not None or self.difference is not None
+        """Return whether the answer has been run, and raised or gave a wrong result."""
+        return self.has_run and (self.actual.error is not None or self.difference is not None)
+
+
+def first_failed(trials: list[Trial]) -> Trial | None:
+    """Return the first trial that the answer failed, which is the one that messages show."""
+    return next((trial for trial in trials if trial.failed), None)

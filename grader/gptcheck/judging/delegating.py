@@ -10,48 +10,54 @@ from typing import Any
 
 from gptcheck.judging.exercise import Exercise
 
-COPY_FILE = "<reference"  # How the file name of a copy of the reference's code begins.
+# `gptcheck.reference` compiles copies of the reference under file names that begin with this.
+COPY_FILE = "<reference"
+
+Calls = dict[CodeType, dict[str, Any]]  # The code of each function that ran, with its globals.
 
 
-def _entry(answer: Any) -> CodeType | None:
-    """The code that a function runs, or that a class's own `forward` does."""
+def is_reference(exercise: Exercise, answer: Any) -> bool:
+    """Return whether an answer is itself gptref's, or a copy of it."""
+    if answer is exercise.reference:
+        return True
+    code = _find_main_code(answer)
+    if code is None or not code.co_filename.startswith(COPY_FILE):
+        return False
+    return is_references_code(exercise, code)
+
+
+def is_references_code(exercise: Exercise, code: CodeType) -> bool:
+    """Return whether a code object is that of the exercise's reference, or of a copy of it."""
+    original = _find_main_code(exercise.reference)
+    assert original
+    if code.co_qualname != original.co_qualname:
+        return False
+    return code.co_filename == original.co_filename or code.co_filename.startswith(COPY_FILE)
+
+
+def _find_main_code(answer: Any) -> CodeType | None:
+    """Return the code of a function, or of the `forward` that a class itself defines."""
     function = vars(answer).get("forward") if isinstance(answer, type) else answer
     code = getattr(function, "__code__", None)
     return code if isinstance(code, CodeType) else None
 
 
-def is_references_code(exercise: Exercise, code: CodeType) -> bool:
-    """Whether code is gptref's for this exercise, or a copy, as `earlier_answers` makes them."""
-    own = _entry(exercise.reference)
-    assert own
-    is_ours = code.co_filename == own.co_filename or code.co_filename.startswith(COPY_FILE)
-    return is_ours and code.co_qualname == own.co_qualname
-
-
-def is_reference(exercise: Exercise, answer: Any) -> bool:
-    """Whether an answer is itself gptref's, or such a copy."""
-    code = _entry(answer)
-    is_a_copy = code and code.co_filename.startswith(COPY_FILE)
-    return answer is exercise.reference or bool(
-        code and is_a_copy and is_references_code(exercise, code)
-    )
-
-
 @contextmanager
-def functions_called() -> Iterator[dict[CodeType, dict[str, Any]]]:
-    """The code and the globals of every Python function called meanwhile, in new threads too."""
-    called: dict[CodeType, dict[str, Any]] = {}
+def functions_called() -> Iterator[Calls]:
+    """Collect the code and the globals of every Python function called, in new threads too."""
+    called: Calls = {}
 
-    def note(frame: FrameType, event: str, _: Any) -> None:
+    def note_call(frame: FrameType, event: str, _: Any) -> None:
         called[frame.f_code] = frame.f_globals
 
-    previous, of_threads = sys.getprofile(), threading.getprofile()
-    threading.setprofile(note)
-    sys.setprofile(note)
+    old_profiler = sys.getprofile()
+    old_thread_profiler = threading.getprofile()
+    threading.setprofile(note_call)
+    sys.setprofile(note_call)
     try:
         yield called
     finally:
-        sys.setprofile(previous if callable(previous) else None)
-        threading.setprofile(of_threads)
-        if isinstance(previous, cProfile.Profile):
-            previous.enable()
+        sys.setprofile(old_profiler if callable(old_profiler) else None)
+        threading.setprofile(old_thread_profiler)
+        if isinstance(old_profiler, cProfile.Profile):  # It cannot be put back with `setprofile`.
+            old_profiler.enable()

@@ -1,6 +1,7 @@
-"""Values, calls and differences in a few words."""
+"""Short forms of values, calls and differences, for findings to hold."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -10,44 +11,69 @@ from torch import Tensor, nn
 from gptcheck.judging.cases import Call, Case
 from gptcheck.judging.comparing import Difference
 from gptcheck.judging.exercise import Exercise
-from gptcheck.judging.findings import Sample
+from gptcheck.judging.findings import Evidence, EvidenceKind, Mismatch, Sample
 
-SHOWN_IN_FULL = 8
-WINDOW = (4, 6)  # Rows and columns.
+# The largest values that are written out.
+MAX_TENSOR_ENTRIES = 8
+MAX_LIST_ITEMS = 20
+MAX_DICT_ITEMS = 4
+MAX_CHARACTERS = 80
+
+DIGITS = 4
+MAX_DIGITS = 9  # Enough to tell any two float32 numbers apart.
+
+SAMPLE_ROWS = 4
+SAMPLE_COLUMNS = 6
+SAMPLE_DIGITS = 3
 
 
 def shape(tensor: Tensor) -> str:
+    """Return a tensor's shape as text, such as "(2, 3)"."""
     return str(tuple(tensor.shape))
 
 
-def number(value: Any, digits: int = 4) -> str:
-    return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else f"{value!r}"
-
-
-def show(value: Any, digits: int = 4) -> str:
-    """A small value in full, and a large one by its shape."""
+def show(value: Any, digits: int = DIGITS) -> str:
+    """Return a small value in full, and a large one by its shape or its type."""
     if isinstance(value, Tensor):
-        small = 0 < value.numel() <= SHOWN_IN_FULL
-        return show(value.tolist(), digits) if small else f"<tensor {shape(value)}>"
+        if 0 < value.numel() <= MAX_TENSOR_ENTRIES:
+            return show(value.tolist(), digits)
+        return f"<tensor {shape(value)}>"
     if isinstance(value, list | tuple):
-        items = [show(item, digits) for item in value[:20]] + ["..."] * (len(value) > 20)
-        return f"[{', '.join(items)}]" if isinstance(value, list) else f"({', '.join(items)})"
+        items = [show(item, digits) for item in value[:MAX_LIST_ITEMS]]
+        if len(value) > MAX_LIST_ITEMS:
+            items.append("...")
+        joined = ", ".join(items)
+        return f"[{joined}]" if isinstance(value, list) else f"({joined})"
     if isinstance(value, dict):
-        return repr(dict(value)) if len(value) <= 4 else f"<dict of {len(value)}>"
+        return repr(dict(value)) if len(value) <= MAX_DICT_ITEMS else f"<dict of {len(value)}>"
     if is_dataclass(value) and not isinstance(value, type):
-        changed = [f.name for f in fields(value) if getattr(value, f.name) != f.default]
-        settings = ", ".join(f"{name}={getattr(value, name)}" for name in changed)
-        return f"{type(value).__name__}({settings})"
+        return _show_config(value)
     if isinstance(value, nn.Module):
-        return repr(value) if "\n" not in repr(value) else f"<{type(value).__name__}>"
+        return f"<{type(value).__name__}>" if "\n" in repr(value) else repr(value)
     if inspect.isbuiltin(value):
         return f"torch.{value.__name__}"
-    text = number(value, digits)
-    return text if len(text) <= 80 else f"<{type(value).__name__}>"
+    text = _show_number(value, digits)
+    return text if len(text) <= MAX_CHARACTERS else f"<{type(value).__name__}>"
+
+
+def _show_config(config: Any) -> str:
+    """Return the call that makes a dataclass, without the settings that have their defaults."""
+    settings = []
+    for setting in fields(config):
+        value = getattr(config, setting.name)
+        if value != setting.default:
+            settings.append(f"{setting.name}={value}")
+    return f"{type(config).__name__}({', '.join(settings)})"
+
+
+def _show_number(value: Any, digits: int) -> str:
+    if isinstance(value, float):
+        return f"{value + 0.0:.{digits}g}"  # Adding 0.0 turns -0 into 0.
+    return repr(value)
 
 
 def kind_of(value: Any) -> str:
-    """What sort of thing a value is, as in "a tensor of shape (2, 3)"."""
+    """Return what sort of thing a value is, such as "a tensor of shape (2, 3)"."""
     if value is None:
         return "None"
     if isinstance(value, Tensor):
@@ -58,82 +84,120 @@ def kind_of(value: Any) -> str:
         kinds = " and ".join(sorted({type(item).__name__ for item in value}))
         return f"a list of {kinds}, {len(value)} long"
     name = type(value).__name__.replace("ndarray", "array of NumPy's")
-    return f"{'an' if name[0].lower() in 'aeiou' else 'a'} {name}"
+    article = "an" if name[0].lower() in "aeiou" else "a"
+    return f"{article} {name}"
 
 
 def show_arguments(call: Call) -> str:
-    named = [f"{name}={show(value)}" for name, value in call.kwargs.items()]
-    return f"({', '.join([*map(show, call.args), *named])})"
+    """Return a call's arguments with their brackets, such as "([1, 2], eps=0.5)"."""
+    arguments = [show(value) for value in call.args]
+    arguments += [f"{name}={show(value)}" for name, value in call.kwargs.items()]
+    return f"({', '.join(arguments)})"
 
 
 def show_call(exercise: Exercise, case: Case) -> str:
-    """The call that a case makes, as the learner might type it."""
-    return exercise.name + "".join(show_arguments(c) for c in (case.build, case.call) if c)
+    """Return the call that a case makes, as the learner might type it."""
+    construction = show_arguments(case.build) if case.build else ""
+    return exercise.name + construction + show_arguments(case.call)
 
 
 def argument_names(exercise: Exercise) -> list[str]:
-    """The names of what a function, or a module's forward, takes."""
+    """Return the names of the arguments of a function, or of a module's `forward`."""
     if exercise.arguments:
         return list(exercise.arguments)
     if forward := getattr(exercise.reference, "forward", None):
-        return list(inspect.signature(forward).parameters)[1:]
+        _self, *names = inspect.signature(forward).parameters
+        return names
     return list(inspect.signature(exercise.reference).parameters)
 
 
-def show_difference(exercise: Exercise, found: Difference) -> str:
-    """What was given and what was expected, with as many digits as it takes to see it."""
-    actual, expected = found.actual, found.expected
-    label = exercise.results[found.key] if isinstance(found.key, int) else found.key
-    gave = f"for {label} you gave" if label else "you gave"
-    if found.kind == "type":
-        return f"{gave} {kind_of(actual)}; expected {kind_of(expected)}"
-    if found.kind == "shape":
-        return f"{gave} shape {shape(actual)}; expected {shape(expected)}"
-    if found.kind == "dtype":
-        return f"{gave} {actual.dtype}; expected {expected.dtype}"
-    if found.wrong is not None and expected.numel() > SHOWN_IN_FULL:
-        index = _worst(found)
-        actual, expected, gave = actual[index], expected[index], f"at {list(index)}, {gave}"
-    digits = next((n for n in range(4, 9) if show(actual, n) != show(expected, n)), 9)
-    return f"{gave} {show(actual, digits)}; expected {show(expected, digits)}"
+def call_evidence(
+    exercise: Exercise, case: Case, kind: EvidenceKind = EvidenceKind.CALL
+) -> Evidence:
+    """Return evidence that shows a case's call, and not its result."""
+    return Evidence(kind, show_call(exercise, case), case.training)
 
 
-def _worst(found: Difference) -> tuple[int, ...]:
-    assert found.wrong is not None
-    gaps = (found.actual.double() - found.expected.double()).abs().nan_to_num(nan=torch.inf)
-    worst = torch.where(found.wrong, gaps, -1).argmax()
-    return tuple(int(i) for i in torch.unravel_index(worst, gaps.shape))
+def result_evidence(exercise: Exercise, case: Case, difference: Difference) -> Evidence:
+    """Return evidence that shows a case's call, what it gave and what was expected."""
+    mismatch = _summarise_difference(exercise, difference)
+    return Evidence(EvidenceKind.WRONG_RESULT, show_call(exercise, case), case.training, mismatch)
 
 
-def sample_of(exercise: Exercise, found: Difference) -> Sample | None:
-    """The entries around the worst one, if the result is a tensor of the right shape."""
-    if found.wrong is None or found.wrong.numel() < 2:
+def _summarise_difference(exercise: Exercise, difference: Difference) -> Mismatch:
+    actual = difference.actual
+    expected = difference.expected
+    item = _name_item(exercise, difference)
+    if difference.kind == "type":
+        return Mismatch(kind_of(actual), kind_of(expected), item=item)
+    if difference.kind == "shape":
+        return Mismatch(shape(actual), shape(expected), is_of_shape=True, item=item)
+    if difference.kind == "dtype":
+        return Mismatch(str(actual.dtype), str(expected.dtype), item=item)
+    index = None
+    if difference.wrong is not None and expected.numel() > MAX_TENSOR_ENTRIES:
+        index = _find_worst_entry(difference)
+        actual = actual[index]
+        expected = expected[index]
+    digits = _count_digits_needed([(actual, expected)], DIGITS)
+    return Mismatch(show(actual, digits), show(expected, digits), item=item, index=index)
+
+
+def _name_item(exercise: Exercise, difference: Difference) -> str:
+    """Return the name of the item of a tuple or dict that differs, or "" for the whole result."""
+    if isinstance(difference.key, int):
+        return exercise.results[difference.key]
+    return str(difference.key or "")
+
+
+def _count_digits_needed(pairs: Sequence[tuple[Any, Any]], at_least: int) -> int:
+    """Return the fewest digits with which the two values of every pair look different."""
+    for digits in range(at_least, MAX_DIGITS):
+        if all(show(actual, digits) != show(expected, digits) for actual, expected in pairs):
+            return digits
+    return MAX_DIGITS
+
+
+def _find_worst_entry(difference: Difference) -> tuple[int, ...]:
+    """Return the index of the wrong entry that is furthest from the expected one."""
+    assert difference.wrong is not None
+    gaps = (difference.actual.double() - difference.expected.double()).abs()
+    worst = torch.where(difference.wrong, gaps.nan_to_num(nan=torch.inf), -1).argmax()
+    return tuple(int(index) for index in torch.unravel_index(worst, gaps.shape))
+
+
+def sample_difference(exercise: Exercise, difference: Difference) -> Sample | None:
+    """Return the entries around the worst one, if the result is a tensor of the right shape."""
+    if difference.wrong is None or difference.wrong.numel() < 2:
         return None
-    worst = _worst(found)
-    window: list[Any] = list(worst)
-    for axis, most in zip(range(len(worst))[::-1], WINDOW[::-1], strict=False):
-        start = max(0, worst[axis] - most + 1)
-        window[axis] = slice(start, min(start + most, found.wrong.shape[axis]))
-    got, expected, wrong = (
-        torch.atleast_2d(each[tuple(window)]).tolist()
-        for each in (found.actual, found.expected, found.wrong)
-    )
-    entries = zip(*(sum(rows, []) for rows in (got, expected, wrong)), strict=True)
-    pairs = [(one, other) for one, other, is_wrong in entries if is_wrong]
-    digits = next(
-        (n for n in range(3, 9) if all(number(a, n) != number(b, n) for a, b in pairs)), 9
-    )
-    got, expected = ([[number(x, digits) for x in row] for row in each] for each in (got, expected))
-    label = exercise.results[found.key] if isinstance(found.key, int) else found.key
-    share = f"{int(found.wrong.sum())} of {found.wrong.numel()}"
-    caption = f"Wrong entries of {label or 'the result'}: {share}."
-    if len(got) * len(got[0]) < found.wrong.numel():
-        index = ", ".join(f"{w.start}:{w.stop}" if isinstance(w, slice) else str(w) for w in window)
-        caption += f" These are those at [{index}]."
-    return Sample(caption, got, expected, wrong)
+    window = _choose_window(_find_worst_entry(difference), difference.wrong.shape)
+    got = torch.atleast_2d(difference.actual[window])
+    expected = torch.atleast_2d(difference.expected[window])
+    wrong = torch.atleast_2d(difference.wrong[window])
+    wrong_pairs = list(zip(got[wrong].tolist(), expected[wrong].tolist(), strict=True))
+    digits = _count_digits_needed(wrong_pairs, SAMPLE_DIGITS)
+
+    item = _name_item(exercise, difference) or "the result"
+    total = difference.wrong.numel()
+    caption = f"Wrong entries of {item}: {int(difference.wrong.sum())} of {total}."
+    if wrong.numel() < total:
+        caption += f" These are those at [{', '.join(map(_show_index, window))}]."
+    return Sample(caption, _show_rows(got, digits), _show_rows(expected, digits), wrong.tolist())
 
 
-def evidence(exercise: Exercise, case: Case, found: Difference) -> str:
-    """One sentence: the call, what it gave and what was expected."""
-    mode = " in training mode" if case.training else ""
-    return f"For {show_call(exercise, case)}{mode}, {show_difference(exercise, found)}."
+def _choose_window(entry: tuple[int, ...], sizes: Sequence[int]) -> tuple[int | slice, ...]:
+    """Return an index that takes a few rows and columns of the last two axes, around an entry."""
+    window: list[int | slice] = list(entry)
+    for axis, length in [(-1, SAMPLE_COLUMNS), (-2, SAMPLE_ROWS)]:
+        if len(entry) >= -axis:
+            start = max(0, entry[axis] - length + 1)
+            window[axis] = slice(start, min(start + length, sizes[axis]))
+    return tuple(window)
+
+
+def _show_index(index: int | slice) -> str:
+    return f"{index.start}:{index.stop}" if isinstance(index, slice) else str(index)
+
+
+def _show_rows(matrix: Tensor, digits: int) -> list[list[str]]:
+    return [[_show_number(entry, digits) for entry in row] for row in matrix.tolist()]

@@ -1,4 +1,8 @@
-"""What a check is made of: an exercise, and its cases."""
+"""`Exercise`: the reference answer, the cases, and all else that sets one exercise apart.
+
+The judging and the diagnosis never ask for an exercise by name. They read these fields, which the
+files of `gptcheck.topics` fill in.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -8,9 +12,11 @@ from gptcheck.judging.cases import Call, Case, Trial
 from gptcheck.judging.findings import Finding
 from gptcheck.mistakes import Edit, Meaning
 
+# A topic's own test of a trial. It yields what it finds, and the first finding is used.
 Probe = Callable[["Exercise", Trial], Iterator[Finding]]
 
-# What does not reach a right result: other rows of a batch, other positions, or later positions.
+# Values for `Exercise.properties`, which says what must not affect a result: the other rows of a
+# batch ("rows"), the other positions ("positions"), or the later positions ("causal").
 ROWS = frozenset({"rows"})
 ROWS_AND_POSITIONS = frozenset({"rows", "positions"})
 CAUSAL = frozenset({"rows", "causal"})
@@ -28,15 +34,15 @@ class Exercise:
     # For the verdict.
     if_banned: Finding | None = None  # What to say of those, if not that they are ready-made.
     ready_made: type | None = None  # torch's class that does the whole job.
-    gradients: bool = True
+    gradients: bool = True  # Whether the answer's gradients must equal the reference's.
     returns_copy: bool = False  # Its docstring promises something new, never its first argument.
     fills_first_argument: bool = False  # It is judged by the weights that it leaves there.
     may_change: int = 0  # How many leading arguments it is meant to change.
-    # For an answer that is judged by its effects: from its result, and the arguments as it left
-    # them, to what is compared.
+    # For an answer that is judged by its effects. Takes its result, and the arguments as it left
+    # them, and returns what to compare.
     observe: Callable[[Any, Call], Any] | None = None
     summarise: Callable[[Any, Call], Any] | None = None  # For a random result: what to compare.
-    own_rules: Probe | None = None  # What it must hold that no result shows.
+    own_rules: Probe | None = None  # Tests the promises of its docstring that no result shows.
 
     # For messages.
     arguments: tuple[str, ...] = ()  # Their names, where the reference's signature lacks them.
@@ -45,7 +51,7 @@ class Exercise:
     # For the diagnosis.
     properties: frozenset[str] = frozenset()  # Such as ROWS.
     trace: Probe | None = None  # Finds the cause directly. It goes before the known mistakes.
-    invariants: Probe | None = None  # What a result of the right form, but wrong, fails to hold.
+    invariants: Probe | None = None  # Tests a result that has the right form and wrong values.
     mistakes_of: str = ""  # Another exercise with the same contract, whose known mistakes serve.
     own_mistakes_only: bool = False  # It is too slow to try its callees' known mistakes on.
     styles: tuple[Edit, ...] = ()  # Other right ways, which change what a mistake leads to.

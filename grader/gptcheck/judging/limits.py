@@ -12,8 +12,8 @@ from contextlib import contextmanager
 TIME_LIMIT_SECONDS: float = 15
 # Off where another process watches this one, since that can tell waiting from being starved.
 COUNTS_WAITING = True
-TICK = 0.25
-IDLE = 0.02  # Code that gets less than this share of a core is taken to be waiting.
+TICK_SECONDS = 0.25  # How often the watching thread looks.
+IDLE_SHARE = 0.02  # Code that gets less than this share of a core is taken to be waiting.
 
 # Told how many seconds the next stage of a check may take. A process that watches this one can
 # then time each stage by itself, as the check does.
@@ -28,37 +28,54 @@ class Endless(TooSlow):
     """Raised by a case's own argument, once it has been used far more often than is needed."""
 
 
-def _is_loading_torch(thread: int) -> bool:
-    """Parts of torch, such as what its optimizers need, load on first use and take seconds."""
-    top = sys._current_frames().get(thread)
-    return top is not None and any(
-        frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__", "")[:6] == "torch."
-        for frame, _ in traceback.walk_stack(top)
-    )
-
-
 @contextmanager
 def time_limit(most: float = float("inf"), times: float = 1) -> Iterator[None]:
-    """Raise TooSlow in this thread once it has computed or waited for the limit, or for `most`."""
-    limit = min(most, times * TIME_LIMIT_SECONDS)
-    tick, thread = min(TICK, limit), ctypes.c_ulong(threading.get_ident())
-    finished, raising = threading.Event(), threading.Lock()
+    """Raise TooSlow in this thread once the block has computed or slept for too long.
 
-    def watch(last: float) -> None:
-        used = 0.0
+    It may take `times` the usual limit, or `most` seconds if that is less. A second thread keeps
+    the time, since Windows has no signal for this.
+    """
+    limit = min(most, times * TIME_LIMIT_SECONDS)
+    tick = min(TICK_SECONDS, limit)
+    thread_id = threading.get_ident()
+    finished = threading.Event()
+    lock = threading.Lock()  # Keeps the exception from being sent after the block has ended.
+
+    def watch(cpu_time: float) -> None:
+        seconds_used = 0.0
         while not finished.wait(tick):  # Counting ticks leaves out any time spent suspended.
-            gained = time.process_time() - last
-            last += gained
-            if not _is_loading_torch(thread.value):
-                used += tick if COUNTS_WAITING and gained < IDLE * tick else gained
-            # Again and again, since a bare `except:` may swallow it. Signals do not do on Windows.
-            with raising:
-                if used >= limit and not finished.is_set():
-                    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(TooSlow))
+            cpu_gained = time.process_time() - cpu_time
+            cpu_time += cpu_gained
+            if not _is_loading_torch(thread_id):
+                is_waiting = COUNTS_WAITING and cpu_gained < IDLE_SHARE * tick
+                seconds_used += tick if is_waiting else cpu_gained
+            # It is raised at every tick, since a bare `except:` may swallow it.
+            with lock:
+                if seconds_used >= limit and not finished.is_set():
+                    _raise_too_slow_in(thread_id)
 
     threading.Thread(target=watch, args=[time.process_time()], daemon=True).start()
     try:
         yield
     finally:
-        with raising:
+        with lock:
             finished.set()
+
+
+def _raise_too_slow_in(thread_id: int) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id), ctypes.py_object(TooSlow))
+
+
+def _is_loading_torch(thread_id: int) -> bool:
+    """Return whether a thread is importing a part of torch.
+
+    Some parts, such as what its optimizers need, load on first use and take seconds.
+    """
+    innermost = sys._current_frames().get(thread_id)
+    if innermost is None:
+        return False
+    for frame, _ in traceback.walk_stack(innermost):
+        is_importing = frame.f_code.co_name == "<module>"
+        if is_importing and frame.f_globals.get("__name__", "").startswith("torch."):
+            return True
+    return False

@@ -1,153 +1,211 @@
-"""The rules that hold for every answer, whatever it computes."""
+"""The rules that hold for every answer, whatever it computes.
 
-from collections.abc import Iterator
+Each `find_` function returns what the answer does wrong, or None if it keeps that rule.
+"""
+
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from gptcheck.judging.calling import attempt, copy_call, parameters, run, run_backward
+from gptcheck.judging.calling import Gradients, attempt, copy_call, parameters, run, run_backward
 from gptcheck.judging.cases import Outcome, Trial
-from gptcheck.judging.comparing import difference, largest, unchanged
+from gptcheck.judging.comparing import SMALLEST_SCALE, difference, scale_of, unchanged
 from gptcheck.judging.describing import argument_names, show, show_call
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Failure, Finding, finding
 from gptcheck.judging.settings import unlikely_seed
 from gptcheck.judging.structure import sharing_faults
 
-
-def builtin_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
-    """The answer handed its job to torch."""
-    if used := sorted(exercise.banned & trial.actual.torch_calls):
-        yield exercise.if_banned or finding(
-            "uses-builtin",
-            f"Your answer calls torch's ready-made `{used[0]}`.",
-            "Writing that from plain tensor operations is the exercise.",
-        )
+GRADIENT_TOLERANCE = 1e-3  # As a fraction of the largest of all the expected gradients.
+WHAT_CUTS_GRADIENTS = (
+    "`.detach()`, `.data`, `.item()`, `torch.no_grad()`, `torch.tensor(...)`, `math` and NumPy "
+    "each cut the record that autograd keeps, and a `padding_idx` keeps one row from learning."
+)
 
 
-def setting_faults(outcome: Outcome) -> Iterator[Finding]:
-    """The answer left torch otherwise than it found it."""
-    if outcome.changes:
-        yield finding(
-            "torch-state-changed",
-            "Your answer changes torch for all the code that runs after it.",
-            *outcome.changes,
-            "Leave that to the caller, or use a `with` block, such as `with torch.no_grad():`, "
-            "which puts things back.",
-        )
+def check_right_results(exercise: Exercise, trials: list[Trial]) -> Failure | None:
+    """Return the first rule that an answer breaks, although all of its results are right."""
+    if fault := _find_hidden_setting_change(exercise, trials):
+        return Failure(fault)
+    rules = (
+        _find_changed_input,
+        _find_setting_change,
+        _find_missing_copy,
+        _find_loading_damage,
+        _find_repeated_draws,
+        _find_own_rule_broken,
+    )
+    for rule in rules:
+        for trial in trials:
+            if fault := rule(exercise, trial):
+                return Failure(fault)
+    for trial in trials:
+        if failure := _check_gradients(exercise, trial):
+            return failure
+    return None
 
 
-def hidden_setting_faults(exercise: Exercise, trials: list[Trial]) -> Iterator[Finding]:
-    """The answer sets the very seed, or grad mode, that the check had. Under others, it shows."""
+def find_banned_call(exercise: Exercise, trial: Trial) -> Finding | None:
+    """Find a call of a torch function that does the exercise's whole job."""
+    banned_calls = sorted(exercise.banned & trial.actual.torch_calls)
+    if not banned_calls:
+        return None
+    return exercise.if_banned or finding(
+        "uses-builtin",
+        f"Your answer calls torch's ready-made `{banned_calls[0]}`.",
+        "Writing that from plain tensor operations is the exercise.",
+    )
+
+
+def find_changed_settings(outcome: Outcome) -> Finding | None:
+    """Find global settings of torch that a call changed and did not put back."""
+    if not outcome.changed_settings:
+        return None
+    return finding(
+        "torch-state-changed",
+        "Your answer changes torch for all the code that runs after it.",
+        *outcome.changed_settings,
+        "Leave that to the caller, or use a `with` block, such as `with torch.no_grad():`, "
+        "which puts things back.",
+    )
+
+
+def _find_setting_change(exercise: Exercise, trial: Trial) -> Finding | None:
+    return find_changed_settings(trial.actual)
+
+
+def _find_hidden_setting_change(exercise: Exercise, trials: list[Trial]) -> Finding | None:
+    """Run the answer again under another seed and grad mode, and look for changed settings.
+
+    An answer that sets the very seed or grad mode that the check had would go unseen otherwise.
+    """
     trial = next((trial for trial in trials if trial.actual.drew_random), trials[0])
-    trains = exercise.may_change > 0
-    with unlikely_seed(), torch.set_grad_enabled(trains):
+    needs_gradients = exercise.may_change > 0  # It trains its argument.
+    with unlikely_seed(), torch.set_grad_enabled(needs_gradients):
         outcome = run(exercise, trial.subject, trial.case)
-    return setting_faults(outcome)
+    return find_changed_settings(outcome)
 
 
-def _input_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
-    """The answer changed what it was given."""
-    before, after, names = trial.case.call, trial.actual.call, argument_names(exercise)
-    pairs = list(zip(names, before.args, after.args, strict=False))
-    pairs += [(name, value, after.kwargs[name]) for name, value in before.kwargs.items()]
-    for name, old, new in pairs[exercise.may_change or exercise.fills_first_argument :]:
-        if not unchanged(new, old):
-            seen = f"It was {show(old)}, and is now {show(new)}." if show(old) != show(new) else ""
+def _find_changed_input(exercise: Exercise, trial: Trial) -> Finding | None:
+    """Find an argument that the answer changed, other than those that it is meant to change."""
+    before = trial.case.call
+    after = trial.actual.call
+    arguments = list(zip(argument_names(exercise), before.args, after.args, strict=False))
+    arguments += [(name, value, after.kwargs[name]) for name, value in before.kwargs.items()]
+    changeable = exercise.may_change
+    if exercise.fills_first_argument:
+        changeable = max(changeable, 1)
+    for name, old, new in arguments[changeable:]:
+        if unchanged(new, old):
+            continue
+        change = ""
+        if show(old) != show(new):  # A large value is shown by its shape, which may be the same.
+            change = f"It was {show(old)}, and is now {show(new)}."
+        if isinstance(old, Tensor):
+            examples = "`+=`, `/=`, assigning to `x[...]`, or a method that ends in `_`"
+        else:
             examples = "`pop`, `del` or assigning to an item"
-            if isinstance(old, Tensor):
-                examples = "`+=`, `/=`, assigning to `x[...]`, or a method that ends in `_`"
-            yield finding(
-                "input-changed",
-                f"Your answer changes its argument `{name}`, which the caller still needs.",
-                seen,
-                hint=f"Look for an operation that works in place, such as {examples}.",
-            )
+        return finding(
+            "input-changed",
+            f"Your answer changes its argument `{name}`, which the caller still needs.",
+            change,
+            hint=f"Look for an operation that works in place, such as {examples}.",
+        )
+    return None
 
 
-def _copy_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
-    """A caller that changed the result would change its own argument too."""
+def _find_missing_copy(exercise: Exercise, trial: Trial) -> Finding | None:
+    """Find a result that shares memory with an argument, where the docstring promises a copy."""
     if not exercise.returns_copy:
-        return
+        return None
     call = copy_call(trial.case.call)
     result = attempt(lambda: trial.subject(*call.args, **call.kwargs)).value
-    for name, given in zip(argument_names(exercise), call.args, strict=False):
-        if isinstance(result, Tensor) and isinstance(given, Tensor):
-            is_shared = result.untyped_storage().data_ptr() == given.untyped_storage().data_ptr()
+    for name, argument in zip(argument_names(exercise), call.args, strict=False):
+        if isinstance(result, Tensor) and isinstance(argument, Tensor):
+            is_shared = result.untyped_storage().data_ptr() == argument.untyped_storage().data_ptr()
         else:
-            is_shared = isinstance(given, list) and result is given
+            is_shared = isinstance(argument, list) and result is argument
         if is_shared:
-            yield finding(
+            return finding(
                 "returns-no-copy",
                 f"For {show_call(exercise, trial.case)}, you return `{name}` itself, or a view of "
                 "it, where the docstring promises a copy.",
                 "Whoever changed your result would change that too. `.clone()` copies a tensor.",
             )
+    return None
 
 
-def _loading_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
-    """A loaded model has the right numbers, but is no longer tied or trainable."""
-    if exercise.fills_first_argument:
-        own, wanted = (parameters(each.call.args[0]) for each in (trial.actual, trial.expected))
-        yield from sharing_faults(own, wanted)
+def _find_loading_damage(exercise: Exercise, trial: Trial) -> Finding | None:
+    """Find a loaded model that has the right numbers, but has been untied or frozen."""
+    if not exercise.fills_first_argument:
+        return None
+    actual = parameters(trial.actual.call.args[0])
+    expected = parameters(trial.expected.call.args[0])
+    return next(sharing_faults(actual, expected), None)
 
 
-def _chance_faults(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
-    """A result that should be random is the same every time."""
+def _find_repeated_draws(exercise: Exercise, trial: Trial) -> Finding | None:
+    """Find a result that should be random, and is the same on a second call."""
     first = trial.actual.returned
-    if exercise.summarise and not trial.case.when and isinstance(first, Tensor):
-        again = run(exercise, trial.subject, trial.case).returned
-        if isinstance(again, Tensor) and torch.equal(first, again):
-            yield finding(
-                "same-draws",
-                "Two calls give the very same draws. Draw from torch's own generator, and neither "
-                "seed it nor put its state back.",
-            )
+    is_plain_case = not trial.case.when  # A special case may leave only one possible draw.
+    if not (exercise.summarise and is_plain_case and isinstance(first, Tensor)):
+        return None
+    second = run(exercise, trial.subject, trial.case).returned
+    if isinstance(second, Tensor) and torch.equal(first, second):
+        return finding(
+            "same-draws",
+            "Two calls give the very same draws. Draw from torch's own generator, and neither "
+            "seed it nor put its state back.",
+        )
+    return None
 
 
-FOR_RIGHT_RESULTS = (
-    _input_faults,
-    lambda _, trial: setting_faults(trial.actual),
-    _copy_faults,
-    _loading_faults,
-    _chance_faults,
-    lambda exercise, trial: exercise.own_rules(exercise, trial) if exercise.own_rules else (),
-)
+def _find_own_rule_broken(exercise: Exercise, trial: Trial) -> Finding | None:
+    if exercise.own_rules is None:
+        return None
+    return next(exercise.own_rules(exercise, trial), None)
 
 
-def gradient_failures(exercise: Exercise, trial: Trial) -> Iterator[Failure]:
-    """The values are right, but training through them would go wrong."""
+def _check_gradients(exercise: Exercise, trial: Trial) -> Failure | None:
+    """Fail an answer whose values are right, but through which training would go wrong."""
     case = trial.case
     if not (exercise.gradients and case.gradients):
-        return
+        return None
     if case.training and trial.actual.drew_random:  # Dropout by hand cannot be repeated.
         case = replace(case, training=False)
-    if expected := run_backward(trial.reference, case).value:
-        actual = run_backward(trial.subject, case)
-        if actual.error:
-            yield Failure(finding(None, "Your values are right, but gradients fail."), actual.error)
-        elif fault := _gradient_fault(exercise, trial, actual.value, expected):
-            yield Failure(fault)
+    expected = run_backward(trial.reference, case).value
+    if not expected:
+        return None
+    actual = run_backward(trial.subject, case)
+    if actual.error:
+        return Failure(finding(None, "Your values are right, but gradients fail."), actual.error)
+    fault = _find_wrong_gradient(exercise, trial, actual.value, expected)
+    return Failure(fault) if fault else None
 
 
-def _gradient_fault(
-    exercise: Exercise, trial: Trial, actual: dict, expected: dict
+def _find_wrong_gradient(
+    exercise: Exercise, trial: Trial, actual: Gradients, expected: dict[int | str, Tensor]
 ) -> Finding | None:
-    overall = max(largest(gradient) for gradient in expected.values())
-    for key, wanted in expected.items():
+    # Errors are measured against the largest gradient of all: some are zero but for rounding.
+    overall_scale = max(scale_of(gradient) for gradient in expected.values())
+    for key, expected_gradient in expected.items():
         name = argument_names(exercise)[key] if isinstance(key, int) else key
-        own = actual.get(key)
-        if own is None and largest(wanted) > 0.01:
+        scale = scale_of(expected_gradient)
+        gradient = actual.get(key)
+        if gradient is None:
+            if scale <= SMALLEST_SCALE:
+                continue
             return finding(
                 "gradient-cut",
                 f"Your values are right, but no gradient reaches `{name}`, so nothing could "
                 "learn through it.",
-                hint=_CUTS,
+                hint=WHAT_CUTS_GRADIENTS,
             )
-        # Against the largest gradient of all: some are zero but for rounding.
-        found = own is not None and difference(own, wanted, 1e-3 * overall / largest(wanted))
-        if found and not found.actual.isfinite().all():
+        tolerance = GRADIENT_TOLERANCE * overall_scale / scale
+        if not difference(gradient, expected_gradient, tolerance):
+            continue
+        if not gradient.isfinite().all():
             return finding(
                 "gradient-nan",
                 f"Your values are right, but the gradient of `{name}` holds NaN or inf, for "
@@ -155,16 +213,9 @@ def _gradient_fault(
                 hint="An infinity or a division by zero on the way spoils it, even in a value "
                 "that `torch.where` discards.",
             )
-        if found:
-            return finding(
-                "gradient-cut",
-                f"Your values are right, but the gradient of `{name}` is not.",
-                hint=_CUTS,
-            )
+        return finding(
+            "gradient-cut",
+            f"Your values are right, but the gradient of `{name}` is not.",
+            hint=WHAT_CUTS_GRADIENTS,
+        )
     return None
-
-
-_CUTS = (
-    "`.detach()`, `.data`, `.item()`, `torch.no_grad()`, `torch.tensor(...)`, `math` and NumPy "
-    "each cut the record that autograd keeps, and a `padding_idx` keeps one row from learning."
-)

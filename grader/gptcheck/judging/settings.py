@@ -9,9 +9,13 @@ from typing import Any
 
 import torch
 
+UNLIKELY_SEED = 0x5EED_0F_7E57
+
 
 @dataclass(frozen=True)
 class Setting:
+    """One global setting of torch, and the value that it has during a check."""
+
     name: str
     get: Callable[[], Any]
     set: Callable[[Any], Any]
@@ -19,7 +23,10 @@ class Setting:
 
 
 def _default_device() -> Any:
-    # torch.get_default_device() raises if the device is one that this machine lacks.
+    """Return the default device, or None for the CPU.
+
+    `torch.get_default_device()` raises if the device is one that this machine lacks.
+    """
     context = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
     return None if context is None or context.device.type == "cpu" else context.device
 
@@ -54,24 +61,30 @@ SETTINGS = [
 
 @contextmanager
 def settings_kept() -> Iterator[list[str]]:
-    """Put back the settings that are changed meanwhile. The list then says what had changed."""
-    before, seed = [setting.get() for setting in SETTINGS], torch.initial_seed()
+    """Put back the settings that the block changes.
+
+    Yields a list that, once the block has ended, has a sentence for each change.
+    """
+    old_values = [setting.get() for setting in SETTINGS]
+    old_seed = torch.initial_seed()
     changes: list[str] = []
     try:
         yield changes
     finally:
-        for setting, value in zip(SETTINGS, before, strict=True):
-            if (now := setting.get()) != value:
-                setting.set(value)
+        for setting, old in zip(SETTINGS, old_values, strict=True):
+            new = setting.get()
+            if new != old:
+                setting.set(old)
                 changes.append(
-                    f"torch's {setting.name} was {value} before the call, and {now} after it."
+                    f"torch's {setting.name} was {old} before the call, and {new} after it."
                 )
-        changes += ["It sets torch's random seed."] * (torch.initial_seed() != seed)
+        if torch.initial_seed() != old_seed:
+            changes.append("It sets torch's random seed.")
 
 
 @contextmanager
 def standard_torch(seed: int) -> Iterator[None]:
-    """Seeded float32 with gradients on, whatever the learner set. Their settings come back."""
+    """Run a block with this seed and the standard settings, and then restore the learner's."""
     with ExitStack() as stack:
         stack.callback(torch.set_rng_state, torch.get_rng_state())
         stack.callback(random.setstate, random.getstate())
@@ -89,10 +102,10 @@ def standard_torch(seed: int) -> Iterator[None]:
 
 @contextmanager
 def unlikely_seed() -> Iterator[None]:
-    """A seed that no answer would choose, so that one which sets the check's own seed shows too."""
-    before = torch.get_rng_state()
-    torch.default_generator.manual_seed(0x5EED_0F_7E57)
+    """Run a block with a seed that no answer would choose, so that setting any seed shows."""
+    random_state = torch.get_rng_state()
+    torch.default_generator.manual_seed(UNLIKELY_SEED)
     try:
         yield
     finally:
-        torch.set_rng_state(before)
+        torch.set_rng_state(random_state)

@@ -1,4 +1,7 @@
-"""Whether a module holds the right parameters: names, shapes, sharing and starting values."""
+"""Checking that a module holds the right parameters: names, shapes, sharing and starting values.
+
+Weights are loaded by name, so no result of a module can be judged until these are right.
+"""
 
 import re
 from collections import Counter
@@ -13,94 +16,99 @@ from gptcheck.judging.describing import kind_of, shape, show
 from gptcheck.judging.findings import Finding, finding
 
 ReadyMade = Mapping[type, str]  # torch's classes, each with the name of the course's own.
+Parameters = Mapping[str, Tensor]
+
+STARTING_VALUES_SHOWN = 3
 
 
-def structure_fault(module: Any, reference: nn.Module, ready_made: ReadyMade) -> Finding | None:
-    """The first way in which a newly built module is not laid out as the reference is."""
-    return next(_faults(module, reference, ready_made), None)
+def find_structure_fault(
+    module: Any, reference: nn.Module, ready_made: ReadyMade
+) -> Finding | None:
+    """Return the first way in which a newly built module is not laid out as the reference is."""
+    if fault := _find_wrong_class(module, reference):
+        return fault
+    actual = parameters(module)
+    expected = parameters(reference)
+    lacks_parameters = not actual.keys() >= expected.keys()
+    if lacks_parameters and (fault := _find_ready_made_layer(module, reference, ready_made)):
+        return fault
+    if fault := _find_wrong_block_count(actual, expected):
+        return fault
+
+    extra = _find_extra_parameters(actual, expected)
+    for name, parameter in expected.items():
+        if name not in actual:
+            return replace(_explain_missing(module, name, parameter, extra), part=name)
+        if actual[name].shape != parameter.shape:
+            return replace(_explain_wrong_shape(name, actual[name], reference), part=name)
+    if extra:
+        name = next(iter(extra))
+        return replace(_explain_extra(name, expected), part=name)
+    if fault := next(sharing_faults(actual, expected), None):
+        return fault
+    return _find_wrong_starting_value(actual, expected)
 
 
-def _faults(module: Any, reference: nn.Module, ready_made: ReadyMade) -> Iterator[Finding]:
-    sequential = isinstance(reference, nn.Sequential)
-    if sequential and not isinstance(module, nn.Sequential):
-        yield finding("wrong-type", f"You return {kind_of(module)}, not an `nn.Sequential`.")
+def _find_wrong_class(module: Any, reference: nn.Module) -> Finding | None:
+    if isinstance(reference, nn.Sequential) and not isinstance(module, nn.Sequential):
+        return finding("wrong-type", f"You return {kind_of(module)}, not an `nn.Sequential`.")
     if not isinstance(module, nn.Module):
-        yield finding("not-a-module", "This must be a class that inherits from `nn.Module`.")
+        return finding("not-a-module", "This must be a class that inherits from `nn.Module`.")
     if not hasattr(module, "_parameters"):
-        yield finding("no-super-init", "`__init__` must begin with `super().__init__()`.")
-    own, wanted = parameters(module), parameters(reference)
-    if not own.keys() >= wanted.keys():
-        yield from _ready_made(module, reference, ready_made)
-    yield from _block_count(own, wanted)
-    extra = {
-        name: p
-        for name, p in own.items()
-        if p.requires_grad and not any(p is own.get(known) for known in wanted)
-    }
-    for name, parameter in wanted.items():
-        if name not in own:
-            yield replace(_missing(module, name, parameter, extra), part=name)
-        elif own[name].shape != parameter.shape:
-            yield replace(_misshapen(name, own[name], reference), part=name)
-    for name in extra:
-        layer, _, last = name.rpartition(".")
-        if last == "bias" and f"{layer}.weight" in wanted:
-            fault = finding(
-                "unwanted-bias",
-                f"`{layer}` has a bias, and here it should have none.",
-                _bias_advice(layer),
-            )
-        else:
-            fault = finding(
-                "extra-parameter",
-                f"Your module has a parameter that the contract does not: `{name}`.",
-                "No stored weight would ever fill it. Keep to the layers that the docstring names.",
-            )
-        yield replace(fault, part=name)
-    yield from sharing_faults(own, wanted)
-    for name in wanted:
-        last = name.rpartition(".")[2]
-        if last in ("scale", "shift") and (own[name] != (1 if last == "scale" else 0)).any():
-            fault = finding(
-                "scale-initial-value" if last == "scale" else "shift-initial-value",
-                f"`{name}` starts as {show(own[name].flatten()[:3])[:-1]}, ...], and should "
-                f"start as all {'ones' if last == 'scale' else 'zeros'}.",
-                f"A new `{last}` should change nothing until training moves it.",
-            )
-            yield replace(fault, part=name)
+        return finding("no-super-init", "`__init__` must begin with `super().__init__()`.")
+    return None
 
 
-def _ready_made(
+def _find_ready_made_layer(
     module: nn.Module, reference: nn.Module, ready_made: ReadyMade
-) -> Iterator[Finding]:
-    for path, part in module.named_modules():
-        for kind, ours in ready_made.items():
-            if isinstance(part, kind):
-                where = f"`{path}`" if path else "Your class"
-                wanted = dict(reference.named_modules()).get(path)
-                ours = type(wanted).__name__ if wanted else ours
-                advice = f"Use the course's `{ours}`, so that weights load by name."
-                if type(reference).__name__ == ours:
-                    advice = "Writing that yourself is the exercise."
-                fault = finding("uses-builtin", f"{where} is torch's `nn.{kind.__name__}`.", advice)
-                yield replace(fault, part=path)
+) -> Finding | None:
+    """Find a layer of torch's that stands where one of the course's belongs."""
+    for path, layer in module.named_modules():
+        for torch_class, course_class in ready_made.items():
+            if not isinstance(layer, torch_class):
+                continue
+            if expected_layer := dict(reference.named_modules()).get(path):
+                course_class = type(expected_layer).__name__
+            if course_class == type(reference).__name__:
+                advice = "Writing that yourself is the exercise."
+            else:
+                advice = f"Use the course's `{course_class}`, so that weights load by name."
+            subject = f"`{path}`" if path else "Your class"
+            fact = f"{subject} is torch's `nn.{torch_class.__name__}`."
+            return finding("uses-builtin", fact, advice, part=path)
+    return None
 
 
-def _block_count(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[Finding]:
-    def blocks_by_stack(names: dict[str, Any]) -> Counter[str]:
-        return Counter(_without_index(n)[0] for n in names if n.endswith(".norm1.scale"))
+def _find_wrong_block_count(actual: Parameters, expected: Parameters) -> Finding | None:
+    actual_counts = _count_blocks(actual)
+    for stack, expected_count in _count_blocks(expected).items():
+        count = actual_counts[stack]
+        if count not in (0, expected_count):  # With none at all, the names are what is wrong.
+            fact = f"You build {count} block(s) when `config.n_layers` is {expected_count}."
+            return finding("block-count", fact, part=stack)
+    return None
 
-    built = blocks_by_stack(own)
-    for stack, want in blocks_by_stack(wanted).items():
-        if built[stack] not in (0, want):
-            text = f"You build {built[stack]} block(s) when `config.n_layers` is {want}."
-            yield replace(finding("block-count", text), part=stack)
+
+def _count_blocks(names: Parameters) -> Counter[str]:
+    """Count the blocks of each stack, by a parameter that every block has once."""
+    return Counter(_drop_indices(name)[0] for name in names if name.endswith(".norm1.scale"))
 
 
-def _missing(module: nn.Module, name: str, wanted: Tensor, extra: dict[str, Any]) -> Finding:
+def _find_extra_parameters(actual: Parameters, expected: Parameters) -> Parameters:
+    """Return the trainable parameters that go by none of the expected names."""
+    known = {id(actual[name]) for name in expected if name in actual}
+    return {
+        name: parameter
+        for name, parameter in actual.items()
+        if parameter.requires_grad and id(parameter) not in known
+    }
+
+
+def _explain_missing(module: nn.Module, name: str, expected: Tensor, extra: Parameters) -> Finding:
+    """Follow a missing parameter's dotted name from the module, and say where that breaks off."""
     holder: Any = module
     path = ""
-    for step in name.split("."):
+    for attribute in name.split("."):
         if isinstance(holder, tuple) and len(holder) == 1:
             return finding("stray-comma", f"`{path}` is a tuple of one, as a stray comma makes.")
         if isinstance(holder, list | tuple | dict):
@@ -110,16 +118,14 @@ def _missing(module: nn.Module, name: str, wanted: Tensor, extra: dict[str, Any]
                 "layers in it: they would not be trained, saved or loaded.",
                 "Keep them in one of torch's containers, `nn.Sequential` or `nn.ModuleList`.",
             )
-        parent, path = path, f"{path}.{step}".lstrip(".")
-        if not hasattr(holder, step):
-            return _absent(holder, parent, path, name, wanted, extra)
-        holder = getattr(holder, step)
+        path = f"{path}.{attribute}" if path else attribute
+        if not hasattr(holder, attribute):
+            return _explain_missing_attribute(holder, path, name, expected, extra)
+        holder = getattr(holder, attribute)
     if holder is None and name.endswith(".bias"):
-        return finding(
-            "missing-bias",
-            f"`{parent}` has no bias, and here it should have one.",
-            _bias_advice(parent),
-        )
+        layer = name.removesuffix(".bias")
+        fact = f"`{layer}` has no bias, and here it should have one."
+        return finding("missing-bias", fact, _advise_on_bias(layer))
     return finding(
         "unregistered-parameter",
         f"`{name}` is {kind_of(holder)} but not an `nn.Parameter`, so training would never "
@@ -128,84 +134,122 @@ def _missing(module: nn.Module, name: str, wanted: Tensor, extra: dict[str, Any]
     )
 
 
-def _absent(
-    holder: Any, parent: str, path: str, name: str, wanted: Tensor, extra: dict[str, Any]
+def _explain_missing_attribute(
+    holder: Any, path: str, name: str, expected: Tensor, extra: Parameters
 ) -> Finding:
-    if parent and (not isinstance(holder, nn.Module) or path == name):
-        what = f"the class {holder.__name__}" if isinstance(holder, type) else kind_of(holder)
-        lookalikes = [other for other in extra if other.startswith(f"{parent}.")]
-        if not lookalikes:
-            return finding(
-                "wrong-layer-type",
-                f"`{parent}` is {what}, so there is no parameter `{name}`.",
-                "The docstring says which kind of layer to build there.",
-            )
-    depth = path.count(".") + 1
-    lookalikes = [
-        ".".join(other.split(".")[:depth])
-        for other, p in extra.items()
-        if other.startswith(parent) and p.shape == wanted.shape
-    ] or [".".join(other.split(".")[:depth]) for other in extra if other.startswith(parent)]
-    if lookalikes:
-        others = ", ".join(f"`{other}`" for other in dict.fromkeys(lookalikes))
+    """Say why `holder` lacks the last attribute of `path`, which is the start of `name`."""
+    parent = path.rpartition(".")[0]
+    may_be_wrong_layer = parent and (path == name or not isinstance(holder, nn.Module))
+    if may_be_wrong_layer and not any(other.startswith(f"{parent}.") for other in extra):
+        kind = f"the class {holder.__name__}" if isinstance(holder, type) else kind_of(holder)
         return finding(
-            "misnamed-parameter",
-            f"Your module has no `{path}`. It does have {others}.",
-            "Weights are loaded by name, so use the names in the docstring.",
+            "wrong-layer-type",
+            f"`{parent}` is {kind}, so there is no parameter `{name}`.",
+            "The docstring says which kind of layer to build there.",
         )
+    nearby = [other for other in extra if other.startswith(parent)]
+    same_shape = [other for other in nearby if extra[other].shape == expected.shape]
+    if not nearby:
+        return finding(
+            "missing-parameter",
+            f"Your module has no `{path}`.",
+            "Make it once, in `__init__`, and keep it as an attribute of `self`.",
+        )
+    depth = len(path.split("."))
+    lookalikes = [".".join(other.split(".")[:depth]) for other in same_shape or nearby]
+    listed = ", ".join(f"`{other}`" for other in dict.fromkeys(lookalikes))
     return finding(
-        "missing-parameter",
-        f"Your module has no `{path}`.",
-        "Make it once, in `__init__`, and keep it as an attribute of `self`.",
+        "misnamed-parameter",
+        f"Your module has no `{path}`. It does have {listed}.",
+        "Weights are loaded by name, so use the names in the docstring.",
     )
 
 
-def _misshapen(name: str, own: Tensor, reference: nn.Module) -> Finding:
-    wanted = reference.get_parameter(name)
-    fact = f"`{name}` has shape {shape(own)}; expected {shape(wanted)}."
-    if own.shape == wanted.shape[::-1]:
+def _explain_wrong_shape(name: str, actual: Tensor, reference: nn.Module) -> Finding:
+    expected = reference.get_parameter(name)
+    fact = f"`{name}` has shape {shape(actual)}; expected {shape(expected)}."
+    if actual.shape == expected.shape[::-1]:
         return finding("sizes-swapped", f"A layer's two sizes are the wrong way round. {fact}")
-    linear = wanted.dim() == 2 and isinstance(
-        reference.get_submodule(name.rpartition(".")[0]), nn.Linear
-    )
-    note = "An `nn.Linear` stores its weight as (out, in)." if linear else ""
+    layer = reference.get_submodule(name.rpartition(".")[0])
+    note = ""
+    if expected.dim() == 2 and isinstance(layer, nn.Linear):
+        note = "An `nn.Linear` stores its weight as (out, in)."
     return finding("parameter-shape", f"A parameter has the wrong size. {fact}", note)
 
 
-def _bias_advice(layer: str) -> str:
-    note = "The docstring says which layers have one."
+def _explain_extra(name: str, expected: Parameters) -> Finding:
+    layer, _, attribute = name.rpartition(".")
+    if attribute == "bias" and f"{layer}.weight" in expected:
+        fact = f"`{layer}` has a bias, and here it should have none."
+        return finding("unwanted-bias", fact, _advise_on_bias(layer))
+    return finding(
+        "extra-parameter",
+        f"Your module has a parameter that the contract does not: `{name}`.",
+        "No stored weight would ever fill it. Keep to the layers that the docstring names.",
+    )
+
+
+def _advise_on_bias(layer: str) -> str:
     if re.search(r"\.(query|key|value)$", layer):
-        note = "Its class's docstring says whether it has one, or whether `qkv_bias` decides."
-    return note
+        return "Its class's docstring says whether it has one, or whether `qkv_bias` decides."
+    return "The docstring says which layers have one."
 
 
-def sharing_faults(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[Finding]:
-    """Parameters that are shared, separate or frozen where the reference's are not."""
-    return (replace(fault, part=name) for name, fault in _sharing_faults(own, wanted))
+def _find_wrong_starting_value(actual: Parameters, expected: Parameters) -> Finding | None:
+    """Find a `scale` that does not start as ones, or a `shift` that does not start as zeros."""
+    for name in expected:
+        attribute = name.rpartition(".")[2]
+        if attribute not in ("scale", "shift"):
+            continue
+        is_scale = attribute == "scale"
+        right_value = 1 if is_scale else 0
+        if (actual[name] != right_value).any():
+            first_values = show(actual[name].flatten()[:STARTING_VALUES_SHOWN]).removesuffix("]")
+            return finding(
+                "scale-initial-value" if is_scale else "shift-initial-value",
+                f"`{name}` starts as {first_values}, ...], and should start as all "
+                f"{'ones' if is_scale else 'zeros'}.",
+                f"A new `{attribute}` should change nothing until training moves it.",
+                part=name,
+            )
+    return None
 
 
-def _sharing_faults(own: dict[str, Any], wanted: dict[str, Any]) -> Iterator[tuple[str, Finding]]:
-    first_own: dict[int, str] = {}
-    first_wanted: dict[int, str] = {}
-    for name in wanted:
-        twin = first_own.setdefault(own[name].data_ptr(), name)
-        wanted_twin = first_wanted.setdefault(id(wanted[name]), name)
-        if own[name] is not own[wanted_twin]:
-            fact = f"`{name}` and `{wanted_twin}` are two parameters, and should be one."
-            reason = "Equal numbers are not enough: training would pull them apart."
-            yield name, finding("head-not-tied", fact, reason)
-        elif twin != wanted_twin and _without_index(twin) == _without_index(name):
-            fact = f"One block is repeated: `{twin}` and `{name}` are the very same tensor."
-            cure = "Each place in the stack needs a newly built block."
-            yield name, finding("block-repeated", fact, cure)
-        elif twin != wanted_twin:
-            fact = f"`{twin}` and `{name}` are the very same tensor"
-            text = f"{fact}, so they cannot learn different things."
-            yield name, finding("shared-parameter", text, "Build each of them separately.")
-        if wanted[name].requires_grad and not own[name].requires_grad:
+def sharing_faults(actual: Parameters, expected: Parameters) -> Iterator[Finding]:
+    """Yield the parameters that are shared, separate or frozen where the reference's are not."""
+    # Each maps a tensor to the first name that it has been seen under.
+    actual_names: dict[int, str] = {}
+    expected_names: dict[int, str] = {}
+    for name in expected:
+        twin = actual_names.setdefault(actual[name].data_ptr(), name)
+        expected_twin = expected_names.setdefault(id(expected[name]), name)
+        if actual[name] is not actual[expected_twin]:
+            yield finding(
+                "head-not-tied",
+                f"`{name}` and `{expected_twin}` are two parameters, and should be one.",
+                "Equal numbers are not enough: training would pull them apart.",
+                part=name,
+            )
+        elif twin != expected_twin and _drop_indices(twin) == _drop_indices(name):
+            yield finding(
+                "block-repeated",
+                f"One block is repeated: `{twin}` and `{name}` are the very same tensor.",
+                "Each place in the stack needs a newly built block.",
+                part=name,
+            )
+        elif twin != expected_twin:
+            yield finding(
+                "shared-parameter",
+                f"`{twin}` and `{name}` are the very same tensor, so they cannot learn different "
+                "things.",
+                "Build each of them separately.",
+                part=name,
+            )
+        if expected[name].requires_grad and not actual[name].requires_grad:
             fact = f"`{name}` has `requires_grad` off, so it cannot be trained."
-            yield name, finding("frozen-parameter", fact)
+            yield finding("frozen-parameter", fact, part=name)
 
 
-def _without_index(name: str) -> list[str]:
-    return [step for step in name.split(".") if not step.isdigit()]
+def _drop_indices(name: str) -> list[str]:
+    """Split a dotted name, leaving out its numbers: "blocks.0.norm1" -> ["blocks", "norm1"]."""
+    return [attribute for attribute in name.split(".") if not attribute.isdigit()]

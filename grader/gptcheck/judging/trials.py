@@ -1,4 +1,4 @@
-"""An exercise's cases, paired with what the reference makes of them."""
+"""Preparing an exercise's trials, and comparing an answer's outcome with the reference's."""
 
 from typing import Any
 
@@ -6,16 +6,24 @@ import torch
 from torch import Tensor, nn
 
 from gptcheck.judging.calling import construct, randomise, run
-from gptcheck.judging.cases import Outcome, Trial, Weights
-from gptcheck.judging.comparing import Difference, difference, dtype_differences
+from gptcheck.judging.cases import Call, Outcome, Trial, Weights
+from gptcheck.judging.comparing import Difference, difference, dtype_difference
 from gptcheck.judging.exercise import Exercise
+
+# For dropout that is written by hand, which is judged by its statistics over many draws.
+DROPOUT_DRAWS = 2000
+MAX_MEAN_ERROR = 6  # In standard errors.
+MAX_VARIANCE_ERROR = 0.13  # The root mean square of the log of the ratio of the variances.
 
 
 def prepare(exercise: Exercise) -> list[Trial]:
-    """Draw the cases and run the reference. Cases with the same `build` share one module."""
-    built: dict[Any, tuple[Any, Weights]] = {None: (exercise.reference, {})}
+    """Draw the cases and run the reference on the small ones.
+
+    Cases with the same `build` share one module.
+    """
+    built: dict[Call | None, tuple[Any, Weights]] = {None: (exercise.reference, {})}
     trials = []
-    for case in list(exercise.cases()):
+    for case in list(exercise.cases()):  # All are drawn before anything else draws a number.
         if case.build and case.build not in built:
             module = construct(exercise.reference, case.build)
             built[case.build] = module, randomise(module)
@@ -28,33 +36,39 @@ def prepare(exercise: Exercise) -> list[Trial]:
 
 
 def compare(exercise: Exercise, trial: Trial) -> Difference | None:
-    """How the answer's result differs from the reference's, if it does."""
-    actual, case = trial.actual.value, trial.case
-    found = difference(actual, trial.expected.value, case.tolerance)
-    if found and found.kind == "value":
-        if case.forgive_nan and found.actual.isnan().any():
+    """Return how the answer's result differs from the reference's, or None if it is right."""
+    case = trial.case
+    mismatch = difference(trial.actual.value, trial.expected.value, case.tolerance)
+    if mismatch is None:
+        return dtype_difference(trial.actual.value, trial.expected.value)
+    if mismatch.kind == "value":
+        if case.forgive_nan and mismatch.actual.isnan().any():
             return None
-        if case.training and trial.actual.drew_random and _drops_alike(trial):
+        if case.training and trial.actual.drew_random and _has_right_dropout_statistics(trial):
             return None
-    return found or next(dtype_differences(actual, trial.expected.value), None)
+    return mismatch
 
 
 @torch.no_grad()
-def _drops_alike(trial: Trial) -> bool:
-    """Dropout written by hand cannot be made repeatable, so compare its mean and spread."""
+def _has_right_dropout_statistics(trial: Trial) -> bool:
+    """Return whether the answer has the reference's mean and variance, over many draws.
+
+    Dropout that is written by hand cannot be made repeatable, as torch's own is.
+    """
     kinds = {name for name in trial.actual.torch_calls if "dropout" in name}
     if kinds - {"dropout", "native_dropout"}:  # Dropout1d and its kin drop whole rows.
         return False
-    draws = 2000
     row = trial.case.call.args[0][:1]
-    batch = row.expand(draws, *row.shape[1:]).contiguous()
+    batch = row.expand(DROPOUT_DRAWS, *row.shape[1:]).contiguous()
 
-    def moments(module: nn.Module) -> tuple[Tensor, Tensor]:
+    def variance_and_mean(module: nn.Module) -> tuple[Tensor, Tensor]:
         return torch.var_mean(module.train()(batch.clone()), dim=0)
 
-    (variance, mean), (wanted_variance, wanted_mean) = map(
-        moments, (trial.subject, trial.reference)
-    )
-    errors = (mean - wanted_mean).abs() / ((variance + wanted_variance) / draws + 1e-10).sqrt()
-    spread = ((variance + 1e-8) / (wanted_variance + 1e-8)).log().square().mean().sqrt()
-    return bool(errors.max() < 6 and spread < 0.13)
+    variance, mean = variance_and_mean(trial.subject)
+    expected_variance, expected_mean = variance_and_mean(trial.reference)
+    # The small constants keep an entry that never varies from dividing by zero.
+    standard_error = ((variance + expected_variance) / DROPOUT_DRAWS + 1e-10).sqrt()
+    mean_errors = (mean - expected_mean).abs() / standard_error
+    log_ratios = ((variance + 1e-8) / (expected_variance + 1e-8)).log()
+    variance_error = log_ratios.square().mean().sqrt()
+    return bool(mean_errors.max() < MAX_MEAN_ERROR and variance_error < MAX_VARIANCE_ERROR)

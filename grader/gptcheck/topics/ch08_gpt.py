@@ -11,7 +11,6 @@ from torch import Tensor, nn, randint, randn
 from torch.overrides import TorchFunctionMode
 
 import gptref
-from gptcheck.diagnosis.results.exceptions import where_in_answer
 from gptcheck.judging.calling import parameters, run
 from gptcheck.judging.cases import Call, Case, Trial, on_slices
 from gptcheck.judging.describing import shape
@@ -166,7 +165,6 @@ def _misfit(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
             f"You copy a tensor of shape {source} into a parameter of shape {target}. The file "
             "stores a linear weight as (in, out), so that needs one transpose. An embedding "
             "needs none.",
-            *where_in_answer(trial.actual.error).lines,
         )
 
 

@@ -1,6 +1,5 @@
 """Chapter 20: serving."""
 
-import linecache
 import math
 import sys
 import traceback
@@ -15,9 +14,9 @@ import gptref
 from gptcheck.judging.calling import Watcher, run
 from gptcheck.judging.cases import Call, Case, Trial, on_slices
 from gptcheck.judging.exercise import Exercise
-from gptcheck.judging.findings import Finding, Place, finding
+from gptcheck.judging.findings import Finding, Place, Reason, finding, point_to
 from gptcheck.mistakes import Edit, Mistake
-from gptcheck.tracebacks import is_learners, name_of
+from gptcheck.tracebacks import is_learners, place_in
 from gptref.challenges import ch20
 
 INF = math.inf
@@ -89,9 +88,8 @@ class _Largest(Watcher):
 
 def _learners_line() -> tuple[Place, ...]:
     for frame, line in traceback.walk_stack(sys._getframe()):
-        text = linecache.getline(frame.f_code.co_filename, line).rstrip()
         if is_learners(frame.f_globals):
-            return (Place(name_of(frame.f_code), line, text),)
+            return (place_in(frame.f_code, line),)
     return ()
 
 
@@ -105,9 +103,8 @@ def _stays_small(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
                 f"Your output is right, but for {LONG} tokens you make a tensor of shape "
                 f"{largest.shape}, which is the memory that tiles are meant to save.",
                 "Make the scores, and their mask, for one tile of keys at a time.",
-                *map(str, largest.places),
             )
-            yield replace(fault, places=largest.places)
+            yield replace(fault, pointers=(point_to(largest.places, Reason.NAMED),))
 
 
 def leftover_probs() -> Iterator[Case]:

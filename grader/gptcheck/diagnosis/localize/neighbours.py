@@ -1,77 +1,79 @@
-"""The lines that have a say in what a suspect line does, for where the evidence names too few."""
+"""Finding the lines that feed or control a suspect line.
+
+The line at which a result goes wrong need not be the one that is at fault.
+"""
 
 import ast
 from collections.abc import Iterator
 
-from gptcheck.diagnosis.program.inspection import Study
+from gptcheck.diagnosis.program.inspection import Program
+from gptcheck.diagnosis.program.syntax import has_body, names_in
 
 
-def neighbours(study: Study, suspect: ast.stmt) -> Iterator[ast.stmt]:
-    """The nearest first: what fills it in later, what decides whether it runs, what it reads."""
-    for filler in _fillers(study, suspect):
+def find_neighbours(program: Program, suspect: ast.stmt) -> Iterator[ast.stmt]:
+    """Yield what fills in a statement's value later, what decides if it runs, and what it reads."""
+    for filler in _find_fillers(program, suspect):
         yield filler
-        yield from _tests(study, filler)
-    for test in _tests(study, suspect):
-        yield test
-        yield from _inputs(study, test)[:1]
-    inputs = _inputs(study, suspect)
+        yield from _find_guards(program, filler)
+    for guard in _find_guards(program, suspect):
+        yield guard
+        yield from _find_inputs(program, guard)[:1]
+    inputs = _find_inputs(program, suspect)
     yield from inputs
-    for each in inputs:
-        yield from _inputs(study, each)
+    for statement in inputs:
+        yield from _find_inputs(program, statement)
 
 
-def _fillers(study: Study, suspect: ast.stmt) -> list[ast.stmt]:
-    """A blank tensor or list is only as right as the lines that write into it."""
-    names = {study.text(target) for target in getattr(suspect, "targets", ())}
-    later = [each for each in study.statements if each.lineno > suspect.lineno]
-    return [each for each in later if names & _acted_on(each)]
+def _find_fillers(program: Program, suspect: ast.stmt) -> list[ast.stmt]:
+    """Return the later lines that write into what a statement makes, such as a blank tensor."""
+    if not isinstance(suspect, ast.Assign):
+        return []
+    names = {program.text(target) for target in suspect.targets}
+    later = [statement for statement in program.statements if statement.lineno > suspect.lineno]
+    return [statement for statement in later if names & _find_names_changed(statement)]
 
 
-def _acted_on(statement: ast.stmt) -> set[str]:
-    """The variables that a statement changes in place, or is there in order to."""
-    if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name | ast.Tuple):
-        return set()
-    holder = getattr(statement, "targets", [getattr(statement, "target", statement)])[0]
-    if not isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr):
-        return set()
-    return {node.id for node in ast.walk(holder) if isinstance(node, ast.Name)}
+def _find_names_changed(statement: ast.stmt) -> set[str]:
+    """Return the variables that a statement may change in place."""
+    if isinstance(statement, ast.Expr):
+        return names_in(statement)
+    if isinstance(statement, ast.AugAssign):
+        return names_in(statement.target)
+    if isinstance(statement, ast.Assign):
+        target = statement.targets[0]
+        if not isinstance(target, ast.Name | ast.Tuple):
+            return names_in(target)
+    return set()
 
 
-def steering(study: Study) -> list[ast.stmt]:
-    """The tests that ran, and then the loops, each with the line that works out what it goes by."""
-    ran = [each for each in study.statements if study.has_run(each)]
-    tests = [each for each in ran if isinstance(each, ast.If | ast.While)]
-    loops = [each for each in ran if isinstance(each, ast.For)]
-    return [line for each in (*tests, *loops) for line in (each, *_inputs(study, each)[:1])]
-
-
-def _tests(study: Study, suspect: ast.stmt) -> list[ast.stmt]:
-    """The `if`, `with` or `while` around it, and each earlier `if` that could have skipped it."""
-    function = study.around(suspect, ast.FunctionDef)
-    exits = [
-        each
-        for each in study.statements
-        if isinstance(each, ast.Return | ast.Break | ast.Continue)
-        and each.lineno < suspect.lineno
-        and study.around(each, ast.FunctionDef) is function
+def _find_guards(program: Program, suspect: ast.stmt) -> list[ast.stmt]:
+    """Return the `if`, `with` or `while` around a statement, and each that could leave earlier."""
+    function = program.function_of(suspect)
+    early_exits = [
+        statement
+        for statement in program.statements
+        if isinstance(statement, ast.Return | ast.Break | ast.Continue)
+        and statement.lineno < suspect.lineno
+        and program.function_of(statement) is function
     ]
-    around = [
-        study.around(study.parents[each], ast.If | ast.With | ast.While)
-        for each in (suspect, *exits)
-    ]
-    return [each for each in around if each]
+    guards = []
+    for statement in (suspect, *early_exits):
+        if guard := program.enclosing(program.parents[statement], ast.If | ast.With | ast.While):
+            guards.append(guard)
+    return guards
 
 
-def _inputs(study: Study, suspect: ast.stmt) -> list[ast.stmt]:
-    """What it reads, the latest first. From a helper that it calls, that is the result."""
-    called = {node.id for node in ast.walk(suspect) if isinstance(node, ast.Name)}
-    results = [
-        each
-        for each in study.statements
-        if isinstance(each, ast.Return)
-        and each is not suspect
-        and study.around(each, ast.FunctionDef).name in called
+def _find_inputs(program: Program, suspect: ast.stmt) -> list[ast.stmt]:
+    """Return the `return`s of the helpers that a statement calls, and then the lines it reads."""
+    names = names_in(suspect)
+    helper_returns = [
+        statement
+        for statement in program.statements
+        if isinstance(statement, ast.Return)
+        and statement is not suspect
+        and program.function_of(statement).name in names
     ]
-    feeders = [each for each in study.feeders(suspect) if not hasattr(each, "body")]
-    earlier = [each for each in feeders[::-1] if each.lineno < suspect.lineno]
-    return [*results, *earlier, *(each for each in feeders if each not in earlier)]
+    feeders = [feeder for feeder in program.feeders(suspect) if not has_body(feeder)]
+    earlier = [feeder for feeder in feeders if feeder.lineno < suspect.lineno]
+    later = [feeder for feeder in feeders if feeder.lineno >= suspect.lineno]
+    return [*helper_returns, *reversed(earlier), *later]

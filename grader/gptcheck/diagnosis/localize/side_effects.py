@@ -1,86 +1,98 @@
-"""The line on which an answer changes its arguments, or the model that it fills, for the worse."""
+"""Finding the line on which an answer damages its arguments, or the model that it fills.
 
-import linecache
+The answer is run one line at a time, and its arguments are looked at after each. This needs no
+source.
+"""
+
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Any
 
 import torch
 
-from gptcheck.diagnosis.program.ownership import own_code
+from gptcheck.diagnosis.program.ownership import find_code_objects
 from gptcheck.judging.calling import attempt, copy_call, parameters
 from gptcheck.judging.cases import Call, Trial
 from gptcheck.judging.comparing import unchanged
 from gptcheck.judging.findings import Finding, Place
 from gptcheck.judging.structure import sharing_faults
-from gptcheck.judging.verdict import Judging
-from gptcheck.tracebacks import name_of
+from gptcheck.judging.verdict import Judge
+from gptcheck.tracebacks import place_in
 
-MOST_LOOKS = 400
-State = Callable[[Call], Any]
+MAX_LINES_WATCHED = 400
+
+# Reads some fact about a call's arguments. A line is of interest if it changes that fact.
+ReadState = Callable[[Call], Any]
 
 
-def harmful_lines(judging: Judging, fault: Finding) -> Iterator[Place]:
-    trials = [t for t in judging.trials if t.actual and not t.actual.error and not t.case.large]
-    for trial in trials:
-        if judging.exercise.fills_first_argument:
-            yield from _in_loading(judging, trial, fault)
+def find_harmful_line(judge: Judge, fault: Finding) -> Place | None:
+    """Return the line that first changes an input, or that last spoils a model being loaded."""
+    for trial in judge.trials:
+        if not trial.has_run or trial.actual.error or trial.case.large:
+            continue
+        if judge.exercise.fills_first_argument:
+            if lines := _find_bad_loading_lines(judge, trial, fault):
+                return lines[-1]
         elif "input-changed" in fault.causes:
-            yield from _changes(judging, trial, _is_as_given(judging, trial))[:1]
+            is_intact = partial(_are_inputs_intact, trial.case.call, judge.exercise.may_change)
+            if lines := _find_lines_that_change(judge, trial, is_intact):
+                return lines[0]
+    return None
 
 
-def _is_as_given(judging: Judging, trial: Trial) -> State:
-    first, given = judging.exercise.may_change, trial.case.call
-    return lambda call: unchanged(
-        [call.args[first:], call.kwargs], [given.args[first:], given.kwargs]
-    )
+def _are_inputs_intact(original: Call, changeable: int, call: Call) -> bool:
+    now = [call.args[changeable:], call.kwargs]
+    return unchanged(now, [original.args[changeable:], original.kwargs])
 
 
-def _in_loading(judging: Judging, trial: Trial, fault: Finding) -> list[Place]:
-    wanted = parameters(trial.expected.call.args[0])
-    name = trial.difference.key if trial.difference else None
+def _find_bad_loading_lines(judge: Judge, trial: Trial, fault: Finding) -> list[Place]:
+    """Return the lines that break the model's structure, or else that fill a wrong parameter."""
+    expected = parameters(trial.expected.call.args[0])
+    wrong_name = trial.difference.key if trial.difference else None
 
-    def is_sound(call: Call) -> bool:
-        own = parameters(call.args[0])
-        return own.keys() >= wanted.keys() and not any(sharing_faults(own, wanted))
+    def has_right_structure(call: Call) -> bool:
+        actual = parameters(call.args[0])
+        return actual.keys() >= expected.keys() and not any(sharing_faults(actual, expected))
 
-    def numbers(call: Call) -> Any:
-        parameter = parameters(call.args[0]).get(str(name))
+    def read_wrong_parameter(call: Call) -> Any:
+        parameter = parameters(call.args[0]).get(str(wrong_name))
         return None if parameter is None else parameter.tolist()
 
     loaded = parameters(trial.actual.call.args[0])
-    if not loaded.keys() >= wanted.keys() or any(
-        each.causes == fault.causes for each in sharing_faults(loaded, wanted)
-    ):
-        return _changes(judging, trial, is_sound)[-1:]
-    return _changes(judging, trial, numbers)[-1:] if name else []
+    lacks_parameters = not loaded.keys() >= expected.keys()
+    if lacks_parameters or fault.causes in [bad.causes for bad in sharing_faults(loaded, expected)]:
+        return _find_lines_that_change(judge, trial, has_right_structure)
+    if wrong_name:
+        return _find_lines_that_change(judge, trial, read_wrong_parameter)
+    return []
 
 
-def _changes(judging: Judging, trial: Trial, state: State) -> list[Place]:
-    """The answer's own lines during which the state of its arguments changes."""
-    call, own = copy_call(trial.case.call), own_code(judging.answer)
-    states, lines = [state(call)], list[Place]()
+def _find_lines_that_change(judge: Judge, trial: Trial, read_state: ReadState) -> list[Place]:
+    """Run the answer, and return its lines during which the state of its arguments changes."""
+    call = copy_call(trial.case.call)
+    learners_code = find_code_objects(judge.answer)
+    lines: list[Place] = []
+    states = []  # Before each of those lines, and then at the end.
 
     def on_event(frame: FrameType, event: str, _: Any) -> Any:
-        code = frame.f_code
-        if code not in own or len(lines) > MOST_LOOKS:
+        if frame.f_code not in learners_code or len(lines) > MAX_LINES_WATCHED:
             return None
-        caller = frame.f_back
-        if event == "line" and not (
-            caller and caller.f_code in own
-        ):  # A helper is told what to do.
+        # A helper only does what it is told, so the line that calls it gets the blame.
+        is_in_helper = frame.f_back is not None and frame.f_back.f_code in learners_code
+        if event == "line" and not is_in_helper:
             with torch._C.DisableTorchFunction():
-                states.append(state(call))
-            text = linecache.getline(code.co_filename, frame.f_lineno).rstrip()
-            lines.append(Place(name_of(code), frame.f_lineno, text))
+                states.append(read_state(call))
+            lines.append(place_in(frame.f_code, frame.f_lineno))
         return on_event
 
-    previous = sys.gettrace()
+    old_tracer = sys.gettrace()
     sys.settrace(on_event)
     try:
         attempt(lambda: trial.subject(*call.args, **call.kwargs))
     finally:
-        sys.settrace(previous)
-    states = [*states[1:], state(call)]
-    return [line for at, line in enumerate(lines[:MOST_LOOKS]) if states[at] != states[at + 1]]
+        sys.settrace(old_tracer)
+    states.append(read_state(call))
+    watched = enumerate(lines[:MAX_LINES_WATCHED])
+    return [line for index, line in watched if states[index] != states[index + 1]]

@@ -1,245 +1,265 @@
 """Putting the reference's values into an answer, to find the first line that needs one.
 
-If one value put in makes the result right, all that comes after it is right, in whatever style.
+If one substituted value makes the result right, then all the code after it is right, whatever its
+style.
 """
 
 import ast
 import copy
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 from torch import Tensor
 
-from gptcheck.catalogue import ingredients
-from gptcheck.diagnosis.program.inspection import Study, sort_of
-from gptcheck.diagnosis.program.runner import Stage, Workbench
-from gptcheck.diagnosis.program.source import Listing
-from gptcheck.diagnosis.program.syntax import NOTE, Notes, call_of, head, snapshot, turn_into, walk
+from gptcheck.diagnosis.localize.reference_log import ReferenceLog, outline, produced_by
+from gptcheck.diagnosis.program.inspection import Program, value_kind
+from gptcheck.diagnosis.program.runner import Runner, Stage
+from gptcheck.diagnosis.program.syntax import (
+    assigned_target,
+    make_call,
+    overwrite_node,
+    snapshot,
+    walk,
+    walk_header,
+)
 from gptcheck.diagnosis.program.tracing import tensors_in
 from gptcheck.judging.cases import Trial
 from gptcheck.judging.comparing import difference
-from gptcheck.reference import reference_source
-from gptcheck.topics import CHECKED
 
-RATION, WORK_PER_NODE, WORK_PER_LOOK = 250_000, 40, 4
-MOST_TRIALS, MOST_VALUES = 3, 8
-SORTS = {"tensor", "int", "float", "sequence", "range", "bytes"}
-Series = list[Any]  # What one expression came to, each time that it ran.
+BUDGET = 250_000
+WORK_PER_NODE = 40
+MAX_TRIALS = 3  # On which a substitution is tried.
+MAX_VALUES_PER_LINE = 8
+TOLERANCE = 1e-5
+
+# The reference's values are tried on a line in the order of their `_measure_misfit`, less these.
+SAME_NAME_BONUS = 2  # The reference assigns it to a variable of the same name.
+WHOLE_STATEMENT_BONUS = 0.5  # It is a whole statement's value, and no part of an expression.
 
 
 @dataclass(frozen=True)
-class Transplant:
+class SubstitutedValue:
     """The first statement for which a right value is enough."""
 
     statement: ast.stmt
-    own: Any  # What it first made, and what was put in.
-    right: Any
+    actual: Any  # What it first made.
+    right: Any  # What was put in its place.
     is_the_result: bool  # Then it shows only that later lines leave a right result as it is.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Leads:
-    transplant: Transplant | None = None
+    """What substitution shows about where the fault lies."""
+
+    substitution: SubstitutedValue | None = None
     suspects: list[ast.stmt] = field(default_factory=list)  # The likeliest first.
-    helping: list[ast.stmt] = field(default_factory=list)  # A change there puts some case right.
 
 
-def find_leads(study: Study, bench: Workbench) -> Leads:
-    """Plain numbers and lists agree too often by chance, so this is for answers with tensors."""
-    raising = [study.around(study.failing, ast.stmt)] if study.failing else []
-    has_result = not (bench.exercise.fills_first_argument or bench.exercise.may_change)
-    is_wrong = Stage.RAISES <= study.trying.stage < Stage.RIGHT_VALUES
-    if not (has_result and is_wrong and study.trying.recording.tensors) or study.focus.case.large:
-        return Leads(None, [*raising, *(f for each in raising for f in study.feeders(each)[::-1])])
-    transplanting = Transplanting(study, bench)
-    found = transplanting.first()
-    start = [found.statement] if found else raising or study.returns
-    return Leads(found, [*start, *(d for each in start for d in transplanting.doubtful(each))])
+def find_leads(program: Program, runner: Runner) -> Leads:
+    """Return the statement at which things go wrong, and the doubtful ones that feed it."""
+    raising = program.statement_of(program.failing_node) if program.failing_node else None
+    if not _can_substitute(program):
+        if raising is None:
+            return Leads()
+        return Leads(suspects=[raising, *reversed(program.feeders(raising))])
+    substituter = Substituter(program, runner)
+    substitution = substituter.find_first()
+    start = substitution.statement if substitution else raising or program.final_return
+    if start is None:
+        return Leads()
+    return Leads(substitution, [start, *substituter.find_doubtful_feeders(start)])
 
 
-@cache
-def _reference(name: str) -> Listing:
-    """With its callees, which a learner may have written out again."""
-    namespace: dict[str, Any] = {}
-    for each in ingredients(name):
-        namespace |= vars(sys.modules[CHECKED[each].reference.__module__])
-    return Listing(name, "\n".join(map(reference_source, ingredients(name))), (), namespace, ())
+def _can_substitute(program: Program) -> bool:
+    """Return whether the answer computes a wrong result from tensors.
+
+    Plain numbers and lists agree with the reference's too often by chance.
+    """
+    exercise = program.exercise
+    if exercise.fills_first_argument or exercise.may_change or program.run.trial.case.large:
+        return False
+    is_wrong = Stage.RAISES <= program.run.stage < Stage.RIGHT_VALUES
+    return is_wrong and bool(program.run.trace.tensors)
 
 
-def _made_by(statement: ast.AST) -> ast.expr | None:
-    """The expression whose value a statement hands on."""
-    if isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return):
-        return statement.value
-    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-        return call.args[0] if getattr(call.func, "attr", "") == "append" else None
-    return getattr(statement, "iter", None)
+class Substituter:
+    """A copy of the answer in which any one statement can be given values of the reference's."""
 
+    def __init__(self, program: Program, runner: Runner) -> None:
+        self.program = program
+        self.runner = runner
+        self.trial = program.run.trial
+        self.reference = ReferenceLog(runner)
+        self._chosen_index = -1  # Of the statement that gets the values, in `program.nodes`.
+        self._values: Iterator[Any] = iter(())
+        self._answer = self._build_answer()
+        runner.budget -= WORK_PER_NODE * (len(program.nodes) + len(self.reference.nodes))
 
-def _target(statement: ast.AST) -> str:
-    return ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else ""
-
-
-def _outline(value: Any) -> Any:
-    """Equal for two values that could be the same."""
-    if isinstance(value, Tensor):
-        return value.shape, value.dtype
-    if isinstance(value, list | tuple):
-        return tuple(map(_outline, value))
-    return value if isinstance(value, int | float | bytes | range) else type(value)
-
-
-def _fingerprint(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value.shape, value.float().flatten()[:200].numpy().tobytes()
-    return tuple(map(_fingerprint, value)) if isinstance(value, list | tuple) else repr(value)
-
-
-def _misfit(own: Any, right: Any) -> int | None:
-    """0 if a right value has the form of the learner's, more if not, and None if hopeless."""
-    if own is None:
-        return 2 + (sort_of(right) not in ("tensor", "sequence"))
-    if sort_of(own) != sort_of(right):
-        return None
-    if not isinstance(own, Tensor):
-        return int(_outline(own) != _outline(right))
-    if own.is_floating_point() != right.is_floating_point() and own.shape != right.shape:
-        return None
-    return (own.shape != right.shape) + (own.dim() != right.dim())
-
-
-class Transplanting:
-    def __init__(self, study: Study, bench: Workbench) -> None:
-        self.study, self.bench = study, bench
-        self.reference = _reference(bench.exercise.name)
-        self.notes = Notes(self.reference.text)
-        self.noting = self.reference.build(self.notes.tree, **{NOTE: self.notes.note})
-        self.pools: dict[int, dict[ast.AST, Series]] = {}
-        self.site, self.series = -1, iter(())
-        tree = ast.parse(study.listing.text)
+    def _build_answer(self) -> Any:
+        """Build the answer with each `x = y` as `x = __value__(n) if __chosen__(n) else y`."""
+        tree = ast.parse(self.program.source.text)
         for index, node in enumerate(list(walk(tree))):
-            if (made := _made_by(node)) and not isinstance(made, ast.Starred):
-                is_chosen, given = (call_of(name, made, index) for name in ("__is__", "__given__"))
-                choice = ast.IfExp(is_chosen, given, copy.copy(made))
-                turn_into(made, ast.copy_location(choice, made))
-        hooks = {"__is__": lambda index: index == self.site, "__given__": self._given}
-        self.answer = study.listing.build(tree, **hooks)
-        bench.work_left -= WORK_PER_NODE * (len(study.nodes) + len(self.notes.nodes))
+            expression = produced_by(node)
+            if expression and not isinstance(expression, ast.Starred):
+                test = make_call("__chosen__", expression, index)
+                value = make_call("__value__", expression, index)
+                choice = ast.IfExp(test, value, copy.copy(expression))
+                overwrite_node(expression, ast.copy_location(choice, expression))
+        return self.program.source.build(
+            tree,
+            __chosen__=lambda index: index == self._chosen_index,
+            __value__=lambda _: snapshot(next(self._values)),
+        )
 
-    def _given(self, _: int) -> Any:
-        return snapshot(next(self.series))
-
-    def _pool(self, trial: Trial) -> dict[ast.AST, Series]:
-        if id(trial) not in self.pools:
-            self.notes.history.clear()
-            self.bench.run(lambda: self.noting, trial, trial.reference)
-            history = self.notes.history.items()
-            self.pools[id(trial)] = {n: s for n, s in history if sort_of(s[0]) in SORTS}
-        return self.pools[id(trial)]
-
-    def first(self) -> Transplant | None:
-        least = self.bench.work_left - RATION
-        others = [t for t in self.bench.trials if t is not self.study.focus and not t.case.large]
-        trials = [self.study.focus, *others][:MOST_TRIALS]
-        best, most = None, 0
-        for statement, node in self._pairs():
-            passed = next(
-                (n for n, t in enumerate(trials) if not self._cures(statement, node, t)),
-                len(trials),
-            )
-            if passed > most:
-                best, most = (statement, node), passed
-            if most == len(trials) or self.bench.work_left < least:
+    def find_first(self) -> SubstitutedValue | None:
+        """Return the first substitution of those that put the most trials right."""
+        stop_at = self.runner.budget - BUDGET
+        small_trials = [trial for trial in self.runner.trials if not trial.case.large]
+        other_trials = [trial for trial in small_trials if trial is not self.trial]
+        trials = [self.trial, *other_trials][:MAX_TRIALS]
+        best = None
+        most_passed = 0
+        for statement, reference_node in self._list_substitutions():
+            passed = self._count_trials_passed(statement, reference_node, trials)
+            if passed > most_passed:
+                best = (statement, reference_node)
+                most_passed = passed
+            if most_passed == len(trials) or self.runner.budget < stop_at:
                 break
         if best is None:
             return None
-        statement, node = best
-        own = next(iter(self.study.history[_made_by(statement) or statement]), None)
-        right = self._pool(self.study.focus)[node][0]
-        is_the_result = not difference(right, self.study.focus.expected.returned, 1e-5)
-        return Transplant(statement, own, right, is_the_result)
+        statement, reference_node = best
+        right = self.reference.history(self.trial)[reference_node][0]
+        is_the_result = not difference(right, self.trial.expected.returned, TOLERANCE)
+        return SubstitutedValue(statement, self._first_value(statement), right, is_the_result)
 
-    def _pairs(self) -> Iterator[tuple[ast.stmt, ast.AST]]:
-        """Each statement that may be wrong, with each of the reference's values that may fit."""
-        pool = self._pool(self.study.focus)
-        distinct = {_fingerprint(series): node for node, series in reversed(pool.items())}
-        named: dict[Any, str] = {_made_by(each): _target(each) for each in self.notes.nodes}
-        for statement in self.study.statements:
-            made = _made_by(statement)
-            function = self.study.around(statement, ast.FunctionDef)
-            is_run = function and function.name != "__init__" and self.study.has_run(statement)
-            if not (made and is_run) or self._is_right(statement):
+    def _count_trials_passed(
+        self, statement: ast.stmt, reference_node: ast.AST, trials: list[Trial]
+    ) -> int:
+        """Return how many trials in a row come out right with one expression's values put in."""
+        for passed, trial in enumerate(trials):
+            self._values = iter(self.reference.history(trial).get(reference_node, []))
+            self._chosen_index = self.program.nodes.index(statement)
+            module = self.program.run.module if trial is self.trial else None
+            if self.runner.run(lambda: self._answer, trial, module).stage < Stage.RIGHT_VALUES:
+                return passed
+        return len(trials)
+
+    def _list_substitutions(self) -> Iterator[tuple[ast.stmt, ast.AST]]:
+        """Yield each statement that may be wrong with each reference expression that may fit it."""
+        history = self.reference.history(self.trial)
+        reference_nodes = self.reference.list_distinct(self.trial)
+        targets = {produced_by(node): _name_target(node) for node in self.reference.nodes}
+        for statement in self.program.statements:
+            if not self._may_be_wrong(statement):
                 continue
-            own = next(iter(self.study.history[made]), None)
-            ranks = {
-                node: misfit - 2 * (named.get(node) == _target(statement)) - 0.5 * (node in named)
-                for node in distinct.values()
-                if (misfit := _misfit(own, pool[node][0])) is not None
-            }
-            yield from ((statement, n) for n in sorted(ranks, key=ranks.__getitem__)[:MOST_VALUES])
-
-    def _is_right(self, statement: ast.stmt) -> bool:
-        """It works out tensors that the reference has too. A number may be so by chance."""
-        made = _made_by(statement)
-        own = self.study.history[made] if made else []
-        if not own or isinstance(made, ast.Name) or isinstance(statement, ast.Return):
-            return False
-        return all(self._is_known(each) or (type(each) is list and not each) for each in own)
-
-    def _is_known(self, value: Any) -> bool:
-        if isinstance(value, list | tuple):
-            return bool(value) and all(map(self._is_known, value)) and self._is_in_pool(value)
-        right = self.study.trying.right
-        return isinstance(value, Tensor) and bool(
-            right and right.match(value) or self._is_in_pool(value)
-        )
-
-    def _is_in_pool(self, value: Any) -> bool:
-        outline, pool = _outline(value), self._pool(self.study.focus)
-        self.bench.work_left -= WORK_PER_LOOK * len(pool)
-        values = (v for n, s in pool.items() if not isinstance(n, ast.Constant) for v in s)
-        alike = (each for each in values if _outline(each) == outline)
-        return any(not difference(value, each, 1e-5) for each in alike)
-
-    def _cures(self, statement: ast.stmt, node: ast.AST, trial: Trial) -> bool:
-        series = self._pool(trial).get(node, [])
-        self.site, self.series = self.study.nodes.index(statement), iter(series)
-        module = self.study.trying.module if trial is self.study.focus else None
-        return self.bench.run(lambda: self.answer, trial, module).stage == Stage.RIGHT_VALUES
-
-    def doubtful(self, statement: ast.stmt) -> list[ast.stmt]:
-        """The statements that lead to one, and make values that the reference has not."""
-        found = [statement]
-        for each in found:
-            for feeder in self.study.feeders(each):
-                if not self.study.has_run(feeder):
-                    feeder = self.study.around(feeder, ast.If)
-                elif self._is_sound(feeder, each):
+            actual = self._first_value(statement)
+            target = _name_target(statement)
+            ranks: dict[ast.AST, float] = {}
+            for node in reference_nodes:
+                misfit = _measure_misfit(actual, history[node][0])
+                if misfit is None:
                     continue
-                found += [feeder] * (feeder is not None and feeder not in found)
-        return found[1:]
+                ranks[node] = misfit
+                if node in targets:
+                    ranks[node] -= WHOLE_STATEMENT_BONUS
+                    if targets[node] == target:
+                        ranks[node] -= SAME_NAME_BONUS
+            for node in sorted(ranks, key=ranks.__getitem__)[:MAX_VALUES_PER_LINE]:
+                yield statement, node
+
+    def _may_be_wrong(self, statement: ast.stmt) -> bool:
+        """Return whether a statement ran, and makes anything but tensors of the reference's."""
+        expression = produced_by(statement)
+        function = self.program.function_of(statement)
+        if expression is None or function is None or function.name == "__init__":
+            return False
+        if not self.program.has_run(statement):
+            return False
+        values = self.program.history[expression]
+        # A value that is only passed on may be right in itself, and the wrong one to pass.
+        if not values or isinstance(expression, ast.Name) or isinstance(statement, ast.Return):
+            return True
+        return not all(self._is_right(value) or _is_empty_list(value) for value in values)
+
+    def find_doubtful_feeders(self, statement: ast.stmt) -> list[ast.stmt]:
+        """Return the statements that lead to this one, and make values that the reference lacks."""
+        chain = [statement]
+        for reader in chain:  # The list grows as feeders are found.
+            for feeder in self.program.feeders(reader):
+                if not self.program.has_run(feeder):
+                    suspect = self.program.enclosing(feeder, ast.If)  # It kept it from running.
+                elif not self._is_sound(feeder, reader):
+                    suspect = feeder
+                else:
+                    continue
+                if suspect and suspect not in chain:
+                    chain.append(suspect)
+        return chain[1:]
 
     def _is_sound(self, feeder: ast.stmt, reader: ast.stmt) -> bool:
-        made = _made_by(feeder)
-        values = self.study.history[made] if made else []
+        """Return whether there is no reason to doubt what one statement gives another."""
+        expression = produced_by(feeder)
+        values = self.program.history[expression] if expression else []
         if not values:
             return False
-        if callable(values[0]):
-            calls = [n for n in head(reader) if isinstance(n, ast.Call)]
-            return not any(
-                self._spoils(c) for c in calls if self.study.value(c.func) is self.study.value(made)
-            )
-        is_worked_out = any(isinstance(node, ast.BinOp) for node in head(feeder))
-        if sort_of(values[0]) in ("int", "float", "sequence") and not (
-            is_worked_out or tensors_in(values)
-        ):
-            return bool(values[0] != [])  # A size or a setting, just as it was read.
-        return all(self._is_known(value) or self._is_in_pool(value) for value in values)
+        if callable(values[0]):  # A layer is judged by what it does in the reader.
+            layer = self.program.value(expression)
+            calls = [node for node in walk_header(reader) if isinstance(node, ast.Call)]
+            layer_calls = [call for call in calls if self.program.value(call.func) is layer]
+            return not any(self._spoils_right_input(call) for call in layer_calls)
+        is_plain = value_kind(values[0]) in ("int", "float", "sequence") and not tensors_in(values)
+        is_computed = any(isinstance(node, ast.BinOp) for node in walk_header(feeder))
+        if is_plain and not is_computed:  # A size or a setting, just as it was read.
+            return not _is_empty_list(values[0])
+        return all(
+            self._is_right(value) or self.reference.has_value(self.trial, value) for value in values
+        )
 
-    def _spoils(self, call: ast.Call) -> bool:
-        """A layer gets values that the reference has too, and gives one that it has not."""
-        given = tensors_in([self.study.history[each][:1] for each in call.args])
-        results = self.study.history[call][:1]
-        return all(map(self._is_known, given)) and not all(map(self._is_known, results))
+    def _spoils_right_input(self, call: ast.Call) -> bool:
+        """Return whether a call gets values that the reference has, and gives one that it lacks."""
+        inputs = tensors_in([self.program.history[argument][:1] for argument in call.args])
+        outputs = self.program.history[call][:1]
+        return all(map(self._is_right, inputs)) and not all(map(self._is_right, outputs))
+
+    def _is_right(self, value: Any) -> bool:
+        """Return whether the reference makes these tensors too. A number could match by chance."""
+        if isinstance(value, list | tuple):
+            has_right_items = bool(value) and all(map(self._is_right, value))
+            return has_right_items and self.reference.has_value(self.trial, value)
+        if not isinstance(value, Tensor):
+            return False
+        reference_values = self.program.run.reference_values
+        if reference_values and reference_values.match(value):
+            return True
+        return self.reference.has_value(self.trial, value)
+
+    def _first_value(self, statement: ast.stmt) -> Any:
+        """Return what a statement made the first time that it ran, or None if it raised."""
+        values = self.program.history[produced_by(statement) or statement]
+        return values[0] if values else None
+
+
+def _measure_misfit(actual: Any, right: Any) -> int | None:
+    """Return from 0 to 3 how unlike the learner's value a right one is. None if it cannot fit."""
+    if actual is None:
+        return 2 if value_kind(right) in ("tensor", "sequence") else 3
+    if value_kind(actual) != value_kind(right):
+        return None
+    if not isinstance(actual, Tensor):
+        return 0 if outline(actual) == outline(right) else 1
+    if actual.shape == right.shape:
+        return 0
+    if actual.is_floating_point() != right.is_floating_point():
+        return None
+    return 1 if actual.dim() == right.dim() else 2
+
+
+def _name_target(statement: ast.AST) -> str:
+    target = assigned_target(statement)
+    return ast.unparse(target) if target else ""
+
+
+def _is_empty_list(value: Any) -> bool:
+    return type(value) is list and not value

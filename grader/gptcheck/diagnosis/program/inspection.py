@@ -1,281 +1,222 @@
-"""One wrong listing, looked at closely: each expression's value, and where the fault may lie."""
+"""`Program`: a wrong source, with what each of its expressions came to in a failing run.
+
+The mutations and the localizers ask it their questions: what a node's value was, which names are
+in scope there, which expression raised, and so on.
+"""
 
 import ast
 import dataclasses
-import traceback
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import islice
+from types import TracebackType
 from typing import Any
 
 from torch import Tensor, nn
 
-from gptcheck.diagnosis.program.runner import Stage, Workbench
-from gptcheck.diagnosis.program.source import Listing
-from gptcheck.diagnosis.program.syntax import NOTE, Notes, children, head
-from gptcheck.diagnosis.program.tracing import is_edited
-from gptcheck.diagnosis.program.values import Trail, follow
-from gptcheck.diagnosis.program.vocabulary import last_name, vocabulary
-from gptcheck.judging.findings import Place
+from gptcheck.diagnosis.program.runner import Runner
+from gptcheck.diagnosis.program.source import Source
+from gptcheck.diagnosis.program.syntax import ValueLog, last_name
+from gptcheck.diagnosis.program.tracing import is_copy
+from gptcheck.diagnosis.program.tree import SourceTree
+from gptcheck.diagnosis.program.values import Trail, follow_values
+from gptcheck.diagnosis.program.vocabulary import vocabulary_of
 
-UNKNOWN: Any = type("Unknown", (), {})()  # The value of an expression that was never finished.
-FURTHEST = 2.4  # The innocence of a line that nothing points to.
+BYTES_PER_INSTRUCTION = 2
 
 
-def sort_of(value: Any) -> str:
-    """Things of one sort can stand in for each other."""
-    sorts = {bool: "bool", int: "int", float: "float", Tensor: "tensor", list | tuple: "sequence"}
-    found = (sort for kind, sort in sorts.items() if isinstance(value, kind))
-    return next(found, "callable" if callable(value) else type(value).__name__)
+class Unknown:
+    """The type of UNKNOWN."""
+
+
+UNKNOWN: Any = Unknown()  # The value of an expression that never ran, or that raised.
+
+
+class Program(SourceTree):
+    """Making one runs the source, on the first trial that it fails."""
+
+    def __init__(self, source: Source, runner: Runner) -> None:
+        log = ValueLog(source.text)
+        super().__init__(source, log.nodes)
+        self.exercise = runner.exercise
+        self.vocabulary = vocabulary_of(runner.exercise.name)
+        self.run = runner.inspect(source, log)
+        self.error = self.run.outcome.error
+        self.history = log.history
+        self.trail = Trail([])
+        if self.run.reference_values and not self.error:
+            steps = self.run.trace.steps
+            self.trail = follow_values(steps, self.run.outcome.returned, self.run.reference_values)
+        self._values = log.latest
+        self._scopes: dict[ast.stmt, dict[str, Any]] = {}
+        self._unused: dict[ast.stmt, set[str]] = {}
+
+    def value(self, node: ast.AST | None) -> Any:
+        """Return the last value that an expression had, or UNKNOWN."""
+        return self._values.get(node, UNKNOWN) if node else UNKNOWN
+
+    def kind(self, node: ast.AST) -> str:
+        """Return the `value_kind` of an expression's last value."""
+        return value_kind(self.value(node))
+
+    def has_run(self, node: Any) -> bool:
+        """Return whether the line on which a node begins was reached."""
+        return node.lineno in self.run.trace.lines
+
+    def was_evaluated(self, node: ast.AST) -> bool:
+        """Return whether an expression gave a value, or is the one that raised."""
+        return self.value(node) is not UNKNOWN or node is self.failing_node
+
+    def variables(self, node: ast.AST) -> dict[str, Any]:
+        """Return the variables of the functions around a node, as they were when those ended."""
+        function = self.function_of(node)
+        if function is None:
+            return {}
+        variables = self.variables(self.parents[function])
+        first_line = function.lineno - len(function.decorator_list)
+        for line, frame_variables in self.run.trace.variables.items():
+            if first_line <= line <= function.end_lineno:
+                for name, value in frame_variables.items():
+                    if name.isidentifier():  # A comprehension has one that is named ".0".
+                        variables[name] = value
+        return variables
+
+    def scope(self, node: ast.AST) -> dict[str, Any]:
+        """Return what code at a node could name, such as `x`, `self.head` or `config.d_model`."""
+        statement = self.statement_of(node)
+        if statement not in self._scopes:
+            scope = self._variables_before(statement)
+            for name, value in list(scope.items()):
+                for member_name, member in members(value).items():
+                    scope[f"{name}.{member_name}"] = member
+                    if not isinstance(member, nn.Module):  # A config's settings are in reach too.
+                        for setting_name, setting in members(member).items():
+                            scope[f"{name}.{member_name}.{setting_name}"] = setting
+            self._scopes[statement] = scope
+        return self._scopes[statement]
+
+    def _variables_before(self, statement: ast.stmt) -> dict[str, Any]:
+        """Return the variables as they were when a statement began, as far as that is known."""
+        function = self.function_of(statement)
+        if function is None:
+            return {}
+        variables = {
+            name: value
+            for name, value in self.variables(statement).items()
+            if name != "__class__" and self._is_defined_before(name, statement)
+        }
+        # A variable that is set again later held another value here: the one last read from it.
+        set_later = {write.name for write in self.assignments if write.line >= statement.lineno}
+        reads = [node for node in self._values if isinstance(node, ast.Name)]
+        for read in sorted(reads, key=lambda node: node.lineno):
+            if read.id in set_later and function.lineno < read.lineno <= statement.lineno:
+                variables[read.id] = self._values[read]
+        return variables
+
+    def _is_defined_before(self, name: str, statement: ast.stmt) -> bool:
+        function = self.function_of(statement)
+        lines = [
+            write.line
+            for write in self.assignments
+            if write.name == name and write.line >= function.lineno
+        ]
+        first_line = min(lines, default=0)
+        if first_line < statement.lineno:
+            return True
+        if any(isinstance(node, ast.arg) and node.arg == name for node in ast.walk(function)):
+            return True
+        has_comprehension = any(isinstance(node, ast.comprehension) for node in ast.walk(statement))
+        return has_comprehension and first_line == statement.lineno
+
+    def unused_names(self, node: ast.AST) -> set[str]:
+        """Return the names in scope at a node that no code reads, though some code should.
+
+        A config has many settings, of which an answer needs few. So a name counts only if the
+        answer assigns to it, or the reference uses it.
+        """
+        statement = self.statement_of(node)
+        if statement not in self._unused:
+            assigned = {write.name.rpartition(".")[2] for write in self.assignments}
+            expected = self.vocabulary.words | assigned
+            unread = self.scope(statement).keys() - self.names_read - {"self"}
+            self._unused[statement] = {
+                name for name in unread if name.rpartition(".")[2] in expected
+            }
+        return self._unused[statement]
+
+    @cached_property
+    def missing_words(self) -> set[str]:
+        """Return the names and attributes that the reference uses, and this code does not."""
+        return self.vocabulary.words - {last_name(node) for node in self.nodes}
+
+    @cached_property
+    def returns_run(self) -> list[ast.Return]:
+        """Return the `return` statements that ran."""
+        returns = [node for node in self.statements if isinstance(node, ast.Return)]
+        return [statement for statement in returns if self.has_run(statement)]
+
+    @property
+    def final_return(self) -> ast.Return | None:
+        """Return the `return` that gave the result, if one did."""
+        if self.error or not self.returns_run:
+            return None
+        return self.returns_run[-1]
+
+    @cached_property
+    def failing_node(self) -> Any:
+        """Return the smallest expression or statement that holds what raised, or None."""
+        entry = _find_last_entry_in_copy(self.error)
+        if entry is None:
+            return None
+        positions = entry.tb_frame.f_code.co_positions()
+        instruction = entry.tb_lasti // BYTES_PER_INSTRUCTION
+        first_line, last_line, start_column, end_column = next(islice(positions, instruction, None))
+        start = (first_line or 0, start_column or 0)
+        end = (last_line or 0, end_column or 0)
+        for node in reversed(self.nodes):  # A node comes after those that hold it.
+            if isinstance(node, ast.expr | ast.stmt):
+                node_start = (node.lineno, node.col_offset)
+                node_end = (node.end_lineno or 0, node.end_col_offset or 0)
+                if node_start <= start and node_end >= end:
+                    return node
+        return None
+
+
+def _find_last_entry_in_copy(error: BaseException | None) -> TracebackType | None:
+    last = None
+    entry = error.__traceback__ if error else None
+    while entry:
+        if is_copy(entry.tb_frame.f_code):
+            last = entry
+        entry = entry.tb_next
+    return last
+
+
+def value_kind(value: Any) -> str:
+    """Return a broad name for a value's type. Values of one kind can stand in for each other."""
+    if isinstance(value, bool):
+        return "bool"
+    if isinstance(value, int):
+        return "int"
+    if isinstance(value, float):
+        return "float"
+    if isinstance(value, Tensor):
+        return "tensor"
+    if isinstance(value, list | tuple):
+        return "sequence"
+    return "callable" if callable(value) else type(value).__name__
 
 
 def members(value: Any) -> dict[str, Any]:
-    """What a module or a config holds, by name."""
+    """Return what a module or a config holds, by name. Any other value holds nothing."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {name: getattr(value, name) for name in dir(value) if not name.startswith("_")}
     if not isinstance(value, nn.Module):
         return {}
-    held = vars(value)
-    found = {
-        n: v
-        for kind in ("_modules", "_parameters", "_buffers")
-        for n, v in held.get(kind, {}).items()
-    }
-    found |= {name: each for name, each in held.items() if not name.startswith(("_", "training"))}
-    return {name: each for name, each in found.items() if name.isidentifier()}
-
-
-class Study:
-    def __init__(self, listing: Listing, bench: Workbench) -> None:
-        self.listing, self.vocabulary = listing, vocabulary(bench.exercise.name)
-        self.exercise = bench.exercise
-        self.lines = listing.text.split("\n")
-        self.offsets = [0, *accumulate(len(line) + 1 for line in self.lines)]
-        notes = Notes(listing.text)
-        self.nodes, self.values, self.history = notes.nodes, notes.last, notes.history
-        self.statements = [node for node in self.nodes if isinstance(node, ast.stmt)]
-        self.parents = {child: node for node in self.nodes for child in children(node)}
-        self.trying = bench.tried(listing, notes.tree, {NOTE: notes.note})
-        self.focus, outcome = self.trying.trial, self.trying.outcome
-        self.trail = Trail([])
-        if self.trying.right and not outcome.error:
-            self.trail = follow(self.trying.recording.steps, outcome.returned, self.trying.right)
-        self._things: dict[ast.AST | None, dict[str, Any]] = {}
-
-    def value(self, node: ast.AST | None) -> Any:
-        return self.values.get(node, UNKNOWN) if node else UNKNOWN
-
-    def sort(self, node: ast.AST) -> str:
-        return sort_of(self.value(node))
-
-    def span(self, node: Any) -> tuple[int, int]:
-        """A node's first and last offsets in the text. The parser counts bytes."""
-        ends = [(node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)]
-        start, end = (
-            self.offsets[line - 1] + len(self.lines[line - 1].encode()[:column].decode())
-            for line, column in ends
-        )
-        return start, end
-
-    def text(self, node: ast.AST) -> str:
-        return self.listing.text[slice(*self.span(node))]
-
-    def place(self, node: Any) -> Place:
-        """The learner's line on which a node begins, with the node marked if it is still there."""
-        origin, line = self.listing.origins[node.lineno - 1], self.lines[node.lineno - 1]
-        start, end = (offset - self.offsets[node.lineno - 1] for offset in self.span(node))
-        if not origin.text.endswith(line):
-            return origin
-        indent = len(origin.text) - len(line)
-        return dataclasses.replace(origin, start=indent + start, end=indent + min(end, len(line)))
-
-    def line_of(self, statement: ast.stmt) -> Place:
-        return self.listing.origins[statement.lineno - 1]
-
-    def statement_at(self, line: int) -> ast.stmt:
-        return [s for s in self.statements if s.lineno <= line <= (s.end_lineno or 0)][-1]
-
-    def around(self, node: ast.AST, kind: Any) -> Any:
-        """The nearest node of a kind that is this one or holds it, or None."""
-        found: ast.AST | None = node
-        while found and not isinstance(found, kind):
-            found = self.parents.get(found)
-        return found
-
-    def has_run(self, node: Any) -> bool:
-        return node.lineno in self.trying.recording.lines
-
-    def variables(self, node: ast.AST) -> dict[str, Any]:
-        """The local variables of the function around a node, and of those around that."""
-        function = self.around(node, ast.FunctionDef)
-        if function is None:
-            return {}
-        found = self.variables(self.parents[function])
-        for first_line, each in self.trying.recording.variables.items():
-            if function.lineno - len(function.decorator_list) <= first_line <= function.end_lineno:
-                found |= {name: value for name, value in each.items() if name.isidentifier()}
-        return found
-
-    def things(self, node: Any) -> dict[str, Any]:
-        """What code at a node could name: variables, and the parts of modules and configs."""
-        statement = self.around(node, ast.stmt)
-        if statement not in self._things:
-            found = {
-                n: v for n, v in self.variables(node).items() if not self._is_early(n, statement)
-            }
-            found.pop("__class__", None)
-            found |= self._earlier_values(statement)
-            for name, value in list(found.items()):
-                for member, held in members(value).items():
-                    found[f"{name}.{member}"] = held
-                    if not isinstance(held, nn.Module):
-                        found |= {f"{name}.{member}.{n}": v for n, v in members(held).items()}
-            self._things[statement] = found
-        return self._things[statement]
-
-    def _earlier_values(self, statement: ast.stmt) -> dict[str, Any]:
-        """Variables are seen as their function ends. Those set again by then held other values."""
-        later = {bound for line, bound in self._bindings if line >= statement.lineno}
-        function = self.around(statement, ast.FunctionDef)
-        reads = (n for n in self.values if isinstance(n, ast.Name) and n.id in later)
-        before = (n for n in reads if function and function.lineno < n.lineno <= statement.lineno)
-        return {n.id: self.values[n] for n in sorted(before, key=lambda n: n.lineno)}
-
-    def unused(self, node: Any) -> set[str]:
-        """The things at hand that no code reads."""
-        return {name for name in self.things(node) if name not in self._read and name != "self"} - {
-            name for name in self.things(node) if name.rpartition(".")[2] not in self._may_be_idle
-        }
-
-    @cached_property
-    def _read(self) -> set[str]:
-        named = (n for n in self.nodes if isinstance(n, ast.Name | ast.Attribute))
-        return {self.text(n) for n in named if isinstance(n.ctx, ast.Load)}
-
-    @cached_property
-    def _may_be_idle(self) -> set[str]:
-        """A config has many settings, of which an answer needs few."""
-        own = {bound.rpartition(".")[2] for _, bound in self._bindings}
-        return self.vocabulary.words | own
-
-    @cached_property
-    def lacking(self) -> set[str]:
-        """The reference's words that this code does not have."""
-        return self.vocabulary.words - {last_name(node) for node in self.nodes} - {""}
-
-    def _is_early(self, name: str, statement: Any) -> bool:
-        """Whether a variable is first given a value after this statement has begun."""
-        function = self.around(statement, ast.FunctionDef)
-        arguments = [each.arg for each in ast.walk(function) if isinstance(each, ast.arg)]
-        lines = [
-            line for line, bound in self._bindings if bound == name and line >= function.lineno
-        ]
-        is_own = any(isinstance(n, ast.comprehension) for n in ast.walk(statement))
-        return name not in arguments and min(lines, default=0) >= statement.lineno + is_own
-
-    @cached_property
-    def _bindings(self) -> list[tuple[int, str]]:
-        named = (n for n in self.nodes if isinstance(n, ast.Name | ast.Attribute))
-        return [(n.lineno, self.text(n)) for n in named if isinstance(n.ctx, ast.Store)]
-
-    @cached_property
-    def idle(self) -> list[ast.stmt]:
-        """Statements that work out a tensor which nothing reads."""
-        read = {feeder for each in self.statements for feeder in self.feeders(each)}
-        setting = (s for s in self.statements if isinstance(s, ast.Assign) and s not in read)
-        return [
-            s for s in setting if type(s.targets[0]) is ast.Name and self.sort(s.value) == "tensor"
-        ]
-
-    @cached_property
-    def returns(self) -> list[ast.stmt]:
-        """The `return` that gave the result, if one did."""
-        ran = [s for s in self.statements if isinstance(s, ast.Return) and self.has_run(s)]
-        return [] if self.trying.outcome.error else [*ran[-1:]]
-
-    @cached_property
-    def failing(self) -> Any:
-        """The smallest node that holds the instruction which raised, or None."""
-        error = self.trying.outcome.error
-        entries, entry = [], error.__traceback__ if error else None
-        while entry:
-            entries += [entry] * is_edited(entry.tb_frame.f_code)
-            entry = entry.tb_next
-        if not entries:
-            return None
-        positions = entries[-1].tb_frame.f_code.co_positions()
-        first, last, start, end = next(islice(positions, entries[-1].tb_lasti // 2, None))
-        holding = (
-            node
-            for node in reversed(self.nodes)
-            if isinstance(node, ast.expr | ast.stmt)
-            and (node.lineno, node.col_offset) <= (first or 0, start or 0)
-            and (node.end_lineno, node.end_col_offset) >= (last or 0, end or 0)
-        )
-        return next(holding, None)
-
-    def innocence(self, node: Any) -> float:
-        """0 where the evidence points, and more the further a node's line is from there."""
-        statement = self.around(node, ast.stmt)
-        found = self._innocences.get(statement, FURTHEST) if self._innocences else 1
-        is_inside = self.failing and self.failing in (node, self.parents.get(node))
-        return found - 0.5 * bool(is_inside)
-
-    @cached_property
-    def _innocences(self) -> dict[ast.stmt, float]:
-        found: dict[ast.stmt, float] = {}
-        for line, innocence in self._suspects():
-            self._accuse(self.statement_at(line), innocence, found)
-        return found
-
-    def _suspects(self) -> Iterator[tuple[int, float]]:
-        if self.failing:
-            assert self.trying.outcome.error
-            yield self.failing.lineno, 0
-            frames = traceback.walk_tb(self.trying.outcome.error.__traceback__)
-            yield from ((line, 0.8) for frame, line in frames if is_edited(frame.f_code))
-        if first := self.trail.first:
-            yield first.line, 0
-            yield from ((step.line, 0.9) for step in self.trail.astray)
-        if self.trying.stage == Stage.WRONG_FORM:
-            yield from ((each.lineno, 0) for each in self.returns)
-        if part := self.trying.part:
-            own = f"self.{part.partition('.')[0]}"
-            yield from ((line, 0) for line, bound in self._bindings if bound.startswith(own))
-
-    def _accuse(self, statement: ast.stmt, innocence: float, found: dict) -> None:
-        """A statement, and less and less those that it takes its values from."""
-        if innocence < found.get(statement, FURTHEST):
-            found[statement] = innocence
-            parent: Any = self.parents[statement]
-            is_a_block = isinstance(parent, ast.stmt) and not hasattr(parent, "name")
-            for other in [*self.feeders(statement), *[parent] * is_a_block]:
-                self._accuse(other, innocence + 0.6, found)
-
-    def feeders(self, statement: ast.stmt) -> list[Any]:
-        """The statements that set or change what this one reads."""
-        used = {
-            self.text(n)
-            for n in head(statement)
-            if isinstance(n, ast.Name | ast.Attribute) and isinstance(n.ctx, ast.Load)
-        }
-        loop = self.around(self.parents[statement], ast.For | ast.While)
-        last = loop.end_lineno if loop else statement.lineno
-        lines = {
-            line
-            for line, bound in (*self._bindings, *self.changes)
-            if bound in used and (line <= last or "." in bound)
-        }
-        return [each for each in map(self.statement_at, sorted(lines)) if each is not statement]
-
-    @cached_property
-    def changes(self) -> list[tuple[int, str]]:
-        """Each line that assigns to an item of a variable, or calls a method for its effect."""
-        items = [n for n in self.nodes if isinstance(n, ast.Subscript) and type(n.ctx) is ast.Store]
-        calls = [getattr(n.value, "func", None) for n in self.nodes if isinstance(n, ast.Expr)]
-        holders: list[Any] = [*items, *(each for each in calls if isinstance(each, ast.Attribute))]
-        return [
-            (n.lineno, n.value.id)
-            for n in holders
-            if isinstance(n.value, ast.Name) and n.value.id != "self"
-        ]
+    attributes = vars(value)
+    held = {}
+    for registry in ("_modules", "_parameters", "_buffers"):
+        held.update(attributes.get(registry, {}))  # They are missing if `__init__` has not run.
+    for name, attribute in attributes.items():
+        if not name.startswith(("_", "training")):
+            held[name] = attribute
+    return {name: member for name, member in held.items() if name.isidentifier()}

@@ -1,163 +1,208 @@
-"""An answer's own source, with that of its helpers, as one text that can be edited and run."""
+"""An answer's source, with that of its helpers, as one text that can be patched and run."""
 
 import ast
 import copy
 import linecache
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from gptcheck.diagnosis.program.ownership import (
-    functions_of,
+    find_definitions,
+    find_functions,
     names_used,
-    own_definitions,
-    visible_from,
+    scope_of,
 )
 from gptcheck.judging.findings import Place
 
-EDITED_FILE = "<an edited copy>"
-MOST_LINES, MOST_EXPONENT = 300, 1024
-OPEN_POWER = re.compile(r"\*\*\s*[^\s\d]")
-BUILTINS = {"input", "breakpoint", "open", "exit", "quit", "exec", "__import__"}
-OUTSIDE = {*BUILTINS, "os", "posix", "nt", "shutil", "pathlib", "subprocess", "pdb", "time", "save"}
-Splice = tuple[int, int, str]  # The characters from one offset to another, and what replaces them.
+Definition = ast.FunctionDef | ast.ClassDef
+
+COPY_FILENAME = "<an edited copy>"  # Copies are compiled under this name, so tracing knows them.
+MAX_LINES = 300  # A longer answer is not patched.
+
+# One power of whole numbers can take hours, and nothing can stop it. So exponents are guarded,
+# unless they are all written as numbers.
+MAX_EXPONENT = 1024
+COMPUTED_EXPONENT = re.compile(r"\*\*\s*[^\s\d]")
+
+# A patch could wake a line that waits for input, removes a file or ends the kernel. So code that
+# uses any of these is never patched.
+UNSAFE_BUILTINS = {"input", "breakpoint", "open", "exit", "quit", "exec", "__import__"}
+UNSAFE_MODULES = {"os", "posix", "nt", "shutil", "pathlib", "subprocess", "pdb", "time"}
+UNSAFE_ATTRIBUTES = {"save"}
+
+
+class Splice(NamedTuple):
+    """The characters from one offset of a text to another, and what replaces them."""
+
+    start: int
+    end: int
+    text: str
 
 
 @dataclass(frozen=True)
-class Listing:
-    """Definitions, of which the last is the answer."""
+class Source:
+    """The text of some definitions, of which the last is the answer."""
 
-    name: str
+    name: str  # The answer's.
     text: str
     origins: tuple[Place, ...]  # For each line of the text, the line that the learner wrote.
     namespace: dict[str, Any]
-    mutable: tuple[str, ...]  # Globals that it names, and that an edited copy must not spoil.
+    mutable_globals: tuple[str, ...] = ()  # Those that it uses, and that a copy must not spoil.
 
-    def build(self, tree: ast.Module | None = None, **extra: Any) -> Any:
-        """A new answer from this text, or from a syntax tree of it."""
-        namespace = self.namespace | extra
-        for name in self.mutable:
+    def build(self, tree: ast.Module | None = None, **extra_globals: Any) -> Any:
+        """Return a new answer that is made from this text, or from a syntax tree of it."""
+        namespace = self.namespace | extra_globals
+        for name in self.mutable_globals:
             value = namespace[name]
             namespace[name] = value.clone() if isinstance(value, Tensor) else copy.copy(value)
-        if OPEN_POWER.search(self.text):
-            tree, namespace[_modest.__name__] = _bounded(tree or ast.parse(self.text)), _modest
-        exec(compile(tree or self.text, EDITED_FILE, "exec"), namespace)
+        if COMPUTED_EXPONENT.search(self.text):
+            tree = _guard_exponents(tree or ast.parse(self.text))
+            namespace[_check_exponent.__name__] = _check_exponent
+        exec(compile(tree or self.text, COPY_FILENAME, "exec"), namespace)
         return namespace[self.name]
 
-    def spliced(self, splices: Iterable[Splice]) -> "Listing":
-        """An edited copy. Its `origins` are stale until it has been `realigned`."""
+    def splice(self, splices: Iterable[Splice]) -> "Source":
+        """Return an edited copy. Its `origins` are stale until `realign` has been called."""
         text = self.text
-        for start, end, new in sorted(splices, reverse=True):
-            text = text[:start] + new + text[end:]
+        for splice in sorted(splices, reverse=True):
+            text = text[: splice.start] + splice.text + text[splice.end :]
         return replace(self, text=text)
 
-    def realigned(self, before: "Listing") -> "Listing":
-        old, new = ([line.strip() for line in each.text.split("\n")] for each in (before, self))
+    def realign(self, before: "Source") -> "Source":
+        """Return this source with the right `origins`, given the one that it was edited from."""
+        old_lines = [line.strip() for line in before.text.split("\n")]
+        new_lines = [line.strip() for line in self.text.split("\n")]
         origins = []
-        for tag, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes():
-            for step, line in enumerate(new[first:last]):
-                is_moved = tag != "equal" and line in old
-                at = old.index(line) if is_moved else min(start + step, max(start, end - 1))
-                origins.append(before.origins[min(at, len(old) - 1)])
+        opcodes = SequenceMatcher(None, old_lines, new_lines).get_opcodes()
+        for tag, old_start, old_end, new_start, new_end in opcodes:
+            last_in_block = min(max(old_start, old_end - 1), len(old_lines) - 1)
+            for offset, line in enumerate(new_lines[new_start:new_end]):
+                was_moved = tag != "equal" and line in old_lines
+                if was_moved:
+                    origins.append(before.origins[old_lines.index(line)])
+                else:
+                    origins.append(before.origins[min(old_start + offset, last_in_block)])
         return replace(self, origins=tuple(origins))
 
 
-def _modest(exponent: Any) -> Any:
-    if type(exponent) is int and exponent > MOST_EXPONENT:
-        raise OverflowError
-    return exponent
+def read_source(answer: Any) -> Source | None:
+    """Return an answer's source, or None if it is unsafe to patch or cannot be found.
 
-
-def _bounded(tree: ast.Module) -> ast.Module:
-    """One power of whole numbers can take hours, and nothing can stop it."""
-    for node in list(ast.walk(tree)):
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
-            guard = ast.copy_location(ast.Name(_modest.__name__, ast.Load()), node.right)
-            node.right = ast.copy_location(ast.Call(guard, [node.right], []), node.right)
-    return tree
-
-
-def listing_of(answer: Any) -> Listing | None:
-    """None if its source cannot be found, as for one that `exec` made, or is unsafe to edit."""
-    lines: list[tuple[str, Place]] = []
-    namespace: dict[str, Any] = {}
-    used: set[str] = set()
+    It cannot be found for an answer that `exec` made.
+    """
     name = ""
-    for definition in own_definitions(answer):
-        functions = functions_of(definition)
-        if node := _node_of(definition, functions[0].__code__):
-            name = name or node.name
-            lines[:0] = _lines(node, functions[0].__code__.co_filename, definition)
-            namespace = visible_from(functions[0]) | namespace
-            used.update(each for function in functions for each in names_used(function))
-        elif definition is answer:
-            return None
-    if not 0 < len(lines) <= MOST_LINES:
+    lines: list[str] = []
+    origins: list[Place] = []
+    namespace: dict[str, Any] = {}
+    used_names: set[str] = set()
+    for definition in find_definitions(answer):
+        functions = find_functions(definition)
+        code = functions[0].__code__
+        node = _find_node(definition, code)
+        if node is None:
+            if definition is answer:
+                return None
+            continue
+        name = name or node.name
+        places = _read_lines(node, code.co_filename, definition)
+        # Helpers go before the code that uses them.
+        origins = places + origins
+        lines = [place.text.removeprefix(" " * node.col_offset) for place in places] + lines
+        namespace = scope_of(functions[0]) | namespace
+        for function in functions:
+            used_names.update(names_used(function))
+    if not 0 < len(lines) <= MAX_LINES:
         return None
-    mutable = [n for n in used if isinstance(namespace.get(n), Tensor | list | dict | set)]
-    texts, origins = zip(*lines, strict=True)
-    listing = Listing(name, "\n".join(texts), origins, namespace, tuple(mutable))
-    return None if _reaches_outside(listing) else listing
+
+    mutable_types = Tensor | list | dict | set
+    mutable = [used for used in used_names if isinstance(namespace.get(used), mutable_types)]
+    source = Source(name, "\n".join(lines), tuple(origins), namespace, tuple(mutable))
+    if any(_is_unsafe(node, namespace) for node in ast.walk(ast.parse(source.text))):
+        return None
+    return source
 
 
-def _reaches_outside(listing: Listing) -> bool:
-    """An edit could wake a line that waits for input, removes a file or ends the kernel."""
-    for node in ast.walk(ast.parse(listing.text)):
-        if isinstance(node, ast.Name):
-            value = listing.namespace.get(node.id)
-            home = (
-                value.__name__
-                if isinstance(value, ModuleType)
-                else getattr(value, "__module__", "")
-            )
-            homes = [node.id if value is None and node.id in BUILTINS else str(home)]
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            homes = [getattr(node, "module", None) or alias.name for alias in node.names]
+def _is_unsafe(node: ast.AST, namespace: dict[str, Any]) -> bool:
+    """Return whether a node names something that reaches outside the answer, such as to a file."""
+    if isinstance(node, ast.Attribute):
+        return node.attr in UNSAFE_ATTRIBUTES
+    if isinstance(node, ast.Name):
+        value = namespace.get(node.id)
+        if value is None:
+            return node.id in UNSAFE_BUILTINS
+        if isinstance(value, ModuleType):
+            modules = [value.__name__]
         else:
-            homes = [node.attr] * (node.attr == "save") if isinstance(node, ast.Attribute) else []
-        if any(home.partition(".")[0] in OUTSIDE for home in homes):
-            return True
-    return False
+            modules = [str(getattr(value, "__module__", ""))]
+    elif isinstance(node, ast.ImportFrom) and node.module:
+        modules = [node.module]
+    elif isinstance(node, ast.Import | ast.ImportFrom):
+        modules = [alias.name for alias in node.names]
+    else:
+        return False
+    return any(module.partition(".")[0] in UNSAFE_MODULES for module in modules)
 
 
-@lru_cache(maxsize=16)
-def _definitions_in(source: str) -> list[ast.FunctionDef | ast.ClassDef]:
-    try:
-        tree = ast.parse(source)
-    except SyntaxError:  # The file has been saved again since it ran.
-        return []
-    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.ClassDef)]
-
-
-def _first_line(node: ast.FunctionDef | ast.ClassDef) -> int:
-    return min(part.lineno for part in [node, *node.decorator_list])
-
-
-def _node_of(definition: Any, code: CodeType) -> ast.FunctionDef | ast.ClassDef | None:
-    for node in _definitions_in("".join(linecache.getlines(code.co_filename))):
-        is_its_kind = isinstance(node, ast.ClassDef) == isinstance(definition, type)
-        holds = _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
-        if is_its_kind and holds and node.name == definition.__name__:
+def _find_node(definition: Any, code: CodeType) -> Definition | None:
+    """Return the `def` or `class` statement that made a definition, which holds this code."""
+    kind = ast.ClassDef if isinstance(definition, type) else ast.FunctionDef
+    for node in _parse_definitions("".join(linecache.getlines(code.co_filename))):
+        holds_code = _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
+        if isinstance(node, kind) and holds_code and node.name == definition.__name__:
             return node
     return None
 
 
-def _lines(
-    node: ast.FunctionDef | ast.ClassDef, file: str, definition: Any
-) -> Iterator[tuple[str, Place]]:
-    # A decorator that hands back the very same object has only registered it somewhere.
+@lru_cache(maxsize=16)
+def _parse_definitions(text: str) -> list[Definition]:
+    try:
+        tree = ast.parse(text)
+    except SyntaxError:  # The file has been saved again since it ran.
+        return []
+    return [node for node in ast.walk(tree) if isinstance(node, Definition)]
+
+
+def _first_line(node: Definition) -> int:
+    return min(part.lineno for part in [node, *node.decorator_list])
+
+
+def _read_lines(node: Definition, filename: str, definition: Any) -> list[Place]:
+    """Return each line of a definition as a place."""
+    # A decorator that hands back the very same object has only registered it, and is left out.
     first = _first_line(node) if hasattr(definition, "__wrapped__") else node.lineno
-    methods = [
-        m for m in node.body if isinstance(m, ast.FunctionDef) and isinstance(node, ast.ClassDef)
+    return [
+        Place(_name_function_at(node, line), line, linecache.getline(filename, line).rstrip())
+        for line in range(first, (node.end_lineno or 0) + 1)
     ]
-    for number in range(first, (node.end_lineno or 0) + 1):
-        text = linecache.getline(file, number).rstrip()
-        inside = [m.name for m in methods if m.lineno <= number <= (m.end_lineno or 0)]
-        place = Place(".".join([node.name, *inside]), number, text)
-        yield text.removeprefix(" " * node.col_offset), place
+
+
+def _name_function_at(node: Definition, line: int) -> str:
+    """Return a definition's name, or "Class.method" for a line inside a method."""
+    if isinstance(node, ast.ClassDef):
+        for member in node.body:
+            is_inside = member.lineno <= line <= (member.end_lineno or 0)
+            if isinstance(member, ast.FunctionDef) and is_inside:
+                return f"{node.name}.{member.name}"
+    return node.name
+
+
+def _guard_exponents(tree: ast.Module) -> ast.Module:
+    """Wrap the exponent of each power in a call of `_check_exponent`."""
+    for node in list(ast.walk(tree)):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+            guard = ast.copy_location(ast.Name(_check_exponent.__name__, ast.Load()), node.right)
+            node.right = ast.copy_location(ast.Call(guard, [node.right], []), node.right)
+    return tree
+
+
+def _check_exponent(exponent: Any) -> Any:
+    if type(exponent) is int and exponent > MAX_EXPONENT:
+        raise OverflowError
+    return exponent

@@ -1,72 +1,109 @@
-"""What a reference answer is made of, as a guide to what a learner's may be lacking."""
+"""What a reference answer is made of, as a guide to what a learner's answer may be missing."""
 
 import ast
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
+from typing import TypeVar
 
 from gptcheck.catalogue import ingredients
+from gptcheck.diagnosis.program.syntax import last_name, names_in
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
+
+Item = TypeVar("Item")
 
 LIBRARIES = ("torch", "math", "nn", "F")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Vocabulary:
-    functions: dict[str, None] = field(default_factory=dict)  # As written. The dicts keep order.
-    words: set[str] = field(default_factory=set)  # Every name and attribute.
-    methods: dict[str, None] = field(default_factory=dict)  # With constant arguments: ".sum(-1)".
-    keywords: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
-    numbers: dict[float, None] = field(default_factory=dict)
-    texts: dict[str, None] = field(default_factory=dict)
-    terms: dict[tuple[type, str], None] = field(default_factory=dict)  # Operators and operands.
-    passed: dict[str, None] = field(default_factory=dict)  # Functions given as arguments.
-    parts: dict[str, None] = field(default_factory=dict)  # What it keeps on `self`.
-    statements: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The pieces of a reference's code. Each list has them once, in the order of their use."""
 
-
-def last_name(node: ast.AST) -> str:
-    return getattr(node, "attr", None) or getattr(node, "id", "")
+    words: set[str]  # Every name and attribute: "sqrt".
+    functions: list[str]  # The functions that it calls, as written: "torch.sqrt".
+    passed_functions: list[str]  # Those that it passes as arguments.
+    method_calls: list[str]  # Those whose arguments are all constants: ".sum(-1)".
+    keywords: dict[str, list[str]]  # For each function: {"sum": ["dim=-1"]}.
+    numbers: list[float]
+    keys: list[str]  # Its strings that have no spaces.
+    terms: list[tuple[type, str]]  # Each operator with its right operand: (ast.Add, "eps").
+    attributes: list[str]  # The attributes that it assigns to.
+    # The statements that are there for their effect, such as `optimizer.step()`.
+    constructor_actions: list[ast.stmt]
+    actions: list[ast.stmt]
 
 
 @cache
-def vocabulary(name: str) -> Vocabulary:
-    """Of an exercise and of those that it calls, since a learner may write those out again."""
-    found = Vocabulary()
-    for each in reversed(ingredients(name)):
-        for node in ast.walk(ast.parse(reference_source(each))):
-            _take(found, node)
-            if each == name and isinstance(node, ast.FunctionDef):
-                kind = "__init__" if node.name == "__init__" else ""
-                found.statements[kind] += map(ast.unparse, filter(_is_an_action, ast.walk(node)))
-    return found
+def vocabulary_of(exercise: str) -> Vocabulary:
+    """Return the vocabulary of an exercise and its callees, which a learner may write out again."""
+    nodes = [
+        node
+        for name in reversed(ingredients(exercise))
+        for node in ast.walk(ast.parse(reference_source(name)))
+    ]
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
+    operations = [node for node in nodes if isinstance(node, ast.BinOp)]
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    arguments = [ast.unparse(argument) for call in calls for argument in call.args]
+    return Vocabulary(
+        words={last_name(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute)},
+        functions=unique(ast.unparse(call.func) for call in calls if not _is_method_call(call)),
+        passed_functions=unique(
+            text for text in arguments if text in EXERCISES or text.startswith("F.")
+        ),
+        method_calls=unique(_list_constant_method_calls(calls)),
+        keywords=_collect_keywords(calls),
+        numbers=unique(value for value in constants if type(value) in (int, float)),  # type: ignore[misc]
+        keys=unique(value for value in constants if isinstance(value, str) and " " not in value),
+        terms=unique((type(node.op), ast.unparse(node.right)) for node in operations),
+        attributes=unique(node.attr for node in attributes if isinstance(node.ctx, ast.Store)),
+        constructor_actions=_list_actions(exercise, in_constructor=True),
+        actions=_list_actions(exercise, in_constructor=False),
+    )
 
 
-def _is_an_action(node: ast.AST) -> bool:
-    """A statement that is there for its effect, and so needs no other line to use it."""
+def unique(items: Iterable[Item]) -> list[Item]:
+    """Return the items without repeats, in the order in which they first come."""
+    return list(dict.fromkeys(items))
+
+
+def _is_method_call(call: ast.Call) -> bool:
+    owner, dot, _ = ast.unparse(call.func).partition(".")
+    return bool(dot) and owner not in LIBRARIES
+
+
+def _list_constant_method_calls(calls: list[ast.Call]) -> list[str]:
+    texts = []
+    for call in calls:
+        uses_variables = any(names_in(argument) for argument in (*call.args, *call.keywords))
+        if _is_method_call(call) and not uses_variables:
+            arguments = ast.unparse(call).removeprefix(ast.unparse(call.func))
+            texts.append(f".{last_name(call.func)}{arguments}")
+    return texts
+
+
+def _collect_keywords(calls: list[ast.Call]) -> dict[str, list[str]]:
+    keywords: dict[str, list[str]] = {}
+    for call in calls:
+        function = last_name(call.func)
+        keywords[function] = unique([*keywords.get(function, []), *map(ast.unparse, call.keywords)])
+    return keywords
+
+
+def _list_actions(exercise: str, in_constructor: bool) -> list[ast.stmt]:
+    """Return the reference's calls for effect and its assignments to attributes."""
+    actions: list[ast.stmt] = []
+    for function in ast.walk(ast.parse(reference_source(exercise))):
+        if not isinstance(function, ast.FunctionDef):
+            continue
+        if (function.name == "__init__") == in_constructor:
+            actions += [node for node in ast.walk(function) if _is_action(node)]  # type: ignore[misc]
+    return actions
+
+
+def _is_action(node: ast.AST) -> bool:
     if isinstance(node, ast.Assign):
         return isinstance(node.targets[0], ast.Attribute)
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
-
-
-def _take(found: Vocabulary, node: ast.AST) -> None:
-    found.words.add(last_name(node))
-    if isinstance(node, ast.Constant) and type(node.value) in (int, float):
-        found.numbers[node.value] = None  # type: ignore[index]
-    elif isinstance(node, ast.Constant) and isinstance(node.value, str) and " " not in node.value:
-        found.texts[node.value] = None
-    elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-        found.parts[node.attr] = None
-    elif isinstance(node, ast.BinOp):
-        found.terms[type(node.op), ast.unparse(node.right)] = None
-    elif isinstance(node, ast.Call):
-        called = ast.unparse(node.func)
-        found.keywords[last_name(node.func)].update(dict.fromkeys(map(ast.unparse, node.keywords)))
-        given = [*node.args, *(keyword.value for keyword in node.keywords)]
-        texts = map(ast.unparse, node.args)
-        found.passed |= {text: None for text in texts if text in EXERCISES or text.startswith("F.")}
-        if "." not in called or called.partition(".")[0] in LIBRARIES:
-            found.functions[called] = None
-        elif not any(isinstance(n, ast.Name) for each in given for n in ast.walk(each)):
-            found.methods[f".{last_name(node.func)}{ast.unparse(node).removeprefix(called)}"] = None

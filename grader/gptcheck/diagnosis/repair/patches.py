@@ -1,52 +1,111 @@
-"""A kind of slip, and one change that would mend it."""
+"""`Mutation`, a kind of small mistake, and `Patch`, one edit that would undo one."""
 
 import ast
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
-from gptcheck.diagnosis.program.inspection import Study
+from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.source import Splice
-from gptcheck.diagnosis.program.syntax import holds_slices
+from gptcheck.diagnosis.program.syntax import can_be_bracketed
 
-LONGEST_QUOTE = 48
+
+class Effect(Enum):
+    """What a mutation's patches do to the amount of code."""
+
+    CHANGES = auto()
+    ADDS = auto()
+    REMOVES = auto()
 
 
 @dataclass(frozen=True)
 class Mutation:
-    """What a change shows, if it makes an answer pass. `{code}` is the learner's own text."""
+    """A kind of small mistake that any answer can have."""
 
-    id: str  # Stable: class reports count by it.
-    sentence: str
-    # A slip of Python's and not of the idea. It explains the failure better than its symptoms do.
+    id: str  # The cause. It is stable: class reports count by it.
+    # What the learner is told. Its fields are filled from a patch's `quotes` and `detail`.
+    template: str
+    effect: Effect = Effect.CHANGES
+    # It is a mistake in writing Python, and not in the idea. So it explains a failure better than
+    # the failure's symptoms do.
     is_mechanical: bool = False
+    # Its patch can also make up for a mistake that lies on another line.
+    can_compensate: bool = False
 
 
-@dataclass(frozen=True)
-class Change:
-    slip: Mutation
-    cost: float  # How unlikely it is to be the cure, wherever the evidence points.
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """One edit of a program."""
+
+    program: Program
+    mutation: Mutation
+    prior: float  # How unlikely it is to be the cure, wherever the evidence points. See `cost.py`.
     splices: tuple[Splice, ...]
-    nodes: tuple[ast.AST, ...]  # Where to point.
-    words: dict[str, str] = field(default_factory=dict)
-    habit: Hashable = None  # Equal for changes that mend the same slip in different places.
+    nodes: tuple[ast.AST, ...]  # What to highlight.
+    # Code for the template's fields. `code`, `other` and `whole` must be the learner's own.
+    quotes: dict[str, str] = field(default_factory=dict)
+    detail: str = ""  # Words for the template's `{detail}`.
+    # Patches of one mutation with the same group undo the same mistake in different places, and
+    # are also tried all at once.
+    group: Hashable = None
+    step: str = ""  # The name of the call that it adds or removes, if that is what it does.
 
     @property
-    def sentence(self) -> str:
-        quoted = {name: _short(text) for name, text in self.words.items()}
-        return self.slip.sentence.format(**quoted | {"what": self.words.get("what")})
+    def statement(self) -> ast.stmt:
+        return self.program.statement_of(self.nodes[0])
 
 
-def _short(code: str) -> str:
-    code = " ".join(code.split())
-    half = LONGEST_QUOTE // 2
-    return code if len(code) <= LONGEST_QUOTE else f"{code[:half]} ... {code[-half:]}"
+def replace_node(
+    program: Program,
+    node: ast.AST,
+    new: str,
+    mutation: Mutation,
+    *,
+    prior: float,
+    detail: str = "",
+    group: Hashable = None,
+    step: str = "",
+    **quotes: str,
+) -> Patch:
+    """Return a patch that puts other code in a node's place.
 
-
-def rewrite(study: Study, node: Any, new: str, slip: Mutation, cost: float, **words: str) -> Change:
-    """Put other text in a node's place. `habit` among the words groups it with its like."""
-    old = study.text(node)
-    if isinstance(node, ast.expr) and not holds_slices(node):
+    Unless they are given, the quote `code` is the node's own text, and the group is made of the
+    patches that replace the same text by the same text.
+    """
+    old = program.text(node)
+    if isinstance(node, ast.expr) and can_be_bracketed(node):
         new = f"({new})"
-    habit = words.pop("habit", None) or (old, new)
-    return Change(slip, cost, ((*study.span(node), new),), (node,), {"code": old} | words, habit)
+    splices = (overwrite(program, node, new),)
+    quotes = {"code": old} | quotes
+    group = group or (old, new)
+    return Patch(program, mutation, prior, splices, (node,), quotes, detail, group, step)
+
+
+def overwrite(program: Program, node: ast.AST, new: str) -> Splice:
+    """Return a splice that replaces a node's text, and adds no brackets."""
+    start, end = program.span(node)
+    return Splice(start, end, new)
+
+
+def insert_before(program: Program, statement: Any, lines: str) -> Splice:
+    """Return a splice that adds lines, which are already indented, above a statement."""
+    offset = program.line_offsets[statement.lineno - 1]
+    return Splice(offset, offset, f"{lines}\n")
+
+
+def insert_after(program: Program, statement: Any, lines: str) -> Splice:
+    """Return a splice that adds lines, which are already indented, below a statement."""
+    offset = program.line_offsets[statement.end_lineno] - 1
+    return Splice(offset, offset, f"\n{lines}")
+
+
+def indent_like(statement: ast.stmt, line: str) -> str:
+    return " " * statement.col_offset + line
+
+
+def moves_a_step(first: Patch, second: Patch) -> bool:
+    """Return whether the first patch takes out a step that the second puts in elsewhere."""
+    if first.mutation.effect is not Effect.REMOVES or second.mutation.effect is not Effect.ADDS:
+        return False
+    return bool(first.step) and second.step.endswith(first.step.rpartition(".")[2])

@@ -1,190 +1,225 @@
-"""Searching for the few small changes that make a learner's own code pass.
+"""A best-first search for the few small patches that make a learner's own code pass.
 
-The idea is Singh, Gulwani and Solar-Lezama's (2013). A change that brings a copy further is built
-upon.
+The idea is Singh, Gulwani and Solar-Lezama's (2013). `mutations.generate_patches` proposes the
+patches, and `cost.cost` puts them in order.
 """
 
 import ast
 import heapq
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import count
 
-from gptcheck.diagnosis.program.inspection import Study
-from gptcheck.diagnosis.program.runner import Stage, Trying, Workbench
-from gptcheck.diagnosis.program.source import Listing
-from gptcheck.diagnosis.repair.mutations import changes
-from gptcheck.diagnosis.repair.patches import Change
+from gptcheck.diagnosis.program.inspection import Program
+from gptcheck.diagnosis.program.runner import Run, Runner, Stage
+from gptcheck.diagnosis.program.source import Source
+from gptcheck.diagnosis.repair.cost import (
+    DOUBT,
+    EXPANSION_PRIOR,
+    MAX_COMBINED_PRIOR,
+    MAX_TOTAL_PRIOR,
+    Advance,
+    Distances,
+    Progress,
+    classify_advance,
+    cost,
+    is_setback,
+    measure_progress,
+)
+from gptcheck.diagnosis.repair.mutations import generate_patches
+from gptcheck.diagnosis.repair.patches import Effect, Patch, moves_a_step
 
-MOST_CHANGES = 3
-LIKELY = 2.15  # The most that a change may cost, if it is one of several.
-QUOTED = ("code", "whole", "other")
-WORK_PER_NODE = 130
-Progress = tuple[int, ...]
+Patches = tuple[Patch, ...]  # Each is an edit of the program that those before it have made.
+
+MAX_PATCHES = 3
+WORK_PER_NODE = 130  # For generating a program's patches.
+LEARNERS_QUOTES = ("code", "whole", "other")
 
 
-@dataclass(frozen=True)
-class Mend:
-    """A change, and the study of the code that it was made to."""
+def find_repair(search: "RepairSearch", work: int) -> Patches:
+    """Return patches that together make the whole check pass, or none if the work runs out.
 
-    study: Study
-    change: Change
+    Try the cheapest patch. If it is not enough, but brings the code nearer to passing, then the
+    patched code becomes a candidate, whose own patches join the queue. Calling this again goes on
+    from where it stopped.
+    """
+    runner = search.runner
+    stop_at = max(0, runner.budget - work)
+    while search.queue and runner.budget > stop_at:
+        entry = heapq.heappop(search.queue)
+        if entry.patch is None:
+            search.expand(entry.candidate)
+            continue
+        source = entry.candidate.source.splice(entry.patch.splices)
+        if source.text in search.texts_tried:
+            continue
+        search.texts_tried.add(source.text)
+        run = _run_patched(runner, source, entry.patch)
+        if _is_worth_judging(entry.patch) and _passes(runner, source, run):
+            return search.minimise((*entry.candidate.patches, entry.patch))
+        search.keep_if_better(entry.candidate, entry.patch, source, run)
+    return ()
 
 
 @dataclass
-class Draft:
-    """The learner's code after some changes."""
+class Candidate:
+    """The learner's code after some patches, which are not yet enough."""
 
-    listing: Listing
-    mends: tuple[Mend, ...] = ()
-    progress: Progress = ()
-    doubt: float = 0  # Added to the cost of every further change.
-    study: Study = field(init=False)
-
-
-def moves_a_step(first: Change, second: Change) -> bool:
-    """The one takes out a step that the other puts in elsewhere."""
-    step = first.words.get("code", "").rpartition(".")[2]
-    return first.slip.id == "step-needless" and f"{step}`" in second.words.get("what", "")
+    source: Source
+    progress: Progress
+    patches: Patches = ()
+    advance: Advance | None = None  # What the last of them did.
+    doubt: float = 0  # Added to the cost of every further patch.
+    program: Program = field(init=False)  # Set when it is expanded.
 
 
-def _rewrites(first: Change, second: Change, on_one_line: bool) -> bool:
-    """Taking code out, and putting other code in, can turn any answer into the reference."""
-    kinds = sorted(each.slip.id.rpartition("-")[2] for each in (first, second))
-    is_an_exchange = kinds == ["missing", "needless"] and not moves_a_step(first, second)
-    is_settings = {first.slip.id, second.slip.id} & {"argument-missing"}
-    return (is_an_exchange and not is_settings) or (kinds == ["needless"] * 2 and on_one_line)
+@dataclass(order=True)
+class Entry:
+    """An item of the queue: a patch to try on a candidate, or with no patch, one to expand."""
+
+    cost: float
+    serial: int  # Of two that cost the same, the older goes first.
+    candidate: Candidate = field(compare=False)
+    patch: Patch | None = field(compare=False)
 
 
-class Mending:
-    def __init__(self, study: Study, bench: Workbench) -> None:
-        self.bench = bench
-        self.start = Draft(study.listing, progress=self._progress(study.trying))
-        self.start.study = study
-        self.drafts = [self.start]  # Those that were built upon.
-        self.queue: list[tuple[float, int, Draft, Change | None]] = []
-        self.seen, self.order = {study.listing.text}, count()
-        self._enqueue(self.start)
+class RepairSearch:
+    """The state of one search."""
 
-    def repair(self, work: int) -> tuple[Mend, ...]:
-        """Changes that together make the whole check pass, or none if this work is not enough."""
-        least = max(0, self.bench.work_left - work)
-        while self.queue and self.bench.work_left > least:
-            _, _, draft, change = heapq.heappop(self.queue)
-            if change is None:
-                self._build_upon(draft)
-            elif mends := self._try(draft, change):
-                return self._fewest(mends)
-        return ()
+    def __init__(self, program: Program, runner: Runner) -> None:
+        self.runner = runner
+        self.start = Candidate(program.source, measure_progress(program.run, runner))
+        self.start.program = program
+        self.expanded: list[Candidate] = []  # Those with patches, whose own have been queued.
+        self.queue: list[Entry] = []
+        self.texts_tried = {program.source.text}
+        self._serials = count()
+        self._queue_patches(self.start)
 
-    def favour(self, suspects: list[ast.stmt]) -> None:
-        """Try the changes to these statements of the learner's sooner."""
-        study = self.start.study
-        for at, (_, order, draft, change) in enumerate(self.queue):
+    def keep_if_better(self, parent: Candidate, patch: Patch, source: Source, run: Run) -> None:
+        """Queue a patched source as a new candidate, if the patch was a step forward."""
+        patches = (*parent.patches, patch)
+        if len(patches) >= MAX_PATCHES or patch.prior > MAX_COMBINED_PRIOR:
+            return
+        if is_setback(parent.program.run, run):
+            return
+        progress = measure_progress(run, self.runner)
+        if advance := classify_advance(patch, run, parent.progress, progress):
+            doubt = parent.doubt + DOUBT[advance]
+            self._push(
+                doubt + EXPANSION_PRIOR, Candidate(source, progress, patches, advance, doubt)
+            )
+
+    def expand(self, candidate: Candidate) -> None:
+        """Queue a candidate's patches, unless one with as many patches has got as far."""
+        for rival in self.expanded:
             if (
-                draft is self.start
-                and change
-                and study.around(change.nodes[0], ast.stmt) in suspects
+                len(rival.patches) == len(candidate.patches)
+                and rival.progress >= candidate.progress
             ):
-                self.queue[at] = change.cost - 0.5, order, draft, change
+                return
+        candidate.source = candidate.source.realign(candidate.patches[-1].program.source)
+        candidate.program = Program(candidate.source, self.runner)
+        candidate.progress = measure_progress(candidate.program.run, self.runner)
+        self.expanded.append(candidate)
+        self._queue_patches(candidate)
+
+    def favour(self, suspects: Collection[ast.stmt]) -> None:
+        """Rank the patches of the learner's own code again, now that some lines are suspect."""
+        distances = Distances(self.start.program)
+        for entry in self.queue:
+            if entry.candidate is self.start and entry.patch:
+                entry.cost = cost(entry.patch, self.start.doubt, distances, suspects)
         heapq.heapify(self.queue)
 
-    def _enqueue(self, draft: Draft) -> None:
-        self.bench.work_left -= WORK_PER_NODE * len(draft.study.nodes)
-        for change in changes(draft.study):
-            if not draft.mends or self._may_follow(draft, change):
-                rank = draft.doubt + change.cost + min(map(draft.study.innocence, change.nodes))
-                heapq.heappush(self.queue, (rank, next(self.order), draft, change))
+    def minimise(self, patches: Patches) -> Patches:
+        """Return the last patch alone, as an edit of the learner's own code, if that is enough.
 
-    def _may_follow(self, draft: Draft, change: Change) -> bool:
-        """Far-fetched changes, or a change to a change, add up to a cure that explains nothing."""
-        written = self.start.listing.text
-        quoted = [text for name, text in change.words.items() if name in QUOTED]
-        earlier = [mend.change for mend in draft.mends]
-        line = draft.study.place(change.nodes[0]).line
-        is_rewriting = any(
-            _rewrites(mend.change, change, mend.study.place(mend.change.nodes[0]).line == line)
-            for mend in draft.mends
-        )
-        is_a_stretch = len(earlier) > 1 and sum(each.cost for each in (*earlier, change)) > 4
-        is_sound = not (is_rewriting or is_a_stretch) and all(text in written for text in quoted)
-        return is_sound and change.cost <= LIKELY
+        An earlier one may have seemed a step forward, and be of no need.
+        """
+        if len(patches) == 1:
+            return patches
+        last = patches[-1]
+        for entry in self.queue:
+            patch = entry.patch
+            if entry.candidate is not self.start or patch is None:
+                continue
+            if patch.mutation == last.mutation and patch.group == last.group:
+                source = self.start.source.splice(patch.splices)
+                run = self.runner.run_until_failure(source, self.start.program.run.trial)
+                if _passes(self.runner, source, run):
+                    return (patch,)
+        return patches
 
-    def _build_upon(self, draft: Draft) -> None:
-        rivals = [each for each in self.drafts if len(each.mends) == len(draft.mends)]
-        if sum(each.progress >= draft.progress for each in rivals) < 1:
-            draft.listing = draft.listing.realigned(draft.mends[-1].study.listing)
-            draft.study = Study(draft.listing, self.bench)
-            self.drafts.append(draft)
-            draft.progress = self._progress(draft.study.trying)
-            self._enqueue(draft)
+    def _queue_patches(self, candidate: Candidate) -> None:
+        self.runner.budget -= WORK_PER_NODE * len(candidate.program.nodes)
+        distances = Distances(candidate.program)
+        for patch in generate_patches(candidate.program):
+            if _may_combine(candidate.patches, patch):
+                self._push(cost(patch, candidate.doubt, distances), candidate, patch)
 
-    def _try(self, draft: Draft, change: Change) -> tuple[Mend, ...]:
-        study = draft.study
-        listing = draft.listing.spliced(change.splices)
-        if listing.text in self.seen:
-            return ()
-        self.seen.add(listing.text)
-        functions = {getattr(study.around(n, ast.FunctionDef), "name", "") for n in change.nodes}
-        module = study.trying.module if functions == {"forward"} else None
-        trying = self.bench.first_failure(listing, study.focus, module)
-        mends = (*draft.mends, Mend(study, change))
-        if self._may_keep_the_rules(study, change) and self._passes(listing, trying):
-            return mends
-        may_go_on = len(mends) < MOST_CHANGES and change.cost <= LIKELY
-        if may_go_on and (doubt := self._doubt(draft, change, trying)) is not None:
-            better = Draft(listing, mends, self._progress(trying), draft.doubt + doubt)
-            heapq.heappush(self.queue, (better.doubt + 1, next(self.order), better, None))
-        return ()
+    def _push(self, entry_cost: float, candidate: Candidate, patch: Patch | None = None) -> None:
+        heapq.heappush(self.queue, Entry(entry_cost, next(self._serials), candidate, patch))
 
-    def _passes(self, listing: Listing, trying: Trying) -> bool:
-        return trying.stage == Stage.RIGHT_VALUES and self.bench.verdict(listing)[1] is None
 
-    def _may_keep_the_rules(self, study: Study, change: Change) -> bool:
-        """Where the values were right already, most changes do nothing. Judging them is slow."""
-        return study.trying.stage < Stage.RIGHT_VALUES or change.cost <= LIKELY
+def _run_patched(runner: Runner, source: Source, patch: Patch) -> Run:
+    """Run a patched source, reusing the module that was built if only `forward` has changed."""
+    program = patch.program
+    functions = [program.function_of(node) for node in patch.nodes]
+    is_in_forward = all(function and function.name == "forward" for function in functions)
+    module = program.run.module if is_in_forward else None
+    return runner.run_until_failure(source, program.run.trial, module)
 
-    def _progress(self, trying: Trying) -> Progress:
-        is_built = trying.stage >= Stage.RAISES
-        return (
-            min(trying.stage, Stage.RAISES),
-            0 if is_built else trying.soundness,
-            trying.trials_passed,
-            self.bench.reached(trying),
-            trying.stage,
-            len(trying.recording.lines) if trying.outcome.error else 0,
-        )
 
-    def _doubt(self, draft: Draft, change: Change, trying: Trying) -> float | None:
-        """None if a change is no step forward. Otherwise, the less the surer that is."""
-        before = draft.study.trying
-        if trying.stage == Stage.STOPPED or before.stage == Stage.RIGHT_VALUES:
-            return None
-        if trying.trial is not before.trial or trying.stage == Stage.RIGHT_VALUES:
-            return 1 if trying.stage == Stage.RIGHT_VALUES else 1.5
-        if trying.stage == Stage.RAISES and len(trying.recording.tensors) < len(
-            before.recording.tensors
-        ):
-            return None
-        new, old = self._progress(trying), draft.progress
-        if new[:2] > old[:2] or (new[:2] == old[:2] and new[3] > old[3]):
-            return 1
-        if new[:2] == old[:2] and new[3:] > old[3:]:
-            is_a_bypass = change.slip.id in ("wrong-variable", "line-needless")
-            return 1 if change.slip.is_mechanical else None if is_a_bypass else 2
-        return None
+def _is_worth_judging(patch: Patch) -> bool:
+    """Return whether to put a patch through the whole check, which is slow.
 
-    def _fewest(self, mends: tuple[Mend, ...]) -> tuple[Mend, ...]:
-        """An early change may have seemed a step forward, and be of no need."""
-        if len(mends) > 1:
-            for mend in self._alone(mends[-1]):
-                listing = self.start.listing.spliced(mend.change.splices)
-                if self._passes(listing, self.bench.first_failure(listing, self.start.study.focus)):
-                    return (mend,)
-        return mends
+    Where the values were right already and only a rule is broken, most patches leave them right.
+    """
+    return patch.program.run.stage < Stage.RIGHT_VALUES or patch.prior <= MAX_COMBINED_PRIOR
 
-    def _alone(self, last: Mend) -> Iterator[Mend]:
-        kind = last.change.slip, last.change.habit
-        for _, _, draft, change in self.queue:
-            if draft is self.start and change and (change.slip, change.habit) == kind:
-                yield Mend(draft.study, change)
+
+def _passes(runner: Runner, source: Source, run: Run) -> bool:
+    if run.stage < Stage.RIGHT_VALUES:
+        return False
+    _, failure = runner.judge_copy(source)
+    return failure is None
+
+
+def _may_combine(earlier: Patches, patch: Patch) -> bool:
+    """Return whether a patch may follow others.
+
+    Far-fetched patches, or a patch of a patch, can add up to a cure that explains nothing.
+    """
+    if not earlier:
+        return True
+    if patch.prior > MAX_COMBINED_PRIOR or _is_too_unlikely((*earlier, patch)):
+        return False
+    if _edits_patched_code(earlier, patch):
+        return False
+    return not any(_rewrites_code(other, patch) for other in earlier)
+
+
+def _is_too_unlikely(patches: Patches) -> bool:
+    return len(patches) == MAX_PATCHES and sum(patch.prior for patch in patches) > MAX_TOTAL_PRIOR
+
+
+def _edits_patched_code(earlier: Patches, patch: Patch) -> bool:
+    """Return whether a patch is about code that the learner did not write."""
+    learners_text = earlier[0].program.source.text
+    return any(patch.quotes.get(field, "") not in learners_text for field in LEARNERS_QUOTES)
+
+
+def _rewrites_code(first: Patch, second: Patch) -> bool:
+    """Return whether two patches take code out and put other code in, or gut one line.
+
+    That can turn any answer into the reference.
+    """
+    effects = {first.mutation.effect, second.mutation.effect}
+    if effects == {Effect.REMOVES}:
+        first_line = first.program.line_of(first.nodes[0]).line
+        return first_line == second.program.line_of(second.nodes[0]).line
+    if effects == {Effect.REMOVES, Effect.ADDS}:
+        only_adds_a_setting = "argument-missing" in (first.mutation.id, second.mutation.id)
+        return not only_adds_a_setting and not moves_a_step(first, second)
+    return False

@@ -1,68 +1,92 @@
-"""An exception in an answer: the learner's own line, the shapes on it, and what it means."""
+"""Explaining an exception in an answer: what it means, the learner's line, and the shapes on it."""
 
-import linecache
 import re
 from dataclasses import replace
+from types import FrameType
 
 from torch import Tensor
 
-from gptcheck.diagnosis.program.ownership import is_an_exercise
 from gptcheck.diagnosis.results.meanings import MEANINGS
 from gptcheck.judging.comparing import WrongForm
-from gptcheck.judging.describing import shape
 from gptcheck.judging.exercise import Exercise
-from gptcheck.judging.findings import Finding, Place, finding
-from gptcheck.tracebacks import learner_frames, name_of, one_line
+from gptcheck.judging.findings import ErrorSite, Finding, Shape, finding
+from gptcheck.topics import EXERCISES
+from gptcheck.tracebacks import learner_frames, one_line, place_in
+
+VARIABLE = re.compile(r"(?<![\w.])(?:self\.)?[^\W\d]\w*")  # Such as `x` or `self.scale`.
+GUARD = re.compile(r"\s*(assert|raise)\b")
 
 
 def explain_error(exercise: Exercise, error: BaseException, is_large: bool = False) -> Finding:
-    """What an exception means, and where it came from."""
+    """Return what an exception means, and where it came from."""
     if isinstance(error, WrongForm):
         return finding("wrong-type", str(error))
     frames = learner_frames(error)
     if isinstance(error, NotImplementedError) and not str(error) and frames:
-        where = frames[-1][0].f_code.co_qualname
-        return finding(
+        innermost, _ = frames[-1]
+        function = innermost.f_code.co_qualname
+        fault = finding(
             "not-written",
-            f"`{where}` still has the line `raise NotImplementedError()`. Replace it with your "
+            f"`{function}` still has the line `raise NotImplementedError()`. Replace it with your "
             "code, run that cell, and then check again.",
         )
+        return replace(fault, unwritten=function)
+
+    site = find_error_site(error)
+    meaning = _look_up_meaning(exercise, error, is_large)
+    if meaning is None and site and GUARD.match(site.place.text):
+        meaning = finding("own-guard", "Your own test stops it, on an input that is allowed.")
+    return replace(meaning or Finding(), error=one_line(error), site=site)
+
+
+def _look_up_meaning(exercise: Exercise, error: BaseException, is_large: bool) -> Finding | None:
     text = f"{type(error).__name__}: {error}".strip()
-    place = where_in_answer(error)
-    evidence = (f"It raises {one_line(error)}", *place.lines)
     for meaning in (*exercise.meanings, *MEANINGS):
         match = re.search(meaning.pattern, text)
         if match and meaning.on_large_case in (None, is_large):
-            causes = (meaning.cause,) if meaning.cause else ()
-            lines = (match.expand(meaning.text), *evidence)
-            return replace(place, causes=causes, lines=lines, hint=meaning.hint)
-    if any(re.match(r"\s*(assert|raise)\b", each.text) for each in place.places):
-        guard = finding(
-            "own-guard", "Your own test stops it, on an input that is allowed.", *evidence
-        )
-        return replace(guard, places=place.places)
-    return replace(place, lines=evidence)
+            return Finding(
+                causes=(meaning.cause,) if meaning.cause else (),
+                explanation=(match.expand(meaning.text),),
+                hint=meaning.hint,
+                is_about_error_site=meaning.is_about_error_site,
+            )
+    return None
 
 
-def where_in_answer(error: BaseException) -> Finding:
-    """The answer's last line before an exception, and the shapes of the tensors named on it.
+def find_error_site(error: BaseException) -> ErrorSite | None:
+    """Return the answer's last line before an exception, with the shapes of the tensors on it.
 
-    A line of an earlier exercise is not the place: that one has its own check.
+    The traceback is followed no further than a call of an earlier exercise, which has its own
+    check.
     """
     frames = learner_frames(error)
     if not frames:
-        return finding(None)
-    owners = [frame.f_code.co_qualname.partition(".")[0] for frame, _ in frames]
-    foreign = [at for at, name in enumerate(owners) if name != owners[0] and is_an_exercise(name)]
-    frame, number = frames[min(foreign, default=0) - 1]
-    line = linecache.getline(frame.f_code.co_filename, number).rstrip()
-    place = Place(name_of(frame.f_code), number, line)
-    shapes = []
-    for name in dict.fromkeys(re.findall(r"(?<![\w.])(?:self\.)?[^\W\d]\w*", line)):
-        owner, _, attribute = name.partition(".")
-        value = frame.f_locals.get(owner)
-        value = getattr(value, attribute, None) if attribute else value
+        return None
+    frame, line = frames[0]
+    answer_name = _name_definition(frame)
+    for inner_frame, inner_line in frames[1:]:
+        name = _name_definition(inner_frame)
+        if name != answer_name and name in EXERCISES:
+            break
+        frame = inner_frame
+        line = inner_line
+    place = place_in(frame.f_code, line)
+    return ErrorSite(place, _find_shapes(place.text, frame))
+
+
+def _name_definition(frame: FrameType) -> str:
+    """Return the name of the outermost function or class around a frame's code."""
+    return frame.f_code.co_qualname.partition(".")[0]
+
+
+def _find_shapes(code: str, frame: FrameType) -> dict[str, Shape]:
+    """Return the shape of each tensor that a line of code names."""
+    shapes = {}
+    for name in VARIABLE.findall(code):
+        variable, _, attribute = name.partition(".")
+        value = frame.f_locals.get(variable)
+        if attribute:
+            value = getattr(value, attribute, None)
         if isinstance(value, Tensor):
-            shapes.append(f"`{name}` has shape {shape(value)}")
-    there = f"There, {', '.join(shapes)}." * bool(shapes)
-    return replace(finding(None, str(place), there), places=(place,))
+            shapes[name] = tuple(value.shape)
+    return shapes

@@ -1,6 +1,10 @@
-"""Finding the known mistakes that, put into the reference, reproduce an answer's results."""
+"""Finding the known mistakes that, put into the reference, reproduce an answer's results.
 
-import math
+A hypothesis is a tuple of variants from the catalogue. The search starts from none, and goes
+through the trials in order. Wherever the hypothesis stops giving the answer's outcome, it adds
+one or two mistakes that do give it.
+"""
+
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, combinations
@@ -9,212 +13,245 @@ import torch
 from torch import Tensor
 
 from gptcheck.catalogue import Variant, ingredients, variants_of, wrong_answer
+from gptcheck.diagnosis.results.numerics import distance, fit_constant, flatten, is_distinctive
 from gptcheck.judging.calling import construct, run
 from gptcheck.judging.cases import Outcome, Trial
 from gptcheck.judging.comparing import difference
-from gptcheck.judging.delegating import functions_called
+from gptcheck.judging.delegating import Calls
 from gptcheck.judging.exercise import Exercise
 from gptcheck.mistakes import Mistake
 from gptcheck.topics import CHECKED
 from gptref import load_by_name
 
-NO_MISTAKE = Mistake("", "")  # Stands for a style.
-MOST_MISTAKES = 4
-WORK_PER_VARIANT, WORK_PER_WEIGHT = 800, 120
-MOST_PAIRS = 100  # Keeps a diagnosis that finds nothing to about a second.
+Hypothesis = tuple[Variant, ...]
+
+STYLE = Mistake("", "")  # The `mistake` of a variant that is only another right way to write it.
+MAX_MISTAKES = 4
+MAX_PAIRS = 100  # Keeps a search that finds nothing to about a second.
+# The work of each run, which is taken out of the repair search's budget.
+WORK_PER_RUN = 800
+WORK_PER_WEIGHT = 120
 
 
-class Search:
-    """Explains the trials in order, adding one or two mistakes wherever they stop agreeing."""
+class MistakeSearch:
+    """One search. Trials are referred to by their index in `self.trials`."""
 
-    def __init__(self, exercise: Exercise, trials: list[Trial]) -> None:
+    def __init__(self, exercise: Exercise, trials: list[Trial], calls: Calls) -> None:
         self.exercise = exercise
-        self.singles = variants_of(exercise.name)
-        self.trials = [t for t in trials if not t.case.large]
-        if any(t.failed and not t.case.forgive_nan for t in trials):
-            # On extreme values, any mistake can look like any other.
-            self.trials = [t for t in self.trials if not t.case.forgive_nan]
-        self.trials.sort(key=lambda t: (not t.failed, t.actual.error is not None))
-        with functions_called() as called:
-            run(exercise, trials[0].subject, trials[0].case)
-        callees = {code.co_name for code in called} & {*ingredients(exercise.name)} - {
-            exercise.name
-        }
-        self.called = {inner for callee in callees for inner in ingredients(callee)}
-        self.outcomes: dict[tuple[tuple[Variant, ...], int], Outcome | None] = {}
-        self.pairs_left = MOST_PAIRS
-        self.explains_all = False
+        self.variants = variants_of(exercise.name)
+        self.trials = _choose_trials(trials)
+        self.callees = _find_callees(exercise, calls)
+        self.explains_all = False  # Whether the mistakes that were found reproduce every trial.
         self.work = 0
+        self._outcomes: dict[tuple[Hypothesis, int], Outcome | None] = {}
+        self._pairs_left = MAX_PAIRS
 
-    def mistakes(self) -> tuple[Variant, ...]:
-        """The mistakes that the evidence supports. Empty if none is known."""
-        found = self._search()
-        known = [variant for variant in found if variant.mistake is not NO_MISTAKE]
-        if len(known) > 1 and self.explains_all:
-            known = [variant for variant in known if not self._has_a_rival(variant, found)]
-            self.explains_all = len(known) > 0
-        return tuple(known)
+    def find_mistakes(self) -> Hypothesis:
+        """Return the mistakes that the evidence supports, which may be none."""
+        hypothesis: Hypothesis = ()
+        while (index := self._count_agreeing(hypothesis)) < len(self.trials):
+            extended = self._extend(hypothesis, index) if len(hypothesis) < MAX_MISTAKES else None
+            if extended is None:
+                return _drop_styles(hypothesis) if self._is_convincing(hypothesis, index) else ()
+            hypothesis = extended
+        mistakes = _drop_styles(hypothesis)
+        if len(mistakes) > 1:
+            mistakes = tuple(
+                variant for variant in mistakes if not self._has_rival(variant, hypothesis)
+            )
+        self.explains_all = bool(mistakes)
+        return mistakes
 
-    def _has_a_rival(self, variant: Variant, found: tuple[Variant, ...]) -> bool:
-        """One mistake can hide the cases that would tell a second from a quite different one."""
-        rest, every = tuple(each for each in found if each is not variant), range(len(self.trials))
-        for candidate in self._singles(rest):
-            rival = candidate[-1]
-            if rival.mistake.id != variant.mistake.id and self._agreement(candidate) == len(every):
-                alone = ((self._outcome((variant,), at), at) for at in every)
-                if not all(
-                    own and self._same(own, self._outcome((rival,), at), at) for own, at in alone
-                ):
-                    return True
-        return False
-
-    def _search(self) -> tuple[Variant, ...]:
-        found: tuple[Variant, ...] = ()
-        while (at := self._agreement(found)) < len(self.trials):
-            better = self._extend(found, at) if len(found) < MOST_MISTAKES else None
-            if better is None:
-                return found if self._is_convincing(found, at) else ()
-            found = better
-        self.explains_all = True
-        return found
-
-    def _is_convincing(self, found: tuple[Variant, ...], agreed: int) -> bool:
-        """Whether mistakes that explain only some trials can still be no coincidence."""
-        explained = [t for t in self.trials[:agreed] if t.failed]
-        if all(t.actual.error for t in self.trials[agreed:] if t.failed) and len(explained) > 1:
-            return all(t.failed or self._agrees(found, i) for i, t in enumerate(self.trials))
-        return any(
-            t.difference
-            and t.difference.kind == "value"
-            and isinstance(t.difference.actual, Tensor)
-            and t.difference.actual.is_floating_point()
-            and t.difference.actual.isfinite().all()
-            and t.difference.actual.unique().numel() > 5
-            and not self.exercise.agrees_by_chance
-            for t in explained
-        )
-
-    def _extend(self, found: tuple[Variant, ...], at: int) -> tuple[Variant, ...] | None:
-        singles = chain(self._singles(found), self._in_other_styles(found))
-        for candidates in (singles, self._fitted(found, at), self._pairs(found, at)):
-            partial = []
+    def _extend(self, hypothesis: Hypothesis, index: int) -> Hypothesis | None:
+        """Return a longer hypothesis that explains one more trial. Simpler ones are tried first."""
+        singles = chain(self._add_one(hypothesis), self._add_one_in_another_style(hypothesis))
+        fitted = self._add_fitted(hypothesis, index)
+        pairs = self._add_two(hypothesis, index)
+        for candidates in (singles, fitted, pairs):
+            improvements = []
             for candidate in candidates:
-                if self._agrees(candidate, at) and (reach := self._agreement(candidate)) > at:
-                    if reach == len(self.trials):
-                        return candidate
-                    partial.append(candidate)
-            if partial:  # On a tiny case several look alike. Take the one that explains most.
-                every = range(len(self.trials))
-                return max(partial, key=lambda c: sum(self._agrees(c, i) for i in every))
+                if not self._agrees(candidate, index):
+                    continue
+                agreeing = self._count_agreeing(candidate)
+                if agreeing == len(self.trials):
+                    return candidate
+                if agreeing > index:
+                    improvements.append(candidate)
+            if improvements:  # On a tiny case several look alike. Take the one that explains most.
+                return max(improvements, key=self._count_agreeing_anywhere)
         return None
 
-    def _singles(self, found: tuple[Variant, ...]) -> Iterator[tuple[Variant, ...]]:
-        yield from ((*found, v) for v in self.singles if v.edit.fit is None and v not in found)
+    def _add_one(self, hypothesis: Hypothesis) -> Iterator[Hypothesis]:
+        for variant in self.variants:
+            if variant.edit.fit is None and variant not in hypothesis:
+                yield (*hypothesis, variant)
 
-    def _in_other_styles(self, found: tuple[Variant, ...]) -> Iterator[tuple[Variant, ...]]:
+    def _add_one_in_another_style(self, hypothesis: Hypothesis) -> Iterator[Hypothesis]:
         for target in ingredients(self.exercise.name):
             for edit in CHECKED[target].styles:
-                style = Variant(NO_MISTAKE, edit, target)
-                yield from ((*more, style) for more in self._singles(found))
+                for candidate in self._add_one(hypothesis):
+                    yield (*candidate, Variant(STYLE, edit, target))
 
-    def _pairs(self, found: tuple[Variant, ...], at: int) -> Iterator[tuple[Variant, ...]]:
-        target = _numbers(self.trials[at].actual)
-        has_nan = target is not None and target.isnan().any()  # Too many pairs give NaN.
-        if self.trials[at].actual.error or self.exercise.summarise or has_nan:
-            return
-        # Only mistakes that show on this trial, and one of each that look the same on it.
-        seen = [self._outcome(found, at)]
-        showing = []
-        for candidate in self._singles(found):
-            outcome = self._outcome(candidate, at)
-            if outcome and not outcome.error and not any(self._same(outcome, o, at) for o in seen):
-                seen.append(outcome)
-                showing.append(candidate[-1])
-        # One of a pair usually does most of the harm, so start from the nearest single mistakes.
-        showing.sort(key=lambda v: _distance(_numbers(self._outcome((*found, v), at)), target))
-        for a, b in combinations(showing, 2):
-            if a.mistake.message != b.mistake.message and self.pairs_left:
-                self.pairs_left -= 1
-                yield (*found, a, b)
-                if self._outcome((*found, a, b), at) is None:
-                    yield (*found, b, a)
-        if self.exercise.fits_beside_mistakes:
-            for single in showing:
-                yield from self._fitted((*found, single), at)
+    def _add_fitted(self, hypothesis: Hypothesis, index: int) -> Iterator[Hypothesis]:
+        """Add each mistake that has a mistyped constant, with that fitted to one trial."""
+        if any(variant.fit for variant in hypothesis):
+            return  # All edits share the one name FIT.
+        for variant in self.variants:
+            if variant.edit.fit and (fitted := self._fit(hypothesis, variant, index)):
+                yield (*hypothesis, fitted)
 
-    def _fitted(self, found: tuple[Variant, ...], at: int) -> Iterator[tuple[Variant, ...]]:
-        if not any(variant.fit for variant in found):
-            fitted = (self._fit(found, v, at) for v in self.singles if v.edit.fit)
-            yield from ((*found, variant) for variant in fitted if variant)
+    def _fit(self, hypothesis: Hypothesis, variant: Variant, index: int) -> Variant | None:
+        def result_with(constant: float) -> Tensor | None:
+            return flatten(self._run((*hypothesis, replace(variant, fit=constant)), index))
 
-    def _fit(self, found: tuple[Variant, ...], variant: Variant, at: int) -> Variant | None:
-        """Gauss-Newton on the logarithm of the constant."""
-        target = _numbers(self.trials[at].actual)
         assert variant.edit.fit
+        constant = fit_constant(result_with, flatten(self.trials[index].actual), variant.edit.fit)
+        return None if constant is None else replace(variant, fit=constant)
 
-        def misfit(log: float) -> Tensor | None:
-            numbers = _numbers(self._outcome((*found, replace(variant, fit=math.exp(log))), at))
-            if numbers is None or target is None or numbers.shape != target.shape:
-                return None
-            return numbers - target
+    def _add_two(self, hypothesis: Hypothesis, index: int) -> Iterator[Hypothesis]:
+        """Add pairs of mistakes, for a trial that no single one explains."""
+        actual = self.trials[index].actual
+        target = flatten(actual)
+        has_nan = target is not None and target.isnan().any()
+        if actual.error or has_nan or self.exercise.summarise:
+            return  # Too many pairs would give such an outcome.
+        visible = self._find_visible_mistakes(hypothesis, index)
 
-        log = math.log(variant.edit.fit)
-        for _ in range(12):
-            here, near = misfit(log), misfit(log + 0.02)
-            if here is None or near is None or not (slope := (near - here) / 0.02).any():
-                return None
-            step = float(-(slope @ here) / (slope @ slope))
-            if not math.isfinite(step):
-                return None
-            log += max(-1.5, min(1.5, step))
-            if abs(step) < 2e-5:
-                break
-        return replace(variant, fit=math.exp(log))
+        def distance_from_answer(variant: Variant) -> float:
+            return distance(flatten(self._run((*hypothesis, variant), index)), target)
 
-    def _agreement(self, variants: tuple[Variant, ...]) -> int:
-        """On how many trials, from the first, these mistakes reproduce the answer."""
-        count = len(self.trials)
-        return next((at for at in range(count) if not self._agrees(variants, at)), count)
+        # One of a pair usually does most of the harm, so start from the nearest single mistakes.
+        visible.sort(key=distance_from_answer)
+        for first, second in combinations(visible, 2):
+            if first.mistake.message != second.mistake.message and self._pairs_left:
+                self._pairs_left -= 1
+                yield (*hypothesis, first, second)
+                edits_collide = self._run((*hypothesis, first, second), index) is None
+                if edits_collide:
+                    yield (*hypothesis, second, first)
+        if self.exercise.fits_beside_mistakes:
+            for variant in visible:
+                yield from self._add_fitted((*hypothesis, variant), index)
 
-    def _agrees(self, variants: tuple[Variant, ...], at: int) -> bool:
-        trial = self.trials[at]
-        if not variants:
+    def _find_visible_mistakes(self, hypothesis: Hypothesis, index: int) -> list[Variant]:
+        """Return the mistakes that change one trial's result: one of each that look alike on it."""
+        seen = [self._run(hypothesis, index)]
+        visible = []
+        for candidate in self._add_one(hypothesis):
+            outcome = self._run(candidate, index)
+            if outcome is None or outcome.error:
+                continue
+            if not any(self._are_same(outcome, other, index) for other in seen):
+                seen.append(outcome)
+                visible.append(candidate[-1])
+        return visible
+
+    def _is_convincing(self, hypothesis: Hypothesis, agreeing: int) -> bool:
+        """Return whether mistakes that explain only the first few trials are no coincidence."""
+        explained = [trial for trial in self.trials[:agreeing] if trial.failed]
+        unexplained = [trial for trial in self.trials[agreeing:] if trial.failed]
+        if len(explained) > 1 and all(trial.actual.error for trial in unexplained):
+            passing = [index for index, trial in enumerate(self.trials) if not trial.failed]
+            return all(self._agrees(hypothesis, index) for index in passing)
+        if self.exercise.agrees_by_chance:
+            return False
+        return any(_has_distinctive_values(trial) for trial in explained)
+
+    def _has_rival(self, variant: Variant, hypothesis: Hypothesis) -> bool:
+        """Return whether a quite different mistake would do as well in this one's place.
+
+        One mistake can hide the cases that would tell a second from its rival.
+        """
+        others = tuple(other for other in hypothesis if other is not variant)
+        for candidate in self._add_one(others):
+            rival = candidate[-1]
+            if rival.mistake.id == variant.mistake.id:
+                continue
+            explains_all = self._count_agreeing(candidate) == len(self.trials)
+            if explains_all and not self._are_alike_alone(variant, rival):
+                return True
+        return False
+
+    def _are_alike_alone(self, one: Variant, other: Variant) -> bool:
+        for index in range(len(self.trials)):
+            outcome = self._run((one,), index)
+            if outcome is None or not self._are_same(outcome, self._run((other,), index), index):
+                return False
+        return True
+
+    def _count_agreeing(self, hypothesis: Hypothesis) -> int:
+        """Return on how many trials in a row, from the first, it gives the answer's outcome."""
+        for index in range(len(self.trials)):
+            if not self._agrees(hypothesis, index):
+                return index
+        return len(self.trials)
+
+    def _count_agreeing_anywhere(self, hypothesis: Hypothesis) -> int:
+        return len([index for index in range(len(self.trials)) if self._agrees(hypothesis, index)])
+
+    def _agrees(self, hypothesis: Hypothesis, index: int) -> bool:
+        trial = self.trials[index]
+        if not hypothesis:
             return not trial.failed
         # Many mistakes raise the same words, and the answer's callees have their own checks.
-        if trial.actual.error and self.called & {variant.target for variant in variants}:
+        if trial.actual.error and any(variant.target in self.callees for variant in hypothesis):
             return False
-        return self._same(trial.actual, self._outcome(variants, at), at)
+        return self._are_same(trial.actual, self._run(hypothesis, index), index)
 
-    def _same(self, one: Outcome, other: Outcome | None, at: int) -> bool:
+    def _are_same(self, one: Outcome, other: Outcome | None, index: int) -> bool:
         if other is None:
             return False
         if one.error or other.error:
             return repr(one.error) == repr(other.error)
-        return not difference(one.value, other.value, self.trials[at].case.tolerance)
+        return not difference(one.value, other.value, self.trials[index].case.tolerance)
 
-    def _outcome(self, variants: tuple[Variant, ...], at: int) -> Outcome | None:
-        if (variants, at) not in self.outcomes:
-            trial = self.trials[at]
-            subject = wrong_answer(self.exercise.name, variants)
-            if subject and trial.case.build:
+    def _run(self, hypothesis: Hypothesis, index: int) -> Outcome | None:
+        """Return the outcome of the reference with these mistakes, or None if they collide."""
+        if (hypothesis, index) in self._outcomes:
+            return self._outcomes[hypothesis, index]
+        trial = self.trials[index]
+        outcome = None
+        subject = wrong_answer(self.exercise.name, hypothesis)
+        if subject is not None:
+            if trial.case.build:
                 subject = construct(subject, trial.case.build)
                 load_by_name(subject, trial.weights)
+            # Only an exercise that is judged by its effects can need gradients.
             with torch.set_grad_enabled(self.exercise.observe is not None):
-                outcome = None if subject is None else run(self.exercise, subject, trial.case)
-            self.outcomes[variants, at] = outcome
-            self.work += WORK_PER_VARIANT + WORK_PER_WEIGHT * len(trial.weights)
-        return self.outcomes[variants, at]
+                outcome = run(self.exercise, subject, trial.case)
+        self._outcomes[hypothesis, index] = outcome
+        self.work += WORK_PER_RUN + WORK_PER_WEIGHT * len(trial.weights)
+        return outcome
 
 
-def _numbers(outcome: Outcome | None) -> Tensor | None:
-    value = outcome.value if outcome else None
-    value = value[0] if isinstance(value, tuple | list) and value else value
-    return value.detach().double().flatten() if isinstance(value, Tensor) else None
+def _choose_trials(trials: list[Trial]) -> list[Trial]:
+    """Return the small trials: those with wrong results, those that raised, and then the rest."""
+    chosen = [trial for trial in trials if not trial.case.large]
+    if any(trial.failed and not trial.case.forgive_nan for trial in trials):
+        # On extreme values, any mistake can look like any other.
+        chosen = [trial for trial in chosen if not trial.case.forgive_nan]
+    wrong = [trial for trial in chosen if trial.failed and trial.actual.error is None]
+    raising = [trial for trial in chosen if trial.actual.error is not None]
+    passing = [trial for trial in chosen if not trial.failed]
+    return wrong + raising + passing
 
 
-def _distance(one: Tensor | None, other: Tensor | None) -> float:
-    if one is None or other is None or one.shape != other.shape:
-        return math.inf
-    both_finite = one.isfinite() & other.isfinite()
-    gaps = torch.where(both_finite, (one - other).abs(), (one.isfinite() != other.isfinite()) * 9.0)
-    return float(gaps.mean())
+def _find_callees(exercise: Exercise, calls: Calls) -> set[str]:
+    """Return the exercises that both the reference and the answer call, with their own callees."""
+    called_names = {code.co_name for code in list(calls)}
+    callees = set()
+    for name in ingredients(exercise.name):
+        if name in called_names and name != exercise.name:
+            callees.update(ingredients(name))
+    return callees
+
+
+def _drop_styles(hypothesis: Hypothesis) -> Hypothesis:
+    return tuple(variant for variant in hypothesis if variant.mistake is not STYLE)
+
+
+def _has_distinctive_values(trial: Trial) -> bool:
+    if trial.difference is None or trial.difference.kind != "value":
+        return False
+    result = trial.difference.actual
+    return isinstance(result, Tensor) and is_distinctive(result) and bool(result.isfinite().all())

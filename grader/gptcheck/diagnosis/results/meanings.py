@@ -2,7 +2,7 @@
 
 from gptcheck.mistakes import Meaning
 
-# The first that matches is told.
+# The first one that matches is used.
 MEANINGS = [
     Meaning(
         r"before Module.__init__|no attribute '_(?:modules|parameters|backward_hooks)'",
@@ -184,6 +184,7 @@ MEANINGS = [
         "assumes-rank",
         "This line needs another number of axes, or of items, than it is given.",
         hint="Negative axes and `...` work for any number.",
+        is_about_error_site=True,
     ),
     Meaning(
         r"Tensors must have same number of dimensions",
@@ -210,6 +211,7 @@ MEANINGS = [
         None,
         "Two shapes on this line do not broadcast. Lined up from the right, each pair of sizes "
         "must be equal, or one of them 1.",
+        is_about_error_site=True,
     ),
     Meaning(
         r"mat1 and mat2 shapes|batch2 tensor|size mismatch, got",

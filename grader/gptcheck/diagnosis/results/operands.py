@@ -1,105 +1,175 @@
-"""Reading an exception with its operands: what a thing really is says what was meant."""
+"""Explaining an exception by its operands: what a thing really is says what was meant.
+
+"'Linear' object has no attribute 'T'" means that a layer stands where its weight should.
+"""
 
 import ast
 import dataclasses
 import inspect
 import re
-from collections.abc import Iterator
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
 from torch import Tensor, nn
 
-from gptcheck.diagnosis.program.inspection import UNKNOWN, Study, members
-from gptcheck.judging.findings import Finding, finding
+from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, members
+from gptcheck.diagnosis.program.syntax import receiver_of
+from gptcheck.diagnosis.results.analysis import Analysis, Certainty
+from gptcheck.judging.cases import first_failed
+from gptcheck.judging.findings import Failure, Finding, finding
+from gptcheck.judging.verdict import Judge
 from gptcheck.tracebacks import learner_frames
 
-Operands = dict[str, Any]  # By the text that stands for each.
+Operands = dict[str, Any]  # By the code that stands for each.
+
+MISSING_ATTRIBUTE = re.compile(r"'(?P<type>\w+)' object has no attribute '(?P<attribute>\w+)'")
+MIN_NAME_SIMILARITY = 0.75
+MAX_NAMES_LISTED = 10
 
 
-def operands_of(study: Study) -> Operands:
-    """The values that met in the expression which raised."""
-    node = study.failing
-    if isinstance(node, ast.With):
-        parts: list[Any] = [item.context_expr for item in node.items]
-    elif isinstance(node, ast.Call):
-        parts = [getattr(node.func, "value", None), *node.args, *(k.value for k in node.keywords)]
-        parts += [item for each in node.args for item in getattr(each, "elts", [])]
-        parts = [each for each in parts if each is not parts[0] or study.sort(each) == "tensor"]
+def refine_with_operands(
+    analysis: Analysis, judge: Judge, failure: Failure, program: Program | None
+) -> Analysis:
+    """Replace what an exception means in general by what its operands show, if they show more."""
+    failed_trial = first_failed(judge.trials)
+    error = failure.error or (failed_trial.actual.error if failed_trial else None)
+    if error is None or analysis.certainty is not Certainty.SYMPTOM:
+        return analysis
+    if program and program.error:
+        specific = _explain_operands(program.error, _find_operands_in_source(program))
     else:
-        parts = list(ast.iter_child_nodes(node)) if node else []
-    known = (part for part in parts if study.value(part) is not UNKNOWN)
-    return {" ".join(study.text(part).split()): study.value(part) for part in known}
+        specific = _explain_operands(error, _find_operands_in_frame(error))
+    if specific is None:
+        return analysis
+
+    general = analysis.finding
+    is_from_topic = any(meaning.cause in general.causes for meaning in judge.exercise.meanings)
+    if is_from_topic and specific.causes == ("no-such-attribute",):
+        return analysis  # The topic knows why that attribute is missing.
+    explanation = specific.explanation
+    if not general.causes:
+        explanation += general.explanation
+    refined = replace(
+        general, causes=specific.causes, explanation=explanation, hint="", is_about_error_site=False
+    )
+    return replace(analysis, finding=refined)
 
 
-def operands_in_frame(error: BaseException) -> Operands:
-    """With no source: the one layer or config at hand whose type the exception names."""
+def _find_operands_in_source(program: Program) -> Operands:
+    """Return the values that met in the expression which raised."""
+    node = program.failing_node
+    operands: list[ast.AST] = []
+    if isinstance(node, ast.With):
+        operands += [item.context_expr for item in node.items]
+    elif isinstance(node, ast.Call):
+        receiver = receiver_of(node)
+        if receiver and program.kind(receiver) == "tensor":
+            operands.append(receiver)
+        operands += node.args
+        operands += [keyword.value for keyword in node.keywords]
+        for argument in node.args:  # As in `torch.cat([a, b])`.
+            operands += getattr(argument, "elts", [])
+    elif node:
+        operands += ast.iter_child_nodes(node)
+    return {
+        " ".join(program.text(operand).split()): program.value(operand)
+        for operand in operands
+        if program.value(operand) is not UNKNOWN
+    }
+
+
+def _find_operands_in_frame(error: BaseException) -> Operands:
+    """Return the one layer or config in scope whose type an exception names. Needs no source."""
     frames = learner_frames(error)
-    at_hand = dict(frames[-1][0].f_locals) if frames else {}
-    at_hand |= {f"self.{name}": held for name, held in members(at_hand.get("self")).items()}
-    named = {n: v for n, v in at_hand.items() if re.search(rf"\b{type(v).__name__}\b", str(error))}
-    named = {n: v for n, v in named.items() if members(v)}
+    if not frames:
+        return {}
+    innermost, _ = frames[-1]
+    scope = dict(innermost.f_locals)
+    for name, member in members(scope.get("self")).items():
+        scope[f"self.{name}"] = member
+    named = {
+        name: value for name, value in scope.items() if _names_type(error, value) and members(value)
+    }
     return named if len(named) == 1 else {}
 
 
-def read(error: BaseException, operands: Operands) -> Iterator[Finding]:
-    """Facts about the operands that the exception's own text bears out, the most telling first."""
+def _names_type(error: BaseException, value: Any) -> bool:
+    return re.search(rf"\b{type(value).__name__}\b", str(error)) is not None
+
+
+def _explain_operands(error: BaseException, operands: Operands) -> Finding | None:
+    """Return the most telling fact about the operands that the exception's own text bears out."""
     text = str(error)
     if isinstance(error, AttributeError) and error.name and "has no attribute" in text:
-        holder = next((name for name, value in operands.items() if value is error.obj), "")
-        yield from _not_a_tensor(f"`{holder}`" if holder else "This", error.obj, error.name)
-    if match := re.search(r"'(\w+)' object has no attribute '(\w+)'", text):
+        names = [f"`{name}`" for name, value in operands.items() if value is error.obj]
+        subject = names[0] if names else "This"
+        if fault := _explain_non_tensor(subject, error.obj, error.name):
+            return fault
+    if match := MISSING_ATTRIBUTE.search(text):
         for name, value in operands.items():
-            if type(value).__name__ == match[1]:
-                yield from _not_a_tensor(f"`{name}`", value, match[2])
-                yield from _lacks(name, value, match[2])
-    for name, value in operands.items():
-        if isinstance(error, TypeError) and re.search(rf"\b{type(value).__name__}\b", text):
-            yield from _not_a_tensor(f"`{name}`", value, "")
+            if type(value).__name__ == match["type"]:
+                fault = _explain_non_tensor(f"`{name}`", value, match["attribute"])
+                if fault := fault or _suggest_attributes(name, value, match["attribute"]):
+                    return fault
+    if isinstance(error, TypeError):
+        for name, value in operands.items():
+            if not _names_type(error, value):
+                continue
+            if fault := _explain_non_tensor(f"`{name}`", value):
+                return fault
             if dataclasses.is_dataclass(value) and "subscriptable" in text:
-                yield finding(
-                    "attribute-as-key",
-                    f"`{name}` is no dict. Its settings are attributes, read with a dot.",
-                )
+                fact = f"`{name}` is no dict. Its settings are attributes, read with a dot."
+                return finding("attribute-as-key", fact)
+    return None
 
 
-def _not_a_tensor(name: str, value: Any, wanted: str) -> Iterator[Finding]:
-    """`wanted` is the attribute that it lacked, or "" if it was refused as an operand."""
-    if wanted and not hasattr(Tensor, wanted):
-        return
-    if isinstance(value, nn.Sequential | nn.ModuleList) and wanted:
-        return  # It is as likely to be a list's method that was meant.
+def _explain_non_tensor(subject: str, value: Any, attribute: str = "") -> Finding | None:
+    """Say what a value is, if it was used as a tensor and is something else.
+
+    `attribute` is the one that it lacked, or "" if it was refused as an operand.
+    """
+    if attribute and not hasattr(Tensor, attribute):
+        return None
+    if attribute and isinstance(value, nn.Sequential | nn.ModuleList):
+        return None  # It is as likely to be a list's method that was meant.
     if isinstance(value, nn.Module):
-        own = [f"`{each}`" for each, held in members(value).items() if isinstance(held, Tensor)]
-        holds = f", and its numbers are in {' and '.join(own)}" * bool(own)
-        yield finding(
+        weights = [f"`{name}`" for name, held in members(value).items() if isinstance(held, Tensor)]
+        more = f", and its numbers are in {' and '.join(weights)}" if weights else ""
+        return finding(
             "layer-for-tensor",
-            f"{name} is a layer, where a tensor is needed. Calling it gives its result{holds}.",
+            f"{subject} is a layer, where a tensor is needed. Calling it gives its result{more}.",
         )
-    elif inspect.isroutine(value) or isinstance(value, type):
+    if inspect.isroutine(value) or isinstance(value, type):
         kind = "class" if isinstance(value, type) else "function"
-        yield finding("not-called", f"{name} is a {kind}, which has not been called.")
-    elif isinstance(value, tuple) and hasattr(value, "indices"):
-        yield finding(
+        return finding("not-called", f"{subject} is a {kind}, which has not been called.")
+    if isinstance(value, tuple) and hasattr(value, "indices"):
+        return finding(
             "values-and-indices",
-            f"{name} is a pair: the values, and their indices. Take the one that you mean.",
+            f"{subject} is a pair: the values, and their indices. Take the one that you mean.",
         )
-    elif type(value) is tuple:
-        yield finding(
-            "tuple-as-tensor", f"{name} is a tuple of {len(value)}, where one tensor is needed."
+    if type(value) is tuple:
+        fact = f"{subject} is a tuple of {len(value)}, where one tensor is needed."
+        return finding("tuple-as-tensor", fact)
+    if value is None:
+        return finding("none-used", f"{subject} is None here.")
+    if attribute and isinstance(value, int | float):
+        return finding(
+            "gradient-cut" if attribute == "backward" else "number-as-tensor",
+            f"{subject} is a plain Python number here. `{attribute}` needs a tensor.",
         )
-    elif value is None:
-        yield finding("none-used", f"{name} is None here.")
-    elif isinstance(value, int | float) and wanted:
-        yield finding(
-            "gradient-cut" if wanted == "backward" else "number-as-tensor",
-            f"{name} is a plain Python number here. `{wanted}` needs a tensor.",
-        )
+    return None
 
 
-def _lacks(name: str, value: Any, wanted: str) -> Iterator[Finding]:
-    own = list(members(value))
-    alike = get_close_matches(wanted, [each for each in dir(value) if each[0] != "_"], cutoff=0.75)
-    if listed := ", ".join(f"`{each}`" for each in (own or alike)[:10]):
-        has = f"It has {listed}." if own else f"The nearest names that it has are {listed}."
-        yield finding("no-such-attribute", f"`{name}` has no `{wanted}`. {has}")
+def _suggest_attributes(name: str, value: Any, missing: str) -> Finding | None:
+    """List what a module or config does hold, or another value's names that are like `missing`."""
+    if attributes := list(members(value)):
+        opening = "It has"
+    else:
+        public = [attribute for attribute in dir(value) if not attribute.startswith("_")]
+        attributes = get_close_matches(missing, public, cutoff=MIN_NAME_SIMILARITY)
+        opening = "The nearest names that it has are"
+    if not attributes:
+        return None
+    listed = ", ".join(f"`{attribute}`" for attribute in attributes[:MAX_NAMES_LISTED])
+    return finding("no-such-attribute", f"`{name}` has no `{missing}`. {opening} {listed}.")

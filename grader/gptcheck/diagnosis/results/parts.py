@@ -1,6 +1,7 @@
-"""Following a fault into the parts that an answer is built from."""
+"""Following a fault into the helpers and layers that an answer is built from."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,111 +12,134 @@ from gptcheck.judging.cases import Trial
 from gptcheck.judging.comparing import difference
 from gptcheck.judging.delegating import functions_called
 from gptcheck.judging.exercise import Exercise
-from gptcheck.judging.findings import Finding, Report, finding
+from gptcheck.judging.findings import FaultyHelper, Finding, finding
+from gptcheck.judging.verdict import Judge
 from gptcheck.topics import EXERCISES, exercises_before
 from gptcheck.tracebacks import is_learners
 from gptcheck.watching import PartCall, watching
 
-Evaluate = Callable[[str, Any], Report]
+# Checks an answer to the named exercise, and returns what is wrong with it, if anything.
+FindFault = Callable[[str, Any], Finding | None]
+
+MAX_UNUSED_PARAMETERS_LISTED = 4
 
 
-def _inherited(report: Report, opening: str) -> Finding:
-    lines = (opening, *report.message.splitlines()[1:])
-    return Finding(report.causes, lines, places=report.places, sample=report.sample)
+def find_faulty_helper(judge: Judge, trial: Trial, find_fault: FindFault) -> Finding | None:
+    """Return the fault of an earlier answer that this one calls, and that fails its own check.
 
-
-def helper_faults(exercise: Exercise, trial: Trial, evaluate: Evaluate) -> Iterator[Finding]:
-    """The answer calls an earlier function of the learner's, and would do better without it."""
-    with functions_called() as called:
-        run(exercise, trial.subject, trial.case)
+    It is blamed only if this answer runs without raising once the reference takes its place.
+    """
+    exercise = judge.exercise
+    called = judge.first_calls
+    if trial is not judge.trials[0]:
+        with functions_called() as called:
+            run(exercise, trial.subject, trial.case)
     for name in exercises_before(exercise.name):
-        for code, namespace in called.items():
+        for code, namespace in list(called.items()):
             helper = namespace.get(name)
             if getattr(helper, "__code__", None) is not code or not is_learners(namespace):
                 continue
             namespace[name] = EXERCISES[name].reference
             try:
-                mended = run(exercise, trial.subject, trial.case)
+                with_right_helper = run(exercise, trial.subject, trial.case)
             finally:
                 namespace[name] = helper
-            if not mended.error and not (report := evaluate(name, helper)).passed:
-                opening = f"It calls your `{name}`, which does not pass yet. Mend that first:"
-                yield _inherited(report, opening)
+            if not with_right_helper.error and (fault := find_fault(name, helper)):
+                return _blame_helper(FaultyHelper(name), fault)
+    return None
 
 
-def _part_names(reference: nn.Module) -> list[str]:
-    """The layers with weights that the contract names, looking through containers."""
-    names = []
-    for name, part in reference.named_children():
-        if isinstance(part, nn.Sequential | nn.ModuleList):
-            names += [f"{name}.{inner}" for inner, _ in part.named_children()]
-        elif list(part.parameters()):
-            names.append(name)
-    return names
+def _blame_helper(helper: FaultyHelper, fault: Finding) -> Finding:
+    """Return a helper's finding as its caller's. The caller may have faults of its own too."""
+    return replace(fault, faulty_helpers=(helper, *fault.faulty_helpers), is_whole=None)
 
 
-def _calls(exercise: Exercise, module: nn.Module, trial: Trial) -> list[PartCall]:
-    with watching(module, _part_names(trial.reference)) as calls:
-        run(exercise, module, trial.case)
-    return calls
-
-
-class Stages:
-    """The calls of an answer's named parts, beside the reference's."""
+class PartCalls:
+    """The calls of a module's named layers in one trial, beside the reference's."""
 
     def __init__(self, exercise: Exercise, trial: Trial) -> None:
-        self.trial, self.in_any_order = trial, exercise.parts_in_any_order
-        self.own, self.wanted = (
-            _calls(exercise, module, trial) if trial.case.build else []
-            for module in (trial.subject, trial.reference)
-        )
+        self.exercise = exercise
+        self.trial = trial
+        self.actual = self._record_calls(trial.subject)
+        self.expected = self._record_calls(trial.reference)
 
-    def _differs(self, own: Any, wanted: Any) -> bool:
-        return bool(difference(own, wanted, self.trial.case.tolerance))
+    def find_faulty_part(self, find_fault: FindFault) -> Finding | None:
+        """Return the fault of the first layer whose output is wrong, if it fails its own check."""
+        for actual, expected in self._pair_calls():
+            if not self._differs(actual.output, expected.output):
+                continue
+            exercise = type(self.trial.reference.get_submodule(actual.name)).__name__
+            if exercise not in EXERCISES or self._differs(actual.input, expected.input):
+                return None
+            learners_class = type(self.trial.subject.get_submodule(actual.name))
+            fault = find_fault(exercise, learners_class)
+            return _blame_helper(FaultyHelper(exercise, actual.name), fault) if fault else None
+        return None
 
-    def _pairs(self) -> Iterator[tuple[PartCall, PartCall]]:
-        unpaired = list(self.own)
-        for wanted in self.wanted:
-            for index in [i for i, call in enumerate(unpaired) if call.name == wanted.name][:1]:
-                yield unpaired.pop(index), wanted
-
-    def faulty_parts(self, evaluate: Evaluate) -> Iterator[Finding]:
-        """A part that is given the right input, returns the wrong output, and fails its check."""
-        for own, wanted in self._pairs():
-            if self._differs(own.output, wanted.output):
-                kind = type(self.trial.reference.get_submodule(own.name)).__name__
-                built_from = type(self.trial.subject.get_submodule(own.name))
-                if kind in EXERCISES and not self._differs(own.input, wanted.input):
-                    report = evaluate(kind, built_from)
-                    opening = f"The fault is inside `{own.name}`, your `{kind}`. Mend that first:"
-                    if not report.passed:
-                        yield _inherited(report, opening)
-                return
-
-    def call_faults(self) -> Iterator[Finding]:
-        """A part that is left out, used twice, or used out of turn."""
-        own, wanted = ([call.name for call in calls] for calls in (self.own, self.wanted))
+    def find_misused_part(self) -> Finding | None:
+        """Find a layer that is left out, used twice, or used out of turn."""
+        actual = [call.name for call in self.actual]
+        expected = [call.name for call in self.expected]
+        if not expected:
+            return None
         # Calls do not settle this: a result can be thrown away, or a weight used without a call.
-        unused = [name for name in wanted if not self._matters(name)]
-        if wanted and not unused:
-            unused = [n for n in parameters(self.trial.reference) if not self._matters(n)][:4]
-        twice = [name for name in wanted if own.count(name) > wanted.count(name)]
-        if self.trial.actual.error:
-            return
-        if unused:
-            names = ", ".join(f"`{name}`" for name in unused)
-            also = f" `{twice[0]}` is called more than once." if twice else ""
-            yield finding("part-unused", f"Your result does not depend on {names} at all.{also}")
-        elif twice and len(wanted) > 1:
-            yield finding("part-repeated", f"`{twice[0]}` is called more than once.")
-        elif sorted(own) == sorted(wanted) and own != wanted and not self.in_any_order:
-            yield finding("parts-out-of-order", f"Your parts run in the order {', '.join(own)}.")
+        unused = [name for name in expected if not self._affects_result(name)]
+        if not unused:
+            names = parameters(self.trial.reference)
+            unused = [name for name in names if not self._affects_result(name)]
+            unused = unused[:MAX_UNUSED_PARAMETERS_LISTED]
+        repeated = [name for name in expected if actual.count(name) > expected.count(name)]
 
-    def _matters(self, name: str) -> bool:
-        own = parameters(self.trial.subject)
-        weights = [p for path, p in own.items() if f"{path}.".startswith(f"{name}.")]
+        if unused:
+            listed = ", ".join(f"`{name}`" for name in unused)
+            more = f" `{repeated[0]}` is called more than once." if repeated else ""
+            return finding("part-unused", f"Your result does not depend on {listed} at all.{more}")
+        if repeated and len(expected) > 1:
+            return finding("part-repeated", f"`{repeated[0]}` is called more than once.")
+        is_reordered = actual != expected and sorted(actual) == sorted(expected)
+        if is_reordered and not self.exercise.parts_in_any_order:
+            fact = f"Your parts run in the order {', '.join(actual)}."
+            return finding("parts-out-of-order", fact)
+        return None
+
+    def _record_calls(self, module: nn.Module) -> list[PartCall]:
+        if not self.trial.case.build:
+            return []
+        with watching(module, _list_layers(self.trial.reference)) as calls:
+            run(self.exercise, module, self.trial.case)
+        return calls
+
+    def _pair_calls(self) -> Iterator[tuple[PartCall, PartCall]]:
+        """Yield the answer's next call of each layer that the reference calls, with that call."""
+        unpaired = list(self.actual)
+        for expected in self.expected:
+            names = [call.name for call in unpaired]
+            if expected.name in names:
+                yield unpaired.pop(names.index(expected.name)), expected
+
+    def _differs(self, actual: Any, expected: Any) -> bool:
+        return difference(actual, expected, self.trial.case.tolerance) is not None
+
+    def _affects_result(self, name: str) -> bool:
+        """Return whether a gradient reaches a layer or a parameter. True if that is not known."""
         result = self.trial.actual.value
         if not isinstance(result, Tensor) or not result.requires_grad:
             return True
-        found = torch.autograd.grad(result.sum(), weights, retain_graph=True, allow_unused=True)
-        return any(gradient is not None for gradient in found)
+        weights = [
+            parameter
+            for path, parameter in parameters(self.trial.subject).items()
+            if path == name or path.startswith(f"{name}.")
+        ]
+        gradients = torch.autograd.grad(result.sum(), weights, retain_graph=True, allow_unused=True)
+        return any(gradient is not None for gradient in gradients)
+
+
+def _list_layers(reference: nn.Module) -> list[str]:
+    """Return the names of a module's layers that have weights, looking inside containers."""
+    names = []
+    for name, layer in reference.named_children():
+        if isinstance(layer, nn.Sequential | nn.ModuleList):
+            names += [f"{name}.{inner}" for inner, _ in layer.named_children()]
+        elif list(layer.parameters()):
+            names.append(name)
+    return names

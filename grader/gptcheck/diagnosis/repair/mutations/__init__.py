@@ -1,38 +1,114 @@
-"""Small changes to a learner's own code, each of which would mend one kind of slip."""
+"""The one generator of patches, and the list of the functions that propose them.
 
+The docstring of `gptcheck.diagnosis.repair` shows how to add one.
+"""
+
+import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
-from gptcheck.diagnosis.program.inspection import Study
-from gptcheck.diagnosis.repair.mutations import arguments, formulas, names, statements, steps
-from gptcheck.diagnosis.repair.patches import Change
+from gptcheck.diagnosis.program.inspection import Program
+from gptcheck.diagnosis.repair.cost import REPEAT_PRIOR
+from gptcheck.diagnosis.repair.mutations import (
+    arguments,
+    assignments,
+    brackets,
+    constants,
+    definitions,
+    functions,
+    grouping,
+    operators,
+    slices,
+    statements,
+    steps,
+    terms,
+    variables,
+)
+from gptcheck.diagnosis.repair.patches import Patch
 
-FAMILIES = [each for m in (names, arguments, formulas, steps, statements) for each in m.FAMILIES]
+Mutator = Callable[[Program, Any], Iterator[Patch]]
+
+# Each function, with the kinds of node that it takes. Of two patches of one node that cost the
+# same, that of the earlier function is tried first.
+MUTATORS: list[tuple[Any, Mutator]] = [
+    # A wrong name.
+    (ast.Name, assignments.keep_discarded_value),
+    (ast.Name | ast.Attribute | ast.Constant | ast.Call | ast.Subscript, variables.replace_value),
+    (ast.Name | ast.Attribute, functions.correct_unknown_name),
+    (ast.Name | ast.Attribute, functions.replace_passed_function),
+    (ast.Call, functions.replace_called_function),
+    (ast.Constant | ast.JoinedStr, constants.change_key),
+    (ast.Assign, assignments.change_target),
+    # A wrong call.
+    (ast.Name | ast.Attribute, brackets.take_layers_weight),
+    (ast.Name | ast.Attribute, brackets.add_call),
+    (ast.Call, brackets.remove_call),
+    (ast.Subscript, brackets.replace_square_brackets),
+    (ast.Call, arguments.change_arguments),
+    (ast.Call | ast.Tuple | ast.List, arguments.swap_items),
+    # A wrong formula.
+    (ast.BinOp, operators.change_operator),
+    (ast.BinOp, terms.remove_term),
+    (ast.BinOp, grouping.regroup_operation),
+    (ast.Call, grouping.regroup_call),
+    (ast.IfExp, grouping.narrow_conditional),
+    (ast.NamedExpr, grouping.narrow_walrus),
+    (ast.Compare, operators.change_comparison),
+    (ast.BoolOp, operators.change_boolean_operator),
+    (ast.BoolOp | ast.If | ast.IfExp | ast.While, operators.compare_with_none),
+    (ast.expr, operators.change_sign),
+    (ast.Constant | ast.UnaryOp, constants.change_constant),
+    (ast.expr, terms.add_term),
+    (ast.Subscript, slices.change_index),
+    # A step too few or too many.
+    (ast.expr, steps.add_step),
+    (ast.Call | ast.Subscript | ast.Attribute, steps.remove_step),
+    (ast.AugAssign | ast.Attribute, assignments.avoid_working_in_place),
+    (ast.Expr, assignments.keep_result),
+    (ast.Lambda | ast.FunctionDef, definitions.bind_loop_variable),
+    # A wrong statement.
+    (ast.stmt, statements.remove_or_move_statement),
+    (ast.If | ast.IfExp, statements.remove_condition),
+    (ast.FunctionDef, statements.add_missing_action),
+    (ast.FunctionDef, statements.copy_argument_first),
+    (ast.Assign, assignments.remove_stray_comma),
+    (ast.Assign, assignments.refresh_stale_value),
+    (ast.Assign, assignments.copy_view),
+    (ast.Assign, assignments.accumulate),
+    # A wrong definition.
+    (ast.Return, definitions.change_returned_items),
+    (ast.FunctionDef, definitions.add_return),
+    (ast.FunctionDef, definitions.correct_signature),
+    (ast.Attribute, definitions.remove_stray_self),
+]
 
 
-def changes(study: Study) -> list[Change]:
-    """Every change worth trying."""
-    singles = [
-        change
-        for node in study.nodes
-        for kind, family in FAMILIES
-        if isinstance(node, kind)
-        for change in family(study, node)
-    ]
-    return [*singles, *_repeated(singles)]
+def generate_patches(program: Program) -> list[Patch]:
+    """Return every patch that is worth trying on a program."""
+    patches: list[Patch] = []
+    for node in program.nodes:
+        for node_kinds, mutator in MUTATORS:
+            if isinstance(node, node_kinds):
+                patches += mutator(program, node)
+    return [*patches, *_combine_repeats(patches)]
 
 
-def _repeated(singles: list[Change]) -> Iterator[Change]:
-    """The same slip is often made in several places."""
+def _combine_repeats(patches: list[Patch]) -> Iterator[Patch]:
+    """Yield one patch for each group, since the same mistake is often made in several places."""
     groups = defaultdict(list)
-    for change in singles:
-        if change.habit:
-            groups[change.slip.id, change.habit].append(change)
+    for patch in patches:
+        if patch.group:
+            groups[patch.mutation.id, patch.group].append(patch)
     for group in groups.values():
-        splices = sorted(splice for change in group for splice in change.splices)
-        if len(group) > 1 and all(a[1] <= b[0] for a, b in pairwise(splices)):
-            nodes = tuple(node for change in group for node in change.nodes)
-            cost = min(change.cost for change in group) + 0.6
-            yield replace(group[0], cost=cost, splices=tuple(splices), nodes=nodes)
+        splices = sorted(splice for patch in group for splice in patch.splices)
+        overlaps = any(first.end > second.start for first, second in pairwise(splices))
+        if len(group) > 1 and not overlaps:
+            yield replace(
+                group[0],
+                prior=min(patch.prior for patch in group) + REPEAT_PRIOR,
+                splices=tuple(splices),
+                nodes=tuple(node for patch in group for node in patch.nodes),
+            )

@@ -1,61 +1,53 @@
-"""Slips in a call: its brackets, and which arguments it gets."""
+"""Patches that change which arguments a call gets, and in what order."""
 
 import ast
 import inspect
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
 from difflib import get_close_matches
 from itertools import combinations
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from gptcheck.diagnosis.program.inspection import UNKNOWN, Study, members
-from gptcheck.diagnosis.program.vocabulary import last_name
-from gptcheck.diagnosis.repair.patches import Change, Mutation, rewrite
+from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
+from gptcheck.diagnosis.program.source import Splice
+from gptcheck.diagnosis.program.syntax import last_name
+from gptcheck.diagnosis.program.vocabulary import unique
+from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, overwrite
 
-NOT_CALLED = Mutation(
-    "not-called",
-    "`{code}` is named but never called: its brackets are left off.",
-    is_mechanical=True,
+ARGUMENT_MISSING = Mutation(
+    "argument-missing", "`{code}` is not given {detail}, and needs it here.", Effect.ADDS
 )
-CALLED = Mutation(
-    "needless-call", "`{code}` is called here, but is itself what is wanted.", is_mechanical=True
+ARGUMENT_NEEDLESS = Mutation(
+    "argument-needless", "`{called}` should not be given `{code}`.", Effect.REMOVES
 )
-BRACKETS = Mutation(
-    "wrong-brackets",
-    "`{code}` mixes up round brackets, which call, and square ones, which index.",
-    is_mechanical=True,
+ONLY_FIRST_ARGUMENT = Mutation(
+    "argument-needless", "`{called}` takes only the first of these arguments.", Effect.REMOVES
 )
-AS_DICT = Mutation(
-    "attribute-as-key",
-    "`{code}` reads a setting as if from a dict. Settings are attributes, read with a dot.",
-    is_mechanical=True,
-)
-LAYER = Mutation(
-    "layer-for-weight",
-    "`{code}` is a whole layer, where one of its parameters is meant.",
-    is_mechanical=True,
-)
-PACKED = Mutation(
-    "argument-packing",
-    "`{code}` gets its items {what}, and takes them the other way.",
-    is_mechanical=True,
-)
-KEYWORD = Mutation("wrong-keyword", "`{called}` has no argument `{code}`.", is_mechanical=True)
-MISSING = Mutation("argument-missing", "`{code}` is not given {what}, and needs it here.")
-EXTRA = Mutation("argument-needless", "`{called}` should not be given `{code}`.")
-SURPLUS = Mutation("argument-needless", "`{called}` takes only the first of these arguments.")
-ORDER = Mutation("wrong-order", "`{code}` and `{other}` are in each other's places.")
-UNNAMED = Mutation(
+ARGUMENT_MISPLACED = Mutation(
     "argument-misplaced", "`{code}` lands in another of `{called}`'s arguments than is meant."
 )
-USUAL_KEYWORDS = dict.fromkeys(
-    ["sum", "mean", "var", "std", "max", "amax", "argmax", "norm", "logsumexp"],
-    ["dim=-1", "keepdim=True", "dim=-1, keepdim=True"],
-) | {
-    "var": ["correction=0", "dim=-1", "keepdim=True"],
-    "std": ["correction=0", "dim=-1", "keepdim=True"],
+ARGUMENT_PACKING = Mutation(
+    "argument-packing",
+    "`{code}` gets its items {detail}, and takes them the other way.",
+    is_mechanical=True,
+)
+WRONG_KEYWORD = Mutation(
+    "wrong-keyword", "`{called}` has no argument `{code}`.", is_mechanical=True
+)
+WRONG_ORDER = Mutation(
+    "wrong-order", "`{code}` and `{other}` are in each other's places.", can_compensate=True
+)
+
+# The keyword arguments that are often left out of a call of each function.
+USUAL_KEYWORDS = {
+    **dict.fromkeys(
+        ["sum", "mean", "max", "amax", "argmax", "norm", "logsumexp"],
+        ["dim=-1", "keepdim=True", "dim=-1, keepdim=True"],
+    ),
+    **dict.fromkeys(["var", "std"], ["correction=0", "dim=-1", "keepdim=True"]),
+    **dict.fromkeys(["ones", "zeros", "full", "tensor"], ["dtype=torch.bool", "dtype=torch.long"]),
+    **dict.fromkeys(["cat", "stack", "chunk", "split", "repeat_interleave"], ["dim=1", "dim=-1"]),
     "Linear": ["bias=False"],
     "triu": ["diagonal=1"],
     "tril": ["diagonal=-1"],
@@ -65,157 +57,191 @@ USUAL_KEYWORDS = dict.fromkeys(
     "sorted": ["reverse=True"],
     "roll": ["dims=0"],
     "diagonal": ["dim1=-2, dim2=-1"],
-    **dict.fromkeys(["ones", "zeros", "full", "tensor"], ["dtype=torch.bool", "dtype=torch.long"]),
-    **dict.fromkeys(["cat", "stack", "chunk", "split", "repeat_interleave"], ["dim=1", "dim=-1"]),
 }
+HARMLESS_KEYWORDS = {"device", "strict"}  # The reference has them, but no result depends on them.
+# torch's built-in functions have no signature to read their parameters from.
+TORCH_PARAMETERS = ["dim", "keepdim", "dims", "diagonal", "descending", "bias", "p", "min"]
+MAX_PARAMETERS_TO_FILL = 6  # With more, only a value with a similar name is tried for each.
+MIN_KEYWORD_SIMILARITY = 0.5
+MAX_ITEMS_TO_SWAP = 5
 
 
-def brackets(study: Study, node: Any) -> Iterator[Change]:
-    value, old, parent = study.value(node), study.text(node), study.parents[node]
-    is_called = getattr(parent, "func", None) is node
-    if isinstance(value, nn.Module) and old != "self":
-        for name, held in members(value).items():
-            is_suspect = study.failing in (parent, study.parents.get(parent))
-            if isinstance(held, Tensor) and is_suspect:
-                yield rewrite(study, node, f"{old}.{name}", LAYER, 0.3, habit=name)
-    if not callable(value) or is_called or old == "self" or isinstance(parent, ast.ClassDef):
+def change_arguments(program: Program, call: ast.Call) -> Iterator[Patch]:
+    """Add, remove, rename or repack the arguments of a call."""
+    if program.value(call.func) is UNKNOWN or not program.text(call).endswith(")"):
         return
-    is_plain = isinstance(parent, ast.Attribute) and isinstance(value, nn.Module)
-    if not is_plain:
-        cost = -3 if isinstance(parent, ast.Expr) else -0.5 + isinstance(value, nn.Module)
-        cost += isinstance(parent, ast.Subscript)  # There, the brackets are of the wrong kind.
-        yield rewrite(study, node, f"{old}()", NOT_CALLED, cost)
-        for name, other in study.things(node).items():
-            if isinstance(other, Tensor | int) and not isinstance(value, type):
-                cost = 0.5 + name.count(".") + isinstance(other, int) * isinstance(value, nn.Module)
-                cost -= 1.5 * (type(value).__name__ in str(study.trying.outcome.error or ""))
-                yield rewrite(study, node, f"{old}({name})", NOT_CALLED, cost, habit=name)
+    site = CallSite(program, call)
+    yield from _add_usual_keyword(site)
+    yield from _fill_parameter(site)
+    yield from _insert_positional(site)
+    yield from _remove_argument(site)
+    yield from _rename_keyword(site)
+    yield from _name_last_positional(site)
+    yield from _repack(site)
 
 
-def wrong_brackets(study: Study, node: Any) -> Iterator[Change]:
-    if isinstance(node, ast.Call):
-        called, given = study.text(node.func), ", ".join(map(study.text, node.args))
-        function = study.value(node.func)
-        if node is study.failing and not callable(function) and given:
-            yield rewrite(study, node, f"{called}[{given}]", BRACKETS, 0)
-        elif node is study.failing and not callable(function):
-            yield rewrite(study, node, called, CALLED, 0, code=called)
-        elif node is study.failing and not given and inspect.isroutine(function):
-            yield rewrite(study, node, called, CALLED, 0.3, code=called)
-        elif isinstance(study.parents[node], ast.Call) and isinstance(function, nn.Module):
-            yield rewrite(study, node, called, CALLED, 1, code=called, habit="call")
-    elif isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
-        owner = study.text(node.value)
-        if not isinstance(study.value(node.value), dict):
-            yield rewrite(study, node, f"{owner}.{node.slice.value}", AS_DICT, -0.7, habit="dot")
-        for name in members(study.value(node.value)) if node is study.failing else ():
-            yield rewrite(study, node, f"{owner}.{name}", AS_DICT, 1)
-    elif node is study.failing:
-        new = f"{study.text(node.value)}({study.text(node.slice)})"
-        yield rewrite(study, node, new, BRACKETS, 0)
+class CallSite:
+    """One call: its arguments as text, and the parameters of the function that it calls."""
+
+    def __init__(self, program: Program, call: ast.Call) -> None:
+        self.program = program
+        self.call = call
+        self.name = last_name(call.func)
+        self.raised = call is program.failing_node
+        self.positional_count = len(call.args)
+        self.keywords = [keyword.arg for keyword in call.keywords]
+        self.arguments = [program.text(argument) for argument in (*call.args, *call.keywords)]
+        if len(self.arguments) == 1 and call.args and isinstance(call.args[0], ast.GeneratorExp):
+            self.arguments[0] = self.arguments[0][1:-1]  # Its brackets are the call's own.
+        self.parameters = _list_parameters(program.value(call.func))
+        later_parameters = self.parameters[self.positional_count :]
+        self.unfilled = [name for name in later_parameters if name not in self.keywords]
+
+    def patch(
+        self,
+        arguments: list[str],
+        mutation: Mutation,
+        *,
+        prior: float,
+        group: Hashable,
+        detail: str = "",
+        code: str = "",
+    ) -> Patch:
+        """Return a patch that gives the call these arguments."""
+        program = self.program
+        opening_bracket = program.source.text.index("(", program.span(self.call.func).end)
+        splice = Splice(opening_bracket, program.span(self.call).end, f"({', '.join(arguments)})")
+        called = self.name or program.text(self.call.func)
+        quotes = {"code": code or called, "called": called}
+        group = (self.name, group)
+        return Patch(program, mutation, prior, (splice,), (self.call,), quotes, detail, group)
 
 
-def _parameters(study: Study, call: ast.Call) -> list[str]:
-    function = study.value(call.func)
-    with suppress(TypeError, ValueError):
-        signature = inspect.signature(
-            getattr(function, "forward", function) if isinstance(function, nn.Module) else function
-        )
-        return [name for name in signature.parameters if name not in ("device", "dtype")]
-    return []
+def _list_parameters(function: Any) -> list[str]:
+    if isinstance(function, nn.Module):
+        function = function.forward
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return []
+    return [name for name in signature.parameters if name not in ("device", "dtype")]
 
 
-def arguments(study: Study, call: ast.Call) -> Iterator[Change]:
-    if study.value(call.func) is UNKNOWN or not study.text(call).endswith(")"):
+def _add_usual_keyword(site: CallSite) -> Iterator[Patch]:
+    references_keywords = site.program.vocabulary.keywords.get(site.name, [])
+    for text in unique([*references_keywords, *USUAL_KEYWORDS.get(site.name, [])]):
+        names = [keyword.partition("=")[0] for keyword in text.split(", ") if "=" in keyword]
+        if not any(name in site.keywords or name in HARMLESS_KEYWORDS for name in names):
+            detail = " and ".join(f"`{name}`" for name in names)
+            arguments = [*site.arguments, text]
+            yield site.patch(arguments, ARGUMENT_MISSING, prior=0.7, group=text, detail=detail)
+
+
+def _fill_parameter(site: CallSite) -> Iterator[Patch]:
+    """Pass each value in scope for each parameter that has been left at its default."""
+    tries_every_value = site.raised or len(site.parameters) <= MAX_PARAMETERS_TO_FILL
+    for parameter in site.unfilled:
+        for name in site.program.scope(site.call):
+            is_similar = parameter in name or name.rpartition(".")[2] in parameter
+            if name != "self" and (is_similar or tries_every_value):
+                text = f"{parameter}={name}"
+                yield site.patch(
+                    [*site.arguments, text],
+                    ARGUMENT_MISSING,
+                    prior=0.2 if is_similar else 2.2,
+                    group=text,
+                    detail=f"its `{parameter}`",
+                )
+
+
+def _insert_positional(site: CallSite) -> Iterator[Patch]:
+    if not site.raised:
         return
-    called, name = study.text(call.func), last_name(call.func)
-    given = [study.text(each) for each in (*call.args, *call.keywords)]
-    given = [
-        text[1:-1] if isinstance(each, ast.GeneratorExp) and len(given) == 1 else text
-        for text, each in zip(given, (*call.args, *call.keywords), strict=True)
-    ]
-    start, end = study.span(call.func)[1], study.span(call)[1]
-    start = study.listing.text.index("(", start)
-
-    def with_these(
-        texts: list[str], slip: Mutation, cost: float, habit: str, **words: str
-    ) -> Change:
-        splice = (start, end, f"({', '.join(texts)})")
-        words = {"code": name or called, "called": name or called} | words
-        return Change(slip, cost, (splice,), (call,), words, (name, habit))
-
-    named = [keyword.arg for keyword in call.keywords]
-    parameters = _parameters(study, call)
-    for text in {
-        **study.vocabulary.keywords.get(name, {}),
-        **dict.fromkeys(USUAL_KEYWORDS.get(name, [])),
-    }:
-        keys = [each.partition("=")[0] for each in text.split(", ") if "=" in each]
-        if not {*keys} & {*named, "device", "strict"}:
-            what = " and ".join(f"`{key}`" for key in keys)
-            yield with_these([*given, text], MISSING, 0.7, text, what=what)
-    for parameter in [p for p in parameters[len(call.args) :] if p not in named]:
-        for thing, _ in study.things(call).items():
-            is_alike = parameter in thing or thing.rpartition(".")[2] in parameter
-            if thing != "self" and (is_alike or call is study.failing or len(parameters) < 7):
-                text, cost = f"{parameter}={thing}", 0.2 if is_alike else 2.2
-                yield with_these([*given, text], MISSING, cost, text, what=f"its `{parameter}`")
-    for at in range(len(call.args) + 1) if call is study.failing else ():
-        for thing in study.things(call):
-            if thing not in given and "." not in thing:
-                texts = [*given[:at], thing, *given[at:]]
-                yield with_these(texts, MISSING, 1.8, thing, what="one of its arguments")
-    for at, text in enumerate(given):
-        rest = given[:at] + given[at + 1 :]
-        if rest or call is study.failing or not name.islower():
-            cost = 1.2 if at >= len(call.args) or not rest else 2
-            yield with_these(rest, EXTRA, cost, text, code=text)
-    for at, keyword in enumerate(call.keywords if call is study.failing else [], len(call.args)):
-        known = [
-            *parameters,
-            "dim",
-            "keepdim",
-            "dims",
-            "diagonal",
-            "descending",
-            "bias",
-            "p",
-            "min",
-        ]
-        alike = get_close_matches(keyword.arg or "", known, cutoff=0.5)
-        for other in filter(lambda each: each not in named, dict.fromkeys([*alike, *known])):
-            texts = [*given[:at], f"{other}={study.text(keyword.value)}", *given[at + 1 :]]
-            cost = 0.1 if other in alike else 0.9
-            yield with_these(texts, KEYWORD, cost, f"{keyword.arg} {other}", code=f"{keyword.arg}")
-    count = len(call.args)
-    for parameter in [p for p in parameters[count:] if p not in named] if count else ():
-        texts = [*given[: count - 1], f"{parameter}={given[count - 1]}", *given[count:]]
-        yield with_these(texts, UNNAMED, 1.2, parameter, code=given[count - 1])
-    if call is study.failing and count > 2:
-        yield with_these(given[:1], SURPLUS, 0.8, "surplus")
-    if call is study.failing and count:
-        for upto in {min(2, count), count} - {1}:
-            texts = [f"[{', '.join(given[:upto])}]", *given[upto:]]
-            yield with_these(texts, PACKED, 0.3, "pack", what="one by one")
-        if not isinstance(call.args[0], ast.Starred):
-            texts = [f"*({given[0]})", *given[1:]]
-            yield with_these(texts, PACKED, 0.3, "unpack", what="all in one list")
+    for index in range(site.positional_count + 1):
+        for name in site.program.scope(site.call):
+            if name not in site.arguments and "." not in name:
+                arguments = [*site.arguments[:index], name, *site.arguments[index:]]
+                detail = "one of its arguments"
+                yield site.patch(arguments, ARGUMENT_MISSING, prior=1.8, group=name, detail=detail)
 
 
-def swaps(study: Study, node: Any) -> Iterator[Change]:
+def _remove_argument(site: CallSite) -> Iterator[Patch]:
+    is_constructor = not site.name.islower()
+    for index, text in enumerate(site.arguments):
+        others = site.arguments[:index] + site.arguments[index + 1 :]
+        if others or site.raised or is_constructor:
+            is_keyword = index >= site.positional_count
+            prior = 1.2 if is_keyword or not others else 2
+            yield site.patch(others, ARGUMENT_NEEDLESS, prior=prior, group=text, code=text)
+
+
+def _rename_keyword(site: CallSite) -> Iterator[Patch]:
+    if not site.raised:
+        return
+    known = [*site.parameters, *TORCH_PARAMETERS]
+    for index, keyword in enumerate(site.call.keywords, start=site.positional_count):
+        similar = get_close_matches(keyword.arg or "", known, cutoff=MIN_KEYWORD_SIMILARITY)
+        for name in unique([*similar, *known]):
+            if name not in site.keywords:
+                arguments = list(site.arguments)
+                arguments[index] = f"{name}={site.program.text(keyword.value)}"
+                yield site.patch(
+                    arguments,
+                    WRONG_KEYWORD,
+                    prior=0.1 if name in similar else 0.9,
+                    group=(keyword.arg, name),
+                    code=str(keyword.arg),
+                )
+
+
+def _name_last_positional(site: CallSite) -> Iterator[Patch]:
+    """Give the last positional argument to a later parameter: `x.norm(-1)` -> `x.norm(dim=-1)`."""
+    if site.positional_count == 0:
+        return
+    index = site.positional_count - 1
+    text = site.arguments[index]
+    for parameter in site.unfilled:
+        arguments = list(site.arguments)
+        arguments[index] = f"{parameter}={text}"
+        yield site.patch(arguments, ARGUMENT_MISPLACED, prior=1.2, group=parameter, code=text)
+
+
+def _repack(site: CallSite) -> Iterator[Patch]:
+    """Keep only the first of many arguments, put arguments in a list, or unpack a list."""
+    count = site.positional_count
+    if not site.raised or count == 0:
+        return
+    first, *others = site.arguments
+    if count > 2:
+        yield site.patch([first], ONLY_FIRST_ARGUMENT, prior=0.8, group="first")
+    if count > 1:
+        for packed in unique([2, count]):  # The first two, as in `cat(a, b, -1)`, or all.
+            arguments = [f"[{', '.join(site.arguments[:packed])}]", *site.arguments[packed:]]
+            detail = "one by one"
+            yield site.patch(arguments, ARGUMENT_PACKING, prior=0.3, group="pack", detail=detail)
+    if not isinstance(site.call.args[0], ast.Starred):
+        arguments = [f"*({first})", *others]
+        detail = "all in one list"
+        yield site.patch(arguments, ARGUMENT_PACKING, prior=0.3, group="unpack", detail=detail)
+
+
+def swap_items(program: Program, node: ast.Call | ast.Tuple | ast.List) -> Iterator[Patch]:
+    """Exchange two arguments of a call, or two items of a tuple or a list."""
     items = node.args if isinstance(node, ast.Call) else node.elts
-    if study.has_run(node) and len(items) <= 5:
-        for one, other in combinations(items, 2):
-            first, second = study.text(one), study.text(other)
-            splices = (*study.span(one), second), (*study.span(other), first)
-            cost = 1.2 if study.sort(one) == study.sort(other) else 2.2
-            words = {"code": first, "other": second}
-            yield Change(ORDER, cost, splices, (node,), words, (first, second))
-
-
-FAMILIES = [
-    (ast.Name | ast.Attribute, brackets),
-    (ast.Call | ast.Subscript, wrong_brackets),
-    (ast.Call, arguments),
-    (ast.Call | ast.Tuple | ast.List, swaps),
-]
+    if not program.has_run(node) or len(items) > MAX_ITEMS_TO_SWAP:
+        return
+    for first, second in combinations(items, 2):
+        first_text = program.text(first)
+        second_text = program.text(second)
+        yield Patch(
+            program,
+            WRONG_ORDER,
+            prior=1.2 if program.kind(first) == program.kind(second) else 2.2,
+            splices=(
+                overwrite(program, first, second_text),
+                overwrite(program, second, first_text),
+            ),
+            nodes=(node,),
+            quotes={"code": first_text, "other": second_text},
+            group=(first_text, second_text),
+        )

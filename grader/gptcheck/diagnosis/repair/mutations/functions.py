@@ -1,0 +1,145 @@
+"""Patches that call another function, or that correct a name which does not exist."""
+
+import ast
+from collections.abc import Iterator
+from difflib import get_close_matches
+from types import ModuleType
+
+from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
+from gptcheck.diagnosis.program.syntax import last_name, receiver_of
+from gptcheck.diagnosis.program.vocabulary import LIBRARIES, unique
+from gptcheck.diagnosis.repair.mutations.variables import (
+    MISSPELT_NAME,
+    OWNER_MISSING,
+    WRONG_OWNER,
+    WRONG_PART,
+)
+from gptcheck.diagnosis.repair.patches import Mutation, Patch, replace_node
+
+WRONG_FUNCTION = Mutation(
+    "wrong-function", "`{code}` is the wrong operation here. A related one is needed."
+)
+FOREIGN_NAME = Mutation(
+    "foreign-name",
+    "`{code}` is another library's name for this. In torch it has a different one.",
+    is_mechanical=True,
+)
+WRONG_LIBRARY = Mutation("wrong-owner", "`{code}` is from the wrong library for what it is given.")
+
+# Names from NumPy, TensorFlow and other languages, each with torch's or Python's.
+TRANSLATIONS = {
+    "copy": "clone", "astype": "to", "concatenate": "cat", "expand_dims": "unsqueeze",
+    "power": "pow", "array": "tensor", "reduce_mean": "mean", "reduce_sum": "sum",
+    "Dense": "Linear", "take_along_axis": "take_along_dim", "identity": "eye",
+    "add": "append", "push": "append",
+}  # fmt: skip
+# The functions of each family are often taken for each other.
+FAMILIES = [
+    family.split()
+    for family in (
+        "sum mean cumsum logsumexp", "max amax argmax min amin argmin", "max maximum clamp",
+        "tril triu", "sin cos", "sqrt rsqrt square exp", "var std", "cat stack", "view reshape",
+        "exp log log2 log10", "repeat repeat_interleave expand tile", "ones zeros randn empty eye",
+        "ones_like zeros_like", "tanh sigmoid erf tan", "append extend", "eval train",
+        "split chunk", "any all", "sort argsort", "squeeze unsqueeze", "transpose permute",
+        "no_grad enable_grad", "item tolist", "range arange", "ModuleList Sequential",
+        "register_forward_hook register_forward_pre_hook", "matmul mm bmm dot mul",
+        "clone detach contiguous", "Linear Embedding", "bool float long int", "size numel dim",
+        "masked_fill masked_fill_", "Tensor tensor", "Dropout Dropout1d", "diag diagonal",
+        "min max sorted", "zip enumerate",
+    )
+]  # fmt: skip
+
+MIN_NAME_SIMILARITY = 0.6
+MAX_SIMILAR_NAMES = 4
+MAX_NAMES_TRIED = 30
+
+
+def correct_unknown_name(program: Program, node: ast.Name | ast.Attribute) -> Iterator[Patch]:
+    """Replace a name that raised by one like it, from a library or from the object itself."""
+    if node is not program.failing_node:
+        return
+    name = last_name(node)
+    if isinstance(node, ast.Name):
+        for library in _find_libraries_with(program, name):
+            yield replace_node(program, node, f"{library}.{name}", OWNER_MISSING, prior=0)
+        prefix = ""
+        existing = [*program.vocabulary.functions, "True", "False", "None", "len"]
+        plausible = existing
+    else:
+        owner = program.value(node.value)
+        if isinstance(owner, ModuleType):
+            for library in _find_libraries_with(program, name):
+                yield replace_node(program, node, f"{library}.{name}", WRONG_OWNER, prior=0)
+        prefix = f"{program.text(node.value)}."
+        if name in TRANSLATIONS:
+            new = prefix + TRANSLATIONS[name]
+            yield replace_node(program, node, new, FOREIGN_NAME, prior=-0.5, code=name)
+        existing = dir(owner)
+        plausible = [other for other in existing if other in program.vocabulary.words]
+
+    similar = get_close_matches(name, existing, n=MAX_SIMILAR_NAMES, cutoff=MIN_NAME_SIMILARITY)
+    for rank, other in enumerate(unique([*similar, *plausible][:MAX_NAMES_TRIED])):
+        new = prefix + other
+        if other in similar:
+            yield replace_node(program, node, new, MISSPELT_NAME, prior=0.2 * rank, code=name)
+        else:
+            mutation = WRONG_FUNCTION if program.is_called(node) else WRONG_PART
+            yield replace_node(program, node, new, mutation, prior=1.2, code=name)
+
+
+def replace_passed_function(program: Program, node: ast.Name | ast.Attribute) -> Iterator[Patch]:
+    """Replace a function that is passed as a value by each one that the reference passes."""
+    is_passed = isinstance(program.parents[node], ast.Call | ast.keyword | ast.Assign)
+    if is_passed and callable(program.value(node)) and not program.is_called(node):
+        for other in program.vocabulary.passed_functions:
+            yield replace_node(program, node, other, WRONG_FUNCTION, prior=1)
+
+
+def replace_called_function(program: Program, call: ast.Call) -> Iterator[Patch]:
+    """Call a related function, another library's, or one that the reference calls."""
+    node = call.func
+    name = last_name(node)
+    if not name or program.value(node) is UNKNOWN:
+        return
+    prefix = program.text(node).removesuffix(name)
+    owner = program.value(receiver_of(call))  # UNKNOWN for a function that has no dot.
+
+    for other in unique(other for family in FAMILIES if name in family for other in family):
+        if other != name and (owner is UNKNOWN or hasattr(owner, other)):
+            is_likely = other in program.vocabulary.words or {name, other} == {"sum", "mean"}
+            yield replace_node(
+                program,
+                node,
+                prefix + other,
+                WRONG_FUNCTION,
+                prior=0.8 if is_likely else 2,
+                group=(name, other),
+                code=name,
+            )
+    if isinstance(owner, ModuleType):
+        if name.islower() and hasattr(owner, name.capitalize()):  # `nn.parameter`.
+            new = prefix + name.capitalize()
+            yield replace_node(program, node, new, MISSPELT_NAME, prior=0, code=name)
+        for library in _find_libraries_with(program, name):
+            yield replace_node(program, node, f"{library}.{name}", WRONG_LIBRARY, prior=1)
+    if owner is UNKNOWN or isinstance(owner, ModuleType):
+        yield from _call_references_function(program, node)
+
+
+def _call_references_function(program: Program, node: ast.expr) -> Iterator[Patch]:
+    """Replace a function that the reference never calls by each that only it calls."""
+    if program.text(node) in (*program.vocabulary.functions, "super", "range", "len"):
+        return
+    is_class = last_name(node)[0].isupper()
+    for other in program.vocabulary.functions:
+        other_is_class = other.rpartition(".")[2][0].isupper()
+        if other_is_class == is_class and f"{other}(" not in program.source.text:
+            yield replace_node(program, node, other, WRONG_FUNCTION, prior=1.6)
+
+
+def _find_libraries_with(program: Program, name: str) -> list[str]:
+    """Return the libraries that the learner has imported, and that have this name."""
+    namespace = program.source.namespace
+    imported = [library for library in LIBRARIES if library in namespace]
+    return [library for library in imported if hasattr(namespace[library], name)]

@@ -1,0 +1,102 @@
+"""Reporting one patch that removes the first mistake, when no repair makes the whole check pass.
+
+Such a patch is weaker proof than a whole repair, so most of this module rules patches out.
+"""
+
+import ast
+from dataclasses import replace
+
+from gptcheck.diagnosis.program.inspection import Program
+from gptcheck.diagnosis.program.runner import Runner, Stage
+from gptcheck.diagnosis.program.tracing import tensors_in
+from gptcheck.diagnosis.repair.cost import FAR_FETCHED_PRIOR, MAX_PARTIAL_PRIOR, Advance
+from gptcheck.diagnosis.repair.explanation import explain_repair
+from gptcheck.diagnosis.repair.search import Candidate, RepairSearch
+from gptcheck.diagnosis.results.analysis import Analysis, Certainty, analyse_results
+from gptcheck.diagnosis.results.numerics import is_distinctive
+from gptcheck.diagnosis.results.parts import FindFault
+from gptcheck.judging.findings import Finding
+
+OVERFITTING_MUTATIONS = {"wrong-axis", "wrong-number"}  # A patch may suit one case alone.
+DELETING_MUTATIONS = {"step-needless", "term-needless", "line-needless"}
+
+
+def explain_partial_repair(
+    analysis: Analysis, search: RepairSearch, find_fault: FindFault
+) -> Finding | None:
+    """Return the finding for the best single patch, with what is still wrong after it."""
+    candidate = _choose_candidate(search)
+    if candidate is None:
+        return None
+    judge, failure = search.runner.judge_copy(candidate.source)
+    if failure is None:
+        return None
+    first = explain_repair(analysis, candidate.patches)
+    rest = analyse_results(judge, failure, find_fault)
+    if set(rest.finding.causes) & set(first.causes):
+        return None  # The patch has not removed its cause after all.
+
+    (patch,) = candidate.patches
+    is_sure = patch.mutation.is_mechanical or candidate.program.run.trials_passed > 0
+    is_reproduced = rest.certainty is Certainty.REPRODUCED
+    if not is_sure and not (is_reproduced and _goes_wrong_elsewhere(candidate.program, first)):
+        return None
+
+    assert first.repair
+    if is_reproduced or rest.certainty is Certainty.CAUSE:
+        repair = replace(first.repair, is_complete=False, remaining=rest.finding)
+        causes = first.causes + rest.finding.causes
+        return replace(first, causes=causes, repair=repair, is_whole=None)
+    return replace(first, repair=replace(first.repair, is_complete=False), is_whole=False)
+
+
+def _choose_candidate(search: RepairSearch) -> Candidate | None:
+    """Return the candidate with one trustworthy patch that has got furthest."""
+    candidates = [
+        candidate
+        for candidate in search.expanded
+        if len(candidate.patches) == 1
+        and _removes_first_failure(candidate)
+        and not _deletes_what_raised(candidate)
+        and not _breaks_passing_trial(candidate, search.runner)
+    ]
+    return max(candidates, key=lambda candidate: candidate.progress, default=None)
+
+
+def _removes_first_failure(candidate: Candidate) -> bool:
+    """Return whether a likely patch lets the code reach a result, or puts a wrong one right."""
+    (patch,) = candidate.patches
+    before = patch.program.run
+    after = candidate.program.run
+    if before.stage < Stage.WRONG_VALUES:
+        is_likely = candidate.advance is not Advance.SLIGHT and patch.prior < FAR_FETCHED_PRIOR
+        return is_likely and (after.stage >= Stage.WRONG_FORM or after.trials_passed > 0)
+    is_likely = patch.prior <= MAX_PARTIAL_PRIOR and patch.mutation.id not in OVERFITTING_MUTATIONS
+    is_no_chance = any(map(is_distinctive, tensors_in(before.trial.expected.value)))
+    return is_likely and is_no_chance and after.trial is not before.trial
+
+
+def _deletes_what_raised(candidate: Candidate) -> bool:
+    """Return whether a patch just takes out the operation that raised, which proves nothing."""
+    (patch,) = candidate.patches
+    raised_in_operation = isinstance(patch.program.failing_node, ast.Call | ast.BinOp)
+    is_deletion = patch.mutation.id in DELETING_MUTATIONS
+    return is_deletion and raised_in_operation and candidate.program.run.trials_passed == 0
+
+
+def _breaks_passing_trial(candidate: Candidate, runner: Runner) -> bool:
+    """Return whether a patch breaks the first trial that the learner's own code passed."""
+    (patch,) = candidate.patches
+    passing = [trial for trial in runner.trials if trial.has_run and not trial.failed]
+    if not passing or patch.mutation.is_mechanical:
+        return False
+    return runner.run(candidate.source.build, passing[0]).stage < Stage.RIGHT_VALUES
+
+
+def _goes_wrong_elsewhere(patched: Program, first: Finding) -> bool:
+    """Return whether the patched code's first wrong value is made away from the patch."""
+    step = patched.trail.first_wrong
+    if step is None:
+        return True
+    line = patched.source.origins[step.line - 1].line
+    return all(place.line != line for place in first.places)
