@@ -12,17 +12,28 @@ from pathlib import Path
 from gptcheck.notebooks.assembling import define_answer
 
 FOLDER = Path(__file__).parent / "fresh"
-SAMPLES = FOLDER.with_name("slips.txt")  # Each note begins with the causes that must be told.
+# In this file each note begins with the causes that must be named, and then a colon.
+SAMPLES = FOLDER.with_name("small_mistakes.txt")
+# The causes that the checker gave wrong answers in FOLDER, when they were last recorded.
+RECORDED_CAUSES = FOLDER.with_name("fresh_causes.txt")
+
+ENTRY = re.compile(
+    r"^### (?P<kind>wrong|right) (?P<exercise>\w+) \| (?P<note>[^\n]*)\n"
+    r"(?P<code>.*?)(?=^### (?:wrong|right) |\Z)",
+    re.MULTILINE | re.DOTALL,
+)
 MARKS = re.compile(r"(?m)(?:\s*#!\d(?:[ ,]+!?\d)*)+ *$")
 
 
 @dataclass(frozen=True)
 class Entry:
-    place: str
+    """One answer of a batch."""
+
+    place: str  # Its file and its index there, as in "b6-early.12".
     is_right: bool
     exercise: str
     note: str
-    marked: str
+    marked: str  # Its code, with the marks still in it.
 
     def __str__(self):
         return f"{self.place}:{self.exercise}"
@@ -38,23 +49,50 @@ class Entry:
 
     @property
     def faulty_lines(self):
-        """For each mistake, its lines."""
-        found = defaultdict(set)
+        """Return, for each mistake, the numbers of its lines."""
+        lines_by_mistake = defaultdict(set)
         for number, line in enumerate(self.marked.split("\n"), 1):
             for mistake in re.findall(r"\d", "".join(MARKS.findall(line))):
-                found[mistake].add(number)
-        return [found[mistake] for mistake in sorted(found)]
+                lines_by_mistake[mistake].add(number)
+        return [lines_by_mistake[mistake] for mistake in sorted(lines_by_mistake)]
 
     def is_pointed_to(self, report):
-        """Whether a report names a line of one of the mistakes."""
-        named = {place.line for place in report.places}
-        return any(named & lines for lines in self.faulty_lines)
+        """Return whether a report shows a line of one of the mistakes."""
+        return any(self._is_faulty(place) for place in report.places)
+
+    def is_pointed_to_first(self, report):
+        """Return whether the first line that a report shows is such a line."""
+        return bool(report.places) and self._is_faulty(report.places[0])
+
+    def _is_faulty(self, place):
+        return any(place.line in lines for lines in self.faulty_lines)
 
 
 def entries(*paths):
-    found = []
+    """Return the entries of some files, or of all the fresh batches."""
+    result = []
     for path in paths or sorted(FOLDER.glob("*.txt")):
-        pieces = re.split(r"(?m)^### (wrong|right) (\w+) \| (.*)\n", path.read_text("utf-8"))[1:]
-        for at, (kind, name, note, code) in enumerate(zip(*[iter(pieces)] * 4, strict=True)):
-            found.append(Entry(f"{path.stem}.{at}", kind == "right", name, note, code.rstrip()))
-    return found
+        for index, match in enumerate(ENTRY.finditer(path.read_text("utf-8"))):
+            entry = Entry(
+                place=f"{path.stem}.{index}",
+                is_right=match["kind"] == "right",
+                exercise=match["exercise"],
+                note=match["note"],
+                marked=match["code"].rstrip(),
+            )
+            result.append(entry)
+    return result
+
+
+def read_recorded_causes():
+    """Return the recorded causes of wrong entries, by their place."""
+    recorded = {}
+    for line in RECORDED_CAUSES.read_text("utf-8").splitlines():
+        place, *causes = line.split()
+        recorded[place] = tuple(causes)
+    return recorded
+
+
+def write_recorded_causes(recorded):
+    lines = [" ".join([place, *causes]) + "\n" for place, causes in recorded.items()]
+    RECORDED_CAUSES.write_text("".join(lines), "utf-8")

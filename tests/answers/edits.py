@@ -1,6 +1,6 @@
-"""For each kind of slip, an edit to a reference (exercise, old, new...) that a repair must undo."""
+"""For each mutation, an edit to a reference (exercise, old, new...) that a repair must undo."""
 
-SLIPS = {
+MUTATION_EDITS = {
     "argument-misplaced": ("cosine_similarities", "table.norm(dim=-1)", "table.norm(-1)"),
     "argument-missing": ("LayerNorm", ", self.eps)", ")"),
     "argument-needless": ("row_means", "keepdim=True)", "keepdim=True, dtype=torch.half)"),

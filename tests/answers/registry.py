@@ -1,6 +1,8 @@
 """Answers as learners write them, each marked right or wrong. All are model-written."""
 
 from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
 
 WRONG = []
 RIGHT = []
@@ -35,3 +37,9 @@ def right(exercise, note):
         return value
 
     return register
+
+
+def load_all():
+    """Import every chapter's file of answers, which fills WRONG and RIGHT."""
+    for path in sorted(Path(__file__).parent.glob("ch*.py")):
+        import_module(f"answers.{path.stem}")

@@ -1,7 +1,5 @@
 """How long checks take: `python tests/benchmarks/checks.py`, from an installed checkout."""
 
-import importlib
-import pkgutil
 import statistics
 import sys
 import time
@@ -10,9 +8,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-import answers  # noqa: E402
 from answers.batches import FOLDER, entries  # noqa: E402
-from answers.registry import RIGHT, WRONG, Answer  # noqa: E402
+from answers.registry import RIGHT, WRONG, Answer, load_all  # noqa: E402
 from gptcheck import evaluate  # noqa: E402
 from gptcheck.judging.settings import standard_torch  # noqa: E402
 from gptcheck.judging.trials import prepare  # noqa: E402
@@ -20,7 +17,7 @@ from gptcheck.topics import EXERCISES  # noqa: E402
 
 
 def milliseconds(action):
-    """The median of three runs."""
+    """Return the median time of three runs."""
     times = []
     for _ in range(3):
         start = time.perf_counter()
@@ -35,24 +32,30 @@ def reference_alone(name):
 
 
 def newest_batch():
-    """Its wrong answers, which are mostly not in the catalogue, and so take the whole search."""
-    batch = entries(
-        max(FOLDER.glob("*.txt"), key=lambda path: int(path.stem[1:].partition("-")[0]))
-    )
-    return [Answer(each.exercise, each.answer, each.note) for each in batch if not each.is_right]
+    """Return its wrong answers, which are mostly not in the catalogue and take the whole search."""
+    batch = entries(max(FOLDER.glob("*.txt"), key=batch_number))
+    wrong = [entry for entry in batch if not entry.is_right]
+    return [Answer(entry.exercise, entry.answer, entry.note) for entry in wrong]
+
+
+def batch_number(path):
+    """Return the number in a batch's file name: "b10-new.txt" -> 10."""
+    return int(path.stem.removeprefix("b").partition("-")[0])
 
 
 def main():
-    for module in pkgutil.iter_modules(answers.__path__):
-        importlib.import_module(f"answers.{module.name}")
+    load_all()
     peer = {name: milliseconds(partial(reference_alone, name)) for name in EXERCISES}
     print("answers | median ms | slowest ms | median ratio to the reference alone | slowest")
     for label, group in [("right", RIGHT), ("wrong", WRONG), ("fresh", newest_batch())]:
-        times = [(milliseconds(partial(evaluate, a.exercise, a.value)), a) for a in group]
-        slowest, which = max(times, key=lambda pair: pair[0])
-        median = statistics.median(ms for ms, _ in times)
-        ratio = statistics.median(ms / peer[a.exercise] for ms, a in times)
-        print(f"{len(group)} {label} | {median:.0f} | {slowest:.0f} | {ratio:.1f} | {which}")
+        times = {}
+        for answer in group:
+            times[answer] = milliseconds(partial(evaluate, answer.exercise, answer.value))
+        slowest = max(times, key=times.get)
+        median = statistics.median(times.values())
+        ratio = statistics.median(times[answer] / peer[answer.exercise] for answer in group)
+        row = [f"{len(group)} {label}", f"{median:.0f}", f"{times[slowest]:.0f}", f"{ratio:.1f}"]
+        print(*row, slowest, sep=" | ")
 
 
 if __name__ == "__main__":

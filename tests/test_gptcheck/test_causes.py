@@ -1,19 +1,18 @@
 """tests/cause_ids.txt against the ids that reach reports. Class reports count by these."""
 
 import ast
-import pkgutil
-from importlib import import_module
 
 import pytest
 
-import answers
 from answers.batches import SAMPLES, entries
-from answers.edits import SLIPS
-from answers.registry import WRONG
-from gptcheck import evaluate
+from answers.edits import MUTATION_EDITS
+from answers.registry import WRONG, load_all
+from gptcheck import evaluate, evaluating
+from gptcheck.catalogue import Variant, wrong_answer
+from gptcheck.notebooks.assembling import define_answer
 from gptcheck.topics import MISTAKES
 from gptcourse.authoring.id_lists import CAUSE_ARGUMENT, CAUSE_IDS, current_cause_ids
-from support import ROOT, edited
+from support import ROOT, edited, edited_source
 
 LISTED = set((ROOT / CAUSE_IDS).read_text().split())
 MEAN = "x.mean(dim=-1, keepdim=True)"
@@ -87,15 +86,23 @@ EDITS = {
     ),
     "result-transposed": ("share_heads", "dim=1)", "dim=1).mT"),
     "returns-input": ("gelu", "return 0.5 * x * (1 + torch.tanh(inner))", "return x"),
+    "returns-no-copy": ("silence_heads", "merged.clone()", "merged.clone() if heads else merged"),
     "returns-none": ("row_means", f"return {MEAN}", MEAN),
+    "same-draws": ("sample_next_token", "samples=1", "samples=1, generator=torch.Generator()"),
     "scatter-dtype": ("top_p_filter", "keep_sorted.scatter", "torch.zeros_like(logits).scatter"),
     "sizes-swapped": ("FeedForward", "(d_model, 4 * d_model)", "(4 * d_model, d_model)"),
+    "table-too-short": (
+        "GroupedQueryAttention",
+        "causal_mask(length)",
+        "(causal_mask(length) if length < 99 else causal_mask(4096))",
+    ),
     "table-transposed": (
         "load_gpt2_weights",
         TOKEN,
         'model.embedding.token.weight.data = tensors["wte.weight"].T',
     ),
     "tensor-as-parameter": ("load_linear", "linear.bias.copy_(bias)", "linear.bias = bias"),
+    "torch-state-changed": ("cache_mask", "return", "torch.manual_seed(0); return"),
     "undefined-name": ("row_means", MEAN, "y"),
     "update-count": ("train_step", "optimizer.step()", "[optimizer.step() for _ in range(3)]"),
     "update-gradients": ("train_step", "loss.backward()", "(1.37 * loss).backward()"),
@@ -112,9 +119,9 @@ def odd(pieces, ranks):
     known = [i for i in range(len(pieces) - 1) if pieces[i] + pieces[i + 1] in ranks]
     return known[len(known) // 2 - 1]
 """
-# test_verdicts.py and test_grading/test_accidents.py see these in reports.
-ELSEWHERE = {"checker-failed", "returns-no-copy", "same-draws", "table-too-short"}
-ELSEWHERE |= {"torch-state-changed", "not-defined", "patches-checker", "stopped"}
+# Only the sandbox gives these. tests/test_grading/test_accidents.py sees them in its verdicts.
+FROM_THE_SANDBOX = {"not-defined", "patches-checker", "stopped"}
+FROM_THE_CATALOGUE = {mistake.id for mistake in MISTAKES}
 
 
 def test_the_list_holds_just_the_ids_that_the_source_can_give():
@@ -134,17 +141,53 @@ def test_no_cause_is_made_in_a_way_that_the_list_would_miss():
     assert unspelled == {("mistakes.py", "self.id")}  # Passed on.
 
 
-def test_every_listed_id_is_seen_in_a_report_by_some_test():
-    for module in pkgutil.iter_modules(answers.__path__):
-        import_module(f"answers.{module.name}")
-    sampled = {cause for answer in WRONG for cause in answer.causes}
-    sampled |= {*SLIPS, *(cause for entry in entries(SAMPLES) for cause in entry.causes)}
-    assert {*sampled, *(mistake.id for mistake in MISTAKES), *EDITS, *ELSEWHERE} == LISTED
+def make_known_mistake(mistake):
+    edit = mistake.edits[0]
+    variant = Variant(mistake, edit, edit.exercises[0], fit=edit.fit and 0.6 * edit.fit)
+    return wrong_answer(variant.target, (variant,))
 
 
-@pytest.mark.lengthy
-@pytest.mark.parametrize("cause", EDITS)
-def test_a_cause_reaches_a_report(cause):
-    name, *texts = EDITS[cause]
-    report = evaluate(name, edited(name, *texts, before=HELPERS))
-    assert report.causes == (cause,), report.message
+def find_example(cause):
+    """Return an exercise, and an answer to it whose report should name a cause."""
+    if cause in EDITS:
+        name, *texts = EDITS[cause]
+        return name, edited(name, *texts, before=HELPERS)
+    load_all()
+    for answer in WRONG:
+        if cause in answer.causes:
+            return answer.exercise, answer.value
+    for entry in entries(SAMPLES):
+        if cause in entry.causes:
+            return entry.exercise, entry.answer
+    for mistake in MISTAKES:
+        if mistake.id == cause:
+            return mistake.edits[0].exercises[0], make_known_mistake(mistake)
+    return None
+
+
+def with_marker(cause):
+    """test_catalogue.py reads a report for each known mistake too, so here they can wait."""
+    is_covered = cause in FROM_THE_CATALOGUE and cause not in EDITS
+    return pytest.param(cause, marks=pytest.mark.slow if is_covered else pytest.mark.lengthy)
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [with_marker(cause) for cause in sorted(LISTED - FROM_THE_SANDBOX - {"checker-failed"})],
+)
+def test_a_listed_cause_reaches_a_report(cause, request):
+    example = find_example(cause)
+    if example is None:
+        assert cause in MUTATION_EDITS, "add an answer that has this cause"
+        request.getfixturevalue("repair_alone")
+        name, *texts = MUTATION_EDITS[cause]
+        example = name, define_answer(name, edited_source(name, *texts))
+    report = evaluate(*example)
+    assert cause in report.causes, report.message
+    if cause in EDITS:
+        assert report.causes == (cause,), report.message
+
+
+def test_a_failure_of_the_checker_reaches_a_report(monkeypatch):
+    monkeypatch.setattr(evaluating, "prepare", None)
+    assert evaluate("relu", abs).causes == ("checker-failed",)

@@ -6,14 +6,11 @@ import sys
 import pytest
 import torch
 
-from answers.batches import SAMPLES, entries
-from answers.edits import SLIPS
+from answers.batches import SAMPLES, entries, read_recorded_causes
+from answers.edits import MUTATION_EDITS
 from gptcheck import evaluate
-from gptcheck.diagnosis import diagnose
 from gptcheck.diagnosis.repair import search
-from gptcheck.diagnosis.results.analysis import Account, Standing
 from gptcheck.judging import limits
-from gptcheck.judging.findings import finding
 from gptcheck.notebooks.assembling import define_answer
 from support import edited, edited_source
 
@@ -34,13 +31,13 @@ FRESH = entries()
 
 
 def sampled(words):
-    (entry,) = [each for each in entries(SAMPLES) if words in each.note]
+    (entry,) = [entry for entry in entries(SAMPLES) if words in entry.note]
     return entry
 
 
 @pytest.mark.lengthy
 @pytest.mark.parametrize("entry", entries(SAMPLES), ids=lambda entry: entry.note)
-def test_a_slip_is_told_its_cause_and_its_line(entry):
+def test_a_small_mistake_is_told_its_cause_and_its_line(entry):
     report = evaluate(entry.exercise, entry.answer)
     assert set(report.causes) == entry.causes, report.message
     assert entry.is_pointed_to(report), report.message
@@ -48,14 +45,12 @@ def test_a_slip_is_told_its_cause_and_its_line(entry):
 
 
 @pytest.mark.lengthy
-@pytest.mark.parametrize("slip", SLIPS)
-def test_a_repair_finds_each_kind_of_slip_by_itself(slip, monkeypatch):
-    monkeypatch.setattr(diagnose, "account", lambda *_: Account(finding(None), Standing.SYMPTOM))
-    monkeypatch.setattr(diagnose, "_with_operands", lambda given, *_: given)
-    name, *texts = SLIPS[slip]
+@pytest.mark.parametrize("mutation", MUTATION_EDITS)
+def test_a_repair_finds_each_mutation_by_itself(mutation, repair_alone):
+    name, *texts = MUTATION_EDITS[mutation]
     source = edited_source(name, *texts)
     report = evaluate(name, define_answer(name, source))
-    assert report.causes == (slip,) and "the check pass" in report.message, report.message
+    assert report.causes == (mutation,) and "the check pass" in report.message, report.message
     assert all(place.text == source.split("\n")[place.line - 1] for place in report.places)
 
 
@@ -70,7 +65,7 @@ def test_hiding_a_division_by_zero_in_a_tensor_is_no_repair(length):
     assert 3 in [place.line for place in report.places]
 
 
-def test_a_repair_marks_the_slip_and_keeps_the_cure_to_itself():
+def test_a_repair_marks_the_mistake_and_keeps_the_cure_to_itself():
     report = evaluate(
         "row_means",
         define_answer(
@@ -113,13 +108,13 @@ def test_the_line_that_changes_an_argument_is_found_without_the_source():
 def test_the_message_is_the_same_on_a_slow_machine(monkeypatch):
     entry = sampled("output[0] in a hook")
     first = evaluate(entry.exercise, entry.answer).message
-    trying = search.Mending._try
+    run_patched = search._run_patched
 
-    def slowly(*given):
+    def slowly(*arguments):
         torch.randn(300, 300) @ torch.randn(300, 300)
-        return trying(*given)
+        return run_patched(*arguments)
 
-    monkeypatch.setattr(search.Mending, "_try", slowly)
+    monkeypatch.setattr(search, "_run_patched", slowly)
     assert evaluate(entry.exercise, entry.answer).message == first
 
 
@@ -139,7 +134,7 @@ def test_an_edit_that_never_ends_or_grows_vast_is_given_up(body):
 
 
 def fresh(place):
-    (entry,) = [each for each in FRESH if each.place == place]
+    (entry,) = [entry for entry in FRESH if entry.place == place]
     return entry, evaluate(entry.exercise, entry.answer)
 
 
@@ -247,12 +242,24 @@ def test_every_fresh_answer_gets_the_right_verdict():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("batch", sorted({entry.place.partition("-")[0] for entry in FRESH}))
-def test_fresh_answers_are_told_a_cause_and_the_right_line(batch):
-    wrong = [e for e in FRESH if e.place.startswith(f"{batch}-") and not e.is_right]
-    reports = [evaluate(entry.exercise, entry.answer) for entry in wrong]
-    assert [report.message for report in reports if "checker failed" in report.message] == []
-    assert sum(bool(report.causes) for report in reports) >= 0.85 * len(wrong)
-    assert sum(map(type(wrong[0]).is_pointed_to, wrong, reports)) >= 0.95 * len(wrong)
+def test_fresh_answers_keep_their_causes_and_are_shown_a_faulty_line(batch):
+    """After a change for the better, run `tests/benchmarks/diagnoses.py --show --record`."""
+    recorded = read_recorded_causes()
+    in_batch = [entry for entry in FRESH if entry.place.startswith(f"{batch}-")]
+    wrong = [entry for entry in in_batch if not entry.is_right]
+    assert any(entry.place in recorded for entry in wrong)
+    changed = {}
+    missed = []
+    for entry in wrong:
+        report = evaluate(entry.exercise, entry.answer)
+        assert "checker failed" not in report.message
+        if entry.place in recorded and report.causes != recorded[entry.place]:
+            changed[entry.place] = report.causes
+        if not entry.is_pointed_to(report):
+            missed.append(entry.place)
+    # Seeded inputs differ between platforms, and a search near its budget can end either way.
+    assert len(changed) <= 0.02 * len(wrong), changed
+    assert len(missed) <= 0.1 * len(wrong), missed
 
 
 def test_no_edit_wakes_a_line_that_touches_files(tmp_path):

@@ -1,26 +1,22 @@
 import copy
-import importlib
-import pkgutil
 
 import pytest
 
-import answers
-from answers.registry import RIGHT, WRONG
+from answers.registry import RIGHT, WRONG, load_all
 from gptcheck import evaluate, evaluating
 from gptcheck.judging.settings import standard_torch
 from gptcheck.judging.trials import prepare
 from gptcheck.topics import CHECKED
 
-for module in pkgutil.iter_modules(answers.__path__):
-    importlib.import_module(f"answers.{module.name}")
+load_all()
 
 
-def first_quick(group):
-    """--quick runs the first answer in each chapter."""
+def with_markers(group):
+    """Yield each answer as a parameter. Only the first of each chapter runs without --all."""
     seen = set()
     for answer in group:
         chapter = CHECKED[answer.exercise].chapter
-        yield pytest.param(answer, marks=[pytest.mark.lengthy] * (chapter in seen))
+        yield pytest.param(answer, marks=pytest.mark.lengthy) if chapter in seen else answer
         seen.add(chapter)
 
 
@@ -29,7 +25,7 @@ def test_every_exercise_has_both_kinds():
     assert len(WRONG) >= 150 and len(RIGHT) >= 60
 
 
-@pytest.mark.parametrize("answer", list(first_quick(WRONG)), ids=str)
+@pytest.mark.parametrize("answer", list(with_markers(WRONG)), ids=str)
 def test_a_wrong_answer_is_told_its_cause(answer):
     report = evaluate(answer.exercise, answer.value)
     assert not report.passed
@@ -38,7 +34,7 @@ def test_a_wrong_answer_is_told_its_cause(answer):
     assert "gptcheck" not in report.message
 
 
-@pytest.mark.parametrize("answer", list(first_quick(RIGHT)), ids=str)
+@pytest.mark.parametrize("answer", list(with_markers(RIGHT)), ids=str)
 def test_a_right_answer_passes(answer):
     report = evaluate(answer.exercise, answer.value)
     assert report.passed, f"{answer.note}\n{report.message}"
