@@ -18,6 +18,8 @@ from gptcourse.grading.marking_sheets.formats import encode_sheet, read_rows
 from support import CHAPTERS, ROOT, chapter, invoke
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+# test_worked_examples.py runs these pages' commands, and also compares what they print.
+WORKED_EXAMPLES = ("first-week.md", "own-exercises.md")
 
 
 def commands(page):
@@ -25,12 +27,15 @@ def commands(page):
     return [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
 
 
+PAGES_TO_RUN = [page for page in PAGES if commands(page) and page.name not in WORKED_EXAMPLES]
+
+
 @pytest.fixture
 def users_files(tmp_path, monkeypatch):
     """The files that the pages suppose a reader to have."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "book.txt").write_text(gptref.sample_text()[:5000], "utf-8")
-    chats = (json.dumps({"messages": each}) for each in gptref.instruction_chats()[0][:3])
+    chats = (json.dumps({"messages": chat}) for chat in gptref.instruction_chats()[0][:3])
     (tmp_path / "chats.jsonl").write_text("\n".join(chats))
     (tmp_path / "roster.csv").write_text('id,name\n101,"Doe, Ann"\n')
     (tmp_path / "export.csv").write_text('Student,ID,SIS User ID,Section\n"Doe, Ann",101,a1,A\n')
@@ -43,7 +48,7 @@ def users_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES_TO_RUN, ids=lambda page: page.name)
 def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monkeypatch):
     # The browser tests run JupyterLab.
     monkeypatch.setattr("gptcourse.jupyter._run_jupyterlab", lambda *_: 0)
@@ -60,26 +65,36 @@ def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monke
                 for sheet in Path().glob("marks-*"):
                     rows = [row | {"mark": "1"} for _, row in read_rows(sheet)]
                     sheet.write_bytes(encode_sheet(rows, sheet.suffix))
-            briefly = ["--steps", 2] * (arguments[0] in ("train", "finetune"))
-            result = invoke(*arguments, *briefly, stdin="")
+            if arguments[0] in ("train", "finetune"):
+                arguments += ["--steps", "2"]
+            result = invoke(*arguments, stdin="")
             assert result.exit_code == 0, f"{arguments}\n{result.output}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / path
-        assert target.exists() or path == "figures/x.png", path
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+    broken = []
+    for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text("utf-8")):
+        path, _, anchor = link.partition("#")
+        if path == "figures/x.png":  # An example of Markdown, in the guide for authors.
+            continue
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
+
+
+def anchors(page):
+    """The names by which a link can lead to each of a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_manual_shows_every_command_and_option():
     text = "".join(page.read_text("utf-8") for page in PAGES)
-    for name, command in cli.main.commands.items():
-        assert f"course.py {name}" in text
-        options = [each for parameter in command.params for each in parameter.opts if "--" in each]
+    for command_name, command in cli.main.commands.items():
+        assert f"course.py {command_name}" in text
+        options = [name for parameter in command.params for name in parameter.opts if "--" in name]
         assert [option for option in options if option not in text] == []
 
 
