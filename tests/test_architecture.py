@@ -49,7 +49,7 @@ def test_no_folder_of_the_machinery_has_more_than_15_files():
 def test_the_tree_in_the_manual_has_a_line_for_each_file():
     page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
     listed, folders = set(), []
-    for tree in re.findall(r"```tree\n(.*?)```", page, re.DOTALL):
+    for tree in re.findall(r"```text\n(.*?)```", page.partition("## Every file")[2], re.DOTALL):
         for line in tree.splitlines():
             name, description = line.split(maxsplit=1)
             depth = (len(line) - len(line.lstrip())) // 2

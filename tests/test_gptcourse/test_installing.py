@@ -12,10 +12,10 @@ import pytest
 from accidents import solved
 from support import CHAPTERS, KNOWN, PROMPT, ROOT, grades, hand_in, run
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.kernel
 
 
-@pytest.fixture(params=["wheel", "git"])
+@pytest.fixture(params=["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def distribution(request, tmp_path):
     if request.param == "git":
         return f"git+{ROOT.as_uri()}"

@@ -93,7 +93,6 @@ def test_a_killed_run_resumes(tmp_path, grade):
         assert sorted(s.score for s in book.assignment_submissions(NAME)) == [4] * 8 + [7] * 8
 
 
-@pytest.mark.slow
 def test_a_cell_that_would_be_slow_to_parse_is_skipped(tmp_path, grade):
     slow = "\n".join(f"why is it {number} so?" for number in range(3000))
     hand_in(tmp_path / "in", "ann", solved(slow))
@@ -103,7 +102,6 @@ def test_a_cell_that_would_be_slow_to_parse_is_skipped(tmp_path, grade):
     assert "was not run: it has over 200 lines" in rows["ann"]["notes"]
 
 
-@pytest.mark.slow
 def test_a_gradebook_that_is_locked_for_12_seconds_is_waited_for(term):
     term.grade({"ann/a.ipynb": perfect()})
     with closing(sqlite3.connect(term.course / "gradebook.db", check_same_thread=False)) as db:
@@ -114,7 +112,6 @@ def test_a_gradebook_that_is_locked_for_12_seconds_is_waited_for(term):
     assert term.column() == {"ann": "7", "bo": "7"}
 
 
-@pytest.mark.slow
 def test_marks_given_after_stock_autograde_are_taken_over(term):
     submitted = term.course / "submitted"
     hand_in(submitted, f"ann/{NAME}", worked())
@@ -126,7 +123,6 @@ def test_marks_given_after_stock_autograde_are_taken_over(term):
     assert [path.name for path in submitted.glob("ann/*/*")] == [f"{NAME}.ipynb"]
 
 
-@pytest.mark.slow
 def test_a_term_through_the_real_commands(tmp_path):
     term = Term(tmp_path)
     export = "Student,ID,Section,Week 2 (5),Week 3 (6)\n Points Possible,,,100,100\n"

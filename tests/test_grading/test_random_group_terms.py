@@ -291,6 +291,7 @@ def play(template, seed, terms):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.lengthy
 def test_random_terms_of_group_work(term, seed):
     play(term, seed, terms=1)
 

@@ -528,6 +528,7 @@ def play(template, seed, terms):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.lengthy
 def test_random_terms(term, seed):
     play(term, seed, terms=2)
 
