@@ -15,7 +15,7 @@ from gptcheck.judging.findings import Failure, Finding, Report, finding
 from gptcheck.judging.limits import OnStage, TooSlow, time_limit
 from gptcheck.judging.output import captured_output
 from gptcheck.judging.settings import standard_torch
-from gptcheck.judging.trials import prepare
+from gptcheck.judging.trials import get_trials
 from gptcheck.judging.verdict import Judge
 from gptcheck.topics import EXERCISES, find_exercise
 from gptcheck.tracebacks import learner_frames, one_line
@@ -24,6 +24,28 @@ PUBLIC_SEED = 0
 READY_MADE = {
     exercise.ready_made: name for name, exercise in EXERCISES.items() if exercise.ready_made
 }
+
+
+class KnownFaults:
+    """What earlier checks found wrong with some answers, on the public inputs.
+
+    The diagnosis of an answer checks the helpers that it calls. A grader that has just checked
+    those very functions can pass this along, so that it is not done twice.
+    """
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, tuple[Any, Finding | None]] = {}
+
+    def record(self, name: str, answer: Any, fault: Finding | None) -> None:
+        self._by_name[name] = answer, fault
+
+    def find_fault(self, name: str, answer: Any) -> Finding | None:
+        """Return what is wrong with an answer, checking it only if that is not known."""
+        if name in self._by_name:
+            checked_answer, fault = self._by_name[name]
+            if checked_answer is answer:
+                return fault
+        return _examine(name, answer, self).fault
 
 
 @dataclass(frozen=True)
@@ -44,6 +66,7 @@ def evaluate(
     on_failing: Callable[[], None] = lambda: None,
     on_stage: OnStage | None = None,
     patience: float = 1,
+    known_faults: KnownFaults | None = None,
 ) -> Report:
     """Compare an answer with the reference, and report on it. No wrong answer makes this raise.
 
@@ -51,7 +74,10 @@ def evaluate(
     called between the verdict and the diagnosis, and `on_stage` before each part of the judging
     that has a time limit of its own. `patience` multiplies the limit for the small cases.
     """
-    result = _examine(name, answer, seed, diagnose, on_failing, on_stage, patience)
+    known_faults = known_faults or KnownFaults()
+    result = _examine(name, answer, known_faults, seed, diagnose, on_failing, on_stage, patience)
+    if diagnose and seed == PUBLIC_SEED:
+        known_faults.record(name, answer, result.fault)
     if result.fault is None:
         return passing_report(name, result.printed, result.skipped)
     return failing_report(name, result.fault, result.printed)
@@ -60,6 +86,7 @@ def evaluate(
 def _examine(
     name: str,
     answer: Any,
+    known_faults: KnownFaults,
     seed: int = PUBLIC_SEED,
     diagnose: bool = True,
     on_failing: Callable[[], None] = lambda: None,
@@ -72,7 +99,7 @@ def _examine(
         try:
             undo.enter_context(standard_torch(seed))
             undo.enter_context(captured_output())
-            trials = prepare(exercise)
+            trials = get_trials(exercise, seed)
             judge = Judge(exercise, answer, trials, READY_MADE, undo)
             failure = judge.find_failure(patience, on_stage)
         except Exception as error:
@@ -89,20 +116,15 @@ def _examine(
             return _Result(None, printed, skipped)
         on_failing()
         if diagnose:
-            return _Result(_diagnose_safely(judge, failure), printed)
+            return _Result(_diagnose_safely(judge, failure, known_faults), printed)
         return _Result(_describe_symptom_safely(judge, failure), printed)
 
 
-def _find_fault(name: str, answer: Any) -> Finding | None:
-    """Return what is wrong with an earlier answer, which the one being diagnosed calls."""
-    return _examine(name, answer).fault
-
-
-def _diagnose_safely(judge: Judge, failure: Failure) -> Finding:
+def _diagnose_safely(judge: Judge, failure: Failure, known_faults: KnownFaults) -> Finding:
     """Return the diagnosis, or just the symptom if the diagnosis raises or runs out of time."""
     try:
         with time_limit():
-            (fault,) = _diagnose_in_generator(judge, failure)
+            (fault,) = _diagnose_in_generator(judge, failure, known_faults)
             return fault
     except TooSlow:
         if isinstance(failure.error, TooSlow):  # No surprise: its copies are as slow as it is.
@@ -113,13 +135,15 @@ def _diagnose_safely(judge: Judge, failure: Failure) -> Finding:
     return replace(_describe_symptom_safely(judge, failure), diagnosis_error=trouble)
 
 
-def _diagnose_in_generator(judge: Judge, failure: Failure) -> Iterator[Finding]:
+def _diagnose_in_generator(
+    judge: Judge, failure: Failure, known_faults: KnownFaults
+) -> Iterator[Finding]:
     """Yield the diagnosis from a generator, which keeps its exception state to itself.
 
     A patched copy that is stopped inside a `with` or an `except` leaves Python still handling that
     exception, and every later traceback in the notebook would show it.
     """
-    yield diagnose_failure(judge, failure, _find_fault)
+    yield diagnose_failure(judge, failure, known_faults.find_fault)
 
 
 def _describe_symptom_safely(judge: Judge, failure: Failure) -> Finding:

@@ -84,6 +84,9 @@ class Trial:
     actual: Outcome = None  # type: ignore[assignment]  # Set when the answer is run.
     difference: Difference | None = None
     is_skipped: bool = False  # It is a large case, and the answer was too slow to finish it.
+    # The reference's slower results, if `trials.prepare_in_advance` has computed them.
+    large_result: Outcome | None = None
+    expected_gradients: dict[int | str, Tensor] | None = None
 
     @property
     def has_run(self) -> bool:

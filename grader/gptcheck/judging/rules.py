@@ -172,9 +172,12 @@ def _check_gradients(exercise: Exercise, trial: Trial) -> Failure | None:
     case = trial.case
     if not (exercise.gradients and case.gradients):
         return None
+    expected = trial.expected_gradients
     if case.training and trial.actual.drew_random:  # Dropout by hand cannot be repeated.
         case = replace(case, training=False)
-    expected = run_backward(trial.reference, case).value
+        expected = None
+    if expected is None:
+        expected = run_backward(trial.reference, case).value
     if not expected:
         return None
     actual = run_backward(trial.subject, case)

@@ -1,19 +1,76 @@
 """Preparing an exercise's trials, and comparing an answer's outcome with the reference's."""
 
+import copy
+import random
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gptcheck.judging.calling import construct, randomise, run
+from gptcheck.judging.calling import construct, randomise, run, run_backward
 from gptcheck.judging.cases import Call, Outcome, Trial, Weights
 from gptcheck.judging.comparing import Difference, difference, dtype_difference
 from gptcheck.judging.exercise import Exercise
+from gptcheck.judging.settings import standard_torch
 
 # For dropout that is written by hand, which is judged by its statistics over many draws.
 DROPOUT_DRAWS = 2000
 MAX_MEAN_ERROR = 6  # In standard errors.
 MAX_VARIANCE_ERROR = 0.13  # The root mean square of the log of the ratio of the variances.
+
+
+@dataclass(frozen=True)
+class PreparedTrials:
+    """An exercise's trials for one seed, and the random generators' states after drawing them."""
+
+    trials: list[Trial]
+    torch_state: Tensor
+    python_state: tuple[Any, ...]
+
+
+_prepared: dict[tuple[str, int], PreparedTrials] = {}  # By the exercise's name and the seed.
+
+
+def prepare_in_advance(exercise: Exercise, seed: int) -> None:
+    """Do the reference's share of a check now, so that no later check with this seed repeats it.
+
+    Grading calls this once, in the process from which every student's kernel is forked.
+    """
+    if (exercise.name, seed) in _prepared:
+        return
+    with standard_torch(seed):
+        trials = prepare(exercise)
+        prepared = PreparedTrials(trials, torch.get_rng_state(), random.getstate())
+        for trial in trials:
+            _compute_slow_results(exercise, trial)
+    _prepared[exercise.name, seed] = prepared
+
+
+def _compute_slow_results(exercise: Exercise, trial: Trial) -> None:
+    """Run the reference on a large case, or find its gradients on a small one.
+
+    A result that rests on random numbers is not kept. The check has to draw those itself, or the
+    answer would get other numbers under grading than it did in the notebook.
+    """
+    if trial.case.large:
+        outcome = run(exercise, trial.reference, trial.case)
+        if not outcome.drew_random:
+            trial.large_result = outcome
+    elif exercise.gradients and trial.case.gradients:
+        outcome = run_backward(trial.reference, trial.case)
+        if not outcome.drew_random:
+            trial.expected_gradients = outcome.value
+
+
+def get_trials(exercise: Exercise, seed: int) -> list[Trial]:
+    """Return trials that no answer has run yet. Call this inside `standard_torch(seed)`."""
+    prepared = _prepared.get((exercise.name, seed))
+    if prepared is None:
+        return prepare(exercise)
+    torch.set_rng_state(prepared.torch_state)
+    random.setstate(prepared.python_state)
+    return [copy.copy(trial) for trial in prepared.trials]
 
 
 def prepare(exercise: Exercise) -> list[Trial]:

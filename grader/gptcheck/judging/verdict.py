@@ -167,7 +167,7 @@ class Judge:
         return Failure(fault)
 
     def _run_reference(self, trial: Trial) -> None:
-        trial.expected = run(self.exercise, trial.reference, trial.case)
+        trial.expected = trial.large_result or run(self.exercise, trial.reference, trial.case)
         if trial.expected.error:
             raise trial.expected.error
 

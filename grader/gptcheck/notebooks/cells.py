@@ -12,7 +12,7 @@ from IPython.display import display
 
 from gptcheck import picturing
 from gptcheck.diagnosis.message import failing_report, passing_report
-from gptcheck.evaluating import PUBLIC_SEED, evaluate
+from gptcheck.evaluating import PUBLIC_SEED, KnownFaults, evaluate
 from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.findings import Report, finding
 from gptcheck.judging.limits import OnStage
@@ -107,6 +107,7 @@ def judge(
     diagnose: bool = True,
     on_failing: Callable[[], None] = lambda: None,
     on_stage: OnStage | None = None,
+    known_faults: KnownFaults | None = None,
 ) -> Report:
     """Return the report on a notebook's answer.
 
@@ -117,7 +118,13 @@ def judge(
         fault = finding("uses-reference", f"This is gptref's own `{name}`. Write yours here.")
         return failing_report(name, fault)
     evaluate_with_seed = partial(
-        evaluate, name, answer, diagnose=diagnose, on_failing=on_failing, on_stage=on_stage
+        evaluate,
+        name,
+        answer,
+        diagnose=diagnose,
+        on_failing=on_failing,
+        on_stage=on_stage,
+        known_faults=known_faults,
     )
     public = evaluate_with_seed(PUBLIC_SEED)
     if not public.passed or secret_seed is None:

@@ -29,6 +29,11 @@ KERNEL_MODULE = "gptcourse.sandbox.kernel"
 WATCHDOG_MODULE = "gptcourse.sandbox.watchdog"
 # The only environment variables of the grader's that a kernel gets. Python may need them to start.
 INHERITED_VARIABLES = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
+# A long case makes one tensor of several MB after another. By default glibc gives each back to the
+# system, and the next must then be mapped and zeroed page by page. These settings reuse the memory.
+ALLOCATOR_SETTINGS = (
+    f"glibc.malloc.mmap_threshold={32 * 2**20}:glibc.malloc.trim_threshold={64 * 2**20}"
+)
 
 
 class MachineFault(Exception):
@@ -75,6 +80,12 @@ class Launcher:
                 self._fork_server = self._start_python(
                     [KERNEL_MODULE], stdin=subprocess.PIPE, stdout=subprocess.PIPE
                 )
+
+    def prepare(self, exercises: list[str], seed: int | None) -> None:
+        """Have the fork server do the part of these checks that is the same for every student."""
+        if CAN_FORK:
+            self.warm()
+            self._ask(self._fork_server, {"prepare": exercises, "seed": seed})
 
     def launch(self, folder: Path) -> Kernel:
         """Start a kernel on the job in a folder."""
@@ -160,6 +171,7 @@ class Launcher:
             "MPLBACKEND": "agg",
             "HF_HUB_OFFLINE": "1",
             "NBGRADER_EXECUTION": "autograde",
+            "GLIBC_TUNABLES": ALLOCATOR_SETTINGS,
         }
         for name in INHERITED_VARIABLES:
             if name in os.environ:

@@ -12,7 +12,7 @@ from gptcheck.notebooks.supervision import StepTimer
 from gptcourse.sandbox import protocol
 from gptcourse.sandbox.event_reader import EventReader
 from gptcourse.sandbox.isolation.probe import describe_refusal
-from gptcourse.sandbox.job import Job, Result
+from gptcourse.sandbox.job import Job, Result, checked_name
 from gptcourse.sandbox.launcher import LAUNCHER, Kernel, MachineFault
 from gptref import CourseError
 
@@ -77,6 +77,8 @@ class KernelMonitor:
 
         Raises MachineFault if the machine, and not the student's code, is to blame.
         """
+        exercises = [checked_name(test) for test in self.job.tests.values()]
+        LAUNCHER.prepare([name for name in exercises if name], self.job.seed)
         protocol.write_job(self.folder, self.job, progress)
         with (self.folder / protocol.EVENT_FILE).open("a+b") as event_file:
             kernel = LAUNCHER.launch(self.folder)

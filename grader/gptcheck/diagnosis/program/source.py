@@ -65,7 +65,8 @@ class Source:
         if COMPUTED_EXPONENT.search(self.text):
             tree = _guard_exponents(tree or ast.parse(self.text))
             namespace[_check_exponent.__name__] = _check_exponent
-        exec(compile(tree or self.text, COPY_FILENAME, "exec"), namespace)
+        code = compile(tree, COPY_FILENAME, "exec") if tree else _compile_text(self.text)
+        exec(code, namespace)
         return namespace[self.name]
 
     def splice(self, splices: Iterable[Splice]) -> "Source":
@@ -90,6 +91,11 @@ class Source:
                 else:
                     origins.append(before.origins[min(old_start + offset, last_in_block)])
         return replace(self, origins=tuple(origins))
+
+
+@lru_cache(maxsize=1)  # A copy is built again for each trial that it is run on.
+def _compile_text(text: str) -> CodeType:
+    return compile(text, COPY_FILENAME, "exec")
 
 
 def read_source(answer: Any) -> Source | None:

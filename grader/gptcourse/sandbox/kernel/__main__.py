@@ -2,10 +2,12 @@
 
 `launcher.py` writes one JSON request on each line of its input, and reads one number in reply:
 
-    {"launch": FOLDER}   fork a kernel for the job in that folder, and reply with its pid
-    {"wait": PID}        reply with the exit code of that kernel, which has ended
+    {"prepare": NAMES, "seed": N}   do the reference's share of these checks, and reply with 0
+    {"launch": FOLDER}              fork a kernel for the job in that folder, and reply with its pid
+    {"wait": PID}                   reply with the exit code of that kernel, which has ended
 
-The server never reads a job, so a kernel inherits nothing of the course or of other students.
+The server never reads a job, so a kernel inherits nothing of other students, and of the course
+only the seed, which its own job holds too.
 With a folder as its argument, this program is that job's kernel itself. That is a cold kernel.
 """
 
@@ -21,7 +23,7 @@ from gptcourse.sandbox import without_garbage_collection
 with without_garbage_collection():
     from IPython.core.interactiveshell import InteractiveShell
 
-    from gptcourse.sandbox.kernel import runner
+    from gptcourse.sandbox.kernel import runner, warm_up
 
 STANDARD_STREAMS = (0, 1, 2)
 ANY_CHILD = -1
@@ -32,7 +34,7 @@ def main() -> None:
     if len(sys.argv) > 1:
         runner.run_kernel(Path(sys.argv[1]), shell)
     with without_garbage_collection():
-        runner.warm_up_checker()
+        warm_up.warm_up_checker()
     _serve(shell)
 
 
@@ -42,7 +44,11 @@ def _serve(shell: InteractiveShell) -> None:
     for line in sys.stdin:
         request = json.loads(line)
         exit_codes.update(_reap_ended_kernels())
-        if "launch" in request:
+        if "prepare" in request:
+            with without_garbage_collection():
+                warm_up.prepare_exercises(request["prepare"], request["seed"])
+            print(0, flush=True)
+        elif "launch" in request:
             pid = os.fork()
             if pid == 0:
                 _become_kernel(Path(request["launch"]), shell)

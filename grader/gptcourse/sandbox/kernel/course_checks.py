@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from gptcheck.evaluating import KnownFaults
 from gptcheck.judging.findings import Report
 from gptcheck.judging.settings import standard_torch
 from gptcheck.notebooks import grade_ids
@@ -41,6 +42,8 @@ class CourseChecks:
         self.session = session
         self.send = session.send
         self.faults: dict[str, Faults] = {}  # By name, for the answers that have failed so far.
+        # It holds only while no other code runs between two checks, which could change an answer.
+        self.known_faults = KnownFaults()
 
     def run(self, grade_id: str, name: str) -> None:
         """Check one exercise, and send its verdict and any flags.
@@ -52,7 +55,7 @@ class CourseChecks:
         answers = session.find_answers()
         report = None
         if name in answers:
-            report = self.judge(grade_id, name, answers[name])
+            report = self.judge(grade_id, name, answers[name], known_faults=self.known_faults)
             verdict = send_verdict(session, grade_id, make_verdict(report))
         else:
             verdict = send_verdict(session, grade_id, self._explain_missing_answer(name))
@@ -75,7 +78,14 @@ class CourseChecks:
         else:
             self._flag_suspicious_failure(name, verdict)
 
-    def judge(self, step: str, name: str, answer: Any, diagnose: bool = True) -> Report:
+    def judge(
+        self,
+        step: str,
+        name: str,
+        answer: Any,
+        diagnose: bool = True,
+        known_faults: KnownFaults | None = None,
+    ) -> Report:
         """Judge an answer on the public inputs, and then on those of the course's secret seed.
 
         Each stage is announced, so that it gets a time limit of its own. The diagnosis is an
@@ -91,7 +101,9 @@ class CourseChecks:
         def on_stage(seconds: float) -> None:
             self.send(protocol.StepStarted(step, seconds=seconds))
 
-        report = judge(name, answer, self.session.job.seed, diagnose, on_failing, on_stage)
+        report = judge(
+            name, answer, self.session.job.seed, diagnose, on_failing, on_stage, known_faults
+        )
         self.send(protocol.StepStarted(step))
         return report
 

@@ -11,8 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import gptviz
-from gptcheck import evaluate
-from gptcheck.topics import EXERCISES
+from gptcheck.evaluating import KnownFaults
 from gptcourse.sandbox import protocol
 from gptcourse.sandbox.isolation import unprivileged_user
 from gptcourse.sandbox.isolation.confinement import confine
@@ -52,13 +51,6 @@ def create_shell() -> InteractiveShell:
 
 def _do_nothing(*args: Any, **kwargs: Any) -> None:
     pass
-
-
-def warm_up_checker() -> None:
-    """Run a few checks and one diagnosis, so that forked kernels need not pay for a first call."""
-    for name in ("LayerNorm", "MultiHeadAttention", "GPT", "sample_next_token"):
-        evaluate(name, EXERCISES[name].reference)
-    evaluate("softmax", lambda x, dim=-1: x)
 
 
 def run_kernel(folder: Path, shell: InteractiveShell) -> NoReturn:
@@ -111,10 +103,12 @@ def _run_notebook(session: Session) -> None:
 
     def run_tests(grade_ids: list[str]) -> None:
         session.undo_tampering()
+        course_checks.known_faults = KnownFaults()
         for grade_id in grade_ids:
             exercise = checked_name(job.tests[grade_id])
             if not exercise:
                 instructor_tests.run(grade_id)
+                course_checks.known_faults = KnownFaults()
             elif not session.is_skipped(grade_id):
                 course_checks.run(grade_id, exercise)
 

@@ -3,8 +3,9 @@
 This stops a casual patch. Code that shares a process with the checker can always do more.
 """
 
+import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -31,6 +32,8 @@ class WatchedObject:
     def restore(self) -> list[str]:
         """Undo the student's changes to its attributes, and return their full names."""
         current = vars(self.target)
+        if self._is_untouched(current):
+            return []
         changed = [
             name for name, value in self.original.items() if current.get(name, MISSING) is not value
         ]
@@ -41,6 +44,13 @@ class WatchedObject:
                 patched.append(f"{self.label}.{name}")
                 self._restore_attribute(name)
         return patched
+
+    def _is_untouched(self, current: Mapping[str, Any]) -> bool:
+        """Return True if nothing has changed. This runs often, so its loops are left to C."""
+        original = self.original
+        if len(current) != len(original):
+            return False
+        return all(map(operator.is_, current.values(), original.values()))
 
     def _shadows(self, name: str) -> bool:
         """Return whether a new attribute takes the place of one that is inherited or built in."""
@@ -114,10 +124,15 @@ def _watch_exercises() -> Iterator[WatchedObject]:
 
 def _watch_course_code() -> Iterator[WatchedObject]:
     """Yield each loaded module of the checker and the reference, and the classes in it."""
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] not in COURSE_PACKAGES:
-            continue
+    modules = [sys.modules[name] for name in COURSE_PACKAGES]
+    # An imported module is an attribute of its package. That finds ours without looking through
+    # thousands of others, each of which a forked kernel would have to copy a page of memory for.
+    while modules:
+        module = modules.pop()
+        name = module.__name__
         yield WatchedObject(name, module, is_course_code=True)
         for value in vars(module).values():
             if isinstance(value, type) and value.__module__ == name:
                 yield WatchedObject(f"{name}.{value.__name__}", value, is_course_code=True)
+            elif isinstance(value, ModuleType) and value.__name__.rpartition(".")[0] == name:
+                modules.append(value)
