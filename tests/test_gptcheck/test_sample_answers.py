@@ -1,12 +1,10 @@
-import copy
 
 import pytest
 
 from answers.registry import RIGHT, WRONG, load_all
-from gptcheck import evaluate, evaluating
-from gptcheck.judging.settings import standard_torch
-from gptcheck.judging.trials import prepare
-from gptcheck.topics import CHECKED
+from gptcheck import evaluate
+from gptcheck.judging import trials
+from gptcheck.topics import CHECKED, EXERCISES
 
 load_all()
 
@@ -40,15 +38,29 @@ def test_a_right_answer_passes(answer):
     assert report.passed, f"{answer.note}\n{report.message}"
 
 
+@pytest.mark.lengthy
+@pytest.mark.parametrize("name", EXERCISES)
+def test_trials_that_grading_prepares_in_advance_give_the_same_reports(name, monkeypatch):
+    wrong = [answer for answer in WRONG if answer.exercise == name]
+    right = [answer for answer in RIGHT if answer.exercise == name]
+    # The right one comes last, to show that the others have spoilt nothing.
+    answers = [answer.value for answer in [*wrong[:3], right[0]]]
+    afresh = [evaluate(name, answer, diagnose=False) for answer in answers]
+
+    monkeypatch.setattr(trials, "_prepared", {})
+    trials.prepare_in_advance(EXERCISES[name], seed=0)
+    monkeypatch.setattr(trials, "prepare", None)  # So that it cannot be called again.
+    assert [evaluate(name, answer, diagnose=False) for answer in answers] == afresh
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CHECKED)
 def test_verdicts_are_the_same_over_200_seeds(name, monkeypatch):
     group = [(a, a in RIGHT) for a in RIGHT + WRONG if a.exercise == name]
     odd = []
     for seed in range(200):
-        with standard_torch(seed):  # Drawn once for all the answers, which halves the time.
-            drawn = prepare(CHECKED[name])
-        monkeypatch.setattr(evaluating, "prepare", lambda _, t=drawn: list(map(copy.copy, t)))
+        monkeypatch.setattr(trials, "_prepared", {})
+        trials.prepare_in_advance(CHECKED[name], seed)  # This halves the time.
         odd += [
             (str(a), seed)
             for a, ok in group

@@ -1,6 +1,7 @@
 """The code that runs inside a kernel, in the same process as the student's code.
 
     __main__.py          the fork server, and the entry point of a cold kernel
+    warm_up.py           what the fork server does once, for all students
     runner.py            a kernel's life from start to end: read this first
     session.py           runs the student's statements, and holds what they leave behind
     output.py            captures what they print

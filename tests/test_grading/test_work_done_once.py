@@ -1,0 +1,57 @@
+"""What grading does once to save time must not change a verdict, or weaken a guard."""
+
+import sys
+
+from gptcheck import evaluate, evaluating
+from gptcheck.evaluating import KnownFaults
+from gptcheck.notebooks.assembling import PRELUDE, complete_with_reference
+from gptcheck.notebooks.statements import compile_statement, statements
+from gptcheck.reference import reference_source
+from gptcourse.sandbox.kernel.tampering import COURSE_PACKAGES, Snapshot
+
+WRONG_HELPER = "def row_variances(x):\n    return x.var(-1, keepdim=True)"
+
+
+def run_cells(*sources):
+    namespace = PRELUDE | complete_with_reference({}) | {"__name__": "__main__"}
+    for source in sources:
+        for statement in statements(source):
+            exec(compile_statement(statement), namespace)
+    return namespace
+
+
+def test_a_helpers_known_fault_gives_the_same_report_with_no_second_check(monkeypatch):
+    answers = run_cells(WRONG_HELPER, reference_source("layer_norm"))
+    afresh = evaluate("layer_norm", answers["layer_norm"])
+    assert "row_variances" in afresh.message and afresh.causes == ("variance-n-minus-1",)
+
+    checked = []
+    find_exercise = evaluating.find_exercise
+    monkeypatch.setattr(
+        evaluating, "find_exercise", lambda name: checked.append(name) or find_exercise(name)
+    )
+    known_faults = KnownFaults()
+    evaluate("row_variances", answers["row_variances"], known_faults=known_faults)
+    assert evaluate("layer_norm", answers["layer_norm"], known_faults=known_faults) == afresh
+    assert checked == ["row_variances", "layer_norm"]
+
+
+def test_another_function_of_the_same_name_is_checked_afresh():
+    known_faults = KnownFaults()
+    evaluate("row_variances", run_cells(WRONG_HELPER)["row_variances"], known_faults=known_faults)
+    right = run_cells(reference_source("row_variances"))["row_variances"]
+    assert known_faults.find_fault("row_variances", right) is None
+
+
+def test_a_patch_to_any_loaded_module_of_the_checker_is_undone():
+    names = [name for name in sys.modules if name.partition(".")[0] in COURSE_PACKAGES]
+    snapshot = Snapshot()
+    docstrings = [sys.modules[name].__doc__ for name in names]
+    try:
+        for name in names:
+            sys.modules[name].__doc__ = "patched"
+        assert sorted(snapshot.restore()) == sorted(f"{name}.__doc__" for name in names)
+        assert [sys.modules[name].__doc__ for name in names] == docstrings
+    finally:
+        for name, docstring in zip(names, docstrings, strict=True):
+            sys.modules[name].__doc__ = docstring
