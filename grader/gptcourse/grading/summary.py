@@ -36,8 +36,7 @@ def report_download(
 
     submitters = {submitted.attempt.submitter.ref for submitted in download.files_to_grade}
     summary = [
-        f"Ran {run_count} of {len(download.files_to_grade)} submissions; the rest were unchanged "
-        f"or unreadable. Files not graded: {len(not_graded)}, listed in {NOT_GRADED}.",
+        _describe_run(run_count, len(download.files_to_grade), len(not_graded)),
         f"Read the download as {download.system}, with {count_of(len(submitters), 'submitter')}. "
         f"Its id is {download.id}.",
     ]
@@ -51,6 +50,16 @@ def report_download(
         names = list_some(download.off_topic)
         summary.append(f"Handed in only chapters that do not count here: {names}.")
     return summary
+
+
+def _describe_run(run_count: int, submission_count: int, not_graded_count: int) -> str:
+    """Return a line such as "Ran 5 of 6 submissions.", with more if any was left out."""
+    sentences = [f"Ran {run_count} of {count_of(submission_count, 'submission')}."]
+    if run_count < submission_count:
+        sentences.append("The rest had been run before, or cannot be read.")
+    if not_graded_count:
+        sentences.append(f"{NOT_GRADED} lists {count_of(not_graded_count, 'file')} left out.")
+    return " ".join(sentences)
 
 
 def describe_reruns(count: int) -> list[str]:
