@@ -21,7 +21,7 @@ def copy_checkout(folder):
     ignore = shutil.ignore_patterns("__pycache__")
     for name in (*PACKAGE_FOLDERS, "tests", "chapters", "docs"):
         shutil.copytree(ROOT / name, folder / name, ignore=ignore)
-    for name in ("pyproject.toml", "README.md", "course.py"):
+    for name in ("pyproject.toml", "README.md", "CHANGELOG.md", "course.py"):
         shutil.copy(ROOT / name, folder)
 
 
