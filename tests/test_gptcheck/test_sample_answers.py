@@ -1,4 +1,3 @@
-
 import pytest
 
 from answers.registry import RIGHT, WRONG, load_all

@@ -344,7 +344,7 @@ def test_moodles_drafts_and_extensions_are_flagged(term):
 )
 def test_a_mistake_in_course_toml_is_named(term, top, under, line, told):
     term.declare(top, under, line)
-    with pytest.raises(CourseError, match=f"course.toml needs mending: .*{told}"):
+    with pytest.raises(CourseError, match=f"course.toml needs fixing: .*{told}"):
         term.grade(stamped("2026-03-01 12:00:00 UTC"))
 
 

@@ -20,7 +20,7 @@ from gptcourse.grading.grades import identify_people, update_grades
 from gptcourse.grading.handouts import write_handouts
 from gptcourse.grading.inputs import Inputs, read_first_download, read_inputs, read_later_download
 from gptcourse.grading.nbgrader_config import grading_seed
-from gptcourse.grading.students.class_list import remember
+from gptcourse.grading.students.class_list import store_class_list
 from gptcourse.grading.students.groups import Grouping
 from gptcourse.grading.submissions.batch import Batch
 from gptcourse.grading.submissions.download import Download
@@ -112,9 +112,9 @@ def _store_class_lists(course: Course, inputs: Inputs, download: Download | None
     download_id = download.id if download else ""
     if inputs.roster:
         # A roster that was only kept from an earlier run says nothing about this download.
-        remember(course.state, inputs.roster, download_id if inputs.roster_file else "")
+        store_class_list(course.state, inputs.roster, download_id if inputs.roster_file else "")
     if inputs.lms_class_list:
-        remember(course.state, inputs.lms_class_list, download_id)
+        store_class_list(course.state, inputs.lms_class_list, download_id)
     course.save()
 
 

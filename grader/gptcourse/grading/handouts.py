@@ -20,7 +20,7 @@ HANDOUTS = "handouts"  # A folder, with a zip for each assignment.
 
 
 def write_handouts(course: Course) -> list[ChapterFiles]:
-    """Write a zip of all that has been released, and one for each assignment that has been.
+    """Write a zip of all that has been released, and one for each fully released assignment.
 
     It also brings nbgrader's release/ folder into line. Returns each chapter's files.
     """

@@ -42,4 +42,4 @@ def course_config(course: Path) -> Config:
     except errors.CourseError:
         raise
     except Exception as error:  # The instructor's own lines may raise anything.
-        raise errors.CourseError(f"{path} fails with {error!r}. Mend it and run again.") from None
+        raise errors.CourseError(f"{path} fails with {error!r}. Fix it and run again.") from None

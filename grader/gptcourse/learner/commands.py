@@ -167,7 +167,7 @@ def _find_notebooks_to_rewrite(chapter: str, folder: Path | None) -> list[Path]:
 def repair(chapter: str, folder: Path | None) -> None:
     """Make a chapter whole again, keeping your answers and your own cells.
 
-    It mends cells that were deleted, merged, split, moved or turned into Markdown. The old
+    It restores cells that were deleted, merged, split, moved or turned into Markdown. The old
     notebook is kept in DIR/backups.
     """
     paths = _find_notebooks_to_rewrite(chapter, folder)

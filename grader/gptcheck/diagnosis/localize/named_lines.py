@@ -1,4 +1,4 @@
-"""Finding the lines that a cause is about: they call what it forbids, or make what it names."""
+"""Finding the lines that a cause names: a call of a banned function, or a faulty attribute."""
 
 import ast
 
@@ -49,7 +49,7 @@ def _find_result_lines(program: Program) -> list[ast.stmt]:
 
 
 def _find_lines_that_make(program: Program, part: str) -> list[ast.stmt]:
-    """Return the last line that sets a part, or what holds it, and the line that builds it."""
+    """Return the last assignment to `self.<part>` or its parent, and the call that feeds it."""
     path = f"self.{part}"
     assignments = []
     for node in program.nodes:

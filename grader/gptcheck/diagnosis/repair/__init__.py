@@ -11,8 +11,9 @@ learner is shown those, and never the patched code.
     explanation.py  a repair as a finding
     partial.py      one patch that helps, when none is enough
 
-To add a kind of mutation, write one function in the file of `mutations/` that suits it. It takes
-the program and one node of its syntax tree, and yields patches:
+To add a kind of mutation, write one function in `mutations/`. Its files only group the functions by
+subject, so any will do. The function takes the program and one node of its syntax tree, and yields
+patches:
 
     WRONG_ROUNDING = Mutation("wrong-rounding", "`{code}` rounds the wrong way.")
 
@@ -28,6 +29,5 @@ Then register it, with the nodes that it takes, in `MUTATORS` in `mutations/__in
     (ast.Attribute, functions.round_the_other_way),
 
 That is all the code. `cost.py` says how to choose a `prior`, and `Program` says what a function
-can ask about a node. Add a sample to `tests/answers/edits.py`, and run `gptcourse build`, which
-records the new cause id.
+can ask about a node. docs/authors.md, under "Adding a kind of mutation", says how to test it.
 """

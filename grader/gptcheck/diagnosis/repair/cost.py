@@ -44,7 +44,7 @@ DISTANCE_WITH_NO_EVIDENCE = 1  # For every line, when nothing points to any.
 class Advance(Enum):
     """The ways in which a patch that is not enough can still be a step forward."""
 
-    CLEAR = auto()  # It mends the structure, or more of the reference's values are made.
+    CLEAR = auto()  # It fixes the structure, or more of the reference's values are made.
     NEXT_TRIAL = auto()  # The trial that failed passes, and another one fails.
     SLIGHT = auto()  # The code only gets a little further.
 

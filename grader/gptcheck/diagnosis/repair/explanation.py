@@ -100,14 +100,14 @@ def _is_coincidence(analysis: Analysis, patch_count: int) -> bool:
 
 
 def _repeats_known_cause(patch: Patch, patches: Patches, causes: tuple[str, ...]) -> bool:
-    """Return whether a later patch mends a cause that is named already, on a second line."""
+    """Return whether a later patch removes a cause that is named already, on a second line."""
     if patch not in patches[1:]:
         return False
     program = patch.program
-    mended = program.run.structure_fault.causes
+    removed_causes = program.run.structure_fault.causes
     if program.error and patch.mutation == patches[0].mutation:
-        mended = explain_error(program.exercise, program.error).causes
-    return bool(mended) and set(mended) <= set(causes)
+        removed_causes = explain_error(program.exercise, program.error).causes
+    return bool(removed_causes) and set(removed_causes) <= set(causes)
 
 
 def _adds_to_explanation(patch: Patch, known: Finding) -> bool:

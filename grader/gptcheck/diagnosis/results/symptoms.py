@@ -38,7 +38,7 @@ def describe_trial(exercise: Exercise, trial: Trial) -> Finding:
 
 
 def explain_failure(exercise: Exercise, failure: Failure) -> Finding:
-    """Explain a failure that is no wrong result: a broken rule, an exception or an endless run."""
+    """Explain any failure but a wrong result: a broken rule, an exception or an endless run."""
     fault = failure.finding or Finding()
     if isinstance(failure.error, TooSlow):
         fault = replace(fault, site=find_error_site(failure.error))

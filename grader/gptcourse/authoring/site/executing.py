@@ -73,6 +73,7 @@ def _run_notebook(chapter: str, folder: Path) -> NotebookNode:
         notebook, allow_errors=True, store_widget_state=False, coalesce_streams=True
     )
     try:
+        # If this variable were inherited, the demonstrations would be skipped, as under grading.
         environment = os.environ | {"NBGRADER_EXECUTION": ""}
         client.execute(cwd=str(folder), env=environment, stderr=subprocess.DEVNULL)
     except DeadKernelError:

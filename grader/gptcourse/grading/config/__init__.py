@@ -2,7 +2,7 @@
 
 - settings.py has a class for each table of the file. A new setting is one new field there.
 - validation.py has the types of those fields, and words the message for a wrong value.
-- file.py reads, creates and edits the file.
+- file.py reads, creates and edits the file. Its template shows each setting as a comment.
 - typed_times.py parses a time as a person types it.
 - snippets.py writes bits of TOML for messages to quote.
 """

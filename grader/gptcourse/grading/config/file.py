@@ -117,7 +117,7 @@ def _parse_settings(text: str, path: Path) -> Settings:
         reason = describe_error(error)
     except ValueError as error:
         reason = _describe_syntax_error(error, text)
-    raise errors.CourseError(f"{path} needs mending: {reason.rstrip('.')}.")
+    raise errors.CourseError(f"{path} needs fixing: {reason.rstrip('.')}.")
 
 
 def _describe_syntax_error(error: ValueError, text: str) -> str:

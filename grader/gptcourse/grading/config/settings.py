@@ -26,9 +26,9 @@ from gptcourse.grading.config.validation import (
     Minutes,
     Share,
     SubmissionId,
-    Table,
     Time,
     TimeZone,
+    TomlTable,
     setting_names,
 )
 from gptcourse.notebook.locations import chapter_names
@@ -49,7 +49,7 @@ EARN_NOTHING = {
 
 
 @dataclass(frozen=True)
-class Late(Table):
+class Late(TomlTable):
     """[late]: what a late submission costs. The rules that use these are in scoring/."""
 
     grace_minutes: Minutes = 0
@@ -64,7 +64,7 @@ class Late(Table):
 
 
 @dataclass(frozen=True)
-class Assignment(Table):
+class Assignment(TomlTable):
     """[assignments."Week 2"]: chapters that are handed out, and handed in, together."""
 
     name: str = field(default="", metadata=NOT_A_SETTING)
@@ -95,7 +95,7 @@ class Assignment(Table):
 
 
 @dataclass(frozen=True)
-class Allowance(Table):
+class Allowance(TomlTable):
     """One line under [credit]: what an answer gets when it has one diagnosed mistake."""
 
     share: Share = 0
@@ -137,7 +137,7 @@ class Credit:
 
 
 @dataclass(frozen=True)
-class Settings(Table):
+class Settings(TomlTable):
     """The whole of course.toml."""
 
     time_zone: TimeZone | None = None

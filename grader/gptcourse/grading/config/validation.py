@@ -28,7 +28,7 @@ from gptcourse.grading.config.snippets import table_heading, toml_string
 from gptcourse.grading.config.typed_times import read_due
 from gptcourse.notebook.locations import chapter_names
 
-# The metadata of a field of a `Table` that is not a key in the file.
+# The metadata of a field of a `TomlTable` that is not a key in the file.
 NOT_A_SETTING = {"is_setting": False}
 MOVE_TIME_ZONE = "Move it to the top of the file, above every [heading]"
 FILES_EXAMPLE = 'as in `"02" = ["data.csv"]`'
@@ -54,7 +54,7 @@ class UnknownSetting(ValueError):
         super().__init__(f"has no setting {toml_string(key)}. {hint}")
 
 
-class Table:
+class TomlTable:
     """The base of a dataclass that mirrors a table of course.toml, with a field for each key."""
 
     @model_validator(mode="before")

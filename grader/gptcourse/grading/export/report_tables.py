@@ -15,7 +15,7 @@ from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.common.html_pages import PAGES
 from gptcourse.grading.config import line_to_add
 from gptcourse.grading.export.changes import Change
-from gptcourse.grading.export.lms_file.filling import Remark
+from gptcourse.grading.export.lms_file.filling import CellRemark
 from gptcourse.grading.scoring.grade import Grade
 
 Row = TypeVar("Row")
@@ -39,7 +39,7 @@ class Column(Generic[Row]):
 
 
 @dataclass(frozen=True)
-class Table(Generic[Row]):
+class ReportTable(Generic[Row]):
     """What the macro `show_table` in templates/report.html draws."""
 
     rows: list[Row]
@@ -54,7 +54,7 @@ class UngradedFile:
     reason: str
 
 
-def make_notes_table(grades: list[Grade]) -> Table[Grade]:
+def make_notes_table(grades: list[Grade]) -> ReportTable[Grade]:
     """Return the table under "Who needs a person's look", and the one under "Repaired"."""
     columns: list[Column[Grade]] = [
         Column("student", _render_student, NAME),
@@ -62,10 +62,10 @@ def make_notes_table(grades: list[Grade]) -> Table[Grade]:
         Column("status", lambda grade: grade.status, SHORT),
         Column("notes", _render_notes),
     ]
-    return Table(grades, columns)
+    return ReportTable(grades, columns)
 
 
-def make_changes_table(changes: list[Change]) -> Table[Change]:
+def make_changes_table(changes: list[Change]) -> ReportTable[Change]:
     """Return the table under "Grades that this run changed"."""
     columns: list[Column[Change]] = [
         Column("student", lambda change: change.student, NAME),
@@ -74,20 +74,20 @@ def make_changes_table(changes: list[Change]) -> Table[Change]:
         Column("to", lambda change: change.new, NAME, is_labelled=True),
         Column("why", lambda change: change.why),
     ]
-    return Table(changes, columns)
+    return ReportTable(changes, columns)
 
 
-def make_remarks_table(remarks: list[Remark]) -> Table[Remark]:
+def make_remarks_table(remarks: list[CellRemark]) -> ReportTable[CellRemark]:
     """Return the table under "The LMS's file"."""
-    columns: list[Column[Remark]] = [
+    columns: list[Column[CellRemark]] = [
         Column("student", lambda remark: remark.student, NAME),
         Column("column", lambda remark: remark.column, NAME),
         Column("remark", lambda remark: _format_code(remark.text)),
     ]
-    return Table(remarks, columns)
+    return ReportTable(remarks, columns)
 
 
-def make_late_table(grades: list[Grade], zone: tzinfo) -> Table[Grade]:
+def make_late_table(grades: list[Grade], zone: tzinfo) -> ReportTable[Grade]:
     """Return the table under "Late". `zone` is the course's time zone."""
 
     def submission_time(grade: Grade) -> str:
@@ -104,16 +104,16 @@ def make_late_table(grades: list[Grade], zone: tzinfo) -> Table[Grade]:
         Column("days late", lambda grade: _format_number(grade.lateness.days), is_labelled=True),
         Column("points lost", lambda grade: _format_number(grade.penalty), is_labelled=True),
     ]
-    return Table(grades, columns)
+    return ReportTable(grades, columns)
 
 
-def make_not_graded_table(files: list[UngradedFile]) -> Table[UngradedFile]:
+def make_not_graded_table(files: list[UngradedFile]) -> ReportTable[UngradedFile]:
     """Return the table under "Files in the latest download that were not graded"."""
     columns: list[Column[UngradedFile]] = [
         Column("file", lambda ungraded: ungraded.file),
         Column("reason", lambda ungraded: ungraded.reason),
     ]
-    return Table(files, columns)
+    return ReportTable(files, columns)
 
 
 def _render_student(grade: Grade) -> Markup:

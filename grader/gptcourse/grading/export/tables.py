@@ -16,6 +16,7 @@ from gptcourse.grading.common.times import format_local_time
 from gptcourse.grading.config import Assignment, Settings
 from gptcourse.grading.course import Course
 from gptcourse.grading.scoring.grade import Grade, group_by_person
+from gptcourse.grading.scoring.late_penalty import has_late_penalty
 from gptcourse.grading.scoring.layout import Question
 from gptcourse.grading.scoring.totals import assignment_total
 from gptcourse.grading.students.people import Person
@@ -74,7 +75,7 @@ def _submission_time(grade: Grade, settings: Settings) -> str | None:
 
 def _late_penalty(grade: Grade, settings: Settings) -> float | None:
     """Return the points lost. The cell is blank in a course that has no late policy."""
-    return grade.penalty if settings.late.share_per_day and grade.attempt else None
+    return grade.penalty if has_late_penalty(settings) and grade.attempt else None
 
 
 def _submission_id(grade: Grade) -> str | None:

@@ -65,7 +65,7 @@ def _make_displayed_entry(displayed: DisplayedState, kind: str, cell: str) -> En
         entry.value = mark.score
         entry.extra = mark.extra_credit
         entry.points = displayed.points.get(cell, 0)
-        # A score that is waiting for a look was given to another answer, and nothing says which.
+        # A score that awaits review belongs to an earlier answer, and we do not know which.
         is_for_another_answer = mark.is_waiting and mark.score is not None
         if is_for_another_answer:
             entry.answer_id = UNKNOWN_ANSWER

@@ -75,7 +75,7 @@ def _score_automatically(history: History, question: Question, policy: Credit) -
             f"the test {question.name} gave {format_number(verdict.points)} of "
             f"{format_number(question.points)} points"
         )
-        fix = "mend the test or its points, or mark it by hand"
+        fix = "fix the test or its points, or mark it by hand"
         flags.append(Flag(text, fix, needs_a_fix=True))
     return AutomaticScore(
         score=credit.earned(verdict, question.points, policy),

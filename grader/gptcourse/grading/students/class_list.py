@@ -25,7 +25,7 @@ class ClassList:
         return groups
 
 
-def remember(state: CourseState, class_list: ClassList, download_id: str) -> None:
+def store_class_list(state: CourseState, class_list: ClassList, download_id: str) -> None:
     """Copy an LMS file's rows, statuses and times into the course's state.
 
     That way no grade depends on which file a later run is given. A plain roster adds nothing, since

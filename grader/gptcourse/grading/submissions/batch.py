@@ -17,9 +17,9 @@ from gptcourse.grading.ledger.records import Attempt, Flag
 from gptcourse.grading.ledger.store import Ledger
 from gptcourse.grading.submissions.jobs import are_interchangeable, prepare_job
 from gptcourse.grading.submissions.storing import (
+    attempts_by_same_submitter,
     carry_over_history,
     store_attempt,
-    stored_attempts_like,
 )
 from gptcourse.grading.submissions.submitted_file import SubmittedFile
 from gptcourse.hashing import digest
@@ -177,7 +177,7 @@ class Batch:
     def _find_stored_result(self, attempt: Attempt) -> Result | None:
         """Return a result that this submitter has for the same code under the same conditions."""
         run_ids = self._run_ids(attempt, self._limits_for(attempt))
-        for other in [attempt, *stored_attempts_like(attempt, self.ledger)]:
+        for other in [attempt, *attempts_by_same_submitter(attempt, self.ledger)]:
             if other.result and not other.result.fault and other.run_ids == run_ids:
                 return other.result
         return None

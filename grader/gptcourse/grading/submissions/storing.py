@@ -4,7 +4,7 @@ from gptcourse.grading.ledger.records import Attempt, Record
 from gptcourse.grading.ledger.store import Ledger
 
 
-def stored_attempts_like(attempt: Attempt, ledger: Ledger) -> list[Attempt]:
+def attempts_by_same_submitter(attempt: Attempt, ledger: Ledger) -> list[Attempt]:
     """Return the attempts that the ledger has from the same submitter, at the same chapter."""
     record = ledger.records.get((attempt.submitter.ref, attempt.chapter))
     return record.attempts if record else []
@@ -12,7 +12,7 @@ def stored_attempts_like(attempt: Attempt, ledger: Ledger) -> list[Attempt]:
 
 def carry_over_history(attempt: Attempt, ledger: Ledger) -> None:
     """If the ledger has this attempt from an earlier download, copy over what it knows of it."""
-    for stored in stored_attempts_like(attempt, ledger):
+    for stored in attempts_by_same_submitter(attempt, ledger):
         if stored.id != attempt.id:
             continue
         attempt.first_seen = stored.first_seen

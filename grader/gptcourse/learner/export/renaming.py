@@ -1,4 +1,4 @@
-"""Giving global names a new spelling in a piece of source, and leaving the rest as it was.
+"""Renaming global variables in source code, without changing anything else in it.
 
 The text is edited in place, since `ast.unparse` would drop the learner's comments.
 """

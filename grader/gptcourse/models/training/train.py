@@ -15,7 +15,7 @@ from gptcourse.models.training.text_file import read_text
 from gptref import CourseError, count_parameters
 
 MAX_PARAMETERS = 130_000_000
-# The numbers in the residual streams of one step. Each costs about 70 bytes of memory.
+# The limit on batch size x context length x d_model x layers. Each costs about 70 bytes of memory.
 MAX_ACTIVATIONS = 120_000_000
 
 

@@ -20,7 +20,7 @@ def make_verdict(report: Report) -> Verdict:
     if report.passed:
         return Verdict(passed=True, message=message, causes=causes)
     places = tuple(place for place in report.places if len(place.text) < MAX_MESSAGE_LENGTH)
-    # A complete but empty list of causes would mean that nothing is wrong.
+    # With no causes, is_whole must stay unknown: True would say that nothing is wrong.
     is_whole = report.is_whole if causes else None
     return Verdict(
         passed=False,

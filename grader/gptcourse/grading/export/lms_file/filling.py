@@ -21,7 +21,7 @@ from gptcourse.wording import count_of
 
 
 @dataclass(frozen=True)
-class Remark:
+class CellRemark:
     """Something that the instructor should know about one cell: a row of lms-remarks.csv."""
 
     student: str
@@ -34,7 +34,7 @@ class ColumnOutcome:
     """What became of one column."""
 
     summary: str
-    remarks: list[Remark]
+    remarks: list[CellRemark]
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,10 @@ class ColumnFiller:
                 if outcome.is_filled:
                     filled_count += 1
             if texts:
-                remarks.append(Remark(cell.person.label, column.title, "; ".join(texts)))
+                remarks.append(CellRemark(cell.person.label, column.title, "; ".join(texts)))
         for person in without_row:
             text = f"left out: {explain_missing_row(person)}"
-            remarks.append(Remark(person.label, column.title, text))
+            remarks.append(CellRemark(person.label, column.title, text))
         left_out_count = len(self.cells) - filled_count - missing_count + len(without_row)
         return ColumnOutcome(self._summarize(filled_count, left_out_count, missing_count), remarks)
 

@@ -6,7 +6,7 @@ from gptcourse.grading.common.csv_files import escape_formula, write_csv
 from gptcourse.grading.config import Assignment
 from gptcourse.grading.course import Course
 from gptcourse.grading.export.lms_file.columns import Target, find_targets
-from gptcourse.grading.export.lms_file.filling import ColumnFiller, Remark
+from gptcourse.grading.export.lms_file.filling import CellRemark, ColumnFiller
 from gptcourse.grading.export.lms_file.worksheet import find_worksheet_target
 from gptcourse.grading.lms.system import Sheet
 from gptcourse.grading.scoring.grade import Grade, group_by_person
@@ -22,7 +22,7 @@ class LmsOutcome:
     """What became of the LMS's file in one run."""
 
     summary: list[str] = field(default_factory=list)  # Lines for the instructor.
-    remarks: list[Remark] = field(default_factory=list)
+    remarks: list[CellRemark] = field(default_factory=list)
     error: str = ""  # Why it could not be filled in, if it could not.
 
 

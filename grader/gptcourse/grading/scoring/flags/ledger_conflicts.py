@@ -10,7 +10,9 @@ from gptcourse.grading.scoring.flags.dismissal import Dismissals
 from gptcourse.grading.scoring.grade import Notes
 from gptcourse.grading.scoring.history import History
 
-ABOUT_A_MARK = "mark "  # The `cell` of a conflict between marks is this, and then a grade id.
+MARK_CONFLICT_PREFIX = (
+    "mark "  # The `cell` of a conflict between marks is this, and then a grade id.
+)
 
 
 def note_ledger_conflicts(history: History, dismissals: Dismissals) -> Notes:
@@ -30,8 +32,8 @@ def find_disputed_marks(history: History, dismissals: Dismissals) -> set[str]:
     for entry in history.entries:
         if not _is_open_conflict(entry, history) or dismissals.covers(_flag_conflict(entry)):
             continue
-        if entry.cell.startswith(ABOUT_A_MARK):
-            disputed.add(entry.cell.removeprefix(ABOUT_A_MARK))
+        if entry.cell.startswith(MARK_CONFLICT_PREFIX):
+            disputed.add(entry.cell.removeprefix(MARK_CONFLICT_PREFIX))
     return disputed
 
 
