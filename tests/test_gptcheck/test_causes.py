@@ -189,5 +189,5 @@ def test_a_listed_cause_reaches_a_report(cause, request):
 
 
 def test_a_failure_of_the_checker_reaches_a_report(monkeypatch):
-    monkeypatch.setattr(evaluating, "prepare", None)
+    monkeypatch.setattr(evaluating, "get_trials", None)
     assert evaluate("relu", abs).causes == ("checker-failed",)

@@ -209,7 +209,7 @@ def test_a_fault_of_the_diagnosis_leaves_the_verdict_and_is_owned_up_to(monkeypa
     assert evaluate("relu", gptref.relu).passed
 
 
-@pytest.mark.parametrize(("module", "name"), [(evaluating, "prepare"), (verdict, "compare")])
+@pytest.mark.parametrize(("module", "name"), [(evaluating, "get_trials"), (verdict, "compare")])
 def test_a_fault_of_the_judging_is_not_laid_on_the_answer(monkeypatch, module, name):
     monkeypatch.setattr(module, name, broken)
     report = evaluate("relu", gptref.relu)
