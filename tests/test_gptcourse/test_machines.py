@@ -52,6 +52,7 @@ def test_a_package_that_does_not_import(tmp_path, monkeypatch):
     assert "a DLL is missing" in found("packages")[0].text
 
 
+@pytest.mark.kernel
 def test_a_kernel_that_is_left_over_from_another_python(tmp_path, monkeypatch):
     (tmp_path / "kernels" / "python3").mkdir(parents=True)
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))

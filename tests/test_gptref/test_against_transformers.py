@@ -28,6 +28,7 @@ def model(request, gpt2):
 @pytest.mark.kernel
 @pytest.mark.parametrize("known", KNOWN, ids=["data", "turing", "unicode"])
 @torch.no_grad()
+@pytest.mark.sample
 def test_logits_and_greedy_tokens(model, oracle, tokenizer, known):
     gpt, generate = model
     ids = gptref.encode_prompt(tokenizer, known["prompt"])

@@ -65,6 +65,7 @@ def with_a_wrong_gelu(term, credit):
     return {name: got[name] for name in ("both", "helper", "lost")}
 
 
+@pytest.mark.kernel
 class TestOnRealAnswers:
     def test_both_are_off_by_default(self, graded):
         assert with_a_wrong_gelu(graded, "") == {"both": "1", "helper": "1", "lost": "1"}

@@ -39,6 +39,8 @@ def feedback(term):
     return "".join(path.read_text("utf-8") for path in term.course.glob("feedback/**/*.html"))
 
 
+@pytest.mark.kernel
+@pytest.mark.sample
 def test_it_opens_with_the_same_grades_but_for_a_correction_that_is_reported(old):
     expected, marks, comments = rows(old), old.sql(BY_HAND), old.sql(COMMENTS)
     assert len(expected) == 10 and len(comments) == 4

@@ -30,6 +30,7 @@ JOB = Job(
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux is isolated")
+@pytest.mark.sample
 def test_student_code_is_confined(tmp_path):
     course, other = tmp_path / "course", tmp_path / "in" / "other" / f"{NAME}.ipynb"
     hand_in(tmp_path / "in", "other", solved())

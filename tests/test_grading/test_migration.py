@@ -35,6 +35,8 @@ def state(term, columns):
     return rows, term.sql(MARKS), term.sql(COMMENTS)
 
 
+@pytest.mark.sample
+@pytest.mark.kernel
 def test_it_opens_whole_and_its_downloads_regrade_to_the_same(old):
     columns = list(read_csv(old.course / "grades.csv")[0])
     before = state(old, columns)
@@ -52,12 +54,14 @@ def test_it_opens_whole_and_its_downloads_regrade_to_the_same(old):
         assert state(old, columns) == before
 
 
+@pytest.mark.kernel
 def test_a_student_whom_it_misread_takes_their_mark_along(old):
     summary = old.grade(old.folder / "late.zip")
     assert old.row("j_smith", "total", "status") == ("8", "graded") and "smith" not in old.rows()
     assert "smith, 02_layernorm: 8 of 9, late -> nothing" in summary
 
 
+@pytest.mark.kernel
 def test_its_marks_are_known_to_be_for_the_answers_of_that_time(old):
     same = {f"doejane_101_900010_{TWO}.ipynb": worked()}
     old.grade(same | {f"kimbo_102_900011_{THREE}.ipynb": worked(THREE)})
@@ -65,6 +69,7 @@ def test_its_marks_are_known_to_be_for_the_answers_of_that_time(old):
     assert "check-gelu has changed since" in old.row("kimbo_102", "notes", chapter=THREE)[0]
 
 
+@pytest.mark.kernel
 def test_what_it_wrote_into_the_lms_can_still_be_replaced(old):
     old.mark("doejane_101", 1)
     uploaded = (old.course / "lms-grades.csv").read_text().replace(",A,9", ",A,11")
@@ -72,6 +77,7 @@ def test_what_it_wrote_into_the_lms_can_still_be_replaced(old):
     assert old.filled(COLUMN) == ["18", "16", "11"]
 
 
+@pytest.mark.kernel
 def test_a_kill_during_the_migration_loses_nothing(old, monkeypatch):
     columns = list(read_csv(old.course / "grades.csv")[0])
     before = state(old, columns)

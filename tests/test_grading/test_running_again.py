@@ -129,6 +129,8 @@ def test_only_the_instructors_word_lets_a_job_run_without_isolation(term, no_iso
     assert allowed == [no_isolation] and ("NOT ISOLATED" in summary) == no_isolation
 
 
+@pytest.mark.kernel
+@pytest.mark.sample
 def test_a_learners_check_finds_their_own_module_too(tmp_path):
     answer = "from helpers import variance\ndef row_variances(x):\n    return variance(x)"
     (tmp_path / FILE).write_bytes(answering(None, row_variances=answer))

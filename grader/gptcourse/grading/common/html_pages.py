@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from gptcheck import picturing
+from gptcheck.notebooks import grade_ids
 from gptcourse.grading.common.csv_files import format_number
 from gptcourse.grading.common.safe_markdown import as_html
 from gptcourse.sandbox.job import Verdict
@@ -36,9 +37,9 @@ def _render_failure(verdict: Verdict) -> Markup:
 
 def _title_of_question(grade_id: str) -> str:
     """Return a grade id as it is shown: "check-gelu" -> "gelu", "written-1" -> "written answer"."""
-    if grade_id.startswith("written-"):
+    if grade_id.startswith(grade_ids.WRITTEN):
         return "written answer"
-    return grade_id.removeprefix("check-")
+    return grade_id.removeprefix(grade_ids.CHECK)
 
 
 PAGES = Environment(

@@ -71,9 +71,7 @@ class Grade:
     chapter: str  # Empty for unreadable files whose chapter is not known.
     layout: ChapterLayout | None = None
     attempt: Attempt | None = None  # The one that counts.
-    attempts: list[Attempt] = field(
-        default_factory=list
-    )  # With the group's, unless ignored.
+    attempts: list[Attempt] = field(default_factory=list)  # With the group's, unless ignored.
     question_scores: list[QuestionScore] = field(default_factory=list)  # In the layout's order.
     comments: dict[str, str] = field(default_factory=dict)  # The markers', by grade id.
     last_marked_at: int = 0  # The ledger's clock at the latest mark by hand.
