@@ -247,13 +247,12 @@ def test_fresh_answers_keep_their_causes_and_are_shown_a_faulty_line(batch):
     recorded = read_recorded_causes()
     in_batch = [entry for entry in FRESH if entry.place.startswith(f"{batch}-")]
     wrong = [entry for entry in in_batch if not entry.is_right]
-    assert any(entry.place in recorded for entry in wrong)
     changed = {}
     missed = []
     for entry in wrong:
         report = evaluate(entry.exercise, entry.answer)
         assert "checker failed" not in report.message
-        if entry.place in recorded and report.causes != recorded[entry.place]:
+        if report.causes != recorded[entry.place]:
             changed[entry.place] = report.causes
         if not entry.is_pointed_to(report):
             missed.append(entry.place)
