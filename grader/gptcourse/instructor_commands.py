@@ -68,7 +68,7 @@ def release(
 @click.option(
     "--jobs",
     type=click.IntRange(1),
-    help="Run this many submissions at once. The default is one for each core.",
+    help="Run this many submissions at once. The default keeps every core busy.",
 )
 @click.option(
     "--time-limit",
@@ -108,6 +108,7 @@ def grade(
     """
     if submissions:
         warm_kernels()  # They load torch while this process does.
+    _skip_unused_import()
     with without_garbage_collection():
         from gptcourse.grading import command
         from gptcourse.grading.export.results import LmsFileError
@@ -124,7 +125,7 @@ def grade(
             roster_file=roster,
             lms_file=lms_gradebook,
             limits=limits,
-            jobs=jobs or _count_cores(),
+            jobs=jobs or _choose_job_count(),
             assignment=assignment,
             overwrite=overwrite,
             regroup=regroup,
@@ -134,6 +135,21 @@ def grade(
         click.echo("\n".join(error.summary))
         raise
     click.echo("\n".join(summary))
+
+
+def _choose_job_count() -> int:
+    """Return how many submissions to run at once, where the instructor has not said."""
+    if sys.platform == "linux":
+        return _count_cores() + 1  # So that no core is idle between one kernel and the next.
+    return _count_cores()
+
+
+def _skip_unused_import() -> None:
+    """Keep jsonschema from loading an optional parser of web addresses, which takes a second.
+
+    nbgrader imports jsonschema to validate notebooks, and their schema has no use for that parser.
+    """
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
 
 
 def _count_cores() -> int:

@@ -30,9 +30,11 @@ WATCHDOG_MODULE = "gptcourse.sandbox.watchdog"
 # The only environment variables of the grader's that a kernel gets. Python may need them to start.
 INHERITED_VARIABLES = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
 # A long case makes one tensor of several MB after another. By default glibc gives each back to the
-# system, and the next must then be mapped and zeroed page by page. These settings reuse the memory.
+# system, and the next must then be mapped 4 kB at a time. These reuse the memory, in large pages.
 ALLOCATOR_SETTINGS = (
-    f"glibc.malloc.mmap_threshold={32 * 2**20}:glibc.malloc.trim_threshold={64 * 2**20}"
+    f"glibc.malloc.mmap_threshold={32 * 2**20}",
+    f"glibc.malloc.trim_threshold={64 * 2**20}",
+    "glibc.malloc.hugetlb=1",
 )
 
 
@@ -69,6 +71,7 @@ class Launcher:
         self.uses_unprivileged_user = False  # Set this before `warm` or the first `launch`.
         self._lock = threading.Lock()
         self._fork_server: subprocess.Popen[str] | None = None
+        self._prepared: list[dict[str, Any]] = []  # The requests that this server has met.
         self._watchdog: subprocess.Popen[str] | None = None  # Only for cold kernels.
         self._home: TemporaryDirectory[str] | None = None
         atexit.register(self.stop)
@@ -77,15 +80,20 @@ class Launcher:
         """Start the fork server unless it is running, and do not wait for it to be ready."""
         with self._lock:
             if CAN_FORK and not _is_running(self._fork_server):
+                self._prepared = []
                 self._fork_server = self._start_python(
                     [KERNEL_MODULE], stdin=subprocess.PIPE, stdout=subprocess.PIPE
                 )
 
     def prepare(self, exercises: list[str], seed: int | None) -> None:
         """Have the fork server do the part of these checks that is the same for every student."""
-        if CAN_FORK:
-            self.warm()
-            self._ask(self._fork_server, {"prepare": exercises, "seed": seed})
+        if not CAN_FORK:
+            return
+        self.warm()
+        request = {"prepare": exercises, "seed": seed}
+        if request not in self._prepared:
+            self._ask(self._fork_server, request)
+            self._prepared.append(request)
 
     def launch(self, folder: Path) -> Kernel:
         """Start a kernel on the job in a folder."""
@@ -171,7 +179,7 @@ class Launcher:
             "MPLBACKEND": "agg",
             "HF_HUB_OFFLINE": "1",
             "NBGRADER_EXECUTION": "autograde",
-            "GLIBC_TUNABLES": ALLOCATOR_SETTINGS,
+            "GLIBC_TUNABLES": ":".join(ALLOCATOR_SETTINGS),
         }
         for name in INHERITED_VARIABLES:
             if name in os.environ:

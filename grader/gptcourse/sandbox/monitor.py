@@ -16,7 +16,7 @@ from gptcourse.sandbox.job import Job, Result, checked_name
 from gptcourse.sandbox.launcher import LAUNCHER, Kernel, MachineFault
 from gptref import CourseError
 
-POLL_SECONDS = 0.01  # Between two looks at the event file.
+POLL_SECONDS = 0.025  # Between two looks at the event file.
 MEASURE_SECONDS = 0.25  # Between two measurements of the kernel's time, memory, threads and disk.
 # A kernel stops a slow test itself where it can, so a test's step gets this much beyond its limit.
 TEST_GRACE_SECONDS = 5

@@ -18,7 +18,6 @@ from gptcourse.grading.ledger.records import VALUE_KINDS, CourseState, Entry, Re
 from gptcourse.grading.ledger.store import Ledger
 from gptref import CourseError
 
-FASTEST_COMPRESSION = 1
 # The name of the copy of records/course.json. Its revision stands in the place of a checksum.
 STATE_COPY = "course"
 # A notebook is named after its content, so it never changes, and needs no checksum.
@@ -84,7 +83,9 @@ def copy_state(content: bytes, revision: int, gradebook: Gradebook) -> None:
 
 
 def _make_copy(name: str, checksum: str, content: bytes) -> FileCopy:
-    return FileCopy(name, checksum, zlib.compress(content, FASTEST_COMPRESSION))
+    # Most of a notebook is figures, in which zlib's slow search for repeats finds none.
+    compressor = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
+    return FileCopy(name, checksum, compressor.compress(content) + compressor.flush())
 
 
 def _read_copy(name: str, gradebook: Gradebook) -> bytes:

@@ -10,7 +10,7 @@ A submission takes these forms on its way:
     Attempt      what the ledger keeps: who, when, a summary of the work, and the result
 
 Only one notebook and one StudentWork are in memory at a time. In between the steps, a
-`SubmittedFile` holds the Attempt that is being filled in, its Job and its compressed cells.
+`SubmittedFile` holds the Attempt that is being filled in, its Job and its cells.
 
 Start at `download.read_download`, which lists the steps as far as the Job. `batch.Batch` then runs
 the jobs and stores the attempts.

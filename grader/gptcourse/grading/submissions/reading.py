@@ -1,7 +1,6 @@
 """Opening one file of a download, and telling which chapter it is or why it cannot be graded."""
 
 import hashlib
-import zlib
 from dataclasses import replace
 
 from gptcourse.files import decoded
@@ -129,7 +128,7 @@ def _take_notebook(
         submitted.copy_kind = CopyKind.BACKUP
 
     submitted.master = master
-    submitted.compressed_cells = zlib.compress(cells_json, zlib.Z_BEST_SPEED)
+    submitted.keep_cells(cells_json)
     attempt.chapter = master.chapter
     attempt.content_id = _content_id(cells_json)
 

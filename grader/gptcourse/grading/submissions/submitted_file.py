@@ -1,6 +1,6 @@
 """One of a student's files, on its way from the download to the ledger."""
 
-import zlib
+import sys
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -9,6 +9,7 @@ from gptcourse.notebook.master import Master
 from gptcourse.sandbox.job import Job
 
 NotGraded = list[tuple[str, str]]  # The path of each file that is not graded, and the reason.
+BETWEEN_FIELDS = '", "'  # In JSON, where one field's text ends and the next field begins.
 
 
 class CopyKind(Enum):
@@ -30,7 +31,7 @@ class SubmittedFile:
 
     # The rest is set only for a notebook.
     copy_kind: CopyKind = CopyKind.WORKING
-    compressed_cells: bytes = b""  # Compressed, because a whole class's are held at once.
+    json_pieces: tuple[str, ...] = ()  # See `keep_cells`.
     master: Master | None = None  # The edition of the chapter that it was read against.
     job: Job | None = None
 
@@ -44,6 +45,15 @@ class SubmittedFile:
         """Whether it is a notebook in which nothing has been attempted."""
         return self.attempt.summary is not None and self.attempt.summary.is_blank
 
+    def keep_cells(self, cells_json: bytes) -> None:
+        """Hold the notebook's JSON until the ledger takes it, in very little memory.
+
+        A whole class's notebooks are held at once, and nearly all of each is the chapter's own
+        text and figures. So the JSON is cut into pieces, and equal pieces are stored only once.
+        """
+        pieces = cells_json.decode().split(BETWEEN_FIELDS)
+        self.json_pieces = tuple(sys.intern(piece) for piece in pieces)
+
     def cells_json(self) -> bytes:
         """Return the notebook as the ledger keeps it: only what grading reads, as JSON."""
-        return zlib.decompress(self.compressed_cells)
+        return BETWEEN_FIELDS.join(self.json_pieces).encode()

@@ -11,6 +11,7 @@ only the seed, which its own job holds too.
 With a folder as its argument, this program is that job's kernel itself. That is a cold kernel.
 """
 
+import ctypes
 import json
 import os
 import sys
@@ -47,6 +48,7 @@ def _serve(shell: InteractiveShell) -> None:
         if "prepare" in request:
             with without_garbage_collection():
                 warm_up.prepare_exercises(request["prepare"], request["seed"])
+            _release_free_memory()
             print(0, flush=True)
         elif "launch" in request:
             pid = os.fork()
@@ -60,6 +62,12 @@ def _serve(shell: InteractiveShell) -> None:
                 _, status = os.waitpid(pid, 0)
                 exit_codes[pid] = os.waitstatus_to_exitcode(status)
             print(exit_codes.pop(pid), flush=True)
+
+
+def _release_free_memory() -> None:
+    """Give freed memory back to the system. A kernel that reused it would have to copy it first."""
+    with suppress(AttributeError):  # Only glibc has this function.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _reap_ended_kernels() -> dict[int, int]:

@@ -137,6 +137,8 @@ def _map_imports(code: Iterable[Statement]) -> dict[str, str]:
     """Return the dotted path of each name that the code imports, at any depth. The last wins."""
     paths = {}
     for statement in code:
+        if "import" not in statement.source:  # Walking its tree would take far longer.
+            continue
         for node in ast.walk(statement.node):
             if isinstance(node, ast.Import):
                 paths.update(_map_plain_import(node))

@@ -1,6 +1,7 @@
 """A kernel's life: read the job, confine itself, run the cells and the tests, and exit."""
 
 import base64
+import gc
 import os
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from gptcourse.sandbox.kernel.course_checks import CourseChecks
 from gptcourse.sandbox.kernel.instructor_tests import InstructorTests
 from gptcourse.sandbox.kernel.session import Session
 
+OBJECTS_BETWEEN_COLLECTIONS = 10_000  # A diagnosis makes very many, and few are garbage.
 IGNORED_LINE_MAGICS = (
     # Where nothing is isolated, these would change the next student's environment.
     "pip",
@@ -55,6 +57,7 @@ def _do_nothing(*args: Any, **kwargs: Any) -> None:
 
 def run_kernel(folder: Path, shell: InteractiveShell) -> NoReturn:
     """Carry out the job in a folder, and end the process."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     job, progress = protocol.read_job(folder)
     send = protocol.EventWriter(folder).send
     send(protocol.KernelStarted(os.getpid()))

@@ -10,17 +10,25 @@ from functools import cache
 from gptcheck.catalogue import variants_of, wrong_answer
 from gptcheck.evaluating import PUBLIC_SEED, evaluate
 from gptcheck.judging.trials import prepare_in_advance
-from gptcheck.notebooks.assembling import assemble, define_answer
+from gptcheck.notebooks.assembling import PRELUDE, assemble
+from gptcheck.notebooks.statements import compile_statement, statements
+from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
-
-# Torch and the checker load and set up a good deal on their first use.
-WRONG_ANSWER = "def relu(x):\n    return x.clamp(max=0)"
 
 
 def warm_up_checker() -> None:
-    """Run one check and one diagnosis, so that no kernel has to pay for a first call."""
-    evaluate("LayerNorm", EXERCISES["LayerNorm"].reference)
-    evaluate("relu", define_answer("relu", WRONG_ANSWER))
+    """Diagnose one wrong answer, so that no kernel has to pay for the checker's first call.
+
+    Torch and the checker load and set up a good deal when they are first used.
+    """
+    exercise = EXERCISES["MultiHeadAttention"]  # It is a module, which uses most of the checker.
+    earlier_parts = assemble(None, before="07_block")
+    namespace = PRELUDE | {name: part.value for name, part in earlier_parts.items()}
+    namespace["__name__"] = "__main__"
+    mistake = variants_of(exercise.name)[0]
+    for statement in statements(mistake.edit.apply(reference_source(exercise.name)) or ""):
+        exec(compile_statement(statement), namespace)
+    evaluate(exercise.name, namespace[exercise.name])
 
 
 def prepare_exercises(names: list[str], secret_seed: int | None) -> None:
