@@ -41,7 +41,8 @@ class StudentModules:
                 notes.append(f"the file {name} was left out, because {problem}")
             else:
                 self._sources[PurePosixPath(name)] = source
-        importlib.invalidate_caches()
+        if job.modules or job.files:
+            importlib.invalidate_caches()
         return notes
 
     def find_statements_in(self, name: str) -> list[Statement] | None:
