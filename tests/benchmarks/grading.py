@@ -47,28 +47,50 @@ def write_class(folder, count):
         nbformat.write(submission(index), path)
 
 
-def measure(*arguments, cwd=None):
-    """Seconds from start to exit, and the peak in MB of all its processes together."""
-    start, peak = time.perf_counter(), 0
+def start(*arguments, cwd=None):
     command = [sys.executable, "-m", *map(str, arguments)]
-    process = psutil.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    return psutil.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+
+def finish(process):
+    output, _ = process.communicate()
+    assert process.returncode == 0 and b"NOT ISOLATED" not in output
+
+
+def peak_megabytes(process):
+    """The most memory that a process and its children hold together, until it ends."""
+    peak = 0
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             peak = max(peak, sum(member.memory_full_info().pss for member in family))
         with suppress(psutil.TimeoutExpired):
             process.wait(0.5)
-    assert process.wait() == 0 and b"NOT ISOLATED" not in process.stdout.read()
-    return time.perf_counter() - start, peak / 1e6
+    finish(process)
+    return peak / 1e6
+
+
+def measure(course, *arguments):
+    """Run a command in a course folder, and return its seconds and its peak memory in MB.
+
+    Reading a process's memory slows it down. So that is done in a run of its own, on a copy.
+    """
+    copy = course.with_name(f"{course.name}-copy")
+    shutil.copytree(course, copy)
+    peak = peak_megabytes(start(*arguments, cwd=copy))
+    shutil.rmtree(copy)
+    began = time.perf_counter()
+    finish(start(*arguments, cwd=course))
+    return time.perf_counter() - began, peak
 
 
 def main(counts):
     with TemporaryDirectory() as scratch:
-        stock = Path(scratch, "stock")
-        measure("gptcourse", "release", "--course", stock, "--chapters", CHAPTER)
-        shutil.copytree(stock, Path(scratch, "released"))
+        released, stock = Path(scratch, "released"), Path(scratch, "stock")
+        finish(start("gptcourse", "release", "--course", released, "--chapters", CHAPTER))
+        shutil.copytree(released, stock)
         write_class(stock / "submitted", STOCK_SAMPLE)
-        seconds, peak = measure("nbgrader", "autograde", CHAPTER, cwd=stock)
+        seconds, peak = measure(stock, "nbgrader", "autograde", CHAPTER)
         baseline = seconds / STOCK_SAMPLE
         with Gradebook(f"sqlite:///{stock / 'gradebook.db'}", "gptcourse") as book:
             marks = {s.student_id: s.code_score for s in book.assignment_submissions(CHAPTER)}
@@ -76,9 +98,9 @@ def main(counts):
         print(f"stock | {STOCK_SAMPLE} | {baseline:.3f} | 1 | {peak:.0f}", flush=True)
         for count in counts:
             folder, course = Path(scratch, f"in-{count}"), Path(scratch, f"course-{count}")
-            shutil.copytree(Path(scratch, "released"), course)
+            shutil.copytree(released, course)
             write_class(folder, count)
-            seconds, peak = measure("gptcourse", "grade", folder, "--course", course)
+            seconds, peak = measure(course, "gptcourse", "grade", folder, "--course", ".")
             with (course / "grades.csv").open() as file:
                 ours = {row["student"]: float(row["auto_score"]) for row in csv.DictReader(file)}
             assert len(ours) == count and all(ours[student] == marks[student] for student in marks)
