@@ -36,8 +36,9 @@ def main(counts):
     for students in counts:
         with TemporaryDirectory() as scratch:
             term, export = marked_term(Path(scratch), students)
-            command = "gptcourse", "grade", "--course", term.course, "--lms-gradebook", export
-            (first, peak), (again, _) = measure(*command), measure(*command)
+            command = "gptcourse", "grade", "--course", ".", "--lms-gradebook", export
+            first, peak = measure(term.course, *command)
+            again, _ = measure(term.course, *command)
             assert all(all(term.filled(chapter)) for chapter in CHAPTERS[:16])
             each = 1000 * again / students
             print(f"{students} | {first:.1f} | {again:.1f} | {each:.0f} | {peak:.0f}", flush=True)
