@@ -36,7 +36,7 @@ def _render_failure(verdict: Verdict) -> Markup:
 
 
 def _title_of_question(grade_id: str) -> str:
-    """Return a grade id as it is shown: "check-gelu" -> "gelu", "written-1" -> "written answer"."""
+    """Return a grade id as a page shows it: an exercise's name, or "written answer"."""
     if grade_id.startswith(grade_ids.WRITTEN):
         return "written answer"
     return grade_id.removeprefix(grade_ids.CHECK)
