@@ -15,7 +15,7 @@ from gptcheck.judging.findings import Failure, Finding, Report, finding
 from gptcheck.judging.limits import OnStage, TooSlow, time_limit
 from gptcheck.judging.output import captured_output
 from gptcheck.judging.settings import standard_torch
-from gptcheck.judging.trials import get_trials
+from gptcheck.judging.trials import discard_if_outdated, get_trials
 from gptcheck.judging.verdict import Judge
 from gptcheck.topics import EXERCISES, find_exercise
 from gptcheck.tracebacks import learner_frames, one_line
@@ -114,6 +114,12 @@ def _examine(
         if failure is None:
             skipped = tuple(trial.case.when for trial in trials if trial.is_skipped)
             return _Result(None, printed, skipped)
+        # A small case that has failed settles the verdict, whatever the slower results are.
+        small_cases_pass = not any(trial.failed for trial in trials if not trial.case.large)
+        if discard_if_outdated(exercise, seed, with_slow_results=small_cases_pass):
+            return _examine(
+                name, answer, known_faults, seed, diagnose, on_failing, on_stage, patience
+            )
         on_failing()
         if diagnose:
             return _Result(_diagnose_safely(judge, failure, known_faults), printed)

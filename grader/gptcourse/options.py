@@ -17,3 +17,15 @@ def require_finite(
     if value is not None and not math.isfinite(value):
         raise click.BadParameter("give an ordinary number.")
     return value
+
+
+def restore_typed_text(
+    _ctx: click.Context, _param: click.Parameter, text: str | None
+) -> str | None:
+    """Read as UTF-8 any bytes of an argument that the terminal's locale could not read.
+
+    Python hands those over as lone surrogates, which a model would see as question marks.
+    """
+    if text is None:
+        return None
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")

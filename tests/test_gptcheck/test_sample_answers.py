@@ -48,8 +48,8 @@ def test_trials_that_grading_prepares_in_advance_give_the_same_reports(name, mon
 
     monkeypatch.setattr(trials, "_prepared", {})
     trials.prepare_in_advance(EXERCISES[name], seed=0)
-    monkeypatch.setattr(trials, "prepare", None)  # So that it cannot be called again.
     assert [evaluate(name, answer, diagnose=False) for answer in answers] == afresh
+    assert (name, 0) in trials._prepared  # They were used to the end.
 
 
 @pytest.mark.slow

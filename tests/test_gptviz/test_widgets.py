@@ -5,6 +5,7 @@ from torch.testing import assert_close
 import gptref
 import gptviz as viz
 from gptviz.labs.part1_attention.ch05_qkv import EXPERIMENTS, NEXT
+from gptviz.labs.part1_model.ch07_block import block_stages
 from gptviz.labs.part1_model.ch08_parameters import parameters_by_part
 from gptviz.ui.panel import choice
 from support import PROMPT
@@ -146,7 +147,7 @@ class TestOnRealWeights:
 
     def test_block_stages_are_the_real_models(self, gpt2, tokenizer):
         steps = gptref.Inspector(gpt2).trace(gptref.encode_prompt(tokenizer, PROMPT)).blocks[5]
-        stages = viz.blocks.block_stages(gpt2.blocks[5], steps["input"])
+        stages = block_stages(gpt2.blocks[5], steps["input"])
         names = ["input", "norm1", "attention", "middle", "norm2", "feed_forward", "output"]
         for name, stage in zip(names, stages.values(), strict=True):
             assert_close(stage, steps[name], atol=1e-3, rtol=1e-4)

@@ -2,11 +2,16 @@
 
 import sys
 
+import pytest
+import torch
+
 from gptcheck import evaluate, evaluating
 from gptcheck.evaluating import KnownFaults
+from gptcheck.judging import trials
 from gptcheck.notebooks.assembling import PRELUDE, complete_with_reference
 from gptcheck.notebooks.statements import compile_statement, statements
 from gptcheck.reference import reference_source
+from gptcheck.topics import EXERCISES
 from gptcourse.sandbox.kernel.tampering import COURSE_PACKAGES, Snapshot
 
 WRONG_HELPER = "def row_variances(x):\n    return x.var(-1, keepdim=True)"
@@ -41,6 +46,27 @@ def test_another_function_of_the_same_name_is_checked_afresh():
     evaluate("row_variances", run_cells(WRONG_HELPER)["row_variances"], known_faults=known_faults)
     right = run_cells(reference_source("row_variances"))["row_variances"]
     assert known_faults.find_fault("row_variances", right) is None
+
+
+@pytest.mark.parametrize(
+    "register_hook",
+    [
+        lambda hooks: hooks.register_module_forward_hook(lambda module, inputs, output: 2 * output),
+        lambda hooks: hooks.register_module_full_backward_hook(
+            lambda module, gradients, _: tuple(None if g is None else 2 * g for g in gradients)
+        ),
+    ],
+    ids=["values", "gradients"],
+)
+def test_a_change_to_all_of_torch_fails_no_right_answer(register_hook, monkeypatch):
+    answer = run_cells(reference_source("LayerNorm"))["LayerNorm"]
+    # Registering a backward hook sets this for good.
+    monkeypatch.setattr(torch.nn.modules.module, "_global_is_full_backward_hook", None)
+    monkeypatch.setattr(trials, "_prepared", {})
+    trials.prepare_in_advance(EXERCISES["LayerNorm"], seed=0)
+    with register_hook(torch.nn.modules.module):
+        assert evaluate("LayerNorm", answer).passed
+    assert not trials._prepared
 
 
 def test_a_patch_to_any_loaded_module_of_the_checker_is_undone():

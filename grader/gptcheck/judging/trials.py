@@ -2,6 +2,7 @@
 
 import copy
 import random
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +72,38 @@ def get_trials(exercise: Exercise, seed: int) -> list[Trial]:
     torch.set_rng_state(prepared.torch_state)
     random.setstate(prepared.python_state)
     return [copy.copy(trial) for trial in prepared.trials]
+
+
+def discard_if_outdated(exercise: Exercise, seed: int, with_slow_results: bool) -> bool:
+    """Forget trials that were prepared in advance, if the reference gives other results now.
+
+    A student's scratch work can change torch for the whole process, as a hook on every module
+    does. Their answer must not fail for differing from results that were computed without that.
+    Returns whether anything was forgotten.
+    """
+    prepared = _prepared.get((exercise.name, seed))
+    if prepared is None:
+        return False
+    with suppress(Exception), standard_torch(seed):
+        trials = prepare(exercise)
+        if with_slow_results:
+            for trial in trials:
+                _compute_slow_results(exercise, trial)
+        pairs = zip(trials, prepared.trials, strict=True)
+        if all(_has_same_results(new, old) for new, old in pairs):
+            return False
+    del _prepared[exercise.name, seed]
+    return True
+
+
+def _has_same_results(new: Trial, old: Trial) -> bool:
+    """Return whether each of the reference's results in `new` is exactly that in `old`."""
+    pairs = [(new.expected.value, old.expected.value)]
+    if new.large_result and old.large_result:
+        pairs.append((new.large_result.value, old.large_result.value))
+    if new.expected_gradients:
+        pairs.append((new.expected_gradients, old.expected_gradients))
+    return not any(difference(now, before, tolerance=0) for now, before in pairs)
 
 
 def prepare(exercise: Exercise) -> list[Trial]:

@@ -22,7 +22,8 @@ LINE_LENGTH = 88
 NOTICE = "<!-- `python course.py build` makes this page from docstrings. Edit those. -->"
 OTHER_SECTION = "Other names"
 LAB_FILE = re.compile(r"\.ch(\d\d)_")  # As in gptviz.labs.part1_basics.ch02_layer_norm.
-CODE_SPAN = re.compile(r"(`[^`]*`)")
+POWER = re.compile(r"\w+ \*\* \([^)]*\)")  # As in 2 ** (bits - 1), whose stars look like Markdown.
+CODE_SPAN = re.compile(rf"(`[^`]*`|{POWER.pattern})")
 # What Markdown would take for emphasis, HTML or maths. An underscore within a word is harmless.
 MARKDOWN_SYNTAX = re.compile(r"[\\*<$~]|(?<!\w)_|_(?!\w)")
 
@@ -253,6 +254,10 @@ def _to_markdown(paragraph: str) -> str:
         return f"```text\n{textwrap.dedent(paragraph)}\n```"
     pieces = []
     for piece in CODE_SPAN.split(paragraph):
-        is_code = piece.startswith("`")
-        pieces.append(piece if is_code else MARKDOWN_SYNTAX.sub(r"\\\g<0>", piece))
+        if piece.startswith("`"):
+            pieces.append(piece)
+        elif POWER.fullmatch(piece):
+            pieces.append(f"`{piece}`")
+        else:
+            pieces.append(MARKDOWN_SYNTAX.sub(r"\\\g<0>", piece))
     return "".join(pieces)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from gptcourse.options import FILE, FOLDER, require_finite
+from gptcourse.options import FILE, FOLDER, require_finite, restore_typed_text
 
 MODEL_HELP = "Use this model: gpt2, smollm2, smollm2-instruct, a Hugging Face id or a folder."
 DEVICE_HELP = "Run on this device: cpu, cuda or mps."
@@ -97,7 +97,7 @@ def _drop_unset(options: dict[str, Any]) -> dict[str, Any]:
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("prompt")
+@click.argument("prompt", callback=restore_typed_text)
 @_generation_options(default_model="gpt2", default_max_new_tokens=20)
 def generate(prompt: str, **options: Any) -> None:
     """Continue PROMPT with GPT-2, SmolLM2 or a model that you trained."""
@@ -108,7 +108,9 @@ def generate(prompt: str, **options: Any) -> None:
 
 @click.command(context_settings={"show_default": True})
 @_generation_options(default_model="smollm2-instruct", default_max_new_tokens=256)
-@click.option("--system", help="Open the conversation with this system message.")
+@click.option(
+    "--system", callback=restore_typed_text, help="Open the conversation with this system message."
+)
 def chat(system: str | None, **options: Any) -> None:
     """Talk to a model. It replies to each line that you type, or pipe in."""
     from gptcourse.models import chatting, generating
