@@ -30,6 +30,15 @@ PROMPT = KNOWN[0]["prompt"]
 HERE = SimpleNamespace(begin=lambda step: "")  # Steps, for harmless code in the test's own process.
 
 
+def breaking_the_checker(exercise, expression):
+    """Code for a set-up cell, after which drawing an exercise's cases evaluates this expression."""
+    return (
+        "import gptcheck.judging.trials, gptcheck.topics\n"
+        "gptcheck.judging.trials._prepared.clear()\n"
+        f"vars(gptcheck.topics.EXERCISES[{exercise!r}])['cases'] = lambda: {expression}"
+    )
+
+
 def chapters_with_samples(*samples):
     """Every chapter as a test's parameter. Only the `samples` run without --all."""
     return [

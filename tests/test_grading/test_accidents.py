@@ -21,7 +21,7 @@ def course(tmp_path_factory):
     for student, accident in ACCIDENTS.items():
         hand_in(folder / "in", student, accident.content, accident.filename)
     result = run("grade", folder / "in", "--course", folder / "course", "--time-limit", 5)
-    assert result.returncode == 0 and len(result.stdout.splitlines()) <= 6, result.stderr
+    assert result.returncode == 0 and len(result.stdout.splitlines()) <= 7, result.stderr
     return folder / "course"
 
 

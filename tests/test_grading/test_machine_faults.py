@@ -18,7 +18,7 @@ from gptcourse.sandbox.job import Job, Limits, Result
 from gptcourse.sandbox.launcher import LAUNCHER
 from gptcourse.sandbox.supervising import run_job
 from gptref import CourseError
-from support import CHAPTERS, chapter, grades, hand_in, read_csv, run
+from support import CHAPTERS, breaking_the_checker, chapter, grades, hand_in, read_csv, run
 from terms import TWO, Canned, perfect
 
 RELU = "def relu(x): return x.clamp(min=0)"
@@ -110,7 +110,7 @@ class TestKernels:
 
     def test_a_fault_of_the_checker_leaves_that_test_undecided(self):
         faulty = job(RELU, "def gelu(x): return x")
-        broken = "import gptcheck.topics as t; vars(t.EXERCISES['relu'])['cases'] = lambda: 1 / 0"
+        broken = breaking_the_checker("relu", "1 / 0")
         faulty.tests["check-gelu"] = 'check("gelu", gelu)'
         result = run_job(Job(broken, faulty.cells, faulty.tests))
         assert list(result.verdicts) == ["check-gelu"] and "the checker failed" in result.fault

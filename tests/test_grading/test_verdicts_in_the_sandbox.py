@@ -13,7 +13,7 @@ from gptcourse.grading.scoring.credit import FORGIVEN, comments, earned
 from gptcourse.sandbox import monitor
 from gptcourse.sandbox.job import WITHHELD, Job, Limits
 from gptcourse.sandbox.supervising import run_job
-from support import edited_source
+from support import breaking_the_checker, edited_source
 
 SETUP = "import math, time, torch\nfrom torch import Tensor, nn\nfrom gptcheck import check"
 RELU = "def relu(x): return x.clamp(min=0)"
@@ -127,9 +127,7 @@ class TestHiddenTests:
         ]
 
     def test_a_fault_of_the_checker_is_not_quoted(self):
-        spoil = (
-            "import gptcheck.topics as t\nvars(t.EXERCISES['relu'])['cases'] = lambda: {}[4722432]"
-        )
+        spoil = breaking_the_checker("relu", "{}[4722432]")
         tests = {"secret": hidden('check("relu", relu)')}
         result = run_job(Job(f"{SETUP}\n{spoil}", [RELU], tests, hidden_tests=["secret"]))
         assert result.verdicts == {} and result.fault and self.SECRET not in result.fault
