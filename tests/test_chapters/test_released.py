@@ -178,6 +178,7 @@ def test_a_course_gives_both_editions_the_same_marks(commit, names, began_with, 
     assert all(0 < float(row["auto_score"]) < float(row["auto_max"]) for row in rows["old"])
 
 
+@pytest.mark.lengthy
 def test_an_instructors_release_leaves_out_the_points_and_an_update_does_too(tmp_path):
     course, work = tmp_path / "course", tmp_path / "work"
     invoke("release", "--course", course, "--chapters", "02")

@@ -81,6 +81,7 @@ def test_a_failing_check_in_a_notebook_is_remembered(work):
     assert ("row_means", "wrong-axis") in mistakes_made(work)
 
 
+@pytest.mark.lengthy
 def test_the_kinds_that_a_learner_got_wrong_come_more_often(work):
     names = ["layer_norm", "gelu", "softmax", "attention"]
 

@@ -93,6 +93,7 @@ def test_work_is_not_damage(name):
 
 
 @pytest.mark.parametrize("accident", ACCIDENTS, ids=lambda accident: accident.__name__)
+@pytest.mark.lengthy
 def test_any_one_accident_is_undone(accident):
     before, master = json.loads(json.dumps(worked())), packaged_masters()[NAME]
     for at in range(8, len(before["cells"]) - 1):  # Below the learner's own cells.

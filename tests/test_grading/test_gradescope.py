@@ -253,6 +253,7 @@ def test_a_grader_that_is_killed_leaves_a_result_that_says_so(week, tmp_path):
     assert set(scores(results).values()) == {None}
 
 
+@pytest.mark.lengthy
 def test_a_later_release_refreshes_the_zips_that_it_changes(later, tmp_path):
     said = release(later, "03", None, None, True)
     assert "with 6 autograder points" in said and "has changed" not in said

@@ -166,6 +166,7 @@ def week(term):
 
 
 @pytest.mark.parametrize("are_together", [True, False])
+@pytest.mark.lengthy
 def test_moodles_downloads_and_worksheets_in_any_order(term, week, tmp_path, are_together):
     for number, order in enumerate(list(permutations(week))[::2]):
         other = Term(tmp_path / str(number))
