@@ -83,7 +83,6 @@ def test_a_bare_object_is_followed_to_its_first_wrong_value():
     report = evaluate("attention", edited("attention", *texts))
     lines = edited_source("attention", *texts).split("\n")
     assert "flip" in lines[report.places[0].line - 1]
-    assert "first value that matches none of the reference's" in report.message
 
 
 def test_a_right_value_put_in_shows_the_line_that_no_small_change_mends():

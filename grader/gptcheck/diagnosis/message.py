@@ -15,7 +15,6 @@ cause. Every sentence that connects them is written here.
 """
 
 from gptcheck.judging.findings import (
-    Divergence,
     ErrorSite,
     Evidence,
     EvidenceKind,
@@ -86,6 +85,7 @@ def _write_body(finding: Finding) -> list[str]:
     if finding.is_from_catalogue and len(finding.explanation) > 1:
         lines.append(f"There are {len(finding.explanation)} mistakes.")
     lines += finding.explanation
+    lines += _write_pointers(finding.origins)
 
     if finding.repair:
         lines += _write_repair(finding.repair)
@@ -220,24 +220,9 @@ def _write_reason(pointer: Pointer) -> str:
     reason = pointer.reason
     if isinstance(reason, Patched):
         return _write_patch(reason)
-    if isinstance(reason, Divergence):
-        return _write_divergence(reason)
     if isinstance(reason, Substitution):
         return _write_substitution(reason, has_other_lines=len(pointer.places) > 1)
     return POINTER_OPENINGS[reason]
-
-
-def _write_divergence(divergence: Divergence) -> str:
-    wrong = (
-        f"The first value that matches none of the reference's is made on line {divergence.line}."
-    )
-    if divergence.last_right_line is None:
-        return wrong
-    value = f"Your `{divergence.learner_name}`" if divergence.learner_name else "The value"
-    right = f"{value} on line {divergence.last_right_line} is one that the reference has too"
-    if divergence.reference_name:
-        right += f" (its `{divergence.reference_name}`)"
-    return f"{right}. {wrong}"
 
 
 def _write_substitution(substitution: Substitution, has_other_lines: bool) -> str:

@@ -102,16 +102,6 @@ class Reason(Enum):
 
 
 @dataclass(frozen=True)
-class Divergence:
-    """A reason to show a line: it makes the first value that the reference does not make."""
-
-    line: int
-    last_right_line: int | None = None  # An earlier line whose value the reference makes too.
-    learner_name: str = ""  # The variable that holds that value in the answer.
-    reference_name: str = ""  # And in the reference.
-
-
-@dataclass(frozen=True)
 class Substitution:
     """A reason to show a line: with the reference's value put there, the call comes out right."""
 
@@ -119,6 +109,7 @@ class Substitution:
     # Both are set if the shapes differ, and that is worth saying.
     right_shape: Shape | None = None
     actual_shape: Shape | None = None
+    is_for_every_call: bool = False  # Otherwise it is proved only of the call that is shown.
 
 
 @dataclass(frozen=True)
@@ -135,16 +126,16 @@ class Patched:
 class Pointer:
     """Some lines to look at, and the reason for showing them."""
 
-    reason: Reason | Divergence | Substitution | Patched
+    reason: Reason | Substitution | Patched
     places: tuple[Place, ...]
 
 
-def point_to(
-    places: Iterable[Place], reason: Reason | Divergence | Substitution | Patched
-) -> Pointer:
-    """Return a pointer to these places, with each line once and in the order of the source."""
-    by_line = {(place.line, place.function): place for place in places}
-    return Pointer(reason, tuple(by_line[line] for line in sorted(by_line)))
+def point_to(places: Iterable[Place], reason: Reason | Substitution | Patched) -> Pointer:
+    """Return a pointer to these places, with each line once. Give the likeliest first."""
+    by_line: dict[tuple[int, str], Place] = {}
+    for place in places:
+        by_line.setdefault((place.line, place.function), place)
+    return Pointer(reason, tuple(by_line.values()))
 
 
 @dataclass(frozen=True)
@@ -188,6 +179,8 @@ class Finding:
     part: str = ""  # The parameter or layer that it is about.
     unwritten: str = ""  # The function that still has its `raise NotImplementedError()`.
     faulty_helpers: tuple[FaultyHelper, ...] = ()  # All other fields are about the last of these.
+    # Where the mistake is made, if `site` or `repair` has only a line that it affects. Shown first.
+    origins: tuple[Pointer, ...] = ()
     site: ErrorSite | None = None
     repair: Repair | None = None
     pointers: tuple[Pointer, ...] = ()
@@ -197,7 +190,8 @@ class Finding:
     @property
     def places(self) -> tuple[Place, ...]:
         """Return every line that the finding shows, in the order in which it shows them."""
-        places = [self.site.place] if self.site else []
+        places = [place for pointer in self.origins for place in pointer.places]
+        places += [self.site.place] if self.site else []
         patches = self.repair.patches if self.repair else ()
         for pointer in (*patches, *self.pointers):
             places += pointer.places

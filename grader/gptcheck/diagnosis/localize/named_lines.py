@@ -55,7 +55,7 @@ def _find_lines_that_make(program: Program, part: str) -> list[ast.stmt]:
     for node in program.nodes:
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             target = program.text(node)
-            if path.startswith(f"{target}.") or target.startswith(path):
+            if f"{path}.".startswith(f"{target}.") or target.startswith(f"{path}."):
                 assignments.append(program.statement_of(node))
     if not assignments:
         return []

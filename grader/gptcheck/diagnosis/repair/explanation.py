@@ -1,10 +1,8 @@
 """Joining a repair with what the results had shown, to make one finding."""
 
-import ast
 from dataclasses import dataclass, replace
 
-from gptcheck.diagnosis.localize.named_lines import find_named_lines
-from gptcheck.diagnosis.localize.similarity import find_similar_lines
+from gptcheck.diagnosis.localize.origin import add_origin
 from gptcheck.diagnosis.localize.suspects import MAX_PLACES
 from gptcheck.diagnosis.program.vocabulary import unique
 from gptcheck.diagnosis.repair.cost import OBVIOUS_PRIOR
@@ -12,7 +10,7 @@ from gptcheck.diagnosis.repair.patches import Mutation, Patch, moves_a_step
 from gptcheck.diagnosis.repair.search import Patches
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty
 from gptcheck.diagnosis.results.exceptions import explain_error
-from gptcheck.judging.findings import Finding, Patched, Place, Pointer, Reason, Repair, point_to
+from gptcheck.judging.findings import Finding, Patched, Place, Repair, point_to
 
 STEP_MISPLACED = Mutation(
     "step-misplaced", "`{code}` is applied to the wrong thing, or at the wrong point."
@@ -62,8 +60,9 @@ def explain_repair(analysis: Analysis, patches: Patches) -> Finding:
         evidence=known.evidence,
         error=known.error,
         repair=Repair(tuple(pointers), size=len(patches)),
-        pointers=_point_to_origin(analysis, first, causes, patched_lines),
     )
+    if first.mutation.can_compensate:
+        fault = add_origin(fault, analysis, first.program, first.nodes[0])
     # The line that raised is not shown, so "this line" would be read as the patched one.
     if known.is_about_error_site and known.site and known.site.place.line not in patched_lines:
         return replace(fault, explanation=())
@@ -130,29 +129,5 @@ def _list_corrections(patches: Patches) -> list[Correction]:
     return corrections
 
 
-def _point_to_origin(
-    analysis: Analysis, patch: Patch, causes: list[str], patched_lines: set[int]
-) -> tuple[Pointer, ...]:
-    """Return another line on which the mistake may really lie, if a patch only makes up for it."""
-    if not patch.mutation.can_compensate or "input-changed" in causes:
-        return ()
-    origin = _find_origin(analysis, patch)
-    if origin is None or patch.program.line_of(origin).line in patched_lines:
-        return ()
-    return (point_to([patch.program.line_of(origin)], Reason.FEEDS_PATCH),)
-
-
 def _highlight(patch: Patch) -> list[Place]:
     return [patch.program.highlight(node) for node in patch.nodes]
-
-
-def _find_origin(analysis: Analysis, patch: Patch) -> ast.stmt | None:
-    """Return the likeliest source of the value that a patch corrects."""
-    program = patch.program
-    candidates = find_named_lines(program, analysis.finding)
-    candidates += find_similar_lines(program, analysis.mistakes)
-    node = patch.nodes[0]
-    is_passed_on = all(isinstance(item, ast.Name) for item in getattr(node, "elts", [node]))
-    if is_passed_on:
-        candidates += reversed(program.feeders(patch.statement))
-    return candidates[0] if candidates else None
