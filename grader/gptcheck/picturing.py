@@ -45,6 +45,15 @@ def failure(message: str, exhibits: Mapping[str, Any]) -> str:
     return "".join(parts)
 
 
+def with_link(html: str, text: str, address: str) -> str:
+    """Return a failure's HTML, in which the last use of some text has become a link."""
+    before, words, after = html.rpartition(prose(text))
+    if not words:
+        return html
+    style = "color: var(--jp-content-link-color, #0072b2); text-decoration: underline"
+    return f'{before}<a href="{escape(address)}" style="{style}">{words}</a>{after}'
+
+
 def prose(text: str) -> str:
     """Return text as HTML, with what stands between backticks set as code."""
     style = f"{MONOSPACE}; {GREY_BACKGROUND}; color: inherit; padding: 0 3px; border-radius: 3px"

@@ -9,11 +9,15 @@ A message has these parts, in this order. Each is left out if the finding has no
     For Norm(3)([1, 2, 3]), you gave ...; expected ...     the evidence
     Look first at: ...                                     with no repair, the suspect lines
     Check the axis of each reduction and reshape.          the hint
+    To read about this again, see "Eps" in chapter 02.     the passage
 
 The explanation and the hint are written beside the rule, probe, mistake or mutation that finds the
 cause. Every sentence that connects them is written here.
 """
 
+import re
+
+from gptcheck.diagnosis.passages import find_passage
 from gptcheck.judging.findings import (
     ErrorSite,
     Evidence,
@@ -21,6 +25,7 @@ from gptcheck.judging.findings import (
     FaultyHelper,
     Finding,
     Mismatch,
+    Passage,
     Patched,
     Pointer,
     Reason,
@@ -31,6 +36,7 @@ from gptcheck.judging.findings import (
 )
 
 MAX_QUOTE_LENGTH = 48
+POINTS_AND_MINUTES = re.compile(r" \([^()]* minutes\)$")  # The end of an exercise's heading.
 
 POINTER_OPENINGS = {
     Reason.NAMED: "",
@@ -56,6 +62,9 @@ def passing_report(name: str, printed: str = "", skipped: tuple[str, ...] = ()) 
 def failing_report(name: str, finding: Finding, printed: str = "") -> Report:
     """Return the report on an answer that does not pass."""
     lines = [_write_title(name, finding), *_write_body(finding)]
+    passage = find_passage(name, finding)
+    if passage:
+        lines.append(f"To read about this again, see {cite(passage)}.")
     distinct_lines = [line for line in dict.fromkeys(lines) if line]
     return Report(
         name,
@@ -66,7 +75,14 @@ def failing_report(name: str, finding: Finding, printed: str = "") -> Report:
         places=finding.places,
         sample=finding.sample,
         is_whole=finding.is_whole,
+        passage=passage,
     )
+
+
+def cite(passage: Passage) -> str:
+    """Return the words by which a message names a passage. A notebook makes them a link."""
+    heading = POINTS_AND_MINUTES.sub("", passage.heading)
+    return f'"{heading}" in chapter {passage.chapter[:2]}'
 
 
 def _write_title(name: str, finding: Finding) -> str:

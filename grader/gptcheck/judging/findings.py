@@ -44,6 +44,14 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Passage:
+    """The section of a chapter that teaches what an answer has got wrong."""
+
+    chapter: str  # As in "02_layernorm".
+    heading: str  # As the notebook has it, without the # signs.
+
+
+@dataclass(frozen=True)
 class Mismatch:
     """A wrong result and the right one, each cut down to a few characters."""
 
@@ -245,3 +253,4 @@ class Report:
     is_whole: bool | None = field(default=None, repr=False)  # Partial credit rests on this.
     # The large cases that a passing answer was too slow for, as in "with 1024 tokens".
     skipped: tuple[str, ...] = field(default=(), repr=False)
+    passage: Passage | None = field(default=None, repr=False)  # The message's last line names it.

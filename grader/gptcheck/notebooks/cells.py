@@ -11,14 +11,14 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from gptcheck import picturing
-from gptcheck.diagnosis.message import failing_report, passing_report
+from gptcheck.diagnosis.message import cite, failing_report, passing_report
 from gptcheck.evaluating import PUBLIC_SEED, KnownFaults, evaluate
 from gptcheck.judging.delegating import is_reference
 from gptcheck.judging.findings import Report, finding
 from gptcheck.judging.limits import OnStage
 from gptcheck.notebooks.assembling import NO_NOTEBOOK, Part, assemble
 from gptcheck.notebooks.history import record_mistakes
-from gptcheck.notebooks.hosts import chapters_folder, how_to_be_found
+from gptcheck.notebooks.hosts import address_of, chapters_folder, how_to_be_found
 from gptcheck.topics import CHALLENGES, CHAPTERS, EXERCISES, find_exercise
 from gptref import CourseError
 
@@ -194,6 +194,8 @@ def _secret_seed() -> int | None:
 
 def _failure_html(report: Report, css_classes: str = "") -> str:
     body = picturing.failure(report.message, picturing.exhibits_of(report))
+    if report.passage and (address := address_of(report.passage)):
+        body = picturing.with_link(body, cite(report.passage), address)
     return picturing.edged("fail", body, css_classes)
 
 

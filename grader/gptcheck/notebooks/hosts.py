@@ -6,9 +6,11 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from IPython.core.getipython import get_ipython
 
+from gptcheck.judging.findings import Passage
 from gptcheck.topics import CHAPTERS
 
 # Folders of a Google Drive: the one that the manual suggests, and the one that Colab uploads into.
@@ -63,6 +65,22 @@ def chapter_file(folder: Path, chapter: str) -> Path:
     if folder.name in CHAPTERS and not in_folder.exists() and in_sibling.exists():
         return in_sibling
     return in_folder
+
+
+def address_of(passage: Passage) -> str | None:
+    """Return a link's address for a passage, or None where such a link would not work.
+
+    Only Jupyter's own editors open a notebook at a heading, and the notebook must be there.
+    """
+    is_jupyter = "JPY_SESSION_NAME" in os.environ and not is_colab()
+    folder = chapters_folder()
+    notebook = chapter_file(folder, passage.chapter)
+    if not is_jupyter or not notebook.is_file():
+        return None
+    path = Path(os.path.relpath(notebook, folder)).as_posix()
+    # Jupyter names a heading by its text as it is shown, with hyphens for spaces.
+    anchor = passage.heading.replace("`", "").replace(" ", "-")
+    return f"{quote(path)}#{quote(anchor)}"
 
 
 def how_to_be_found() -> str:

@@ -1,8 +1,8 @@
 """What is known about the exercises: a file for each chapter, found by listing this folder.
 
 chNN_name.py belongs to the chapter NN_name. It defines EXERCISES, in the order in which they are
-taught, one CHALLENGE, MISTAKES, and perhaps MEANINGS. Of two mistakes with the same results, the
-earlier is named.
+taught, one CHALLENGE, MISTAKES, PASSAGES, and perhaps MEANINGS. Of two mistakes with the same
+results, the earlier is named.
 """
 
 import pkgutil
@@ -18,6 +18,7 @@ CHALLENGES: dict[str, Exercise] = {}  # Optional: never graded, and no later ans
 CHECKED: dict[str, Exercise] = {}  # Both kinds, in the order in which they come.
 MISTAKES: list[Mistake] = []
 CHAPTERS: list[str] = []
+PASSAGES: dict[str, dict[str, str]] = {}  # Each topic's own, by chapter.
 
 
 def _gather() -> None:
@@ -33,6 +34,7 @@ def _gather() -> None:
                 kind[exercise.name] = CHECKED[exercise.name] = placed
         MISTAKES.extend(topic.MISTAKES)
         CHAPTERS.append(chapter)
+        PASSAGES[chapter] = getattr(topic, "PASSAGES", {})
 
 
 _gather()
