@@ -107,8 +107,8 @@ def _write_body(finding: Finding) -> list[str]:
         lines += _write_repair(finding.repair)
         lines += _write_pointers(finding.pointers)
         lines += _write_evidence(finding)
-        if not finding.repair.is_complete:
-            lines.append(_write_remaining_fault(finding.repair.remaining))
+        if not finding.repair.is_complete and not finding.further_faults:
+            lines.append("Fixing that may not be enough, so run the check again afterwards.")
     else:
         lines += _write_evidence(finding)
         lines += _write_scope(finding.scope)
@@ -119,7 +119,10 @@ def _write_body(finding: Finding) -> list[str]:
             f"The checker failed while it looked for the cause ({finding.diagnosis_error}). "
             "The verdict stands."
         )
-    return [*lines, finding.hint]
+    lines.append(finding.hint)
+    for fault in finding.further_faults:
+        lines += _write_further_fault(fault)
+    return lines
 
 
 def _write_faulty_helper(helper: FaultyHelper) -> str:
@@ -212,12 +215,10 @@ def _shorten(code: str) -> str:
     return f"{code[:half]} ... {code[-half:]}"
 
 
-def _write_remaining_fault(remaining: Finding | None) -> str:
-    if remaining is None:
-        return "That is not the only mistake."
-    # A known mistake has one sentence. Of another cause's, the first says what is wrong.
-    sentences = remaining.explanation if remaining.is_from_catalogue else remaining.explanation[:1]
-    return f"With that mended, there is more. {' '.join(sentences)}"
+def _write_further_fault(fault: Finding) -> list[str]:
+    patches = fault.repair.patches if fault.repair else ()
+    pointers = _write_pointers((*fault.origins, *patches, *fault.pointers))
+    return ["There is also a separate mistake.", *fault.explanation, *pointers, fault.hint]
 
 
 # The lines to look at.

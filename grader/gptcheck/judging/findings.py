@@ -153,7 +153,6 @@ class Repair:
     patches: tuple[Pointer, ...]  # Each has a `Patched` as its reason.
     size: int  # How many edits that is. Two that move one step share a pointer.
     is_complete: bool = True  # With them, the whole check passes.
-    remaining: "Finding | None" = None  # If not, what is still wrong, where that is known.
 
 
 @dataclass(frozen=True)
@@ -193,6 +192,10 @@ class Finding:
     repair: Repair | None = None
     pointers: tuple[Pointer, ...] = ()
 
+    # Separate mistakes that are proved too. Their ids are in `causes`. They are told last, with
+    # their own explanations and lines, and with no evidence.
+    further_faults: "tuple[Finding, ...]" = ()
+
     diagnosis_error: str = ""  # What stopped the diagnosis, if it did not finish.
 
     @property
@@ -203,6 +206,8 @@ class Finding:
         patches = self.repair.patches if self.repair else ()
         for pointer in (*patches, *self.pointers):
             places += pointer.places
+        for fault in self.further_faults:
+            places += fault.places
         return tuple(places)
 
 

@@ -44,9 +44,10 @@ def explain_partial_repair(
 
     assert first.repair
     if is_reproduced or rest.certainty is Certainty.CAUSE:
-        repair = replace(first.repair, is_complete=False, remaining=rest.finding)
+        repair = replace(first.repair, is_complete=False)
         causes = first.causes + rest.finding.causes
-        return replace(first, causes=causes, repair=repair, is_whole=None)
+        further = (replace(rest.finding, site=None),)
+        return replace(first, causes=causes, repair=repair, further_faults=further, is_whole=None)
     return replace(first, repair=replace(first.repair, is_complete=False), is_whole=False)
 
 
