@@ -42,6 +42,7 @@ class Program(SourceTree):
         self.run = runner.inspect(source, log)
         self.error = self.run.outcome.error
         self.history = log.history
+        self.evaluations = log.evaluations
         self.trail = Trail([])
         if self.run.reference_values and not self.error:
             steps = self.run.trace.steps

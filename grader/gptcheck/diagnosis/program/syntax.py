@@ -106,6 +106,7 @@ class ValueLog:
         self.nodes = list(walk(ast.parse(text)))
         self.latest: dict[ast.AST, Any] = {}
         self.history: dict[ast.AST, list[Any]] = defaultdict(list)
+        self.evaluations: list[tuple[ast.AST, Any]] = []  # The same, in the order of the run.
         self.hooks = {LOG_FUNCTION: self._log}
         self.logging_tree = ast.parse(text)
         for index, node in enumerate(list(walk(self.logging_tree))):
@@ -118,4 +119,5 @@ class ValueLog:
         self.latest[node] = value
         if len(self.history[node]) < MAX_HISTORY:
             self.history[node].append(snapshot(value))
+            self.evaluations.append((node, self.history[node][-1]))
         return value
