@@ -9,6 +9,7 @@ from torch import nn
 
 from gptcheck.diagnosis.diagnose import diagnose_failure
 from gptcheck.diagnosis.message import failing_report, passing_report
+from gptcheck.diagnosis.results.examples import choose_example
 from gptcheck.diagnosis.results.symptoms import describe_symptom
 from gptcheck.judging.cases import Trial
 from gptcheck.judging.findings import Failure, Finding, Report, finding
@@ -149,7 +150,7 @@ def _diagnose_in_generator(
     A patched copy that is stopped inside a `with` or an `except` leaves Python still handling that
     exception, and every later traceback in the notebook would show it.
     """
-    yield diagnose_failure(judge, failure, known_faults.find_fault)
+    yield choose_example(judge, diagnose_failure(judge, failure, known_faults.find_fault))
 
 
 def _describe_symptom_safely(judge: Judge, failure: Failure) -> Finding:

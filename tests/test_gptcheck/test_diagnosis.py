@@ -75,7 +75,7 @@ def test_a_repair_marks_the_mistake_and_keeps_the_cure_to_itself():
     (place,) = report.places
     assert place.line == 3 and place.text[place.start : place.end] == "3"
     quoted = re.findall("`(.*?)`", report.message)
-    assert all(each in place.text or each == "row_means" for each in quoted)
+    assert all(each in place.text or each.startswith("row_means") for each in quoted)
 
 
 def test_a_bare_object_is_followed_to_its_first_wrong_value():
@@ -93,14 +93,14 @@ def test_a_right_value_put_in_shows_the_line_that_no_small_change_mends():
         total = total + weight * value
     return total"""
     report = evaluate("attend_one", define_answer("attend_one", source))
-    assert "right value put in on line 3" in report.message and report.causes == ()
+    assert "line 3 " in report.message and report.causes == ()
 
 
 def test_the_line_that_changes_an_argument_is_found_without_the_source():
     texts = ("    return", "    x.zero_().add_(kept).mul_(2)\n    return", "x.clamp", "kept.clamp")
     answer = edited("relu", *texts, "    x.zero_", "    kept = x.clone()\n    x.zero_")
     report = evaluate("relu", answer)
-    assert report.causes == ("input-changed",) and "It happens on this line" in report.message
+    assert report.causes == ("input-changed",) and "happens on this line" in report.message
 
 
 @pytest.mark.lengthy
@@ -276,4 +276,4 @@ def test_an_earlier_answer_that_is_not_defined_is_not_taken_for_a_wrong_name():
     answer = define_answer("layer_norm", edited_source("layer_norm"))
     del answer.__globals__["row_variances"]
     report = evaluate("layer_norm", answer)
-    assert report.causes == ("undefined-name",) and "which defines it has run" in report.message
+    assert report.causes == ("undefined-name",) and "run that cell first" in report.message

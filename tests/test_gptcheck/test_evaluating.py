@@ -143,13 +143,13 @@ def test_an_exception_shows_the_learners_line_and_shapes():
 
     message = evaluate("attention_scores", scores).message
     assert "`return q + flat`" in message
-    assert "`q` has shape (1, 2), `flat` has shape (6,)" in message
+    assert "`q` has shape (1, 2) and `flat` has shape (6,)" in message
 
 
 def test_an_unknown_fault_is_narrowed_and_not_guessed():
     odd = edited("TransformerBlock", "norm2(x)", "norm2(x * x if len(x) > 1 else x)")
     report = evaluate("TransformerBlock", odd)
-    assert report.causes == () and "No cause could be proved" in report.message
+    assert report.causes == () and "could not work out the cause" in report.message
     assert "with a batch above 1" in report.message
     source = edited_source("TransformerBlock").split("\n")
     assert "norm2(x)" in source[report.places[0].line - 1]

@@ -203,8 +203,8 @@ def broken(*_):
 def test_a_fault_of_the_diagnosis_leaves_the_verdict_and_is_owned_up_to(monkeypatch):
     monkeypatch.setattr(evaluating, "diagnose_failure", broken)
     report = evaluate("relu", lambda x: -x)
-    assert not report.passed and report.causes == () and "It raises" not in report.message
-    assert "you gave [2, 0.5, -1, -2]" in report.message
+    assert not report.passed and report.causes == () and "stopped" not in report.message
+    assert "Your code gives [2, 0.5, -1, -2]" in report.message
     assert "The checker failed while it looked for the cause (KeyError: 'ours')" in report.message
     assert evaluate("relu", gptref.relu).passed
 

@@ -107,4 +107,6 @@ def test_every_bug_fails_its_check_and_has_a_small_cure(name):
 
 def test_a_symptom_gives_nothing_away():
     bug = next(bug for bug in candidate_bugs("layer_norm") if bug.cause == "eps-outside-root")
-    assert re.fullmatch(r"For layer_norm\(.*you gave .*; expected .*", symptom_of(bug))
+    assert re.fullmatch(
+        r"The check called `layer_norm\(.* gives .* should give .*", symptom_of(bug)
+    )

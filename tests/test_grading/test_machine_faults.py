@@ -271,5 +271,5 @@ def test_an_edited_copy_that_ends_the_kernel_costs_only_the_diagnosis():
         )
     )
     verdict = result.verdicts["check-relu"]
-    assert not verdict.passed and "you gave" in verdict.message
+    assert not verdict.passed and "code gives" in verdict.message
     assert verdict.causes == [] and result.flags == [] and verdict.exhibits["places"] == []

@@ -1,61 +1,58 @@
 """Turning a finding into the learner's message. No other module does this.
 
-A message has these parts, in this order. Each is left out if the finding has nothing for it.
+A message says what is wrong, where, how it shows, and where to read about it. Each part is left out
+if the finding has nothing for it.
 
     `Norm` does not pass yet.                              the title
     It calls your `mean`, which does not pass yet. ...     a helper in which the fault lies
-    You add eps after the square root.                     the explanation
-    In `Norm.forward`, line 7: `...`                       the repair: its patches and their lines
-    For Norm(3)([1, 2, 3]), you gave ...; expected ...     the evidence
-    Look first at: ...                                     with no repair, the suspect lines
-    Check the axis of each reduction and reshape.          the hint
+    You add eps after the square root. ...                 the explanation
+    Check the dimension of each sum.                       the hint
+    In `Norm.forward`, line 7: `...`                       the repair's lines, or the suspect ones
+    The check built `Norm(3)`, and called it on ...        the evidence
     To read about this again, see "Eps" in chapter 02.     the passage
 
 The explanation and the hint are written beside the rule, probe, mistake or mutation that finds the
-cause. Every sentence that connects them is written here.
+cause. Every sentence that connects them is written here, or in `evidence.py`.
 """
 
 import re
 
+from gptcheck.diagnosis.evidence import write_error_site, write_evidence, write_scope
 from gptcheck.diagnosis.passages import find_passage
+from gptcheck.diagnosis.quoting import shorten_code
 from gptcheck.judging.findings import (
-    ErrorSite,
-    Evidence,
-    EvidenceKind,
     FaultyHelper,
     Finding,
-    Mismatch,
     Passage,
     Patched,
     Pointer,
     Reason,
     Repair,
     Report,
-    Scope,
     Substitution,
 )
 
-MAX_QUOTE_LENGTH = 48
 POINTS_AND_MINUTES = re.compile(r" \([^()]* minutes\)$")  # The end of an exercise's heading.
 
+NO_CAUSE_FOUND = "The checker could not work out the cause, but here is what it saw."
 POINTER_OPENINGS = {
     Reason.NAMED: "",
-    Reason.SIDE_EFFECT: "It happens on this line.",
-    Reason.BEST_GUESS: "Look first at:",
-    Reason.RELATED: "Look also at:",
-    Reason.FEEDS_PATCH: "The mistake may start here:",
+    Reason.SIDE_EFFECT: "The change happens on this line:",
+    Reason.BEST_GUESS: "The checker is not sure which line is wrong. Start by looking here:",
+    Reason.RELATED: "If that line is right, look here next:",
+    Reason.FEEDS_PATCH: "The mistake may start earlier, where that value is made:",
 }
 COMPLETE_REPAIRS = {
-    1: "One small change there makes the check pass.",
-    2: "Two small changes make the check pass.",
-    3: "Three small changes make the check pass.",
+    1: "One small change there is enough to pass the check.",
+    2: "Two small changes are enough to pass the check.",
+    3: "Three small changes are enough to pass the check.",
 }
 
 
 def passing_report(name: str, printed: str = "", skipped: tuple[str, ...] = ()) -> Report:
     """Return the report on a right answer. `skipped` names the cases that it was too slow for."""
     lines = [f"`{name}` passes."]
-    lines += [f"It was too slow to be checked {when}." for when in skipped]
+    lines += [f"Your code was too slow to be checked {when}." for when in skipped]
     return Report(name, passed=True, message="\n".join(lines), printed=printed, skipped=skipped)
 
 
@@ -65,11 +62,10 @@ def failing_report(name: str, finding: Finding, printed: str = "") -> Report:
     passage = find_passage(name, finding)
     if passage:
         lines.append(f"To read about this again, see {cite(passage)}.")
-    distinct_lines = [line for line in dict.fromkeys(lines) if line]
     return Report(
         name,
         passed=False,
-        message="\n".join(distinct_lines),
+        message="\n".join(_drop_repeats(lines)),
         causes=finding.causes,
         printed=printed,
         places=finding.places,
@@ -97,96 +93,63 @@ def _write_title(name: str, finding: Finding) -> str:
 def _write_body(finding: Finding) -> list[str]:
     lines = [_write_faulty_helper(helper) for helper in finding.faulty_helpers]
     if finding.is_unproved:
-        lines.append("No cause could be proved. This is what shows.")
+        lines.append(NO_CAUSE_FOUND)
     if finding.is_from_catalogue and len(finding.explanation) > 1:
-        lines.append(f"There are {len(finding.explanation)} mistakes.")
-    lines += finding.explanation
+        lines.append(f"The checker found {len(finding.explanation)} mistakes.")
+    lines += [*finding.explanation, finding.hint]
     lines += _write_pointers(finding.origins)
 
-    if finding.repair:
-        lines += _write_repair(finding.repair)
-        lines += _write_pointers(finding.pointers)
-        lines += _write_evidence(finding)
-        if not finding.repair.is_complete and not finding.further_faults:
-            lines.append("Fixing that may not be enough, so run the check again afterwards.")
-    else:
-        lines += _write_evidence(finding)
-        lines += _write_scope(finding.scope)
-        lines += _write_pointers(finding.pointers)
+    repair = finding.repair
+    where = write_error_site(finding)
+    if repair:
+        where += _write_repair(repair)
+    where += _write_pointers(finding.pointers)
+    how_it_shows = [write_evidence(finding)]
+    if not repair:
+        how_it_shows += write_scope(finding.scope)
 
+    # A line makes no sense to a learner who has not yet been told that anything went wrong there.
+    is_explained = bool(finding.explanation or repair)
+    if is_explained and not finding.site:
+        lines += where + how_it_shows
+    else:
+        lines += how_it_shows + where
+
+    if repair and not repair.is_complete and not finding.further_faults:
+        lines.append("Fixing that may not be enough, so run the check again afterwards.")
+    for index, fault in enumerate(finding.further_faults):
+        lines.append("There is one more mistake." if index else "There is also a separate mistake.")
+        lines += _write_further_fault(fault)
     if finding.diagnosis_error:
         lines.append(
             f"The checker failed while it looked for the cause ({finding.diagnosis_error}). "
-            "The verdict stands."
+            "It had already found that your answer does not pass."
         )
-    lines.append(finding.hint)
-    for fault in finding.further_faults:
-        lines += _write_further_fault(fault)
     return lines
+
+
+def _write_further_fault(fault: Finding) -> list[str]:
+    patches = fault.repair.patches if fault.repair else ()
+    pointers = _write_pointers((*fault.origins, *patches, *fault.pointers))
+    return [*fault.explanation, fault.hint, *pointers]
+
+
+def _drop_repeats(lines: list[str]) -> list[str]:
+    """Return each line once. Words that introduce a place go too, if it has been shown already."""
+    distinct = [line for line in dict.fromkeys(lines) if line]
+    return [
+        line
+        for line, following in zip(distinct, [*distinct[1:], ""], strict=True)
+        if line not in POINTER_OPENINGS.values() or following.startswith("In `")
+    ]
 
 
 def _write_faulty_helper(helper: FaultyHelper) -> str:
     if helper.attribute:
-        where = f"The fault is inside `{helper.attribute}`, your `{helper.exercise}`."
+        where = f"It uses your `{helper.exercise}` as its `{helper.attribute}`, and that"
     else:
-        where = f"It calls your `{helper.exercise}`, which does not pass yet."
-    return f"{where} Mend that first:"
-
-
-# The evidence.
-
-
-def _write_evidence(finding: Finding) -> list[str]:
-    """Return the lines that say what was raised and where, and on which call."""
-    evidence = finding.evidence
-    site = _write_error_site(finding.site) if finding.site else []
-    if evidence and evidence.kind is EvidenceKind.RAISES:
-        return [f"{evidence.call} raises {finding.error}", *site]
-    lines = [f"It raises {finding.error}"] if finding.error else []
-    lines += site
-    if evidence:
-        lines.append(_write_call(evidence))
-    return lines
-
-
-def _write_error_site(site: ErrorSite) -> list[str]:
-    lines = [str(site.place)]
-    if site.shapes:
-        shapes = [f"`{name}` has shape {shape}" for name, shape in site.shapes.items()]
-        lines.append(f"There, {', '.join(shapes)}.")
-    return lines
-
-
-def _write_call(evidence: Evidence) -> str:
-    if evidence.mismatch:
-        mode = " in training mode" if evidence.is_training else ""
-        return f"For {evidence.call}{mode}, {_write_mismatch(evidence.mismatch)}."
-    if evidence.kind is EvidenceKind.WRONG_WITH_DROPOUT:
-        mode = "training" if evidence.is_training else "eval"
-        return f"This shows in {mode} mode, for {evidence.call}."
-    if evidence.kind is EvidenceKind.CONSTRUCTOR:
-        return f"The check built {evidence.call}."
-    return f"The call was {evidence.call}."
-
-
-def _write_mismatch(mismatch: Mismatch) -> str:
-    got = f"shape {mismatch.got}" if mismatch.is_of_shape else mismatch.got
-    text = f"you gave {got}; expected {mismatch.expected}"
-    if mismatch.item:
-        text = f"for {mismatch.item} {text}"
-    if mismatch.index is not None:
-        text = f"at {list(mismatch.index)}, {text}"
-    return text
-
-
-def _write_scope(scope: Scope) -> list[str]:
-    lines = []
-    if scope.condition:
-        lines.append(f"It is right on the simplest input, and goes wrong {scope.condition}.")
-    if scope.axis is not None:
-        indices = list(scope.indices)
-        lines.append(f"Along axis {scope.axis} of the result, it is wrong only at {indices}.")
-    return lines
+        where = f"It calls your `{helper.exercise}`, which"
+    return f"{where} does not pass yet. Fix `{helper.exercise}` first. What follows is about it."
 
 
 # The repair. It is told by its lines and its kinds of mutation, and never by the patched code.
@@ -202,23 +165,8 @@ def _write_repair(repair: Repair) -> list[str]:
 def _write_patch(patch: Patched) -> str:
     if patch.is_redundant:
         return ""
-    quotes = {field: _shorten(code) for field, code in patch.quotes.items()}
+    quotes = {field: shorten_code(code) for field, code in patch.quotes.items()}
     return patch.template.format(detail=patch.detail, **quotes)
-
-
-def _shorten(code: str) -> str:
-    """Return code on one line, with its middle cut out if it is long."""
-    code = " ".join(code.split())
-    if len(code) <= MAX_QUOTE_LENGTH:
-        return code
-    half = MAX_QUOTE_LENGTH // 2
-    return f"{code[:half]} ... {code[-half:]}"
-
-
-def _write_further_fault(fault: Finding) -> list[str]:
-    patches = fault.repair.patches if fault.repair else ()
-    pointers = _write_pointers((*fault.origins, *patches, *fault.pointers))
-    return ["There is also a separate mistake.", *fault.explanation, *pointers, fault.hint]
 
 
 # The lines to look at.
@@ -238,16 +186,25 @@ def _write_reason(pointer: Pointer) -> str:
     if isinstance(reason, Patched):
         return _write_patch(reason)
     if isinstance(reason, Substitution):
-        return _write_substitution(reason, has_other_lines=len(pointer.places) > 1)
+        return _write_substitution(reason)
     return POINTER_OPENINGS[reason]
 
 
-def _write_substitution(substitution: Substitution, has_other_lines: bool) -> str:
+def _write_substitution(substitution: Substitution) -> str:
     line = substitution.line
-    text = f"With the right value put in on line {line}, the rest gets this call right."
+    if substitution.is_for_every_call:
+        text = (
+            f"Your code after line {line} works when it is given the right value. "
+            "So the mistake is on that line or before it."
+        )
+    else:
+        text = (
+            f"If line {line} gave the right value, the rest of your code would get this input "
+            "right. So look for the mistake on that line or before it."
+        )
     if substitution.right_shape is not None:
-        right_shape = substitution.right_shape
-        text += f" That has shape {right_shape}, and yours {substitution.actual_shape}."
-    if has_other_lines:
-        text += " Look there, and at the lines with it."
+        text += (
+            f" The right value has shape {substitution.right_shape}, but yours has shape "
+            f"{substitution.actual_shape}."
+        )
     return text

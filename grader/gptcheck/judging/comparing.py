@@ -170,9 +170,9 @@ def to_plain_data(value: Any) -> Any:
 
 def _to_plain_tensor(tensor: Tensor) -> Tensor:
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
-        raise WrongForm(f"You return a {type(tensor).__name__}; expected a plain tensor.")
+        raise WrongForm(f"You return a `{type(tensor).__name__}` in place of an ordinary tensor.")
     if tensor.is_meta or tensor.layout != torch.strided:
-        raise WrongForm("You return a sparse or a meta tensor; expected an ordinary one.")
+        raise WrongForm("You return a sparse or a meta tensor in place of an ordinary one.")
     if type(tensor) is Tensor and not vars(tensor):  # An attribute could shadow a method.
         return tensor
     with torch._C.DisableTorchFunctionSubclass():

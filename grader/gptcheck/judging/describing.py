@@ -2,19 +2,19 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gptcheck.judging.cases import Call, Case
-from gptcheck.judging.comparing import Difference
+from gptcheck.judging.comparing import Difference, number_kind
 from gptcheck.judging.exercise import Exercise
-from gptcheck.judging.findings import Evidence, EvidenceKind, Mismatch, Sample
+from gptcheck.judging.findings import Evidence, EvidenceKind, Mismatch, Sample, ShownCall
 
 # The largest values that are written out.
-MAX_TENSOR_ENTRIES = 8
+MAX_TENSOR_ENTRIES = 12
 MAX_LIST_ITEMS = 20
 MAX_DICT_ITEMS = 4
 MAX_CHARACTERS = 80
@@ -35,9 +35,9 @@ def shape(tensor: Tensor) -> str:
 def show(value: Any, digits: int = DIGITS) -> str:
     """Return a small value in full, and a large one by its shape or its type."""
     if isinstance(value, Tensor):
-        if 0 < value.numel() <= MAX_TENSOR_ENTRIES:
-            return show(value.tolist(), digits)
-        return f"<tensor {shape(value)}>"
+        if _is_large_tensor(value):
+            return f"<tensor of shape {shape(value)}>"
+        return show(value.tolist(), digits)
     if isinstance(value, list | tuple):
         items = [show(item, digits) for item in value[:MAX_LIST_ITEMS]]
         if len(value) > MAX_LIST_ITEMS:
@@ -79,16 +79,21 @@ def kind_of(value: Any) -> str:
     if isinstance(value, Tensor):
         return f"a tensor of shape {shape(value)}"
     if isinstance(value, tuple):
-        return f"a tuple of {len(value)}"
+        return f"a tuple of {count_of(len(value), 'item')}"
     if isinstance(value, list) and value:
         kinds = " and ".join(sorted({type(item).__name__ for item in value}))
-        return f"a list of {kinds}, {len(value)} long"
-    name = type(value).__name__.replace("ndarray", "array of NumPy's")
+        return f"a list of {count_of(len(value), 'item')} of type {kinds}"
+    name = type(value).__name__.replace("ndarray", "NumPy array")
     article = "an" if name[0].lower() in "aeiou" else "a"
     return f"{article} {name}"
 
 
-def show_arguments(call: Call) -> str:
+def count_of(count: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 block" or "2 blocks"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def _show_arguments(call: Call) -> str:
     """Return a call's arguments with their brackets, such as "([1, 2], eps=0.5)"."""
     arguments = [show(value) for value in call.args]
     arguments += [f"{name}={show(value)}" for name, value in call.kwargs.items()]
@@ -97,8 +102,63 @@ def show_arguments(call: Call) -> str:
 
 def show_call(exercise: Exercise, case: Case) -> str:
     """Return the call that a case makes, as the learner might type it."""
-    construction = show_arguments(case.build) if case.build else ""
-    return exercise.name + construction + show_arguments(case.call)
+    construction = _show_arguments(case.build) if case.build else ""
+    return exercise.name + construction + _show_arguments(case.call)
+
+
+def describe_call(exercise: Exercise, build: Call | None, call: Call | None) -> ShownCall:
+    """Return a module's construction, a call, or both, with a name for each large argument."""
+    described: dict[str, str] = {}
+
+    def show_each(arguments: Call, names: list[str]) -> tuple[str, ...]:
+        shown = []
+        for index, value in enumerate(arguments.args):
+            description = _describe_large_value(value)
+            if description and index < len(names):
+                described[names[index]] = description
+                shown.append(names[index])
+            else:
+                shown.append(show(value))
+        shown += [f"{name}={show(value)}" for name, value in arguments.kwargs.items()]
+        return tuple(shown)
+
+    built = None
+    if build:
+        built = show_each(build, list(inspect.signature(exercise.reference).parameters))
+    arguments = show_each(call, argument_names(exercise)) if call else ()
+    return ShownCall(exercise.name, built, arguments, described)
+
+
+def _describe_large_value(value: Any) -> str:
+    """Return a value in words, or "" if it is small enough to stand in a call."""
+    if isinstance(value, Tensor) and _is_large_tensor(value):
+        holds = "" if value.is_floating_point() else f" that holds {number_kind(value)}"
+        return kind_of(value) + holds
+    if is_dataclass(value) and not isinstance(value, type):
+        return f"`{show(value)}`"
+    if isinstance(value, dict) and len(value) > MAX_DICT_ITEMS:
+        return f"a dict of {len(value)} items"
+    if isinstance(value, nn.Module) and "\n" in repr(value):
+        return f"a small `{type(value).__name__}`"
+    if isinstance(value, list | tuple) and _holds_large_tensor(value):
+        return f"`{show(value)}`"
+    return ""
+
+
+def has_large_tensor(call: Call) -> bool:
+    """Return whether a call has a tensor whose numbers are too many to write out."""
+    return _holds_large_tensor([*call.args, *call.kwargs.values()])
+
+
+def _holds_large_tensor(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_large_tensor, value))
+    return isinstance(value, Tensor) and _is_large_tensor(value)
+
+
+def _is_large_tensor(tensor: Tensor) -> bool:
+    """Return whether a tensor is shown by its shape. So is an empty one, which has no numbers."""
+    return not 0 < tensor.numel() <= MAX_TENSOR_ENTRIES
 
 
 def argument_names(exercise: Exercise) -> list[str]:
@@ -115,13 +175,13 @@ def call_evidence(
     exercise: Exercise, case: Case, kind: EvidenceKind = EvidenceKind.CALL
 ) -> Evidence:
     """Return evidence that shows a case's call, and not its result."""
-    return Evidence(kind, show_call(exercise, case), case.training)
+    return Evidence(kind, describe_call(exercise, case.build, case.call), case.when, case.training)
 
 
 def result_evidence(exercise: Exercise, case: Case, difference: Difference) -> Evidence:
     """Return evidence that shows a case's call, what it gave and what was expected."""
-    mismatch = _summarise_difference(exercise, difference)
-    return Evidence(EvidenceKind.WRONG_RESULT, show_call(exercise, case), case.training, mismatch)
+    evidence = call_evidence(exercise, case, EvidenceKind.WRONG_RESULT)
+    return replace(evidence, mismatch=_summarise_difference(exercise, difference))
 
 
 def _summarise_difference(exercise: Exercise, difference: Difference) -> Mismatch:
@@ -133,7 +193,7 @@ def _summarise_difference(exercise: Exercise, difference: Difference) -> Mismatc
     if difference.kind == "shape":
         return Mismatch(shape(actual), shape(expected), is_of_shape=True, item=item)
     if difference.kind == "dtype":
-        return Mismatch(str(actual.dtype), str(expected.dtype), item=item)
+        return Mismatch(f"the dtype `{actual.dtype}`", f"`{expected.dtype}`", item=item)
     index = None
     if difference.wrong is not None and expected.numel() > MAX_TENSOR_ENTRIES:
         index = _find_worst_entry(difference)
@@ -179,9 +239,11 @@ def sample_difference(exercise: Exercise, difference: Difference) -> Sample | No
 
     item = _name_item(exercise, difference) or "the result"
     total = difference.wrong.numel()
-    caption = f"Wrong entries of {item}: {int(difference.wrong.sum())} of {total}."
+    wrong_count = int(difference.wrong.sum())
+    verb = "is" if wrong_count == 1 else "are"
+    caption = f"{wrong_count} of the {total} entries of {item} {verb} wrong."
     if wrong.numel() < total:
-        caption += f" These are those at [{', '.join(map(_show_index, window))}]."
+        caption += f" The part shown is [{', '.join(map(_show_index, window))}]."
     return Sample(caption, _show_rows(got, digits), _show_rows(expected, digits), wrong.tolist())
 
 

@@ -73,12 +73,24 @@ class EvidenceKind(Enum):
 
 
 @dataclass(frozen=True)
+class ShownCall:
+    """A call in short form. An argument that is too large to write out goes by its name."""
+
+    name: str  # The exercise's.
+    build: tuple[str, ...] | None = None  # For a module: the constructor's arguments.
+    arguments: tuple[str, ...] = ()
+    described: Mapping[str, str] = field(default_factory=dict)  # What each such name stands for.
+
+
+@dataclass(frozen=True)
 class Evidence:
     """The call on which an answer goes wrong."""
 
     kind: EvidenceKind
-    call: str  # As the learner would type it.
+    call: ShownCall
+    when: str = ""  # What is special about it, as in "on a batch".
     is_training: bool = False
+    has_random_weights: bool = False  # The learner cannot work its numbers out by hand.
     mismatch: Mismatch | None = None
 
 

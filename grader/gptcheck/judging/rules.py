@@ -6,12 +6,12 @@ Each `find_` function returns what the answer does wrong, or None if it keeps th
 from dataclasses import replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gptcheck.judging.calling import Gradients, attempt, copy_call, parameters, run, run_backward
 from gptcheck.judging.cases import Outcome, Trial
 from gptcheck.judging.comparing import SMALLEST_SCALE, difference, scale_of, unchanged
-from gptcheck.judging.describing import argument_names, show, show_call
+from gptcheck.judging.describing import argument_names, call_evidence, show
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Failure, Finding, finding
 from gptcheck.judging.settings import unlikely_seed
@@ -19,8 +19,9 @@ from gptcheck.judging.structure import sharing_faults
 
 GRADIENT_TOLERANCE = 1e-3  # As a fraction of the largest of all the expected gradients.
 WHAT_CUTS_GRADIENTS = (
-    "`.detach()`, `.data`, `.item()`, `torch.no_grad()`, `torch.tensor(...)`, `math` and NumPy "
-    "each cut the record that autograd keeps, and a `padding_idx` keeps one row from learning."
+    "Torch works out gradients from its record of how each tensor was computed. Look for a step "
+    "that is left out of that record, such as `.detach()`, `.data`, `.item()`, `torch.no_grad()`, "
+    "`torch.tensor(...)`, or a function of `math` or NumPy."
 )
 
 
@@ -53,8 +54,9 @@ def find_banned_call(exercise: Exercise, trial: Trial) -> Finding | None:
         return None
     return exercise.if_banned or finding(
         "uses-builtin",
-        f"Your answer calls torch's ready-made `{banned_calls[0]}`.",
-        "Writing that from plain tensor operations is the exercise.",
+        f"Your answer calls torch's ready-made `{banned_calls[0]}`, which does the work that this "
+        "exercise is about.",
+        "Build the result yourself, from simpler operations on tensors.",
     )
 
 
@@ -64,10 +66,11 @@ def find_changed_settings(outcome: Outcome) -> Finding | None:
         return None
     return finding(
         "torch-state-changed",
-        "Your answer changes torch for all the code that runs after it.",
+        "Your answer changes one of torch's global settings, and that affects all the code that "
+        "runs after it.",
         *outcome.changed_settings,
-        "Leave that to the caller, or use a `with` block, such as `with torch.no_grad():`, "
-        "which puts things back.",
+        "Leave such settings to whoever calls your code. If you need one for a few lines, use a "
+        "`with` block, such as `with torch.no_grad():`, which puts it back afterwards.",
     )
 
 
@@ -101,14 +104,17 @@ def _find_changed_input(exercise: Exercise, trial: Trial) -> Finding | None:
             continue
         change = ""
         if show(old) != show(new):  # A large value is shown by its shape, which may be the same.
-            change = f"It was {show(old)}, and is now {show(new)}."
+            change = f"Before the call it was {show(old)}, and afterwards it is {show(new)}."
         if isinstance(old, Tensor):
-            examples = "`+=`, `/=`, assigning to `x[...]`, or a method that ends in `_`"
+            examples = f"`+=`, `/=`, assigning to `{name}[...]`, or a method whose name ends in `_`"
+        elif isinstance(old, nn.Module):
+            examples = "`+=` on a parameter, or an assignment to one of its layers"
         else:
-            examples = "`pop`, `del` or assigning to an item"
+            examples = "`append`, `pop`, `del` or assigning to an item"
         return finding(
             "input-changed",
-            f"Your answer changes its argument `{name}`, which the caller still needs.",
+            f"Your result is right, but your code changes its argument `{name}`. An argument is "
+            "not a copy, so whoever called your code finds their own data changed.",
             change,
             hint=f"Look for an operation that works in place, such as {examples}.",
         )
@@ -129,9 +135,10 @@ def _find_missing_copy(exercise: Exercise, trial: Trial) -> Finding | None:
         if is_shared:
             return finding(
                 "returns-no-copy",
-                f"For {show_call(exercise, trial.case)}, you return `{name}` itself, or a view of "
-                "it, where the docstring promises a copy.",
-                "Whoever changed your result would change that too. `.clone()` copies a tensor.",
+                f"The docstring promises a copy, but your result shares its contents with the "
+                f"argument `{name}`. Anyone who changed the result would change `{name}` too.",
+                "`.clone()` makes a copy of a tensor, and `.copy()` makes one of a list.",
+                evidence=call_evidence(exercise, trial.case),
             )
     return None
 
@@ -155,8 +162,10 @@ def _find_repeated_draws(exercise: Exercise, trial: Trial) -> Finding | None:
     if isinstance(second, Tensor) and torch.equal(first, second):
         return finding(
             "same-draws",
-            "Two calls give the very same draws. Draw from torch's own generator, and neither "
-            "seed it nor put its state back.",
+            "The check called your code twice, and got exactly the same random draws both times. "
+            "Each call should draw afresh.",
+            "Use torch's own random generator as it is. Do not set a seed, make a generator of "
+            "your own, or restore an earlier state.",
         )
     return None
 
@@ -182,7 +191,11 @@ def _check_gradients(exercise: Exercise, trial: Trial) -> Failure | None:
         return None
     actual = run_backward(trial.subject, case)
     if actual.error:
-        return Failure(finding(None, "Your values are right, but gradients fail."), actual.error)
+        fact = (
+            "Your result is right, but there is an error when torch works out gradients through "
+            "your code, so a model that used it could not be trained."
+        )
+        return Failure(finding(None, fact), actual.error)
     fault = _find_wrong_gradient(exercise, trial, actual.value, expected)
     return Failure(fault) if fault else None
 
@@ -201,8 +214,8 @@ def _find_wrong_gradient(
                 continue
             return finding(
                 "gradient-cut",
-                f"Your values are right, but no gradient reaches `{name}`, so nothing could "
-                "learn through it.",
+                f"Your result is right, but no gradient reaches `{name}`. Training uses gradients "
+                "to adjust the parameters, so a model could not learn through your code.",
                 hint=WHAT_CUTS_GRADIENTS,
             )
         tolerance = GRADIENT_TOLERANCE * overall_scale / scale
@@ -211,14 +224,19 @@ def _find_wrong_gradient(
         if not gradient.isfinite().all():
             return finding(
                 "gradient-nan",
-                f"Your values are right, but the gradient of `{name}` holds NaN or inf, for "
-                f"{show_call(exercise, trial.case)}.",
-                hint="An infinity or a division by zero on the way spoils it, even in a value "
-                "that `torch.where` discards.",
+                f"Your result is right, but the gradient of `{name}` holds NaN (not a number) or "
+                "infinity. One step of training with it would ruin the parameters.",
+                hint="Look for a step that divides by zero, takes the root or the log of zero, or "
+                "overflows. It spoils the gradient even if `torch.where` discards its value.",
+                evidence=call_evidence(exercise, trial.case),
             )
+        hint = WHAT_CUTS_GRADIENTS
+        if "embedding" in trial.actual.torch_calls:
+            hint += " An embedding's `padding_idx` also keeps one of its rows from learning."
         return finding(
             "gradient-cut",
-            f"Your values are right, but the gradient of `{name}` is not.",
-            hint=WHAT_CUTS_GRADIENTS,
+            f"Your result is right, but the gradient of `{name}` is wrong. Training uses gradients "
+            "to adjust the parameters, so a model would learn badly through your code.",
+            hint=hint,
         )
     return None

@@ -76,10 +76,10 @@ def settings_kept() -> Iterator[list[str]]:
             if new != old:
                 setting.set(old)
                 changes.append(
-                    f"torch's {setting.name} was {old} before the call, and {new} after it."
+                    f"Torch's {setting.name} was {old} before the call, and {new} after it."
                 )
         if torch.initial_seed() != old_seed:
-            changes.append("It sets torch's random seed.")
+            changes.append("It sets torch's random seed, which fixes all later random numbers.")
 
 
 @contextmanager

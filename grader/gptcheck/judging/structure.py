@@ -12,13 +12,18 @@ from typing import Any
 from torch import Tensor, nn
 
 from gptcheck.judging.calling import parameters
-from gptcheck.judging.describing import kind_of, shape, show
+from gptcheck.judging.describing import count_of, kind_of, shape, show
 from gptcheck.judging.findings import Finding, finding
 
 ReadyMade = Mapping[type, str]  # torch's classes, each with the name of the course's own.
 Parameters = Mapping[str, Tensor]
 
 STARTING_VALUES_SHOWN = 3
+NO_SUPER_INIT = (
+    "Your module is used before `super().__init__()` has run. That call sets up the lists in which "
+    "a module keeps its parameters and layers. Make it the first line of your `__init__`, with the "
+    "brackets at its end, since without them nothing is called."
+)
 
 
 def find_structure_fault(
@@ -51,11 +56,18 @@ def find_structure_fault(
 
 def _find_wrong_class(module: Any, reference: nn.Module) -> Finding | None:
     if isinstance(reference, nn.Sequential) and not isinstance(module, nn.Sequential):
-        return finding("wrong-type", f"You return {kind_of(module)}, not an `nn.Sequential`.")
+        fact = f"You return {kind_of(module)}, but the docstring asks for an `nn.Sequential`."
+        return finding("wrong-type", fact)
     if not isinstance(module, nn.Module):
-        return finding("not-a-module", "This must be a class that inherits from `nn.Module`.")
+        return finding(
+            "not-a-module",
+            "What your answer builds is not an `nn.Module`, so torch cannot find its parameters "
+            "or run its `forward` for you.",
+            "Write a class that inherits from `nn.Module`, by naming that in brackets after the "
+            "name of your class.",
+        )
     if not hasattr(module, "_parameters"):
-        return finding("no-super-init", "`__init__` must begin with `super().__init__()`.")
+        return finding("no-super-init", NO_SUPER_INIT)
     return None
 
 
@@ -70,11 +82,14 @@ def _find_ready_made_layer(
             if expected_layer := dict(reference.named_modules()).get(path):
                 course_class = type(expected_layer).__name__
             if course_class == type(reference).__name__:
-                advice = "Writing that yourself is the exercise."
+                advice = "That does the work that this exercise is about, so write it yourself."
             else:
-                advice = f"Use the course's `{course_class}`, so that weights load by name."
+                advice = (
+                    f"Use this course's own `{course_class}` there. Weights are loaded by name, "
+                    "and torch's class has other names for its parameters."
+                )
             subject = f"`{path}`" if path else "Your class"
-            fact = f"{subject} is torch's `nn.{torch_class.__name__}`."
+            fact = f"{subject} is torch's ready-made `nn.{torch_class.__name__}`."
             return finding("uses-builtin", fact, advice, part=path)
     return None
 
@@ -84,8 +99,13 @@ def _find_wrong_block_count(actual: Parameters, expected: Parameters) -> Finding
     for stack, expected_count in _count_blocks(expected).items():
         count = actual_counts[stack]
         if count not in (0, expected_count):  # With none at all, the names are what is wrong.
-            fact = f"You build {count} block(s) when `config.n_layers` is {expected_count}."
-            return finding("block-count", fact, part=stack)
+            return finding(
+                "block-count",
+                f"You build {count_of(count, 'block')}, but `config.n_layers` asks for "
+                f"{expected_count}.",
+                "Look at what decides how many blocks are made.",
+                part=stack,
+            )
     return None
 
 
@@ -110,12 +130,17 @@ def _explain_missing(module: nn.Module, name: str, expected: Tensor, extra: Para
     path = ""
     for attribute in name.split("."):
         if isinstance(holder, tuple) and len(holder) == 1:
-            return finding("stray-comma", f"`{path}` is a tuple of one, as a stray comma makes.")
+            return finding(
+                "stray-comma",
+                f"`{path}` is a tuple with one item in it, so torch does not see the layer inside.",
+                "Look for a comma at the end of the line that sets it. In Python, `a = b,` makes "
+                "a tuple.",
+            )
         if isinstance(holder, list | tuple | dict):
             return finding(
                 "unregistered-modules",
                 f"`{path}` is a plain Python {type(holder).__name__}, so torch does not see the "
-                "layers in it: they would not be trained, saved or loaded.",
+                "layers in it. They would not be trained, saved or loaded.",
                 "Keep them in one of torch's containers, `nn.Sequential` or `nn.ModuleList`.",
             )
         path = f"{path}.{attribute}" if path else attribute
@@ -124,13 +149,14 @@ def _explain_missing(module: nn.Module, name: str, expected: Tensor, extra: Para
         holder = getattr(holder, attribute)
     if holder is None and name.endswith(".bias"):
         layer = name.removesuffix(".bias")
-        fact = f"`{layer}` has no bias, and here it should have one."
+        fact = f"Your layer `{layer}` has no bias, but it should have one here."
         return finding("missing-bias", fact, _advise_on_bias(layer))
     return finding(
         "unregistered-parameter",
-        f"`{name}` is {kind_of(holder)} but not an `nn.Parameter`, so training would never "
-        "change it.",
-        "Wrap its starting value in `nn.Parameter`, as the last step before you store it.",
+        f"`{name}` is {kind_of(holder)}, and not an `nn.Parameter`. So it is not on the module's "
+        "list of parameters, and training would never change it.",
+        "Wrap the starting tensor in `nn.Parameter` as the last step before you store it, since "
+        "arithmetic on a parameter gives an ordinary tensor again.",
     )
 
 
@@ -144,55 +170,67 @@ def _explain_missing_attribute(
         kind = f"the class {holder.__name__}" if isinstance(holder, type) else kind_of(holder)
         return finding(
             "wrong-layer-type",
-            f"`{parent}` is {kind}, so there is no parameter `{name}`.",
-            "The docstring says which kind of layer to build there.",
+            f"Your module should have a parameter `{name}`, but your `{parent}` is {kind}, which "
+            "does not hold it.",
+            f"Read in the docstring which kind of layer `{parent}` should be, and build one.",
         )
     nearby = [other for other in extra if other.startswith(parent)]
     same_shape = [other for other in nearby if extra[other].shape == expected.shape]
     if not nearby:
         return finding(
             "missing-parameter",
-            f"Your module has no `{path}`.",
-            "Make it once, in `__init__`, and keep it as an attribute of `self`.",
+            f"Your module has no `{path}`, which it needs in order to hold its weights.",
+            "Make it once, in `__init__`, and store it on `self`. Torch does not see a layer or a "
+            "parameter that is kept only in a local variable.",
         )
     depth = len(path.split("."))
     lookalikes = [".".join(other.split(".")[:depth]) for other in same_shape or nearby]
     listed = ", ".join(f"`{other}`" for other in dict.fromkeys(lookalikes))
     return finding(
         "misnamed-parameter",
-        f"Your module has no `{path}`. It does have {listed}.",
-        "Weights are loaded by name, so use the names in the docstring.",
+        f"Your module has no `{path}`, though it does have {listed}.",
+        "Weights are loaded into a module by name, so use exactly the names in the docstring.",
     )
 
 
 def _explain_wrong_shape(name: str, actual: Tensor, reference: nn.Module) -> Finding:
     expected = reference.get_parameter(name)
-    fact = f"`{name}` has shape {shape(actual)}; expected {shape(expected)}."
-    if actual.shape == expected.shape[::-1]:
-        return finding("sizes-swapped", f"A layer's two sizes are the wrong way round. {fact}")
+    fact = f"Your `{name}` has shape {shape(actual)}, but it should have shape {shape(expected)}."
     layer = reference.get_submodule(name.rpartition(".")[0])
     note = ""
     if expected.dim() == 2 and isinstance(layer, nn.Linear):
-        note = "An `nn.Linear` stores its weight as (out, in)."
-    return finding("parameter-shape", f"A parameter has the wrong size. {fact}", note)
+        note = (
+            "`nn.Linear` takes its input size first and its output size second, but it stores its "
+            "weight with the shape (output size, input size)."
+        )
+    if actual.shape == expected.shape[::-1]:
+        return finding("sizes-swapped", f"{fact} Its two sizes are the wrong way round.", note)
+    return finding("parameter-shape", f"{fact} Look at the sizes that you build it with.", note)
 
 
 def _explain_extra(name: str, expected: Parameters) -> Finding:
     layer, _, attribute = name.rpartition(".")
     if attribute == "bias" and f"{layer}.weight" in expected:
-        fact = f"`{layer}` has a bias, and here it should have none."
+        fact = f"Your layer `{layer}` has a bias, but it should have none here."
         return finding("unwanted-bias", fact, _advise_on_bias(layer))
     return finding(
         "extra-parameter",
-        f"Your module has a parameter that the contract does not: `{name}`.",
-        "No stored weight would ever fill it. Keep to the layers that the docstring names.",
+        f"Your module has a parameter, `{name}`, that the docstring does not ask for. Saved "
+        "weights would have no values to load into it.",
+        "Keep to the layers and parameters that the docstring names.",
     )
 
 
 def _advise_on_bias(layer: str) -> str:
     if re.search(r"\.(query|key|value)$", layer):
-        return "Its class's docstring says whether it has one, or whether `qkv_bias` decides."
-    return "The docstring says which layers have one."
+        return (
+            "The docstring of the attention class says whether this layer has a bias, or whether "
+            "`qkv_bias` decides that. If it does, follow that setting all the way to the layer."
+        )
+    return (
+        "The docstring says which layers have a bias. An `nn.Linear` has one unless its `bias` "
+        "argument is False."
+    )
 
 
 def _find_wrong_starting_value(actual: Parameters, expected: Parameters) -> Finding | None:
@@ -207,9 +245,9 @@ def _find_wrong_starting_value(actual: Parameters, expected: Parameters) -> Find
             first_values = show(actual[name].flatten()[:STARTING_VALUES_SHOWN]).removesuffix("]")
             return finding(
                 "scale-initial-value" if is_scale else "shift-initial-value",
-                f"`{name}` starts as {first_values}, ...], and should start as all "
+                f"Your `{name}` starts as {first_values}, ...], but it should start as all "
                 f"{'ones' if is_scale else 'zeros'}.",
-                f"A new `{attribute}` should change nothing until training moves it.",
+                f"That way a new `{attribute}` changes nothing until training adjusts it.",
                 part=name,
             )
     return None
@@ -226,15 +264,19 @@ def sharing_faults(actual: Parameters, expected: Parameters) -> Iterator[Finding
         if actual[name] is not actual[expected_twin]:
             yield finding(
                 "head-not-tied",
-                f"`{name}` and `{expected_twin}` are two parameters, and should be one.",
-                "Equal numbers are not enough: training would pull them apart.",
+                f"`{name}` and `{expected_twin}` are two separate parameters, but they should be "
+                "tied, which means that both names refer to one and the same parameter.",
+                "A copy with equal numbers is not enough, because training would change the two "
+                "in different ways.",
                 part=name,
             )
         elif twin != expected_twin and _drop_indices(twin) == _drop_indices(name):
             yield finding(
                 "block-repeated",
-                f"One block is repeated: `{twin}` and `{name}` are the very same tensor.",
-                "Each place in the stack needs a newly built block.",
+                f"Your blocks share their weights: `{twin}` and `{name}` are the very same tensor. "
+                "So they could never learn different things.",
+                "Build a new block for each place in the stack. Putting one object into a list "
+                "several times, as `[a] * 3` does, makes no copies of it.",
                 part=name,
             )
         elif twin != expected_twin:
@@ -242,11 +284,14 @@ def sharing_faults(actual: Parameters, expected: Parameters) -> Iterator[Finding
                 "shared-parameter",
                 f"`{twin}` and `{name}` are the very same tensor, so they cannot learn different "
                 "things.",
-                "Build each of them separately.",
+                "Build each of them separately. Giving one object a second name does not copy it.",
                 part=name,
             )
         if expected[name].requires_grad and not actual[name].requires_grad:
-            fact = f"`{name}` has `requires_grad` off, so it cannot be trained."
+            fact = (
+                f"Your `{name}` has `requires_grad` set to False. It would get no gradient, so "
+                "training could never change it."
+            )
             yield finding("frozen-parameter", fact, part=name)
 
 

@@ -13,7 +13,7 @@ from gptcheck.judging import limits, rules
 from gptcheck.judging.calling import attempt, construct, parameters, run
 from gptcheck.judging.cases import Call, Outcome, Trial, Weights
 from gptcheck.judging.delegating import Calls, functions_called, is_reference, is_references_code
-from gptcheck.judging.describing import show_arguments, show_call
+from gptcheck.judging.describing import describe_call, kind_of, show_call
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Evidence, EvidenceKind, Failure, Finding, finding
 from gptcheck.judging.limits import OnStage, TooSlow, time_limit
@@ -110,10 +110,9 @@ class Judge:
         needed = "class" if needs_class else "function"
         fault = finding(
             "name-rebound",
-            f"The check needs the {needed} itself, and got an object of type "
-            f"{type(self.answer).__name__}.",
-            f"If another cell has reused the name `{self.exercise.name}`, run your "
-            "answer's cell again.",
+            f"The check needs your {needed} itself, but it was given {kind_of(self.answer)}.",
+            f"This happens when another cell stores something else under the name "
+            f"`{self.exercise.name}`. Run your answer's cell again, and then the check.",
         )
         return Failure(fault)
 
@@ -126,7 +125,7 @@ class Judge:
                 with unlikely_seed():
                     outcome = attempt(partial(construct, self.answer, build))
                 if failure := self._check_new_module(outcome, trial):
-                    call = self.exercise.name + show_arguments(build)
+                    call = describe_call(self.exercise, build, call=None)
                     return replace(failure, evidence=Evidence(EvidenceKind.CONSTRUCTOR, call))
                 self._load_weights(outcome.value, trial.weights)
                 subjects[build] = outcome.value
@@ -161,8 +160,9 @@ class Judge:
             return None
         fault = finding(
             "uses-reference",
-            f"Your answer hands its job to gptref's own `{exercise.name}`.",
-            "Earlier exercises are yours to call. This one is yours to write.",
+            f"Your answer calls the `{exercise.name}` of `gptref`, which is the course's own "
+            "solution to this exercise.",
+            "You may call the answers to earlier exercises, but write this one yourself.",
         )
         return Failure(fault)
 
@@ -182,8 +182,10 @@ class Judge:
         running = next((trial for trial in trials if not trial.has_run), trials[-1])
         return finding(
             "never-ends",
-            f"It was still running, on {show_call(self.exercise, running.case)}, and was stopped.",
-            hint="If it has a loop, see whether the condition ever changes.",
+            f"Your code did not finish the call `{show_call(self.exercise, running.case)}`, so "
+            "the check stopped it.",
+            hint="If it has a `while` loop, ask yourself what makes that loop end. Something in "
+            "the loop's condition has to change each time round.",
         )
 
 

@@ -115,7 +115,11 @@ def judge(
     again on inputs made from that. The other arguments are those of `evaluate`.
     """
     if get_ipython() and is_reference(find_exercise(name), answer):
-        fault = finding("uses-reference", f"This is gptref's own `{name}`. Write yours here.")
+        fault = finding(
+            "uses-reference",
+            f"The `{name}` that was checked is the course's own solution, from `gptref`. Write "
+            "yours in the answer cell, run that cell, and then check again.",
+        )
         return failing_report(name, fault)
     evaluate_with_seed = partial(
         evaluate,

@@ -23,7 +23,7 @@ from gptcourse.notebook.locations import KERNEL
 from gptref import CourseError
 
 DIGESTS_KEY = "gptcourse_practice"  # In a notebook's metadata: the digests of its bugs.
-MARKDOWN_CHARACTER = re.compile(r"[\\`*_<>\[\]$]")
+CODE_OR_MARKDOWN_CHARACTER = re.compile(r"(?P<code>`[^`]+`)|[\\`*_<>\[\]$]")
 OPENING = """# Practice {number}: find the bug
 
 Each piece of code below answers an exercise that you have passed, and has one small mistake.
@@ -119,7 +119,9 @@ def _build_cells(number: int, bug: Bug, symptom: str) -> list[NotebookNode]:
     name = bug.exercise
     chapter_number = EXERCISES[name].chapter[:2]
     heading = f"## Bug {number}: `{name}`, from chapter {chapter_number}"
-    escaped = MARKDOWN_CHARACTER.sub(lambda match: f"&#{ord(match[0])};", symptom)
+    escaped = CODE_OR_MARKDOWN_CHARACTER.sub(
+        lambda match: match["code"] or f"&#{ord(match[0])};", symptom
+    )
     # Under the exercise's own name, it would break the other bugs that call that.
     new_name = f"{name}_{number}"
     return [

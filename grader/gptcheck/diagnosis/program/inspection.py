@@ -207,6 +207,13 @@ def value_kind(value: Any) -> str:
     return "callable" if callable(value) else type(value).__name__
 
 
+def attribute_names(value: Any) -> list[str]:
+    """Return `dir(value)`, which itself raises for a module whose `__init__` has not run."""
+    if isinstance(value, nn.Module) and "_parameters" not in vars(value):
+        return [*dir(type(value)), *vars(value)]
+    return dir(value)
+
+
 def members(value: Any) -> dict[str, Any]:
     """Return what a module or a config holds, by name. Any other value holds nothing."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

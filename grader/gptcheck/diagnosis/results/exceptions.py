@@ -35,7 +35,11 @@ def explain_error(exercise: Exercise, error: BaseException, is_large: bool = Fal
     site = find_error_site(error)
     meaning = _look_up_meaning(exercise, error, is_large)
     if meaning is None and site and GUARD.match(site.place.text):
-        meaning = finding("own-guard", "Your own test stops it, on an input that is allowed.")
+        meaning = finding(
+            "own-guard",
+            "An `assert` or `raise` of your own stops your code, although this input is allowed. "
+            "Either its condition is too strict, or a value that it tests was computed wrongly.",
+        )
     return replace(meaning or Finding(), error=one_line(error), site=site)
 
 

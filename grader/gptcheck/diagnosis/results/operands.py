@@ -13,10 +13,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, members
+from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, attribute_names, members
 from gptcheck.diagnosis.program.syntax import receiver_of
+from gptcheck.diagnosis.quoting import shorten_code
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty
 from gptcheck.judging.cases import first_failed
+from gptcheck.judging.describing import kind_of
 from gptcheck.judging.findings import Failure, Finding, finding
 from gptcheck.judging.verdict import Judge
 from gptcheck.tracebacks import learner_frames
@@ -73,7 +75,7 @@ def _find_operands_in_source(program: Program) -> Operands:
     elif node:
         operands += ast.iter_child_nodes(node)
     return {
-        " ".join(program.text(operand).split()): program.value(operand)
+        shorten_code(program.text(operand)): program.value(operand)
         for operand in operands
         if program.value(operand) is not UNKNOWN
     }
@@ -103,7 +105,7 @@ def _explain_operands(error: BaseException, operands: Operands) -> Finding | Non
     text = str(error)
     if isinstance(error, AttributeError) and error.name and "has no attribute" in text:
         names = [f"`{name}`" for name, value in operands.items() if value is error.obj]
-        subject = names[0] if names else "This"
+        subject = names[0] if names else "A value on the line that fails"
         if fault := _explain_non_tensor(subject, error.obj, error.name):
             return fault
     if match := MISSING_ATTRIBUTE.search(text):
@@ -119,8 +121,11 @@ def _explain_operands(error: BaseException, operands: Operands) -> Finding | Non
             if fault := _explain_non_tensor(f"`{name}`", value):
                 return fault
             if dataclasses.is_dataclass(value) and "subscriptable" in text:
-                fact = f"`{name}` is no dict. Its settings are attributes, read with a dot."
-                return finding("attribute-as-key", fact)
+                return finding(
+                    "attribute-as-key",
+                    f"You index `{name}` with square brackets, but it is not a dict. Its settings "
+                    "are attributes, so you read one by writing a dot and then its name.",
+                )
     return None
 
 
@@ -135,28 +140,47 @@ def _explain_non_tensor(subject: str, value: Any, attribute: str = "") -> Findin
         return None  # It is as likely to be a list's method that was meant.
     if isinstance(value, nn.Module):
         weights = [f"`{name}`" for name, held in members(value).items() if isinstance(held, Tensor)]
-        more = f", and its numbers are in {' and '.join(weights)}" if weights else ""
+        more = (
+            f" If you want its own numbers, they are in {' and '.join(weights)}." if weights else ""
+        )
         return finding(
             "layer-for-tensor",
-            f"{subject} is a layer, where a tensor is needed. Calling it gives its result{more}.",
+            f"{subject} is a layer, but you use it as if it were a tensor. To get a layer's "
+            f"output, call it, with its input in round brackets.{more}",
         )
     if inspect.isroutine(value) or isinstance(value, type):
         kind = "class" if isinstance(value, type) else "function"
-        return finding("not-called", f"{subject} is a {kind}, which has not been called.")
+        return finding(
+            "not-called",
+            f"{subject} is a {kind}, and you use it without calling it. Its name alone stands for "
+            f"the {kind} itself. To get its result, put round brackets after it, with any "
+            "arguments inside.",
+        )
     if isinstance(value, tuple) and hasattr(value, "indices"):
         return finding(
             "values-and-indices",
-            f"{subject} is a pair: the values, and their indices. Take the one that you mean.",
+            f"{subject} is a pair of tensors, but you use it as one. It holds both the values "
+            "that were found and their indices. Pick the one that you need, with `.values` or "
+            "`.indices`.",
         )
     if type(value) is tuple:
-        fact = f"{subject} is a tuple of {len(value)}, where one tensor is needed."
-        return finding("tuple-as-tensor", fact)
+        advice = "Look at where it comes from, and take out the item that you need."
+        if len(value) == 1:
+            advice += " A comma at the end of a line also makes a tuple."
+        fact = f"{subject} is {kind_of(value)}, but you use it as if it were a single tensor."
+        return finding("tuple-as-tensor", f"{fact} {advice}")
     if value is None:
-        return finding("none-used", f"{subject} is None here.")
+        return finding(
+            "none-used",
+            f"{subject} is None, but you use it as if it held a value. Look at where it comes "
+            "from. An optional argument may be None, and so is the result of a function that has "
+            "no `return`.",
+        )
     if attribute and isinstance(value, int | float):
         return finding(
             "gradient-cut" if attribute == "backward" else "number-as-tensor",
-            f"{subject} is a plain Python number here. `{attribute}` needs a tensor.",
+            f"{subject} is a plain Python number, but you ask it for `.{attribute}`, as if it "
+            "were a tensor. Sizes are plain numbers, and so is the result of `.item()`.",
         )
     return None
 
@@ -164,12 +188,15 @@ def _explain_non_tensor(subject: str, value: Any, attribute: str = "") -> Findin
 def _suggest_attributes(name: str, value: Any, missing: str) -> Finding | None:
     """List what a module or config does hold, or another value's names that are like `missing`."""
     if attributes := list(members(value)):
-        opening = "It has"
+        opening = "It does have"
     else:
-        public = [attribute for attribute in dir(value) if not attribute.startswith("_")]
+        public = [
+            attribute for attribute in attribute_names(value) if not attribute.startswith("_")
+        ]
         attributes = get_close_matches(missing, public, cutoff=MIN_NAME_SIMILARITY)
-        opening = "The nearest names that it has are"
+        opening = "Check the spelling. It does have"
     if not attributes:
         return None
     listed = ", ".join(f"`{attribute}`" for attribute in attributes[:MAX_NAMES_LISTED])
-    return finding("no-such-attribute", f"`{name}` has no `{missing}`. {opening} {listed}.")
+    fact = f"You ask `{name}` for `.{missing}`, but it has nothing of that name."
+    return finding("no-such-attribute", f"{fact} {opening} {listed}.")

@@ -32,7 +32,7 @@ from gptcourse.sandbox.kernel.reference_access import find_reference_access
 from gptcourse.sandbox.kernel.session import Session
 from gptcourse.sandbox.kernel.verdicts import MAX_MESSAGE_LENGTH, make_verdict, send_verdict
 
-WITH_RIGHT_HELPERS = "Once what it calls is right, there is this too:"
+WITH_RIGHT_HELPERS = "Once the code that it calls is right, this will still be wrong:"
 
 
 class CourseChecks:

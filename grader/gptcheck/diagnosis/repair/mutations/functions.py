@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from types import ModuleType
 
-from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
+from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, attribute_names
 from gptcheck.diagnosis.program.syntax import last_name, receiver_of
 from gptcheck.diagnosis.program.vocabulary import LIBRARIES, unique
 from gptcheck.diagnosis.repair.mutations.variables import (
@@ -75,7 +75,7 @@ def correct_unknown_name(program: Program, node: ast.Name | ast.Attribute) -> It
         if name in TRANSLATIONS:
             new = prefix + TRANSLATIONS[name]
             yield replace_node(program, node, new, FOREIGN_NAME, prior=-0.5, code=name)
-        existing = dir(owner)
+        existing = attribute_names(owner)
         plausible = [other for other in existing if other in program.vocabulary.words]
 
     similar = get_close_matches(name, existing, n=MAX_SIMILAR_NAMES, cutoff=MIN_NAME_SIMILARITY)
