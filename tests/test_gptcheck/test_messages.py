@@ -38,7 +38,7 @@ def test_what_is_proved_of_one_input_is_not_claimed_of_all():
 
 def test_no_words_introduce_a_line_that_is_not_shown_again():
     message = message_for(point_to([PLACE], Reason.NAMED), point_to([PLACE], Reason.RELATED))
-    assert message.count(str(PLACE)) == 1 and "look here" not in message
+    assert message.count(str(PLACE)) == 1 and "to look here" not in message
 
 
 def test_the_references_own_variables_are_not_named():

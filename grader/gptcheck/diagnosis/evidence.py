@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from gptcheck.judging.findings import Evidence, EvidenceKind, Finding, Mismatch, Scope
 
+KINDS_WITH_RESULT = {EvidenceKind.WRONG_RESULT, EvidenceKind.WRONG_WITH_DROPOUT}
+
 
 def write_evidence(finding: Finding) -> str:
     """Return the failing call with its result or its error.
@@ -13,7 +15,7 @@ def write_evidence(finding: Finding) -> str:
     evidence = finding.evidence
     sentences = []
     if evidence:
-        sentences.append(_write_call(evidence))
+        sentences.append(_write_call(evidence, has_error=bool(finding.error)))
         # A large input is known only by its shape, which does not show what is special about it.
         if evidence.when and evidence.call.described and not finding.scope.condition:
             sentences.append(f"This call tests what happens {evidence.when}.")
@@ -55,12 +57,14 @@ def write_scope(scope: Scope) -> list[str]:
     return lines
 
 
-def _write_call(evidence: Evidence) -> str:
+def _write_call(evidence: Evidence, has_error: bool) -> str:
     call = evidence.call
+    has_outcome = has_error or evidence.kind in KINDS_WITH_RESULT
+    opening = "The check" if has_outcome else "This showed when the check"
     if call.build is None:
-        text = f"The check called `{call.name}({', '.join(call.arguments)})`"
+        text = f"{opening} called `{call.name}({', '.join(call.arguments)})`"
     else:
-        text = f"The check built `{call.name}({', '.join(call.build)})`"
+        text = f"{opening} built `{call.name}({', '.join(call.build)})`"
         if evidence.has_random_weights:
             text += " with random weights"
         if evidence.kind is not EvidenceKind.CONSTRUCTOR:
@@ -85,6 +89,8 @@ def _write_mismatch(mismatch: Mismatch) -> str:
     else:
         comparison = f"{mismatch.got}, but it should give {mismatch.expected}"
     item = mismatch.item.removesuffix(",")
+    if item and " " not in item:  # It is a name from the docstring, and not a phrase.
+        item = f"`{item}`"
     if mismatch.index is not None:
         subject = f"At index {list(mismatch.index)} of {item or 'the result'}, your code"
     else:

@@ -9,7 +9,7 @@ if the finding has nothing for it.
     Check the dimension of each sum.                       the hint
     In `Norm.forward`, line 7: `...`                       the repair's lines, or the suspect ones
     The check built `Norm(3)`, and called it on ...        the evidence
-    To read about this again, see "Eps" in chapter 02.     the passage
+    To read about this again, see "Eps" in ...             the passage
 
 The explanation and the hint are written beside the rule, probe, mistake or mutation that finds the
 cause. Every sentence that connects them is written here, or in `evidence.py`.
@@ -38,9 +38,9 @@ NO_CAUSE_FOUND = "The checker could not work out the cause, but here is what it 
 POINTER_OPENINGS = {
     Reason.NAMED: "",
     Reason.SIDE_EFFECT: "The change happens on this line:",
-    Reason.BEST_GUESS: "The checker is not sure which line is wrong. Start by looking here:",
-    Reason.RELATED: "If that line is right, look here next:",
-    Reason.FEEDS_PATCH: "The mistake may start earlier, where that value is made:",
+    Reason.BEST_GUESS: "The mistake is most likely to be here:",
+    Reason.RELATED: "It may also help to look here:",
+    Reason.FEEDS_PATCH: "That change may only make up for an earlier mistake, so look here too:",
 }
 COMPLETE_REPAIRS = {
     1: "One small change there is enough to pass the check.",
@@ -157,9 +157,12 @@ def _write_faulty_helper(helper: FaultyHelper) -> str:
 
 def _write_repair(repair: Repair) -> list[str]:
     lines = _write_pointers(repair.patches)
-    if repair.is_complete:
-        lines.append(COMPLETE_REPAIRS[repair.size])
-    return lines
+    if not repair.is_complete:
+        return lines
+    changed_lines = {str(place) for pointer in repair.patches for place in pointer.places}
+    if len(changed_lines) > repair.size:  # One patch can make the same change in several places.
+        return [*lines, "Small changes to those lines are enough to pass the check."]
+    return [*lines, COMPLETE_REPAIRS[repair.size]]
 
 
 def _write_patch(patch: Patched) -> str:

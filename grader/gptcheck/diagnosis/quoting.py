@@ -14,7 +14,7 @@ WORD = re.compile(rf"(?: {STRING} | \S )+", re.VERBOSE)
 def shorten_code(code: str) -> str:
     """Return code on one line. If it is long, whole parts give way to "...", never part of a name.
 
-    What stands in brackets goes first, as in `torch.softmax(...)`, and then the middle terms.
+    What stands in brackets goes first, as in `torch.cat(...)`, and then the middle terms.
     """
     code = " ".join(code.split())
     while len(code) > MAX_QUOTE_LENGTH and (shorter := _empty_each_bracket(code)):

@@ -109,11 +109,15 @@ def show_call(exercise: Exercise, case: Case) -> str:
 def describe_call(exercise: Exercise, build: Call | None, call: Call | None) -> ShownCall:
     """Return a module's construction, a call, or both, with a name for each large argument."""
     described: dict[str, str] = {}
+    # The numbers of one tensor of floats say nothing, if those of another are left out.
+    hides_floats = call is not None and has_large_tensor(call)
 
     def show_each(arguments: Call, names: list[str]) -> tuple[str, ...]:
         shown = []
         for index, value in enumerate(arguments.args):
             description = _describe_large_value(value)
+            if hides_floats and isinstance(value, Tensor) and value.is_floating_point():
+                description = kind_of(value)
             if description and index < len(names):
                 described[names[index]] = description
                 shown.append(names[index])

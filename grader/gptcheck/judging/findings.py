@@ -47,7 +47,7 @@ class Sample:
 class Passage:
     """The section of a chapter that teaches what an answer has got wrong."""
 
-    chapter: str  # As in "02_layernorm".
+    chapter: str  # The name of its notebook, without ".ipynb".
     heading: str  # As the notebook has it, without the # signs.
 
 

@@ -113,8 +113,8 @@ def _find_changed_input(exercise: Exercise, trial: Trial) -> Finding | None:
             examples = "`append`, `pop`, `del` or assigning to an item"
         return finding(
             "input-changed",
-            f"Your result is right, but your code changes its argument `{name}`. An argument is "
-            "not a copy, so whoever called your code finds their own data changed.",
+            f"Your code changes its argument `{name}`. An argument is not a copy, so whoever "
+            "called your code finds their own data changed, even if your result is right.",
             change,
             hint=f"Look for an operation that works in place, such as {examples}.",
         )
@@ -192,8 +192,8 @@ def _check_gradients(exercise: Exercise, trial: Trial) -> Failure | None:
     actual = run_backward(trial.subject, case)
     if actual.error:
         fact = (
-            "Your result is right, but there is an error when torch works out gradients through "
-            "your code, so a model that used it could not be trained."
+            "There is an error when torch works out the gradients of your result, so a model "
+            "that used your code could not be trained."
         )
         return Failure(finding(None, fact), actual.error)
     fault = _find_wrong_gradient(exercise, trial, actual.value, expected)
@@ -214,8 +214,8 @@ def _find_wrong_gradient(
                 continue
             return finding(
                 "gradient-cut",
-                f"Your result is right, but no gradient reaches `{name}`. Training uses gradients "
-                "to adjust the parameters, so a model could not learn through your code.",
+                f"No gradient reaches `{name}` from your result. Training uses gradients to adjust "
+                "the parameters, so even with the right result, a model could not learn this way.",
                 hint=WHAT_CUTS_GRADIENTS,
             )
         tolerance = GRADIENT_TOLERANCE * overall_scale / scale
@@ -224,8 +224,8 @@ def _find_wrong_gradient(
         if not gradient.isfinite().all():
             return finding(
                 "gradient-nan",
-                f"Your result is right, but the gradient of `{name}` holds NaN (not a number) or "
-                "infinity. One step of training with it would ruin the parameters.",
+                f"Your code gives `{name}` a gradient that holds NaN (not a number) or infinity. "
+                "Even with the right result, one step of training would ruin the parameters.",
                 hint="Look for a step that divides by zero, takes the root or the log of zero, or "
                 "overflows. It spoils the gradient even if `torch.where` discards its value.",
                 evidence=call_evidence(exercise, trial.case),
@@ -235,8 +235,8 @@ def _find_wrong_gradient(
             hint += " An embedding's `padding_idx` also keeps one of its rows from learning."
         return finding(
             "gradient-cut",
-            f"Your result is right, but the gradient of `{name}` is wrong. Training uses gradients "
-            "to adjust the parameters, so a model would learn badly through your code.",
+            f"Your code gives `{name}` the wrong gradient. Training uses gradients to adjust the "
+            "parameters, so even with the right result, a model would learn badly this way.",
             hint=hint,
         )
     return None

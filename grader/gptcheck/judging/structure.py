@@ -188,7 +188,7 @@ def _explain_missing_attribute(
     listed = ", ".join(f"`{other}`" for other in dict.fromkeys(lookalikes))
     return finding(
         "misnamed-parameter",
-        f"Your module has no `{path}`, though it does have {listed}.",
+        f"Your module has nothing named `{path}`, though it does have {listed}.",
         "Weights are loaded into a module by name, so use exactly the names in the docstring.",
     )
 
@@ -224,8 +224,8 @@ def _explain_extra(name: str, expected: Parameters) -> Finding:
 def _advise_on_bias(layer: str) -> str:
     if re.search(r"\.(query|key|value)$", layer):
         return (
-            "The docstring of the attention class says whether this layer has a bias, or whether "
-            "`qkv_bias` decides that. If it does, follow that setting all the way to the layer."
+            "The docstring of the class that holds this layer says whether it has a bias, or "
+            "whether `qkv_bias` decides. If so, follow that setting all the way to the layer."
         )
     return (
         "The docstring says which layers have a bias. An `nn.Linear` has one unless its `bias` "

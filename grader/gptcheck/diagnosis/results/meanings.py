@@ -19,8 +19,8 @@ MEANINGS = [
     Meaning(
         r'\[(\w+)\] is missing the required "forward"',
         "no-forward",
-        r"Your code calls a `\1`, but that has no method named `forward`, which is what torch "
-        "runs when a module is called.",
+        r"Your code calls a module of the class `\1`, but that class has no method named "
+        "`forward`, which is what torch runs when a module is called.",
         hint="If the class is yours, check how `forward` is spelled, and that it is indented "
         "inside the class, level with `__init__`.",
     ),
@@ -203,9 +203,9 @@ MEANINGS = [
     Meaning(
         r"(\w+) is not a Module subclass",
         "not-a-module",
-        r"You put a `\1` into a container of layers, such as `nn.Sequential`, but it is not a "
-        "layer that has been built. A container takes only `nn.Module` objects. A class becomes "
-        "one when you call it, and a plain function never does.",
+        "You give a container of layers, such as `nn.Sequential`, something that is not a layer: "
+        r"`\1`. It takes only `nn.Module` objects. A class makes such an object when you call it, "
+        "and a plain function is never one.",
     ),
     Meaning(
         r"The shape of the mask .* does not match",
