@@ -37,3 +37,11 @@ def one_line(error: BaseException) -> str:
     """Return an exception's name and the start of its message."""
     first_line = f"{type(error).__name__}: {error}".strip().splitlines()[0]
     return textwrap.shorten(first_line, MAX_ERROR_LENGTH, placeholder=" ...")
+
+
+def running_line() -> tuple[Place, ...]:
+    """Return the learner's innermost line that is running, or nothing if none is."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if is_learners(frame.f_globals):
+            return (place_in(frame.f_code, line),)
+    return ()

@@ -187,6 +187,7 @@ class Finding:
     is_about_error_site: bool = False  # The explanation says "this line", meaning `site`.
     is_unproved: bool = False  # A cause was looked for, and none was found.
     is_whole: bool | None = None  # Whether the causes are all that is wrong, if that is known.
+    needs_rewrite: bool = False  # The approach is wrong, so a patch that passes would mislead.
 
     # How it shows.
     evidence: Evidence | None = None

@@ -126,17 +126,31 @@ def _update(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     _, updates, gradients, weights = trial.actual.value
     _, _, right_gradients, right_weights = trial.expected.value
     if updates != 1:
-        yield finding("update-count", f"You call `optimizer.step()` {updates} times, not once.")
+        yield finding(
+            "update-count",
+            f"Your function calls `optimizer.step()` {updates} times. A training step must update "
+            "the weights exactly once, after `backward` has found the gradients.",
+        )
     elif difference(gradients, right_gradients, 1e-4):
         yield finding(
             "update-gradients",
-            "At `optimizer.step()`, the gradients are not those of this batch's loss alone. Look "
-            "at what clears, adds to or rescales them before it.",
+            "When you call `optimizer.step()`, the gradients are not those of this batch's loss, "
+            "so the weights get the wrong update. Check how you compute the loss. Then look for "
+            "anything that clears the gradients, adds to them or rescales them before the step.",
         )
     elif difference(weights, right_weights, 1e-4):
-        yield finding("weights-changed", "Something besides the optimizer changes the weights.")
+        yield finding(
+            "weights-changed",
+            "The optimizer gets the right gradients, but the weights end up different from what "
+            "its one update would give. Look for other code that changes the weights or the "
+            "learning rate.",
+        )
     else:
-        yield finding("loss-misreported", "The update is right, but not the number you return.")
+        yield finding(
+            "loss-misreported",
+            "Your update of the weights is right, but the number that you return is not. The "
+            "docstring asks for this batch's loss from before the update.",
+        )
 
 
 def lowest_possible_loss() -> Iterator[Case]:
@@ -184,23 +198,25 @@ MEASURE = "next_token_loss(model(inputs), targets)"
 MISTAKES = [
     Mistake(
         "id-zero-ignored",
-        "Targets with id 0 are left out of your mean. Here 0 is a token like any other.",
+        "Your loss leaves out the positions whose target has the id 0. In this chapter, 0 is an "
+        "ordinary token and not padding, so every position must count in the mean.",
         Edit("next_token_loss", "unsqueeze(-1)).mean()", "unsqueeze(-1))[targets != 0].mean()"),
     ),
     Mistake(
         "targets-not-shifted",
-        "Your targets are the inputs themselves, so a model would learn to copy. Each target is "
-        "the token that comes one place later in the text.",
+        "Your targets are the same as your inputs, so a model would only learn to copy the token "
+        "that it is given. Each target must be the token that follows its input in the text. Look "
+        "at the places from which you take the targets.",
         Edit(BATCH, "places + 1", "places"),
     ),
     Mistake(
         "targets-wrong-shift",
-        "Each target must be the token one place after its input. Yours come from another place.",
+        "Your targets come from the wrong places in the text. Each target must be the token that "
+        "directly follows its own input. Write out the places of the inputs and of the targets "
+        "for the docstring's example, and compare them with those that your code uses.",
         Edit(BATCH, "places + 1", "places - 1"),
         Edit(BATCH, "places + 1", "places + 2"),
         Edit(BATCH, "places + 1", "places + length"),
-        Edit(BATCH, "tokens[places + 1]", "tokens[starts + length]"),
-        Edit(BATCH, PAIR, "tokens[places - 1], tokens[places]"),
         Edit(
             BATCH,
             "tokens[places + 1]",
@@ -208,49 +224,92 @@ MISTAKES = [
         ),
     ),
     Mistake(
+        "targets-wrong-shift",
+        "Your windows begin one place too early, so what you return as the targets is what the "
+        "inputs should be. Row b of the inputs must begin at place `starts[b]`, and the targets "
+        "come after the inputs.",
+        Edit(BATCH, PAIR, "tokens[places - 1], tokens[places]"),
+    ),
+    Mistake(
+        "one-target-per-window",
+        "You return only one target for each window, which is too few. The model makes a "
+        "prediction at every position of a window, so every input needs a target of its own. The "
+        "targets must have the same shape as the inputs, (B, length).",
+        Edit(BATCH, "tokens[places + 1]", "tokens[starts + length]"),
+        Edit(BATCH, "tokens[places + 1]", "tokens[starts + length][:, None]"),
+        Edit(BATCH, "tokens[places + 1]", "tokens[starts + 1]"),
+        Edit(BATCH, "tokens[places + 1]", "tokens[starts + 1][:, None]"),
+    ),
+    Mistake(
         "targets-from-inputs",
-        "You shift the inputs to make the targets, so the last target is wrong or missing. It "
-        "lies just past the inputs, in the text.",
+        "The last target of each window is wrong: it is the window's first input again. The last "
+        "target lies just past the end of the window, so the inputs alone cannot supply it. Take "
+        "the targets from `tokens`.",
         Edit(BATCH, "tokens[places + 1]", "tokens[places].roll(-1, 1)"),
+    ),
+    Mistake(
+        "targets-from-inputs",
+        "Each row of your targets is one token short, because the last input has no target. That "
+        "target lies just past the end of the window, so you must read it from `tokens`.",
         Edit(BATCH, "tokens[places + 1]", "tokens[places][:, 1:]"),
+    ),
+    Mistake(
+        "targets-from-inputs",
+        "Your inputs and your targets are both one token too short. Each row must have `length` "
+        "tokens. The last target lies just past the last input, so a window uses one more token "
+        "of the text than it has inputs.",
         Edit(BATCH, PAIR, "tokens[places][:, :-1], tokens[places][:, 1:]"),
     ),
     Mistake(
         "ids-for-places",
-        "Ids and places are confused. Add 1 to a place in the text, and return the id found there.",
+        "Each of your targets is its input's id plus 1, which is an unrelated token. The target "
+        "is the token at the next place in the text. Check whether you are adding to a place or "
+        "to an id.",
         Edit(BATCH, "tokens[places + 1]", "tokens[places] + 1"),
+    ),
+    Mistake(
+        "ids-for-places",
+        "You return places in the text, and not the ids of the tokens that stand at those places. "
+        "Use the places to look the ids up in `tokens`.",
         Edit(BATCH, PAIR, "places, places + 1"),
     ),
     Mistake(
         "results-swapped",
-        "You return the targets first. The order is inputs, targets.",
+        "You return the targets first and the inputs second. The docstring asks for the pair "
+        "(inputs, targets), in that order.",
         Edit(BATCH, PAIR, "tokens[places + 1], tokens[places]"),
     ),
     Mistake(
         "softmax-before-loss",
-        "Softmax is applied twice: the loss is given probabilities, and treats them as logits. "
-        "Give it the model's logits, with no softmax.",
+        "Your loss is what comes out when softmax is applied twice: the logits become "
+        "probabilities, and those are then treated as logits again. Log-softmax, like "
+        "`next_token_loss`, has the softmax inside it, so it must be given the raw logits. Look "
+        "for a softmax that comes before it.",
         Edit(LOSS, LOG_PROBS, "logits.softmax(-1).log_softmax(-1)"),
         Edit(f"{STEP} {HELD_OUT}", "model(inputs)", "model(inputs).softmax(-1)"),
     ),
     Mistake(
         "targets-shifted-twice",
-        "You shift the targets again. They are already one place ahead of the inputs, so "
-        "targets[b, t] goes with logits[b, t].",
+        "You compare each position's logits with the target of the next position. `make_batch` "
+        "has already moved the targets one place ahead of the inputs, so `targets[b, t]` belongs "
+        "with `logits[b, t]`. Use both without shifting them.",
         Edit(LOSS, PICKED, "log_probs[:, :-1].gather(-1, targets[:, 1:, None])"),
         Edit(f"{STEP} {HELD_OUT}", "(inputs), targets)", "(inputs)[:, :-1], targets[:, 1:])"),
     ),
     Mistake(
         "targets-not-shifted",
-        "You score the logits against the inputs, so the model would learn to copy. Score them "
-        "against the targets.",
+        "Your loss measures how well the model predicts its own inputs, which rewards it for "
+        "copying. It should measure how well the model predicts the next tokens. Look at which "
+        "ids you pass to the loss.",
         Edit(f"{STEP} {HELD_OUT}", "(inputs), targets)", "(inputs), inputs)"),
     ),
     Mistake(
         "loss-unstable",
-        "You compute exponentials or probabilities, and then take a logarithm. On extreme logits "
-        "they overflow, or round to 0, before that. Use `logsumexp` or `log_softmax`, which are "
-        "numerically stable.",
+        "Your loss is right for ordinary logits, but not for extreme ones. The exponential of a "
+        "large logit overflows to infinity, and a tiny probability underflows to 0, so a "
+        "logarithm that is taken afterwards is wrong. Adding a small number only hides that. Find "
+        "the log-probabilities without computing the probabilities first: `logsumexp` and "
+        "`log_softmax` are both numerically stable.",
         Edit(LOSS, LOG_PROBS, "logits.softmax(-1).log()", spreads=False),
         Edit(LOSS, LOG_PROBS, "logits - logits.exp().sum(-1, keepdim=True).log()", spreads=False),
         Edit(LOSS, LOG_PROBS, "(logits.exp() / logits.exp().sum(-1, True)).log()", spreads=False),
@@ -261,119 +320,183 @@ MISTAKES = [
     ),
     Mistake(
         "loss-sign",
-        "Your loss has the wrong sign. The logarithm of a probability is negative, and the loss "
-        "is minus that.",
+        "Your loss has the right size but the wrong sign. The logarithm of a probability is never "
+        "positive, while a loss should be positive, and lower for a better model. Compare your "
+        "signs with the formula in the docstring.",
         Edit(LOSS, "return -", "return "),
     ),
     Mistake(
         "loss-without-log",
-        "You average the targets' probabilities. The loss averages minus their logarithms.",
+        "You average the targets' probabilities, and not their logarithms. The cross-entropy "
+        "takes the logarithm at each position first, and takes the mean afterwards. Check whether "
+        "your code takes a logarithm, and at which point.",
         Edit(LOSS, LOG_PROBS, "logits.softmax(-1)"),
         Edit(LOSS, f"-{PICKED}.mean()", f"-{PICKED}.exp().mean().log()"),
     ),
     Mistake(
         "loss-log-base",
-        "Your logarithm has another base. The loss uses the natural one, `log`.",
+        "Your loss is measured with a logarithm to base 2 or base 10, so it is off by a constant "
+        "factor. The cross-entropy uses the natural logarithm, ln, which torch calls `log`.",
         Edit(LOSS, ".mean()", ".mean() / 0.69314718056"),
         Edit(LOSS, ".mean()", ".mean() / 2.30258509299"),
     ),
     Mistake(
         "softmax-missing",
-        "You use the target's logit as it is. Its probability depends on all the other logits too.",
+        "Your loss uses each target's raw logit as if it were a log-probability. A token's "
+        "probability also depends on the logits of all the other tokens. Turn the logits into "
+        "log-probabilities before you fetch the targets' entries.",
         Edit(LOSS, LOG_PROBS, "logits"),
     ),
     Mistake(
         "wrong-axis",
-        "Your softmax goes along the wrong dimension. Each position's probabilities add up to 1 "
-        "over the vocabulary, which is the last dimension.",
+        "Your probabilities add up to 1 over the positions or over the batch, which is the wrong "
+        "dimension. At each position, they must add up to 1 over the vocabulary. The logits have "
+        "shape (B, T, V), so check the `dim` of your softmax or `logsumexp`.",
         Edit(LOSS, "dim=-1", "dim=1"),
         Edit(LOSS, "dim=-1", "dim=0"),
     ),
     Mistake(
         "keepdim-missing",
-        "The sum over the vocabulary drops its dimension, so it no longer lines up with the "
-        "logits. Look at `keepdim`.",
+        "You combine two tensors whose dimensions do not line up, because one has lost its last "
+        "dimension. `logsumexp` and `sum` remove the dimension that they work along, unless you "
+        "pass `keepdim=True`, while `gather` leaves it with size 1. Print the shapes on both "
+        "sides of your subtraction or division.",
         Edit(LOSS, ", keepdim=True", ""),
         Edit(LOSS, PICKED, "(logits.gather(-1, targets[..., None]) - logits.logsumexp(-1))"),
     ),
     Mistake(
         "loss-not-averaged",
-        "The loss is one number: the mean over all B × T positions. Yours is a sum, or covers "
-        "only some of them.",
+        "You return the sum of the positions' losses, which grows with the size of the batch. The "
+        "cross-entropy is their mean over all B × T positions.",
         Edit(LOSS, ".mean()", ".sum()"),
+    ),
+    Mistake(
+        "loss-not-averaged",
+        "Your loss is averaged over only one of the dimensions B and T, and summed over the "
+        "other. It must be the mean over all B × T positions. Check what you divide by, or which "
+        "dimensions your mean covers.",
         Edit(LOSS, ".mean()", ".sum() / len(targets)"),
         Edit(LOSS, ".mean()", ".sum() / targets.shape[1]"),
+    ),
+    Mistake(
+        "loss-not-averaged",
+        "You return a separate loss for each position. The docstring asks for a single number, "
+        "which is their mean over all B × T positions.",
         Edit(LOSS, ".mean()", ".squeeze(-1)"),
+    ),
+    Mistake(
+        "loss-not-averaged",
+        "Your loss counts only the last position of each window. Generation uses only the last "
+        "position, but in training every position has a target, and all of them count in the "
+        "mean.",
         Edit(LOSS, ".mean()", "[:, -1].mean()"),
     ),
     Mistake(
         "loss-picks-wrong-logits",
-        "You average too many log-probabilities. Each position gives just one, that of its own "
-        "target, which `gather` can fetch.",
+        "Your mean includes the log-probabilities of tokens that are not the target at their "
+        "position. Each position must contribute just one number, the log-probability of its own "
+        "target. Print the shape of what you average, which should hold B × T numbers. `gather` "
+        "can fetch one entry from each row.",
         Edit(LOSS, PICKED, "log_probs[..., targets]"),
         Edit(LOSS, PICKED, "log_probs"),
+    ),
+    Mistake(
+        "loss-picks-wrong-logits",
+        "Your loss is V times too small, where V is the size of the vocabulary. That happens when "
+        "the mean runs over all B × T × V entries, including zeros for the tokens that are not "
+        "targets. It must be a mean over the B × T positions.",
         Edit(LOSS, PICKED, "(log_probs * nn.functional.one_hot(targets, logits.shape[-1]))"),
     ),
     Mistake(
         "gradients-not-cleared",
-        "The model's old gradients are not cleared, and `backward` adds to whatever is there. "
-        "Clear them before it: a model may arrive holding some.",
+        "Your update uses the model's old gradients as well as this batch's. `backward` adds to "
+        "whatever is already in `.grad`, and the model may arrive holding gradients from earlier. "
+        "Check that you clear them, and that you do so before `backward`.",
         Edit(STEP, CLEAR, "pass"),
     ),
     Mistake(
         "gradients-missing",
-        "At `optimizer.step()` there are no gradients yet, or none any more. The order is: clear, "
-        "`backward`, step.",
+        "When you call `optimizer.step()`, the parameters have no gradients, so the weights do "
+        "not change. The step uses whatever `backward` has left in `.grad`. Check that `backward` "
+        "is called before the step, and that nothing clears the gradients between the two.",
         Edit(STEP, BACKWARD, f"{BACKWARD}; {CLEAR}"),
     ),
     Mistake(
         "loss-after-update",
-        "You return the loss after the update. Return the one that the gradients came from.",
+        "You return the loss that the model has after the update. The docstring asks for the loss "
+        "before it, which is the one that the gradients came from. There is no need to run the "
+        "model a second time.",
         Edit(STEP, "return loss", f"return {MEASURE}"),
     ),
     Mistake(
         "measured-in-training",
-        "The model runs in training mode, where dropout would disturb the measurement.",
+        "The model is still in training mode when you run it, so dropout would disturb the "
+        "measurement. Put it in evaluation mode before you call it. `torch.no_grad()` does not "
+        "change the mode.",
         Edit(HELD_OUT, "model.eval()", "pass"),
     ),
     Mistake(
         "gradients-recorded",
-        "Gradients are recorded while the model runs, which costs time and memory for nothing. "
-        "Evaluation mode does not stop that: `torch.no_grad()` does.",
+        "Torch is recording for gradients while your model runs, which wastes time and memory "
+        "when you only want to measure. Evaluation mode does not stop the recording. The call of "
+        "the model must itself be inside a `with torch.no_grad():` block.",
         Edit(HELD_OUT, "torch.no_grad()", "torch.enable_grad()"),
     ),
     Mistake(
         "mode-not-restored",
-        "The model is not left in the mode in which it arrived. Note `model.training` first, and "
-        "put it back with `model.train`, which reaches every layer.",
+        "Afterwards the model says that it is in training mode, but the layers inside it are "
+        "still in evaluation mode. Assigning to `model.training` changes only the outermost "
+        "module. The method `model.train` takes True or False, and sets the mode of every layer.",
         Edit(HELD_OUT, "model.train(was_training)", "model.training = was_training"),
+    ),
+    Mistake(
+        "mode-not-restored",
+        "A model that arrives in training mode is left in evaluation mode, so the rest of its "
+        "training would have no dropout. `model.training` tells you the mode. Read it before you "
+        "change the mode, and put that mode back before you return.",
         Edit(HELD_OUT, "model.train(was_training)", "pass"),
+    ),
+    Mistake(
+        "mode-not-restored",
+        "A model that arrives in evaluation mode is left in training mode. You must put back the "
+        "mode that you found, whichever it was. `model.training` tells you the mode, if you read "
+        "it before you change it.",
         Edit(HELD_OUT, "model.train(was_training)", "model.train()"),
     ),
     Mistake(
         "floor-of-a-bigram",
-        "You group the positions by their own token alone, as a bigram model must. A GPT can also "
-        "tell them apart by everything that came before.",
+        "You group together positions that have the same token, even when the tokens before it "
+        "differ. A causal model sees all the earlier inputs of its row too, so it can tell those "
+        "positions apart. Group the positions by their whole context.",
         Edit("lowest_possible_loss", "tuple(row[: t + 1])", "(row[t],)"),
         Edit("lowest_possible_loss", "tuple(row[: t + 1])", "(t, row[t])"),
     ),
     Mistake(
         "floor-wrong-context",
-        "You let a position see too little, or too much. It sees its own input and the earlier "
-        "ones, and no later one.",
+        "Your context for a position leaves out that position's own input. At position t, the "
+        "model sees the inputs from 0 up to and including t. Remember that a slice stops just "
+        "before its end.",
         Edit("lowest_possible_loss", "row[: t + 1]", "row[:t]"),
+    ),
+    Mistake(
+        "floor-wrong-context",
+        "Your context for a position includes the next input, which is the very token that it "
+        "must predict. At position t, a causal model sees only the inputs from 0 up to and "
+        "including t. Check where your context ends.",
         Edit("lowest_possible_loss", "row[: t + 1]", "row[: t + 2]"),
     ),
     Mistake(
         "floor-shares-evenly",
-        "You give every target that can follow a context the same probability. A model does "
-        "better by favouring those that follow it more often.",
+        "You give the same probability to every token that can follow a context. A model gets a "
+        "lower loss by giving more to the tokens that follow it more often. Count how many times "
+        "each target occurs after that context.",
         Edit("lowest_possible_loss", "group.count(target) / len(group)", "1 / len(set(group))"),
     ),
     Mistake(
         "floor-mean-over-contexts",
-        "Each different context counts once in your mean. The loss is a mean over positions, so "
-        "one that occurs three times counts three times.",
+        "Each distinct context counts just once in your mean, however often it occurs. The loss "
+        "is a mean over all the positions, so a context that occurs three times must count three "
+        "times.",
         Edit(
             "lowest_possible_loss",
             "len(group))",
@@ -383,3 +506,29 @@ MISTAKES = [
         ),
     ),
 ]
+
+WINDOWS = "The text supplies its own answers"
+CROSS_ENTROPY = "The cross-entropy loss"
+COMPUTING = "Computing the loss"
+TABLE = "From one row to a table"
+
+PASSAGES: dict[str, str] = {
+    "make_batch": WINDOWS,
+    "next_token_loss": COMPUTING,
+    "train_step": "The optimizer",
+    "held_out_loss": "Measuring a loss",
+    "lowest_possible_loss": "Challenge: `lowest_possible_loss` (optional, 20 minutes)",
+    "ids-for-places": "Several windows make a batch",
+    "targets-not-shifted": WINDOWS,
+    "targets-shifted-twice": WINDOWS,
+    "softmax-before-loss": COMPUTING,
+    "id-zero-ignored": CROSS_ENTROPY,
+    "loss-sign": CROSS_ENTROPY,
+    "loss-without-log": CROSS_ENTROPY,
+    "loss-not-averaged": CROSS_ENTROPY,
+    "loss-log-base": "Logarithms",
+    "next_token_loss wrong-axis": TABLE,
+    "next_token_loss keepdim-missing": TABLE,
+    "loss-picks-wrong-logits": TABLE,
+    "floor-shares-evenly": "How large a step?",
+}

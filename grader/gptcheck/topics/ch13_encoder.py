@@ -1,19 +1,23 @@
 """Chapter 13: the encoder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn, randint, randn, tensor
 
 import gptref
-from gptcheck.judging.calling import randomised
-from gptcheck.judging.cases import Call, Case
+from gptcheck.judging.calling import Watcher, randomised, run
+from gptcheck.judging.cases import Call, Case, Trial
 from gptcheck.judging.exercise import ROWS, ROWS_AND_POSITIONS, Exercise
+from gptcheck.judging.findings import Finding, Place, Reason, finding, point_to
 from gptcheck.mistakes import Edit, Mistake
 from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
 from gptcheck.topics.ch07_block import SMALL
 from gptcheck.topics.ch09_generation import VOCABULARY
+from gptcheck.tracebacks import running_line
 from gptref.challenges import ch13
 
 BLANK = 3
@@ -114,18 +118,105 @@ def blanked_losses() -> Iterator[Case]:
     yield Case(Call(model, ids * REAL, BLANK), "with padding", tolerance=5e-5)
 
 
+QUERIES_MASKED = finding(
+    "mask-hides-queries",
+    "Your mask hides whole rows of the scores, which are queries. Padding should be hidden from "
+    "every query, so the mask must hide columns, which are keys. The scores have shape "
+    "(B, H, Tq, Tk), so check in which dimension your mask has its T tokens.",
+)
+VERY_NEGATIVE = -1000
+# The torch functions with which an attention layer reads its mask as True and False.
+TRUTH_TESTS = {"bool", "logical_not", "__invert__", "eq", "__eq__", "masked_fill", "where"}
+
+
+def _marks_padding(mask: Tensor) -> bool:
+    """Return whether a tensor is zero at just the padding of REAL, or at just its real tokens."""
+    if mask.numel() != REAL.numel():
+        return False
+    is_zero = mask.reshape(REAL.shape) == 0
+    return torch.equal(is_zero, REAL) or torch.equal(is_zero, ~REAL)
+
+
+def _is_additive(mask: Tensor) -> bool:
+    return mask.is_floating_point() and bool((mask <= VERY_NEGATIVE).any())
+
+
+def _additive_mask(made_at: tuple[Place, ...]) -> Finding:
+    fault = finding(
+        "mask-additive",
+        "You make an additive mask: a tensor of very negative numbers and zeros, which some "
+        "libraries add to the scores. This course uses another convention. Its attention expects "
+        "a mask of booleans, with True for a key that may be attended to.",
+    )
+    return replace(fault, origins=(point_to(made_at, Reason.NAMED),), needs_rewrite=True)
+
+
+class _MaskWatcher(Watcher):
+    """Notes how the padding mask of REAL is misused.
+
+    A misused mask mostly gives `nan` or an exception, so the results cannot tell the ways apart.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.faults: list[Finding] = []
+        self.additive_made_at: tuple[Place, ...] = ()
+
+    def __torch_function__(
+        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        if self.finished:
+            return func(*args, **(kwargs or {}))
+        self._inspect(getattr(func, "__name__", ""), args)
+        made = func(*args, **(kwargs or {}))
+        if isinstance(made, Tensor) and _marks_padding(made) and _is_additive(made):
+            self.additive_made_at = self.additive_made_at or running_line()
+        return made
+
+    def _inspect(self, operation: str, args: tuple) -> None:
+        length = REAL.shape[1]
+        tensors = [argument for argument in args if isinstance(argument, Tensor)]
+        meets_scores = any(
+            each.is_floating_point() and each.shape[-2:] == (length, length) for each in tensors
+        )
+        for mask in filter(_marks_padding, tensors):
+            if operation in TRUTH_TESTS and _is_additive(mask):
+                self.faults.append(_additive_mask(self.additive_made_at))
+            elif meets_scores and mask.shape[-2:] == (length, 1):
+                self.faults.append(QUERIES_MASKED)
+
+
+def misused_mask(padded: Call, exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    """Watch the answer on a call that has the padding of REAL, which the failed one may lack."""
+    with _MaskWatcher() as watcher:
+        run(exercise, trial.subject, replace(trial.case, call=padded))
+    yield from watcher.faults
+
+
+def _additive_result(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    if isinstance(trial.actual.value, Tensor) and _is_additive(trial.actual.value):
+        with _MaskWatcher() as watcher:
+            run(exercise, trial.subject, replace(trial.case, call=Call(REAL.long())))
+        yield _additive_mask(watcher.additive_made_at)
+
+
+ANY_STREAM = torch.ones(*REAL.shape, SMALL.d_model)
+MASK_IN_LAYER = partial(misused_mask, Call(ANY_STREAM, PADDED))
+MASK_IN_MODEL = partial(misused_mask, Call(REAL.long()))
+
 EXERCISES = [
-    Exercise(gptref.padding_mask, padding_mask),
+    Exercise(gptref.padding_mask, padding_mask, trace=_additive_result),
     Exercise(
         gptref.EncoderAttention,
         encoder_attention,
         READY_MADE_ATTENTION,
         properties=ROWS,
+        trace=MASK_IN_LAYER,
         parts_in_any_order=True,
     ),
     Exercise(gptref.PositionWise, position_wise, properties=ROWS_AND_POSITIONS),
-    Exercise(gptref.EncoderBlock, encoder_block, properties=ROWS),
-    Exercise(gptref.BERT, bert, properties=ROWS),
+    Exercise(gptref.EncoderBlock, encoder_block, properties=ROWS, trace=MASK_IN_LAYER),
+    Exercise(gptref.BERT, bert, properties=ROWS, trace=MASK_IN_MODEL),
     Exercise(gptref.fill_blanks, fill_blanks, gradients=False, returns_copy=True),
 ]
 CHALLENGE = Exercise(
@@ -137,6 +228,8 @@ CHALLENGE = Exercise(
 )
 
 AXES = "[:, None, None, :]"
+ALONG_QUERIES = ("[:, None, :, None]", "[:, None, :, None].expand(-1, -1, -1, ids.shape[1])")
+OTHER_SHAPES = ("", "[:, None]", "[None, None]", "[..., None, None]")
 SELF = "EncoderAttention"
 ENCODER = "EncoderBlock"
 ALL_TRUE = "mask | True"
@@ -146,42 +239,39 @@ TOP = "self.final_norm(F.gelu(self.transform(x)))"
 # Later chapters have these too.
 MASK_DISCARDED = Mistake(
     "mask-discarded",
-    "Real tokens attend to padding: your results are those of attention with nothing masked.",
-)
-UNWANTED_MASK = Mistake(
-    "unwanted-mask",
-    "You apply a causal mask. Here a query may see every real token, early or late.",
-)
-ACTIVATION_WRONG = Mistake(
-    "activation-wrong",
-    "The activation function is not the one asked for. Use the `activation` that is passed in, or "
-    "the one that the docstring names.",
+    "The padding mask has no effect on an attention layer, so real tokens attend to the padding. "
+    "A text's result would then depend on how much padding it was given. Follow the mask through "
+    "your code, and check that it reaches the attention scores and changes them.",
 )
 NORM_REUSED = Mistake(
-    "norm-reused", "One norm serves two sublayers. Each sublayer must have a norm of its own."
+    "norm-reused",
+    "The same layer norm is applied after two different sublayers. Each sublayer needs a norm of "
+    "its own, because each norm learns its own scale and shift. Check which norm you call after "
+    "each sublayer.",
 )
 EPS_NOT_PASSED = Mistake(
     "eps-not-passed",
-    "The config's eps does not reach every norm. One that is not given it keeps its default.",
+    "Your layer norms use the default eps, and not the one in the config. A `LayerNorm` uses 1e-5 "
+    "unless it is given another value when it is made. Check every place where you make one.",
 )
 RETURNS_PROBABILITIES = Mistake(
     "returns-probabilities",
-    "You apply a softmax to the logits. The model returns the LM head's raw scores.",
-)
-BLOCKS_NOT_CHAINED = Mistake(
-    "blocks-not-chained",
-    "Each block is given the embedding. It must be given the previous block's output.",
+    "Your model returns probabilities, because a softmax is applied to the LM head's output. It "
+    "must return the raw logits. The loss applies its own softmax to them later.",
 )
 EXTRA_SHORTCUT = Mistake(
     "extra-shortcut",
-    "`post_norm` has the residual connection inside it, and you add the input a second time.",
+    "A sublayer's input is added to the result again after the norm. In a post-norm block, the "
+    "input is added just once, before the norm. If you use `post_norm`, remember that it does "
+    "this addition for you.",
 )
 
 MISTAKES = [
     Mistake(
         "shortcut-stale",
-        "The second residual connection carries the block's input, so what attention added is "
-        "lost. It must carry the result of `norm1`.",
+        "Your second residual connection adds the block's original input, so it skips over the "
+        "attention sublayer. A residual connection must add the same vectors that its own "
+        "sublayer reads. Check what you add to the output of `feed_forward`.",
         Edit(
             "EncoderBlock",
             *("x = post_norm(", "y = post_norm("),
@@ -193,33 +283,66 @@ MISTAKES = [
     ),
     Mistake(
         "mask-inverted",
-        'The mask is the wrong way round. True means "may attend", so it marks the real tokens.',
+        "Your mask is True at the padding and False at the real tokens, which is the wrong way "
+        "round. In this course, True means that a key may be attended to, so your mask would hide "
+        "the text and show only the padding.",
         Edit("padding_mask", "!= 0", "== 0", spreads=False),
     ),
     Mistake(
         "padding-mask-axes",
-        "The mask's dimensions are misplaced. It meets scores of shape (B, H, Tq, Tk). So the "
-        "texts must lie along its first dimension, and the keys that it hides along its last.",
-        *(
-            Edit("padding_mask", AXES, axes, spreads=False)
-            for axes in ("", "[:, None]", "[:, None, :, None]", "[None, None]", "[..., None, None]")
-        ),
+        "Your mask runs along the dimension of the queries, so it hides whole rows of the scores. "
+        "Padding should be hidden from every query, so the mask must hide columns, which are "
+        "keys. The scores have shape (B, H, Tq, Tk), so check in which dimension your T tokens "
+        "end up.",
+        *(Edit("padding_mask", AXES, axes, spreads=False) for axes in ALONG_QUERIES),
+    ),
+    Mistake(
+        "padding-mask-axes",
+        "Your mask has the right values, but not the shape (B, 1, 1, T). It must broadcast "
+        "against scores of shape (B, H, Tq, Tk), with the texts in the first dimension and the "
+        "keys in the last. In an index, each `:` keeps a dimension, and each `None` inserts a new "
+        "one of size 1.",
+        *(Edit("padding_mask", AXES, axes, spreads=False) for axes in OTHER_SHAPES),
     ),
     MASK_DISCARDED.made_by(
         Edit(SELF, "n_heads, mask)", "n_heads, None)"),
         Edit(ENCODER, "(h, mask)", f"(h, {ALL_TRUE})"),
         Edit("BERT", "block(x, mask)", f"block(x, {ALL_TRUE})"),
     ),
-    UNWANTED_MASK.made_by(
+    Mistake(
+        "mask-additive",
+        "You add the mask to the scores, as some libraries do with theirs. This course's mask "
+        "holds booleans, so adding it only raises the real tokens' scores by 1, and the padding "
+        "still gets some weight. A key is hidden only when its score is minus infinity.",
+        Edit(
+            SELF,
+            "attend_heads(self.query(x), self.key(x), self.value(x), self.n_heads, mask)",
+            "[f(x).unflatten(-1, (self.n_heads, -1)) for f in (self.query, self.key, self.value)]; "
+            "q, k, v = (each.transpose(1, 2) for each in mixed); "
+            "weights = (q @ k.mT / q.shape[-1] ** 0.5 + mask).softmax(-1); "
+            "mixed = (weights @ v).transpose(1, 2).flatten(2)",
+        ),
+    ),
+    Mistake(
+        "unwanted-mask",
+        "Your attention hides the later tokens from each query, as a causal mask does. In an "
+        "encoder, a token may look both back and ahead, and only the padding is hidden. Use just "
+        "the mask that you are given.",
         Edit(SELF, "n_heads, mask)", f"n_heads, mask & {TRIANGLE})"),
         Edit(SELF, "n_heads, mask)", f"n_heads, {TRIANGLE})"),
     ),
     Mistake(
         "activation-missing",
-        "`activation` is not applied between `expand` and `project`.",
+        "No activation function takes effect between `expand` and `project`. Without one, the two "
+        "linear layers can do no more than a single linear layer. Check that you call "
+        "`activation`, and that its result is what `project` reads.",
         Edit("PositionWise", HIDDEN, "self.expand(x)"),
     ),
-    ACTIVATION_WRONG.made_by(
+    Mistake(
+        "activation-wrong",
+        "Your results come from a different activation function from the one that is asked for. "
+        "If a function is passed in as `activation`, that is the one that must be applied. "
+        "Otherwise, use the one that the docstring names.",
         *(
             Edit("PositionWise", "self.activation(", f"{name}(")
             for name in ("F.gelu", "F.relu", "nn.GELU('tanh')")
@@ -232,7 +355,9 @@ MISTAKES = [
     ),
     Mistake(
         "activation-misplaced",
-        "The activation belongs between `expand` and `project`, and nowhere else.",
+        "You apply the activation function to the layer's input or to its final output. It "
+        "belongs between `expand` and `project`, where each token has 4 * D features, and nowhere "
+        "else.",
         Edit("PositionWise", f"self.project({HIDDEN})", f"self.activation(self.project({HIDDEN}))"),
         Edit("PositionWise", HIDDEN, "self.expand(self.activation(x))"),
         Edit(
@@ -243,8 +368,9 @@ MISTAKES = [
     ),
     Mistake(
         "gelu-tanh-form",
-        "This is GPT-2's tanh form of GELU, your own `gelu`. BERT was trained with the exact one, "
-        "`F.gelu`, both in its blocks and before its LM head.",
+        "Your model uses GPT-2's tanh form of GELU, which is what your own `gelu` computes. BERT "
+        "was trained with the exact GELU, `F.gelu`, whose values differ slightly. Check both the "
+        "function that you give to the blocks and the one after `transform`.",
         Edit("BERT", "F.gelu", "nn.GELU('tanh')"),
         Edit("BERT", "F.gelu(", "nn.GELU('tanh')("),
         Edit("BERT", "config, F.gelu", "config, nn.GELU('tanh')"),
@@ -253,56 +379,80 @@ MISTAKES = [
     EPS_NOT_PASSED.made_by(Edit(f"{ENCODER} BERT", ", config.eps", "")),
     Mistake(
         "bert-head-order",
-        "After the last block the order is `transform`, GELU, `final_norm`, `head`.",
+        "No GELU takes effect between `transform` and `final_norm`. Compare what you do after the "
+        "last block with the numbered steps in the docstring.",
         Edit("BERT", TOP, "self.final_norm(self.transform(x))"),
+    ),
+    Mistake(
+        "bert-head-order",
+        "After the last block, you apply `transform`, GELU and `final_norm` in the wrong order. "
+        "Compare your code with the numbered steps in the docstring. In nested calls, the "
+        "innermost call runs first.",
         Edit("BERT", TOP, "F.gelu(self.final_norm(self.transform(x)))"),
         Edit("BERT", TOP, "F.gelu(self.transform(self.final_norm(x)))"),
     ),
     Mistake(
         "every-token-replaced",
-        "You replace tokens that are not blanks. They must stay as they were.",
+        "You return the model's guess at every position, so tokens that are not blanks get "
+        "replaced too. Use the guess only where `ids` holds `blank_id`, and keep the original "
+        "token everywhere else.",
         Edit("fill_blanks", "guesses.where(ids == blank_id, ids)", "guesses"),
+    ),
+    Mistake(
+        "every-token-replaced",
+        "You keep the blanks and replace all the other tokens, which is the wrong way round. "
+        "Check your condition, and which value you choose where it is True.",
         Edit("fill_blanks", "ids == blank_id", "ids != blank_id"),
     ),
     Mistake(
         "wrong-position",
-        "You read the logits of another position. In an encoder, a position's logits are for the "
-        "token that stands there, and not for the next one.",
+        "You fill a blank from the logits of a different position. A GPT's logits predict the "
+        "next token, but BERT's logits at a position are for the token that belongs at that same "
+        "position. Read each blank's guess at the blank itself.",
         Edit("fill_blanks", "model(ids)", "model(ids).roll(1, 1)"),
         Edit("fill_blanks", "model(ids)", "model(ids)[:, -1:]"),
     ),
     RETURNS_PROBABILITIES.made_by(Edit("BERT", f"{TOP})", f"{TOP}).softmax(-1)")),
-    BLOCKS_NOT_CHAINED.made_by(Edit("BERT", "in self.blocks:", "in self.blocks[-1:]:")),
+    Mistake(
+        "blocks-not-chained",
+        "Only your last block affects the result, and it reads the embeddings directly. Each "
+        "block must read the output of the block before it. Check that your loop calls every "
+        "block, and passes each result on to the next.",
+        Edit("BERT", "in self.blocks:", "in self.blocks[-1:]:"),
+    ),
     EXTRA_SHORTCUT.made_by(Edit(ENCODER, "post_norm(x", "x + post_norm(x")),
     Mistake(
         "token-not-blanked",
-        "Each position can see its own token, so it has nothing to guess. The token that is "
-        "scored must be a blank.",
+        "The model can still see each token while you score it, so it has nothing to guess. Each "
+        "copy of a text must have `blank_id` in place of the token that is scored. Check that the "
+        "blanked copies are what you pass to the model.",
         Edit("blanked_losses", "blank_id, ids[:, None, :]", "ids[:, None, :], ids[:, None, :]"),
     ),
     Mistake(
         "too-much-blanked",
-        "You blank the other tokens. Each copy of a text has one blank, and keeps all the rest as "
-        "clues.",
+        "You blank other tokens than the one that is being scored, so the model loses its clues. "
+        "Each copy of a text must have exactly one blank, and keep all its other tokens. Print "
+        "the copies of one short text to see where your blanks are.",
         Edit("blanked_losses", "torch.eye(length).bool()", "torch.ones(length, length).bool()"),
         Edit("blanked_losses", "torch.eye(length).bool()", "~torch.eye(length).bool()"),
     ),
     Mistake(
         "scores-the-blank",
-        "You take the probability of the blank itself. The target is the token that stood there "
-        "before.",
+        "You measure the probability that the model gives to `blank_id` itself. The target is the "
+        "original token that the blank replaced, so take the targets from the unchanged `ids`.",
         Edit("blanked_losses", "ids.unsqueeze(-1)", "copies[:, places, places].unsqueeze(-1)"),
     ),
     Mistake(
         "padding-scored",
-        "Padding gets a loss, as if it were a word to guess. The docstring says what it should "
-        "get.",
+        "You give the padding a loss, as if it were a word to guess. Padding is not part of the "
+        "text, so the docstring asks for a loss of 0 wherever the id is 0.",
         Edit("blanked_losses", "losses.masked_fill(ids == 0, 0.0)", "losses"),
     ),
     Mistake(
         "model-run-again",
-        "You call the model more than once. The blanked copies of all the texts can be the rows "
-        "of one batch.",
+        "You call the model more than once, which is slow, and the docstring allows only one "
+        "call. The model accepts a batch of any size, so the blanked copies of all the texts can "
+        "be the rows of a single batch.",
         Edit(
             "blanked_losses",
             "    places =",
@@ -315,3 +465,26 @@ MISTAKES = [
         ),
     ),
 ]
+
+PADDING = "What padding does to attention"
+MASK_SHAPE = "The shape of the mask"
+ACTIVATION = "The first difference: the activation function"
+
+PASSAGES: dict[str, str] = {
+    "padding_mask": MASK_SHAPE,
+    "EncoderAttention": "The layer",
+    "PositionWise": ACTIVATION,
+    "EncoderBlock": "The second difference: post-norm",
+    "BERT": "The whole model",
+    "fill_blanks": "Filling the blanks",
+    "blanked_losses": "Challenge: `blanked_losses` (optional, 30 minutes)",
+    "mask-discarded": PADDING,
+    "mask-hides-queries": PADDING,
+    "mask-additive": MASK_SHAPE,
+    "unwanted-mask": "Attention both ways",
+    "activation-wrong": ACTIVATION,
+    "gelu-tanh-form": ACTIVATION,
+    "eps-not-passed": "BERT's hyperparameters",
+    "blocks-not-chained": "A list of modules",
+    "wrong-position": "Training without cheating",
+}

@@ -1,6 +1,7 @@
 """Chapter 14: the encoder-decoder."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn, randint
@@ -13,16 +14,16 @@ from gptcheck.topics.ch05_attention import READY_MADE_ATTENTION
 from gptcheck.topics.ch07_block import SMALL
 from gptcheck.topics.ch09_generation import VOCABULARY, ToyModel
 from gptcheck.topics.ch13_encoder import (
-    ACTIVATION_WRONG,
-    BLOCKS_NOT_CHAINED,
+    ANY_STREAM,
     EPS_NOT_PASSED,
     EXTRA_SHORTCUT,
     MASK_DISCARDED,
     NORM_REUSED,
     PADDED,
+    REAL,
     RETURNS_PROBABILITIES,
-    UNWANTED_MASK,
     block_cases,
+    misused_mask,
     model_cases,
     padded_ids,
     stream_of,
@@ -60,7 +61,7 @@ class ToyTranslator(ToyModel):
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:  # type: ignore[override]
         if len(source) != len(target):
-            raise ValueError("the model takes a row of the target for each row of the source")
+            raise ValueError("the model needs a row of the target for each row of the source")
         weighted = (source * torch.arange(1, source.shape[1] + 1)).sum(dim=1, keepdim=True)
         return super().forward(target + weighted)
 
@@ -100,19 +101,29 @@ def translate_until_end() -> Iterator[Case]:
     yield Case(call([3, 6], 1), "when max_length is 1")
 
 
+MASK_IN_LAYER = partial(misused_mask, Call(ANY_STREAM, ANY_STREAM, PADDED))
+MASK_IN_MODEL = partial(misused_mask, Call(REAL.long(), torch.ones_like(REAL).long()))
+
 EXERCISES = [
     Exercise(
         gptref.CrossAttention,
         cross_attention,
         READY_MADE_ATTENTION,
         properties=ROWS_AND_POSITIONS,
+        trace=MASK_IN_LAYER,
         parts_in_any_order=True,
     ),
     Exercise(
-        gptref.DecoderBlock, decoder_block, ready_made=nn.TransformerDecoderLayer, properties=CAUSAL
+        gptref.DecoderBlock,
+        decoder_block,
+        ready_made=nn.TransformerDecoderLayer,
+        properties=CAUSAL,
+        trace=MASK_IN_LAYER,
     ),
     Exercise(gptref.SinusoidalEmbedding, sinusoidal_embedding, properties=ROWS),
-    Exercise(gptref.Translator, translator, properties=ROWS, parts_in_any_order=True),
+    Exercise(
+        gptref.Translator, translator, properties=ROWS, trace=MASK_IN_MODEL, parts_in_any_order=True
+    ),
     Exercise(gptref.translate, translate, gradients=False),
 ]
 CHALLENGE = Exercise(
@@ -120,7 +131,7 @@ CHALLENGE = Exercise(
     translate_until_end,
     gradients=False,
     observe=lambda ids, call: (ids, call.args[0].rows),
-    results=("the ids", "the number of rows fed, over all the steps,"),
+    results=("the ids", "the total number of rows fed to the model"),
 )
 
 CROSS = "CrossAttention"
@@ -137,33 +148,50 @@ MISTAKES = [
         Edit("Translator", "(x, memory, mask)", f"(x, memory, {ALL_TRUE})"),
         Edit("Translator", "padding_mask(source)", "padding_mask(source) | True"),
     ),
-    UNWANTED_MASK.made_by(
+    Mistake(
+        "unwanted-mask",
+        "Your cross-attention hides the later tokens of the source from each query, as a causal "
+        "mask does. The whole source is known from the start, so every query may see all of it "
+        "except the padding. Use just the mask that you are given.",
         Edit(CROSS, "n_heads, mask)", f"n_heads, mask & {TRIANGLE})"),
         Edit(CROSS, "n_heads, mask)", f"n_heads, {TRIANGLE})"),
     ),
     Mistake(
         "mask-from-target",
-        "The padding mask is made from the target. Make it from the source, since the keys "
-        "that it must hide are the source's padding.",
+        "The decoder's blocks are given a padding mask that is made from the target. That mask is "
+        "for cross-attention, whose keys come from the source, so it is the source's padding that "
+        "it must hide. Check which ids you make it from.",
         Edit("Translator", "(x, memory, mask)", "(x, memory, padding_mask(target))"),
     ),
     Mistake(
         "cross-attention-sources",
-        "Queries, keys or values come from the wrong text. The queries must come from `x`, and "
-        "both the keys and the values from `memory`.",
+        "Your queries, keys or values are made from the wrong text. In cross-attention, the "
+        "target asks and the source answers. So the queries come from the target's vectors, and "
+        "the keys and the values both come from the memory. Check which input each linear layer "
+        "reads.",
         Edit(CROSS, "self.query(x)", "self.query(memory)"),
         Edit(CROSS, "self.key(memory)", "self.key(x)"),
         Edit(CROSS, "self.value(memory)", "self.value(x)"),
         Edit(CROSS, "(memory)", "(x)"),
         Edit(CROSS, "query(x)", "query(memory)", "value(memory)", "value(x)"),
         Edit(CROSS, "(memory)", "(x)", "query(x)", "query(memory)"),
+    ),
+    Mistake(
+        "cross-attention-sources",
+        "Your cross-attention gets the memory where it expects the target's vectors, so the "
+        "queries come from the wrong text. Compare the order of your arguments with that in "
+        "`CrossAttention.forward`.",
         Edit(DECODER, "(h, memory, mask)", "(memory, h, mask)"),
     ),
-    ACTIVATION_WRONG.made_by(
+    Mistake(
+        "activation-wrong",
+        "Your feed-forward layers use GELU as their activation function. This model follows the "
+        "2017 transformer, and the docstring asks for ReLU. Check which function you pass when "
+        "you make them.",
         *(
             Edit(f"{DECODER} Translator", ", relu)", f", {name})")
             for name in ("nn.GELU()", "nn.GELU('tanh')")
-        )
+        ),
     ),
     NORM_REUSED.made_by(
         Edit(DECODER, "x, self.norm2", "x, self.norm1"),
@@ -172,54 +200,87 @@ MISTAKES = [
     EPS_NOT_PASSED.made_by(Edit(DECODER, ", config.eps", "")),
     Mistake(
         "sinusoids-misused",
-        "The result must be the plain sum of the token's embedding and its position's sinusoids, "
-        "with neither of them scaled or left out.",
+        "Your result holds only the tokens' embeddings, so it says nothing about where each token "
+        "stands. Check that the sinusoids of the positions are added, and that you return the "
+        "sum.",
         Edit("SinusoidalEmbedding", f" + {SINUSOIDS}", ""),
+    ),
+    Mistake(
+        "sinusoids-misused",
+        "You multiply the tokens' embeddings by the sinusoids. The docstring asks for the sum of "
+        "the two.",
         Edit("SinusoidalEmbedding", "vectors + ", "vectors * "),
+    ),
+    Mistake(
+        "sinusoids-misused",
+        "You multiply the tokens' embeddings by the square root of D, as the 2017 paper does. "
+        "This model does not: the docstring asks for the plain sum, with neither part scaled.",
         Edit("SinusoidalEmbedding", "vectors + ", "vectors * vectors.shape[-1] ** 0.5 + "),
     ),
     Mistake(
         "memory-not-encoded",
-        "The decoder does not read the encoder's final output. That is the memory, and "
-        "every decoder block must be given it.",
+        "The decoder reads the source's raw embeddings, so the encoder's blocks have no effect. "
+        "The memory is the output of the last encoder block. Check that you keep each encoder "
+        "block's result, and which tensor you pass to the decoder's blocks.",
         Edit("Translator", "(x, memory, mask)", "(x, self.embedding(source), mask)"),
     ),
     RETURNS_PROBABILITIES.made_by(Edit("Translator", "self.head(x)", "self.head(x).softmax(-1)")),
     Mistake(
         "start-token-kept",
-        "Your result begins with `start_id`. It must hold only the tokens that the model wrote.",
+        "Each row of your result begins with `start_id`. The start token only gives the decoder "
+        "something to read at first, and is not part of the translation. Return just the `length` "
+        "tokens that the model wrote.",
         Edit("translate", "target[:, 1:]", "target"),
         Edit("translate", "target[:, 1:]", "target[:, :-1]"),
     ),
     Mistake(
         "window-wrong",
-        "The decoder is fed only the newest token. It has no cache, and needs the whole target.",
+        "You feed the decoder only the newest token, so it cannot see what it has written before. "
+        "This model has no KV cache, so each call needs the whole target so far.",
         Edit("translate", "model(source, target)[", "model(source, target[:, -1:])["),
     ),
     Mistake(
         "wrong-position",
-        "You choose from the logits of the wrong position. The last one predicts what comes next.",
+        "You choose every token from the logits of the first position, which always predict the "
+        "same thing. Each position predicts the token that follows it, so only the last position "
+        "of the target predicts a new token. Check how you index the logits.",
         Edit("translate", "target)[:, -1]", "target)[:, 0]"),
     ),
     Mistake(
         "token-count",
-        "You write the wrong number of tokens. `length` does not count the start token.",
+        "You write one token too many, or one too few. The result must have exactly `length` "
+        "tokens in each row, and the start token does not count as one of them. Check how many "
+        "steps your loop takes.",
         Edit("translate", "range(length)", "range(length - 1)"),
         Edit("translate", "range(length)", "range(length + 1)"),
     ),
-    BLOCKS_NOT_CHAINED.made_by(
+    Mistake(
+        "blocks-not-chained",
+        "Your last encoder block reads the source's embeddings directly, so the earlier encoder "
+        "blocks have no effect. Each block must read the output of the block before it. Check "
+        "that your loop passes each result on.",
         Edit("Translator", "block(memory, mask)", "block(self.embedding(source), mask)"),
+    ),
+    Mistake(
+        "blocks-not-chained",
+        "Your last decoder block reads the target's embeddings directly, so the earlier decoder "
+        "blocks have no effect. Each block must read the output of the block before it. Check "
+        "that your loop passes each result on.",
         Edit("Translator", "block(x, memory", "block(self.embedding(target), memory"),
     ),
     EXTRA_SHORTCUT.made_by(Edit(DECODER, "post_norm(x", "x + post_norm(x")),
     Mistake(
         "batch-for-length",
-        "You make as many positions as there are texts. `len(ids)` is B, and T is `ids.shape[1]`.",
+        "You make sinusoids for as many positions as there are texts in the batch. You need one "
+        "row of sinusoids for each token of a text. `ids` has shape (B, T), and `len` of a tensor "
+        "gives the size of its first dimension.",
         Edit("SinusoidalEmbedding", "ids.shape[1]", "len(ids)"),
     ),
     Mistake(
         "unwanted-dropout",
-        "Your attention has dropout. This block has none, whatever the config says.",
+        "Your self-attention applies dropout in training mode. The docstring says that this block "
+        "has no dropout, whatever the config says. Check what you pass to `MultiHeadAttention` "
+        "when you make it.",
         Edit(
             DECODER,
             "MultiHeadAttention(config.d_model, config.n_heads",
@@ -228,8 +289,9 @@ MISTAKES = [
     ),
     Mistake(
         "ended-rows-fed",
-        "Your tokens are right, but rows that have ended still go through the model. Feed it only "
-        "those that are still going.",
+        "Your tokens are right, but you keep feeding the model rows that have already ended, "
+        "which wastes work. At each step, pick out the rows that are still going, from both the "
+        "source and the target, and feed only those.",
         Edit(
             "translate_until_end",
             "model(source[going], target[going, :length])[:, -1]",
@@ -238,12 +300,16 @@ MISTAKES = [
     ),
     Mistake(
         "one-end-stops-all",
-        "You stop the whole batch as soon as one row ends. The others must go on.",
+        "You stop the whole batch as soon as one row writes `end_id`, which cuts the longer "
+        "translations short. The other rows must go on until they end too, or reach `max_length`. "
+        "Check the condition that ends your loop.",
         Edit("translate_until_end", "len(going) > 0", "len(going) == len(source)"),
     ),
     Mistake(
         "ended-rows-go-on",
-        "A row goes on writing after its `end_id`. Once it has ended, it gets only padding.",
+        "A row goes on getting new tokens after it has written `end_id`. Once a row has ended, "
+        "the rest of it must be padding. Keep track of which rows have ended, from one step to "
+        "the next.",
         Edit(
             "translate_until_end",
             "going = going[chosen != end_id]",
@@ -253,13 +319,33 @@ MISTAKES = [
     ),
     Mistake(
         "padded-to-max-length",
-        "Your result always has `max_length` columns. It should be only as long as its longest "
-        "row.",
+        "Your result has `max_length` columns even when every row ends earlier. It must be only "
+        "as long as its longest row, so leave out the columns that hold nothing but padding.",
         Edit("translate_until_end", "target[:, 1 : 1 + length]", "target[:, 1:]"),
     ),
     Mistake(
         "eos-not-appended",
-        "A row's `end_id` is replaced by padding. Keep it, as that row's last real token.",
+        "Your rows have padding where their `end_id` should be. The docstring says that a row "
+        "keeps its `end_id`, and that the padding comes after it. Check that you store the new "
+        "token before you treat its row as ended.",
         Edit("translate_until_end", "length] = chosen", "length] = chosen * (chosen != end_id)"),
     ),
 ]
+
+PADDING = "13: What padding does to attention"
+
+PASSAGES: dict[str, str] = {
+    "CrossAttention": "The layer",
+    "DecoderBlock": "The decoder block",
+    "SinusoidalEmbedding": "Positions",
+    "Translator": "The whole model",
+    "translate": "Writing a translation",
+    "translate_until_end": "Challenge: `translate_until_end` (optional, 25 minutes)",
+    "cross-attention-sources": "Cross-attention, by hand",
+    "mask-hides-queries": PADDING,
+    "mask-additive": "13: The shape of the mask",
+    "CrossAttention mask-discarded": PADDING,
+    "unwanted-mask": "The decoder block",
+    "eps-not-passed": "13: BERT's hyperparameters",
+    "blocks-not-chained": "13: A list of modules",
+}

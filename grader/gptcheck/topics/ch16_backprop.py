@@ -1,12 +1,14 @@
 """Chapter 16: backpropagation."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, randint, randn, tensor
 
 import gptref
+from gptcheck.judging.calling import run
 from gptcheck.judging.cases import Call, Case, Trial, on_slices
 from gptcheck.judging.comparing import difference
 from gptcheck.judging.exercise import Exercise
@@ -19,8 +21,8 @@ AUTOGRAD = frozenset(
 )
 BY_HAND = finding(
     "uses-builtin",
-    "Your answer has autograd, or one of torch's backward functions, do the work.",
-    "Writing that from plain tensor operations is the exercise.",
+    "Your answer gets its gradients from autograd, or from one of torch's own backward functions.",
+    "The exercise is to work them out yourself, with ordinary tensor operations.",
 )
 
 
@@ -116,8 +118,9 @@ def embedding_backward() -> Iterator[Case]:
 def _slopes(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if not trial.actual.value.any():
         text = (
-            "Every slope is 0, so `f` sees the same numbers both times. The step up and the step "
-            "down must each make a new tensor."
+            "Every slope that you return is 0. Check that `f` is given two different tensors for "
+            "each slope: `a = x` does not copy `x`, so a change to one name shows in the other "
+            "too. Then check that each slope is stored in the tensor that you return."
         )
         yield finding("nudges-cancel", text)
 
@@ -128,24 +131,56 @@ def _rows_of_the_loss(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if not difference(taken_off, taken_off.round(), 1e-3):
         yield finding(
             "target-term",
-            "The probabilities and the mean are right, but the 1s are taken off in the wrong "
-            "places. Each position loses just one, at its own target.",
+            "Your gradient has the right probabilities and the right divisor, but the part that "
+            "comes from the targets is wrong. At each position, only that position's own target "
+            "gets the extra term. Print your result for a text of two positions, and see which "
+            "entries are negative.",
         )
 
 
-def _by_hand(
-    reference: Callable, cases: Callable, results: str = "", invariants: Callable | None = None
-) -> Exercise:
+def _needs_a_matrix(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    """Find a `grad_weight` that is right for one matrix of tokens, and breaks on a batch."""
+    grad_y, x, weight = trial.case.call.args
+    if trial.case.sliced:
+        return
+    if not trial.actual.error:
+        # A gradient for each text does allow for the batch. It only lacks a sum.
+        sensible_shapes = (weight.shape, (len(x), *weight.shape))
+        grad_weight = _grad_weight(trial.actual.value)
+        if grad_weight is None or grad_weight.shape in sensible_shapes:
+            return
+    as_rows = replace(trial.case, call=Call(grad_y.flatten(0, 1), x.flatten(0, 1), weight))
+    from_rows = _grad_weight(run(exercise, trial.subject, as_rows).value)
+    if not difference(from_rows, trial.expected.value[1], trial.case.tolerance):
+        yield finding(
+            "batch-dimensions-ignored",
+            "Your code finds the right `grad_weight` when `x` is a single matrix, with a row for "
+            "each token. But here `x` and `grad_y` have three dimensions, starting with B and T, "
+            "and your code does not allow for that. (`.T`, for example, reverses all three.) The "
+            "weight's gradient must add over every token of every text, so think about how to put "
+            "them all in the rows of one matrix.",
+        )
+
+
+def _grad_weight(result: Any) -> Tensor | None:
+    is_triple = isinstance(result, tuple | list) and len(result) == 3
+    return result[1] if is_triple and isinstance(result[1], Tensor) else None
+
+
+def _by_hand(reference: Callable, cases: Callable, results: str = "", **probes: Any) -> Exercise:
     names = tuple(results.split())
-    return Exercise(
-        reference, cases, AUTOGRAD, BY_HAND, gradients=False, results=names, invariants=invariants
-    )
+    return Exercise(reference, cases, AUTOGRAD, BY_HAND, gradients=False, results=names, **probes)
 
 
 EXERCISES = [
     _by_hand(gptref.numerical_gradient, numerical_gradient, invariants=_slopes),
     _by_hand(gptref.tiny_backward, tiny_backward, "grad_x grad_w grad_v"),
-    _by_hand(gptref.linear_backward, linear_backward, "grad_x grad_weight grad_bias"),
+    _by_hand(
+        gptref.linear_backward,
+        linear_backward,
+        "grad_x grad_weight grad_bias",
+        trace=_needs_a_matrix,
+    ),
     _by_hand(gptref.gelu_backward, gelu_backward),
     _by_hand(gptref.loss_backward, loss_backward, invariants=_rows_of_the_loss),
     _by_hand(gptref.layer_norm_backward, layer_norm_backward, "grad_x grad_scale grad_shift"),
@@ -169,10 +204,11 @@ SOFTMAX_RULE = "weights * (grad_weights - average)"
 MISTAKES = [
     Mistake(
         "difference-one-sided",
-        "You compare a moved point with x itself, which is a one-sided difference. A central "
-        "difference takes a step to each side, and its error is far smaller. (If you did write "
-        "both steps: an entry that you take from a tensor is not a copy, and changes when the "
-        "tensor does.)",
+        "Your slopes compare `f` at a moved point with `f` at `x` itself, which is a one-sided "
+        "difference. A central difference takes a step to each side of `x`, and is far more "
+        "accurate. If you did write both steps, check that the second does not just undo the "
+        "first. An entry that you take from a tensor is not a copy, and changes when the tensor "
+        "does.",
         Edit(NUDGED, CENTRAL, "(f(x + nudge) - f(x)) / h"),
         Edit(NUDGED, CENTRAL, "(f(x) - f(x - nudge)) / h"),
         Edit(NUDGED, CENTRAL, "(f(x + nudge) - f(x)) / (2 * h)"),
@@ -180,17 +216,18 @@ MISTAKES = [
     ),
     Mistake(
         "difference-divisor",
-        "The change in f must be divided by the distance between your two points, which is twice "
-        "h. Put brackets around that product, since Python divides and multiplies from left to "
-        "right.",
+        "You divide the change in `f` by the wrong number, so every slope is off by the same "
+        "factor. Ask yourself how far apart your two points are. Check your brackets too: Python "
+        "reads `a / b * c` as `(a / b) * c`.",
         Edit(NUDGED, "(2 * h)", "h"),
         Edit(NUDGED, "(2 * h)", "2 * h"),
         Edit(NUDGED, "(2 * h)", "2"),
     ),
     Mistake(
         "nudges-pile-up",
-        "More than one number is moved at a time. For each partial derivative, all the other "
-        "numbers must be as they were, so make a fresh step for each place.",
+        "When you measure the slope for one number of `x`, other numbers have been moved too. A "
+        "partial derivative changes one number, and holds all the others still. Check that each "
+        "step touches a single number, and that nothing is left over from the steps before it.",
         Edit(NUDGED, "nudge[i] = h", "nudge[: i + 1] = h"),
         Edit(NUDGED, "nudge[i] = h", "nudge[:] = h"),
         Edit(NUDGED, "nudge[i] = h", "nudge.view(x.shape)[i * len(x) // x.numel()] = h"),
@@ -200,26 +237,30 @@ MISTAKES = [
     ),
     Mistake(
         "nudge-ignored",
-        "Your step has a fixed size. Use the `h` that you are given.",
+        "Your step is always 1e-5, whatever `h` is passed in. The caller chooses the size of the "
+        "step, so use the argument `h` throughout.",
         Edit(NUDGED, "nudge[i] = h", "nudge[i] = h = 1e-5"),
     ),
     Mistake(
         "path-forgotten",
-        "x reaches the loss by two paths, through tanh and along the shortcut, and you count only "
-        "one. Where a value is used twice, its gradients add.",
+        "Your `grad_x` counts only one of the two paths from `x` to the loss. `x` is used once to "
+        "make `z`, and once more along the shortcut to `y`. When a value is used in several "
+        "places, its gradient is the sum of what comes back from each.",
         Edit(TINY, "grad_y + grad_z * w", "grad_z * w"),
         Edit(TINY, "grad_y + grad_z * w", "grad_y"),
     ),
     Mistake(
         "paths-multiplied",
-        "You multiply the gradients of x's two paths. Slopes multiply along a path, and separate "
-        "paths add.",
+        "Your `grad_x` is the product of what comes back along the two paths from `x`. Slopes "
+        "multiply along a single path, but where separate paths meet, their gradients add.",
         Edit(TINY, "grad_y + grad_z * w", "grad_y * grad_z * w"),
     ),
     Mistake(
         "incoming-gradient-missing",
-        "You use a step's local derivative alone. The chain rule multiplies it by the gradient "
-        "that arrives from the steps after it.",
+        "At one step you use the local derivative by itself, and leave out the gradient that "
+        "arrives from the later steps. By the chain rule, the gradient of a step's input is the "
+        "gradient of its output times the local derivative. Check that every term of your result "
+        "includes the gradient that arrives.",
         Edit(TINY, "grad_y + grad_z", "1 + grad_z"),
         Edit(TINY, "grad_h * (1 - h**2)", "1 - h**2"),
         Edit(TINY, "grad_y * v", "v"),
@@ -229,14 +270,22 @@ MISTAKES = [
     ),
     Mistake(
         "square-slope",
-        "The slope of (y - target) ** 2 with respect to y is wrong. The slope of a square is "
-        "twice the number that is squared, so look at your sign and at your factor.",
+        "All your gradients are half as large as they should be. They all start from the slope of "
+        "the loss for `y`, so look at that first step. What is the local derivative of a square?",
         Edit(TINY, "2 * (y - target)", "y - target"),
+    ),
+    Mistake(
+        "square-slope",
+        "All your gradients have the wrong sign. They all start from the slope of the loss for "
+        "`y`, so look at that first step. If `y` is above the target, does raising `y` make the "
+        "loss larger or smaller?",
         Edit(TINY, "2 * (y - target)", "2 * (target - y)"),
     ),
     Mistake(
         "tanh-slope",
-        "The slope of tanh is wrong or missing. It is 1 minus the square of tanh's own output.",
+        "The step back through tanh uses the wrong local derivative, or none. The chapter finds "
+        "the slope of tanh from tanh's own output, and not from its input. Compare your formula "
+        "with the chapter's, and check which value you put into it.",
         Edit(TINY, "(1 - h**2)", "(1 - (w * x) ** 2)"),
         Edit(TINY, "(1 - h**2)", "(1 - torch.tanh(h) ** 2)"),
         Edit(TINY, "(1 - h**2)", "(1 - h)"),
@@ -248,8 +297,9 @@ MISTAKES = [
     ),
     Mistake(
         "product-factor",
-        "In a product, the slope for one factor is the other factor. You multiply by the wrong "
-        "one, or by neither.",
+        "In going back through a product, you multiply by the wrong factor, or leave the factor "
+        "out. The local derivative of a product for one of its factors is the other factor. Check "
+        "each gradient that comes back through `w * x` or `v * h`.",
         Edit(TINY, "grad_z * w, grad_z * x", "grad_z * x, grad_z * w"),
         Edit(TINY, "grad_z * w,", "grad_z,"),
         Edit(TINY, "grad_y * v", "grad_y"),
@@ -257,15 +307,16 @@ MISTAKES = [
     ),
     Mistake(
         "results-swapped",
-        "You have the right gradients, but return them in the wrong order. The docstring gives "
-        "the order.",
+        "Your gradients have the right values, but you return them in the wrong order. Compare "
+        "your `return` with the first line of the docstring.",
         Edit(TINY, TINY_RESULTS, "grad_z * x, grad_y * h, grad_y + grad_z * w"),
         Edit(NORM, NORM_SUMS, "grad_y.sum(dim=(0, 1)), (grad_y * n).sum(dim=(0, 1))"),
     ),
     Mistake(
         "gradient-averaged",
-        "You average a parameter's gradient over the tokens or the batch. Every token uses that "
-        "parameter, so their gradients add: the loss has taken its mean already.",
+        "A parameter's gradient is averaged over the tokens or the texts, which makes it too "
+        "small. Every token uses the same parameter, and the gradients from several uses add. The "
+        "division for the loss's mean is already in `grad_y`, so do not divide again.",
         Edit(LINEAR, "grad_rows.sum(dim=0)", "grad_rows.mean(dim=0)"),
         Edit(LINEAR, "@ rows", "@ rows / len(rows)"),
         Edit(LINEAR, "@ rows", "@ rows / len(x)"),
@@ -276,8 +327,9 @@ MISTAKES = [
     ),
     Mistake(
         "gradient-not-summed",
-        "A parameter's gradient must have the parameter's shape. Every token of every text has "
-        "used the parameter, so sum over both B and T.",
+        "The gradient of a parameter still has a dimension for the texts or the tokens, but it "
+        "must have the same shape as the parameter. Every token of every text uses that "
+        "parameter, so their gradients must be added up over both B and T.",
         Edit(LINEAR, "grad_rows.sum(dim=0)", "grad_y.sum(dim=0)"),
         Edit(LINEAR, "grad_rows.sum(dim=0)", "grad_y"),
         Edit(LINEAR, "grad_rows.T @ rows", "grad_y.mT @ x"),
@@ -286,34 +338,48 @@ MISTAKES = [
     ),
     Mistake(
         "summed-before-product",
-        "You add over the tokens first, and multiply afterwards, which pairs each token's gradient "
-        "with every other token's input. Multiply within each token, and then add.",
+        "Your `grad_weight` adds over the tokens or the texts before it multiplies. That pairs "
+        "one token's gradient with other tokens' inputs, which had no part in its output. Each "
+        "token's gradient must be multiplied by that token's own input, and only the products are "
+        "added.",
         Edit(LINEAR, "grad_rows.T @ rows", "grad_rows.sum(dim=0).outer(rows.sum(dim=0))"),
         Edit(LINEAR, "grad_rows.T @ rows", "grad_y.sum(dim=1).T @ x.sum(dim=1)"),
         Edit(LINEAR, "grad_rows.T @ rows", "grad_y.sum(dim=0).T @ x.sum(dim=0)"),
     ),
     Mistake(
         "gradient-transposed",
-        "Your grad_weight is transposed. It must have the shape of the weight, which is (out, in).",
+        "Your `grad_weight` has the right numbers, but it is transposed. A gradient has the same "
+        "shape as the tensor that it belongs to, and the weight has shape (out, in). Check the "
+        "order of the factors in your product.",
         Edit(LINEAR, "grad_rows.T @ rows", "rows.T @ grad_rows"),
     ),
     Mistake(
+        "batch-dimensions-ignored",
+        "`.T` reverses all the dimensions of a tensor, so it does not work as a matrix transpose "
+        "on a batch of shape (B, T, out). The weight's gradient must add over both B and T. Think "
+        "about how to put all the tokens in the rows of one matrix first.",
+        Edit(LINEAR, "grad_rows.T @ rows", "(grad_y.T @ x).sum(dim=0)"),
+    ),
+    Mistake(
         "reshape-for-transpose",
-        "You reshape where two dimensions must change places. `reshape` keeps the numbers in "
-        "their order, so use a transpose.",
+        "The numbers that go into your `grad_weight` are mixed up, as happens when `reshape` or "
+        "`view` is used to swap two dimensions. Those keep the numbers in their old order, and "
+        "only cut them into new rows. To turn columns into rows, you need a transpose.",
         Edit(LINEAR, "grad_rows.T", "grad_rows.reshape(len(weight), -1)"),
     ),
     Mistake(
         "product-rule-term-missing",
-        "GELU is a product of x and a gate that depends on x too. Its slope has a term for each, "
-        "and you have only one.",
+        "Your slope of GELU has only one of its two terms. GELU uses `x` twice: once as a factor, "
+        "and once to make the gate. Each use is a path from `x` to the output, and the gradients "
+        "of the two paths add.",
         Edit(GELU, " + 0.5 * x * (1 - t**2) * inner_slope", ""),
         Edit(GELU, "0.5 * (1 + t) + ", ""),
     ),
     Mistake(
         "inner-slope",
-        "The slope of u, which goes into tanh, is wrong or missing. The slope of x is 1, and that "
-        "of x cubed is 3 times x squared. Each keeps the constants that multiply it.",
+        "The slope of u, the value that goes into tanh, is wrong or missing in your result. Work "
+        "it out again, one term of u at a time. Check what the cube turns into, and remember that "
+        "a constant in front of a bracket multiplies the slope of everything inside it.",
         Edit(GELU, " * inner_slope", ""),
         Edit(GELU, "3 * 0.044715", "0.044715"),
         Edit(GELU, "0.044715 * x**2", "0.044715 * x**3"),
@@ -323,7 +389,8 @@ MISTAKES = [
     ),
     Mistake(
         "exact-gelu-slope",
-        "That is the slope of the exact GELU. GPT-2 uses the tanh form, whose slope differs a bit.",
+        "You compute the slope of the exact GELU. The docstring asks for GPT-2's tanh form, whose "
+        "slope is slightly different. Start from the formula of your own `gelu`.",
         Edit(
             GELU,
             "grad_y * slope",
@@ -332,8 +399,9 @@ MISTAKES = [
     ),
     Mistake(
         "mean-forgotten",
-        "The loss is a mean over all B × T positions, so each position's gradient is divided by "
-        "that count. Yours is divided by another, or by none.",
+        "Your gradient is off by a constant factor, because it is not divided by the number of "
+        "positions. The loss is a mean over all the positions of all the texts, so each position "
+        "has only its share of the effect. Check whether you divide, and what exactly you count.",
         Edit(LOSS, " / targets.numel()", ""),
         Edit(LOSS, "targets.numel()", "len(targets)"),
         Edit(LOSS, "targets.numel()", "targets.shape[1]"),
@@ -341,50 +409,74 @@ MISTAKES = [
     ),
     Mistake(
         "gradient-sign",
-        "Your gradient has the wrong sign. Raising the target's logit lowers the loss, so its "
-        "slope is negative.",
+        "Your gradient has the right size but the wrong sign. Raising the target's logit lowers "
+        "the loss, so the target's entry must be negative, and all the others positive. Check the "
+        "order of your subtraction.",
         Edit(LOSS, "probs - one_hot", "one_hot - probs"),
     ),
     Mistake(
         "other-logits-ignored",
-        "You give a gradient only to the target's logit. But every logit is in softmax's total, "
-        "so raising any other one raises the loss.",
+        "Your gradient is 0 for every logit except the target's. But every logit is part of "
+        "softmax's total, so raising any other logit takes probability from the target, and "
+        "raises the loss. Each of those logits needs a gradient too.",
         Edit(LOSS, "probs - one_hot", "(probs - 1) * one_hot"),
         Edit(LOSS, "probs - one_hot", "-one_hot / probs"),
     ),
     Mistake(
         "target-term",
-        "The 1 is subtracted only from the target's probability, once at each position. You "
-        "subtract it from every probability, or from none.",
+        "Your gradient treats the target's logit just like all the others, so it does not depend "
+        "on `targets`. The loss uses the target's logit a second time, which gives that one entry "
+        "an extra term at each position. Check how `targets` enters your result.",
         Edit(LOSS, "probs - one_hot", "probs - 1"),
         Edit(LOSS, "(probs - one_hot)", "probs"),
     ),
     Mistake(
         "one-hot-too-narrow",
-        "`one_hot` is not told V, so it guesses V from the largest target, and its vectors are "
-        "too short. Give it the size of the logits' last dimension.",
+        "Your one-hot vectors are shorter than the vocabulary. Unless `F.one_hot` is told their "
+        "length, it guesses that from the largest target, and the highest ids may never be "
+        "targets. Pass it the size of the vocabulary as its second argument.",
         Edit(LOSS, "probs - one_hot", "probs - torch.nn.functional.one_hot(targets)"),
     ),
     Mistake(
         "softmax-missing",
-        "Each logit's gradient starts from that token's probability, which softmax gives. You use "
-        "the logit itself, or the log-probability.",
+        "Your gradient is built from the logits themselves, or from the log-probabilities. The "
+        "slope of the loss for a logit depends on that token's probability, so turn the logits "
+        "into probabilities first.",
         Edit(LOSS, "softmax(logits, dim=-1)", "logits"),
         Edit(LOSS, "softmax(logits, dim=-1)", "logits.log_softmax(dim=-1)"),
     ),
     Mistake(
         "norm-statistics-fixed",
-        "You treat the mean or the divisor as a constant. Both are computed from x, so each is "
-        "one more path from x to the loss, with a term of its own.",
+        "Your `grad_x` counts only the direct path from `x`, as if the mean and the divisor were "
+        "constants. Both are computed from `x`, so each is another path to the loss. The "
+        "gradients of all three paths must be added.",
         Edit(NORM, " - row_means(grad_n) - n * row_means(grad_n * n)", ""),
+    ),
+    Mistake(
+        "norm-statistics-fixed",
+        "Your `grad_x` leaves out the path through the mean. Raising one feature raises the mean, "
+        "and that lowers every normalised feature. This path needs a term of its own.",
         Edit(NORM, " - row_means(grad_n) -", " -"),
+    ),
+    Mistake(
+        "norm-statistics-fixed",
+        "Your `grad_x` leaves out the path through the divisor. The divisor is computed from `x`, "
+        "so changing one feature changes every normalised feature. This path needs a term of its "
+        "own.",
         Edit(NORM, " - n * row_means(grad_n * n)", ""),
     ),
     Mistake(
         "norm-scale-skipped",
-        "The gradient must go back through the multiplication by `scale` first, and only then "
-        "through the normalising.",
+        "Your `grad_x` does not depend on `scale`. The last step of layer norm multiplies by "
+        "`scale`, so the gradient must go back through that product before it goes back through "
+        "the normalising.",
         Edit(NORM, "grad_y * scale", "grad_y"),
+    ),
+    Mistake(
+        "norm-scale-skipped",
+        "Your `grad_x` is multiplied by `scale` at the very end, which is too late. The backward "
+        "pass takes the steps in reverse order, and `scale` was applied last. So the gradient "
+        "must go back through `scale` before you take any means of it.",
         Edit(
             NORM,
             "grad_y * scale",
@@ -395,69 +487,116 @@ MISTAKES = [
     ),
     Mistake(
         "norm-scale-too-early",
-        "The gradients of `scale` and `shift` come from grad_y itself. You have multiplied it by "
-        "`scale` first.",
+        "Your `grad_scale` or `grad_shift` has an extra factor of `scale` in it. These two "
+        "parameters act in the last step of layer norm, so their gradients come from `grad_y` "
+        "just as it arrives. Only the gradient that goes on towards `x` passes through `scale`.",
         Edit(NORM, "grad_y.sum", "grad_n.sum"),
         Edit(NORM, "(grad_y * n)", "(grad_n * n)"),
     ),
     Mistake(
         "norm-sum-for-mean",
-        "The mean and the variance both divide by D, so their terms are means over the features. "
-        "Yours are sums.",
+        "In your `grad_x`, the paths through the mean and through the divisor bring D times too "
+        "much. The mean and the variance both divide by the number of features, D, so their "
+        "slopes do too. Look for sums over the features where the formula has means.",
         Edit(NORM, "row_means(grad_n", "x.shape[-1] * row_means(grad_n"),
     ),
     Mistake(
         "norm-spread-skipped",
-        "The forward pass divides by the square root of (variance + eps). All three terms of "
-        "grad_x must be divided by that same divisor, once.",
+        "Your `grad_x` is off by one factor for each token, because it is not divided by the "
+        "divisor s exactly once. The forward pass divides by s, the square root of the variance "
+        "plus eps, so all three paths have that division in them. Check the last step of your "
+        "formula.",
         Edit(NORM, "* n)) / spread", "* n))"),
         Edit(NORM, "* n)) / spread", "* n)) / spread**2"),
         Edit(NORM, "* n)) / spread", "* n)) * spread"),
     ),
     Mistake(
         "norm-input-for-normalised",
-        "You use x where the normalised vector n belongs. It is n that `scale` multiplies.",
+        "One of your gradients uses the raw input `x` where the formula has the normalised vector "
+        "n. In the forward pass, it is n that `scale` multiplies. Compute n again from `x`, and "
+        "check each place where you multiply a gradient by `x`.",
         Edit(NORM, "(grad_y * n)", "(grad_y * x)"),
         Edit(NORM, "n * row_means(grad_n * n)", "x * row_means(grad_n * x)"),
     ),
     Mistake(
         "norm-forward-differs",
-        "Your divisor is not the one that the forward pass used. There the variance divides by D, "
-        "and the `eps` that you are given goes under the square root.",
+        "Your variance divides by D - 1, as torch's `var` and `std` do by default. Layer norm's "
+        "variance divides by D, and the backward pass must use the same divisor as the forward "
+        "pass. Your `row_variances` computes that variance.",
         Edit(NORM, "row_variances(x)", "x.var(dim=-1, keepdim=True)"),
+    ),
+    Mistake(
+        "norm-forward-differs",
+        "You add `eps` after taking the square root. Layer norm adds it to the variance, under "
+        "the root, and the backward pass must use the same divisor as the forward pass.",
         Edit(NORM, "(x) + eps)", "(x)) + eps"),
+    ),
+    Mistake(
+        "norm-forward-differs",
+        "Your result does not use the `eps` that is passed in, so it is right only for the "
+        "default. The backward pass must use the same divisor as the forward pass, and that "
+        "includes this `eps`.",
         Edit(NORM, "+ eps)", "+ 1e-5)"),
     ),
     Mistake(
         "softmax-rule-incomplete",
-        "The step back through softmax is incomplete. One score changes every weight in its row. "
-        "So subtract the row's weighted average from the gradient of each weight, and then "
-        "multiply the difference by that weight.",
+        "You pass the gradient of the weights straight on to the scores, which skips the step "
+        "back through softmax. The weights are the softmax of the scores, so that step needs its "
+        "own backward rule.",
         Edit(ATTENTION, SOFTMAX_RULE, "grad_weights"),
+    ),
+    Mistake(
+        "softmax-rule-incomplete",
+        "Your step back through softmax treats each weight as if it depended only on its own "
+        "score. But a row of weights adds up to 1, so raising one score lowers all the other "
+        "weights in its row. Look for the part of the chapter's formula that involves the whole "
+        "row.",
         Edit(ATTENTION, SOFTMAX_RULE, "weights * grad_weights"),
         Edit(ATTENTION, SOFTMAX_RULE, "weights * (1 - weights) * grad_weights"),
+    ),
+    Mistake(
+        "softmax-rule-incomplete",
+        "In your step back through softmax, the weighted average is not multiplied by the "
+        "weights. In the chapter's formula, each weight multiplies the whole difference between "
+        "its gradient and that average. Check that multiplication, and your brackets.",
         Edit(ATTENTION, SOFTMAX_RULE, "grad_weights - average"),
         Edit(ATTENTION, SOFTMAX_RULE, "weights * grad_weights - average"),
     ),
     Mistake(
         "softmax-rule-average",
-        "The weighted average that you subtract is wrong. Multiply each weight by its gradient, "
-        "and sum along the query's row, which is the last dimension.",
+        "In your step back through softmax, you subtract the plain mean or sum of a row's "
+        "gradients. The formula needs their weighted average, in which each gradient counts as "
+        "much as its attention weight.",
         Edit(ATTENTION, "(weights * grad_weights).sum", "grad_weights.mean"),
         Edit(ATTENTION, "(weights * grad_weights).sum", "grad_weights.sum"),
+    ),
+    Mistake(
+        "softmax-rule-average",
+        "In your step back through softmax, the weighted average is divided by the number of "
+        "keys, which makes it too small. A row's weights add up to 1 already, so a weighted "
+        "average needs no further division.",
         Edit(ATTENTION, ".sum(dim=-1", ".mean(dim=-1"),
+    ),
+    Mistake(
+        "softmax-rule-average",
+        "In your step back through softmax, the weighted average is taken over the queries. "
+        "Softmax works on each query's row separately, so the average must be taken over the "
+        "keys. The weights have shape (..., Tq, Tk), so check your `dim`.",
         Edit(ATTENTION, "dim=-1", "dim=-2"),
     ),
     Mistake(
         "transpose-wrong-axes",
-        "`.T` reverses all the dimensions. When there are leading dimensions, swap only the last "
-        "two, with `transpose(-2, -1)`.",
+        "Your code works on single matrices, but fails when there are leading dimensions for the "
+        "batch and the heads. `.T` reverses all the dimensions of a tensor. To swap only the last "
+        "two, use `transpose(-2, -1)`.",
         Edit(ATTENTION, ".transpose(-2, -1)", ".T"),
     ),
     Mistake(
         "scale-not-passed-back",
-        "The forward pass divides the dot products by sqrt(dk). The gradients of both q and k "
-        "must be divided by just that, once.",
+        "Your `grad_q` or `grad_k` is off by a constant factor. The forward pass divides the dot "
+        "products by the square root of dk, the number of features in a query, so the backward "
+        "pass must go through that same division. Check that it reaches both gradients, exactly "
+        "once.",
         Edit(ATTENTION, " / math.sqrt(q.shape[-1])", ""),
         Edit(ATTENTION, " / math.sqrt", " * math.sqrt"),
         Edit(ATTENTION, "math.sqrt(q.shape[-1])", "q.shape[-1]"),
@@ -466,14 +605,60 @@ MISTAKES = [
     ),
     Mistake(
         "repeated-ids-overwrite",
-        "An id that occurs several times keeps only one of its gradients, and they should add. "
-        "Beware: `table[ids] += ...` writes each repeated row only once.",
+        "When an id occurs several times, its row keeps only one of the gradients. The row was "
+        "used several times, so those gradients must add. Note that `table[ids] += ...` with a "
+        "whole tensor of ids counts a repeated id only once, just as `=` does.",
         Edit(TABLE, "+= grad", "= grad"),
     ),
     Mistake(
         "gradient-averaged",
-        "You average the gradients of a row's uses. They add.",
+        "You divide the gradients by a count of tokens, which makes them too small. When a row is "
+        "used several times, its gradient is the sum of what comes back from each use, and not "
+        "the mean.",
         Edit(TABLE, "+= grad", "+= grad / (ids == token).sum()"),
         Edit(TABLE, "+= grad", "+= grad / ids.numel()"),
     ),
 ]
+
+TWO_PATHS = "Rule 2: where paths meet, gradients add"
+MINIATURE = "A block in miniature"
+THREE_TOKENS = "Three tokens"
+BATCH = "A batch"
+EVERY_POSITION = "Every position at once"
+SCALE_AND_SHIFT = "Back through the scale and the shift"
+SOFTMAX = "Back through softmax"
+
+PASSAGES: dict[str, str] = {
+    "numerical_gradient": "Measuring a gradient",
+    "tiny_backward": MINIATURE,
+    "linear_backward": "From loops to matrix products",
+    "gelu_backward": "GELU",
+    "loss_backward": "The loss, where the gradient starts",
+    "layer_norm_backward": "The same steps in symbols",
+    "attention_backward": "Every query at once",
+    "embedding_backward": "Challenge: `embedding_backward` (optional, 15 minutes)",
+    "nudges-pile-up": "One number of any tensor",
+    "nudges-cancel": "One number of any tensor",
+    "path-forgotten": TWO_PATHS,
+    "paths-multiplied": TWO_PATHS,
+    "incoming-gradient-missing": "Rule 1: along a path, slopes multiply",
+    "square-slope": "The slope of one step",
+    "product-factor": "The slope of one step",
+    "tanh-slope": MINIATURE,
+    "gradient-averaged": THREE_TOKENS,
+    "embedding_backward gradient-averaged": TWO_PATHS,
+    "summed-before-product": THREE_TOKENS,
+    "gradient-not-summed": BATCH,
+    "layer_norm_backward gradient-not-summed": SCALE_AND_SHIFT,
+    "batch-dimensions-ignored": BATCH,
+    "gradient-transposed": "The rule for any matrix product",
+    "mean-forgotten": EVERY_POSITION,
+    "one-hot-too-narrow": EVERY_POSITION,
+    "norm-statistics-fixed": "Three paths from x to n",
+    "norm-scale-skipped": SCALE_AND_SHIFT,
+    "norm-scale-too-early": SCALE_AND_SHIFT,
+    "norm-forward-differs": "Layer norm",
+    "softmax-rule-incomplete": SOFTMAX,
+    "softmax-rule-average": SOFTMAX,
+    "scale-not-passed-back": "Back through the scores",
+}

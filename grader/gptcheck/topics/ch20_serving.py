@@ -1,8 +1,6 @@
 """Chapter 20: serving."""
 
 import math
-import sys
-import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -16,7 +14,7 @@ from gptcheck.judging.cases import Call, Case, Trial, on_slices
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, Place, Reason, finding, point_to
 from gptcheck.mistakes import Edit, Mistake
-from gptcheck.tracebacks import is_learners, place_in
+from gptcheck.tracebacks import running_line
 from gptref.challenges import ch20
 
 INF = math.inf
@@ -82,15 +80,8 @@ class _Largest(Watcher):
             size = made.untyped_storage().nbytes() // made.element_size()
             if size > self.size:
                 self.size, self.shape = size, tuple(made.shape)
-                self.places = _learners_line()
+                self.places = running_line()
         return made
-
-
-def _learners_line() -> tuple[Place, ...]:
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        if is_learners(frame.f_globals):
-            return (place_in(frame.f_code, line),)
-    return ()
 
 
 def _stays_small(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
@@ -101,8 +92,9 @@ def _stays_small(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
             fault = finding(
                 "whole-matrix-made",
                 f"Your output is right, but for {LONG} tokens you make a tensor of shape "
-                f"{largest.shape}, which is the memory that tiles are meant to save.",
-                "Make the scores, and their mask, for one tile of keys at a time.",
+                f"{largest.shape}. That is as large as the whole (T, T) matrix of scores, so the "
+                "tiles save no memory.",
+                "Make the scores and their mask for just one tile of keys at a time.",
             )
             yield replace(fault, pointers=(point_to(largest.places, Reason.NAMED),))
 
@@ -115,7 +107,10 @@ def leftover_probs() -> Iterator[Case]:
 
 def _sum(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if abs((total := float(trial.actual.value.sum())) - 1) > 1e-3:
-        text = f"Your probabilities sum to {total:.3g}. Divide them by their own sum."
+        text = (
+            f"Your result adds up to {total:.3g}. A replacement token will be drawn from it, so "
+            "it must be a set of probabilities that add up to 1. Check what you divide by."
+        )
         yield finding("leftover-not-normalised", text)
 
 
@@ -192,120 +187,167 @@ RATIO, REFUSAL = "target[i, token] / draft[i, token]", "i, leftover_probs(target
 MISTAKES = [
     Mistake(
         "codes-truncated",
-        "You cut the fractions off, which moves every weight towards zero. Round to the nearest "
-        "whole number before you convert.",
+        "Your codes are not rounded to the nearest whole number, so some are off by 1. Converting "
+        "to int8 does not round: it drops whatever follows the decimal point. Check that you "
+        "round before you convert, in a way that is right for negative numbers too.",
         Edit(ROWS, ".round()", ""),
         Edit(ROWS, ".round()", ".floor()"),
         Edit(ROWS, ".round()", ".add(0.5)"),
     ),
     Mistake(
         "one-scale-for-all",
-        "Your scale is shared by the whole matrix, or by a column. Each row needs its own, or one "
-        "outlier would coarsen them all.",
+        "You use one scale for the whole matrix, or one for each column. Each row needs a scale "
+        "of its own, so that an outlier coarsens only its own row. Check along which dimension "
+        "you look for the weight that is furthest from zero.",
         Edit(ROWS, FURTHEST, "weight.abs().max().expand(len(weight), 1)"),
         Edit(ROWS, FURTHEST, "weight.abs().max()"),
         Edit(ROWS, "dim=-1", "dim=0"),
     ),
     Mistake(
         "scale-ignores-negatives",
-        "Your scale comes from a row's highest weight. The weight furthest from zero may be "
-        "negative, and then its code does not fit. Drop the signs before you take the maximum.",
+        "Your scale comes from the highest weight in each row. The weight that is furthest from "
+        "zero may be a negative one, and then its code does not fit. Compare the weights without "
+        "their signs when you look for it.",
         Edit(ROWS, ".abs()", ""),
         Edit(ROWS, FURTHEST, "weight.amax(dim=-1, keepdim=True).abs()"),
     ),
     Mistake(
         "code-limit",
-        "Your largest code is not 2 ** (bits - 1) - 1. With 8 bits it must be 127, because an int8 "
-        "cannot hold 128.",
+        "Your limit, the largest code, is too high, so the codes do not fit in `bits` bits. An "
+        "int8 holds nothing above 127, and a larger number silently turns into a wrong one. "
+        "Compare your limit with the one in the docstring.",
         Edit(ROWS, "limit = 2 ** (bits - 1) - 1\n", "limit = 2 ** (bits - 1)\n"),
         Edit(ROWS, "limit = 2 ** (bits - 1) - 1\n", "limit = 2**bits - 1\n"),
     ),
     Mistake(
         "bits-ignored",
-        "Your codes run to 127, whatever `bits` is. Work the limit out from `bits`.",
+        "Your codes always run up to 127, which is right only for 8 bits. With fewer bits there "
+        "are fewer codes, so work the limit out from the argument `bits`.",
         Edit(ROWS, "limit = 2 ** (bits - 1) - 1\n", "limit = 127\n"),
     ),
     Mistake(
         "scale-inverted",
-        "Your codes times your scales do not give the weights back. A row's scale is the distance "
-        "from zero of its furthest weight, divided by the limit.",
+        "Your codes are right, but multiplying them by the scales that you return does not give "
+        "the weights back. A row's scale is the size of one unit of its codes. Try the "
+        "docstring's example, and see what you would have to multiply the code -127 by to get "
+        "-1.27.",
         Edit(ROWS, "int8), scales", "int8), 1 / scales"),
         Edit(ROWS, "int8), scales", "int8), scales * limit"),
     ),
     Mistake(
         "zero-row",
-        "A row of zeros must get the scale 1, and no other row may be affected. Yours divides 0 by "
-        "0, or gets another scale.",
+        "Your result is wrong for a row of zeros. Its scale would come out as 0, and dividing by "
+        "that gives `nan`, so the docstring gives such a row the scale 1. Check that you handle "
+        "this case, and that it is the finished scale that becomes 1.",
         Edit(ROWS, SCALES, "furthest / limit"),
         Edit(ROWS, SCALES, "torch.where(furthest > 0, furthest, 1.0) / limit"),
     ),
     Mistake(
         "old-sum-not-rescaled",
-        "What you have summed so far was measured from the old top. When the top rises, it must "
-        "shrink by exp(old top - new top), and yours does not.",
+        "You add the new tile to the old total without correcting that total. Its exponentials "
+        "were measured from the old top, so it is too large once the top has risen. Ask yourself "
+        "how each old exponential changes when a higher top is subtracted from its score.",
         Edit(RUNNING, f"total * {RESCALE}", "total"),
+    ),
+    Mistake(
+        "old-sum-not-rescaled",
+        "Your correction factor makes the old total larger when the top rises. A higher top is "
+        "subtracted from every old score, so the old total should get smaller. Check which way "
+        "round your factor compares the two tops.",
         Edit(RUNNING, RESCALE, "torch.exp(new_top - top)"),
+    ),
+    Mistake(
+        "old-sum-not-rescaled",
+        "Your running sum of values is not corrected when the top rises, so the earlier tiles "
+        "count for too much. It is made of the same exponentials as the total, and needs the same "
+        "correction. If you do apply a factor, check that it still has the top from before this "
+        "tile to work with.",
         Edit(TILED, f"mixed * {RESCALE}", "mixed"),
     ),
     Mistake(
         "top-not-carried",
-        "The new top is not carried on to the next tile, so each tile wipes out those before it. "
-        "At the end of each turn of the loop, the new top must replace the old one.",
+        "Every tile starts again from the first top, -inf, so it wipes out the tiles before it. "
+        "Check that the new top from one turn of your loop becomes the old top of the next turn.",
         Edit(TILED, "top = new_top", "top = top"),
     ),
     Mistake(
         "top-starts-at-zero",
-        "Your top starts at 0, so the exponentials of scores far below 0 all underflow to 0. Start "
-        "it at -inf.",
+        "Your code fails when all the scores are far below 0, as happens if the top starts at 0. "
+        "Such scores never beat that top, so their exponentials all underflow to 0. The top must "
+        "start at a value that any real score will beat.",
         Edit(TILED, "torch.full_like(q[..., :1], -math.inf)", "torch.zeros_like(q[..., :1])"),
     ),
     Mistake(
         "values-width",
-        "Your running sum of values has the shape of q. It must have the shape of v, because dv "
-        "may differ from dk.",
+        "Your running sum of values has as many features as a query. It adds up values, which may "
+        "have a different number of features from the queries and keys. Check which tensor you "
+        "take its shape from.",
         Edit(TILED, "zeros_like(v)", "zeros_like(q)"),
     ),
     Mistake(
         "last-tile-shorter",
-        "Your code expects every tile to hold `tile` keys, but the last one may hold fewer. Take "
-        "the keys' positions with the same slice as the keys.",
+        "Your code expects every tile to hold `tile` keys, but the last tile may hold fewer. A "
+        "slice stops at the end of a tensor, while `torch.arange` does not. Check that your mask "
+        "has just as many columns as this tile has keys.",
         Edit(TILED, "positions[here]", "torch.arange(start, start + tile)"),
     ),
     Mistake(
         "top-forgets",
-        "Your top comes from this tile alone, or is shared by all the rows. It must be each row's "
-        "largest score so far, so compare the tile's largest score with the old top.",
+        "Your new top is the highest score of this tile alone. It must be the highest score so "
+        "far, and that may have come in an earlier tile. Take the old `top` into account too.",
         Edit(RUNNING, NEW_TOP, "scores.amax(dim=-1, keepdim=True)"),
+    ),
+    Mistake(
+        "top-forgets",
+        "Your new top uses the highest score of the whole tensor, so the rows affect one another. "
+        "Each row belongs to a different query, and needs its own top. With no `dim`, `max` and "
+        "`amax` look at every number in a tensor.",
         Edit(RUNNING, "scores.amax(dim=-1, keepdim=True)", "scores.max()"),
     ),
     Mistake(
         "tile-measured-from-wrong-top",
-        "The new tile's exponentials are not measured from the new top, so they do not fit with "
-        "what you have summed so far.",
+        "The exponentials of the new tile are not measured from the new top, so they cannot be "
+        "added to the corrected sum of the earlier tiles. Every term of a running sum must have "
+        "the same top subtracted from its score. Check what you subtract from this tile's scores.",
         Edit(RUNNING, "scores - new_top", "scores - top"),
         Edit(RUNNING, "scores - new_top", "scores - scores.amax(dim=-1, keepdim=True)"),
         Edit(RUNNING, "scores - new_top", "scores"),
         Edit(TILED, "torch.exp(scores - new_top)", "torch.exp(scores)"),
+    ),
+    Mistake(
+        "tile-measured-from-wrong-top",
+        "You weight each tile's values by a softmax over that tile alone. That makes every tile's "
+        "weights add up to 1, however low its scores are. Weight the values by the same "
+        "exponentials that go into the running total, and leave the division until the end.",
         Edit(TILED, "torch.exp(scores - new_top)", "scores.softmax(dim=-1)"),
         Edit(TILED, "torch.exp(scores - new_top)", "scores.softmax(dim=-1).nan_to_num()"),
     ),
     Mistake(
         "masked-tile-nan",
-        "You subtract the tile's own largest score. In a row that is all masked, that gives -inf "
-        "minus -inf, which is nan. Subtract the new top instead.",
+        "You get `nan` when a row's whole tile is masked. That tile's highest score is -inf, and "
+        "subtracting it from a score of -inf gives `nan`. Ask yourself which top is always a real "
+        "number, even for such a tile.",
         Edit(RUNNING, "scores - new_top", "scores - (m := scores.amax(-1, True)) + (m - new_top)"),
     ),
     Mistake(
         "softmax-unstable",
-        "You take exp of a score or a top by itself, which overflows or rounds to 0. Subtract "
-        "first, and then take exp.",
+        "Your result is right for ordinary scores, but not for those far from 0. The exponential "
+        "of a number such as 1000 overflows, and that of -1000 underflows to 0, before any "
+        "division can bring it back. Check that you take exponentials only of differences, and "
+        "never of a score or a top by itself.",
         Edit(RUNNING, RESCALE, "top.exp() / new_top.exp()"),
     ),
     Mistake(
         "tiles-not-normalised",
-        "The sum of the weighted values must be divided by the total just once, after the last "
-        "tile. You divide at another time, or never.",
+        "You return the running sum of values without dividing it by the total. The exponentials "
+        "in that sum do not add up to 1, so it is not yet a weighted average of the values.",
         Edit(TILED, "mixed / total", "mixed"),
+    ),
+    Mistake(
+        "tiles-not-normalised",
+        "You divide the running sum of values by the total after every tile, so the earlier tiles "
+        "are divided again and again. The total is complete only after the last tile, so divide "
+        "just once, after the loop.",
         Edit(
             TILED,
             "top = new_top",
@@ -316,17 +358,38 @@ MISTAKES = [
     ),
     Mistake(
         "tile-mask",
-        "A tile's mask is wrong or missing. A query may attend to the keys up to and including "
-        "itself, and a key's position is counted from the start of the text, not of its tile.",
+        "Your output is that of attention with no causal mask, so each query also sees the later "
+        "tokens. Hide the keys that come after each query, in every tile. Note that `masked_fill` "
+        "returns a new tensor, which you must keep.",
         Edit(TILED, FUTURE, "positions[here] < 0"),
+    ),
+    Mistake(
+        "tile-mask",
+        "Your mask counts each key's position from the start of its tile, so it is right only for "
+        "the first tile. The queries' positions count from the start of the text, and the keys' "
+        "positions must do so too.",
         Edit(TILED, "positions[here] >", "positions[here] - start >"),
+    ),
+    Mistake(
+        "tile-mask",
+        "Your mask hides keys that a query should see, and leaves a query with no key at all, "
+        "which gives `nan`. A query may attend to its own key and to all the earlier ones. Check "
+        "your comparison of the positions, and remember that `masked_fill` hides the places that "
+        "are True.",
         Edit(TILED, "positions[here] >", "positions[here] >="),
         Edit(TILED, "positions[here] >", "positions[here] <="),
+    ),
+    Mistake(
+        "tile-mask",
+        "Your mask sets the hidden scores to 0. The exponential of 0 is 1, so those keys still "
+        "get some weight. A hidden score needs a value whose exponential is 0.",
         Edit(TILED, "1), -math.inf)", "1), 0)"),
     ),
     Mistake(
         "scale-missing",
-        "Your scores are not divided by sqrt(dk). Use `attention_scores`, which does that.",
+        "Your scores are not divided by the square root of dk, the number of features in a query "
+        "or a key. Tiled attention must use the same scaled scores as ordinary attention. Your "
+        "`attention_scores` computes them.",
         Edit(TILED, "attention_scores(q, k[..., here, :])", "q @ k[..., here, :].mT"),
         Edit(
             TILED,
@@ -336,7 +399,8 @@ MISTAKES = [
     ),
     Mistake(
         "last-tile-dropped",
-        "You leave out the keys after the last whole tile. They make one more, shorter tile.",
+        "You leave out the keys that come after the last full tile. When T is not a multiple of "
+        "`tile`, those keys make one more, shorter tile. Check where your loop stops.",
         Edit(TILED, "range(0, len(positions), tile)", "range(0, len(positions) - tile + 1, tile)"),
         Edit(
             TILED,
@@ -346,30 +410,43 @@ MISTAKES = [
     ),
     Mistake(
         "leftover-is-target",
-        "You draw from the target again. But accepted drafts have supplied part of each token's "
-        "probability already, so only what is still missing may be added.",
+        "You draw the replacement in proportion to the target model's own probabilities. But the "
+        "accepted drafts have already supplied part of each token's probability, so some tokens "
+        "would come out too often. The replacement must come from the leftover probabilities, "
+        "which supply only what is still missing.",
         Edit(LEFTOVER, MISSING, "target"),
         Edit(LEFTOVER, MISSING, "target * (target > draft)"),
         Edit(VERIFY, "leftover_probs(target[i], draft[i])", "target[i]"),
     ),
     Mistake(
         "leftover-wrong-side",
-        "You give probability to tokens that the draft model proposes too often. Only those that "
-        "it proposes too rarely are still missing some.",
+        "You give leftover probability to tokens that the draft model already proposes more often "
+        "than the target wants. Those tokens have had their full share, and must get 0. Ask "
+        "yourself which tokens are still missing some probability, and check the sign of your "
+        "difference for them.",
         Edit(LEFTOVER, "target - draft", "draft - target"),
         Edit(LEFTOVER, ".clamp(min=0)", ".abs()"),
     ),
     Mistake(
         "leftover-not-normalised",
-        "The missing amounts must be divided by their sum, so that they add up to 1. A softmax "
-        "will not do, because it gives a share to the tokens that must get none.",
+        "You return the amounts of probability that are missing, but they add up to less than 1. "
+        "A replacement token will be drawn from your result, so it must add up to 1, with the "
+        "same proportions.",
         Edit(LEFTOVER, "missing / missing.sum()", "missing"),
+    ),
+    Mistake(
+        "leftover-not-normalised",
+        "You use a softmax to make the missing amounts add up to 1. The exponential of 0 is 1, so "
+        "that gives a share to the tokens that must get none. The amounts are not logits, and "
+        "they must keep their proportions.",
         Edit(LEFTOVER, "missing / missing.sum()", "missing.softmax(dim=-1)"),
     ),
     Mistake(
         "accept-rule",
-        "Your accept rule is wrong. A token is accepted if its chance is below p / q, where p is "
-        "the target model's probability for it, and q is the draft model's.",
+        "Your code accepts or rejects the wrong tokens. The accept rule compares a token's chance "
+        "with a ratio of the two models' probabilities for that token. Check that you use all "
+        "three numbers, and which way round your ratio and your comparison are. A token that the "
+        "target finds at least as likely as the draft model does must always be accepted.",
         Edit(VERIFY, RATIO, "draft[i, token] / target[i, token]"),
         Edit(VERIFY, RATIO, "target[i, token]"),
         Edit(VERIFY, ">=", "<"),
@@ -378,8 +455,9 @@ MISTAKES = [
     ),
     Mistake(
         "draft-goes-on",
-        "You go on past a rejected token. The tokens after it were drafted to follow it, so they "
-        "must be dropped too.",
+        "You count tokens that pass the test even when they come after a rejected token. They "
+        "were drafted to follow the rejected token, so they must be dropped with it. Stop at the "
+        "first rejection.",
         Edit(
             VERIFY,
             f"return {REFUSAL}",
@@ -389,32 +467,87 @@ MISTAKES = [
     ),
     Mistake(
         "draft-off-by-one",
-        "A count or a row is off by one. If token i is rejected, i tokens are accepted, and row i "
-        "gives its replacement. If none is rejected, the next token comes from the target's last "
-        "row.",
+        "When a token is rejected, your count of accepted tokens is one too high. The rejected "
+        "token itself does not count. Ask yourself what the count should be when the very first "
+        "token is rejected.",
         Edit(VERIFY, "return i,", "return i + 1,"),
+    ),
+    Mistake(
+        "draft-off-by-one",
+        "When every token is accepted, you return the probabilities for the position of the last "
+        "drafted token. The next token comes after the whole draft. The docstring says which row "
+        "of `target` is for that token.",
         Edit(VERIFY, "target[-1]", "target[-2]"),
+    ),
+    Mistake(
+        "draft-off-by-one",
+        "You judge each drafted token by the target's probabilities for the next position. Row i "
+        "of `target` and row i of `draft` are for the same position, that of token i, so neither "
+        "needs to be shifted.",
         Edit(VERIFY, "target[i, token]", "target[i + 1, token]"),
+    ),
+    Mistake(
+        "draft-off-by-one",
+        "After a rejection, you compute the leftover probabilities from the next row of `target`. "
+        "The replacement takes the rejected token's place, so both models' rows must be those of "
+        "that same position.",
         Edit(VERIFY, "(target[i], ", "(target[i + 1], "),
+    ),
+    Mistake(
+        "draft-off-by-one",
+        "When every token is accepted, your count is one too low. After a loop over K tokens, the "
+        "last index is K - 1, which is not the number of tokens.",
         Edit(VERIFY, "return len(tokens)", "return len(tokens) - 1"),
     ),
     Mistake(
         "shares-weigh-the-same",
-        "Each part's output must count in proportion to that part's total, and yours do not. The "
-        "total is the exponential of the number in `log_totals`.",
+        "You take the plain average of the parts' outputs. Each output was divided by its own "
+        "part's total, so it must count in proportion to that total. Use `log_totals` to work out "
+        "each part's share.",
         Edit(JOIN, "log_totals.softmax(dim=0)", "log_totals.new_ones(1) / len(outputs)"),
+    ),
+    Mistake(
+        "shares-weigh-the-same",
+        "You weight each part's output by the number in `log_totals`, which is only the logarithm "
+        "of its total. Each output must count in proportion to the total itself.",
         Edit(JOIN, "log_totals.softmax(dim=0)", "log_totals / log_totals.sum(dim=0)"),
     ),
     Mistake(
         "softmax-unstable",
-        "You take exp of `log_totals` itself, which overflows or underflows. A softmax gives the "
-        "same shares, and is stable.",
+        "Your result is right for ordinary totals, but not for extreme ones. The exponential of a "
+        "number such as 1000 overflows, and that of -1000 underflows to 0. Which function do you "
+        "know that turns numbers into shares in a numerically stable way?",
         Edit(JOIN, "log_totals.softmax(dim=0)", "log_totals.exp() / log_totals.exp().sum(dim=0)"),
     ),
     Mistake(
         "wrong-axis",
-        "Your shares add up to 1 over the queries. For each query, they must add up to 1 over the "
-        "P parts, which are dimension 0.",
+        "Your shares add up to 1 over the queries. Each query is joined separately, so its shares "
+        "must add up to 1 over the P parts. Check which dimension of `log_totals` holds the "
+        "parts.",
         Edit(JOIN, "softmax(dim=0)", "softmax(dim=-1)"),
     ),
 ]
+
+CODES = "Codes and a scale"
+ROW_SCALES = "A scale for each row"
+ONLINE_SOFTMAX = "A running top and a running total"
+VALUES = "The values, in the same sweep"
+ACCEPT_RULE = "The accept rule"
+
+PASSAGES: dict[str, str] = {
+    "quantize_rows": CODES,
+    "running_softmax": ONLINE_SOFTMAX,
+    "tiled_attention": "All the queries at once",
+    "leftover_probs": ACCEPT_RULE,
+    "verify_draft": "Checking a whole draft",
+    "join_attention": "Challenge: `join_attention` (optional, 20 minutes)",
+    "one-scale-for-all": ROW_SCALES,
+    "zero-row": ROW_SCALES,
+    "top-not-carried": ONLINE_SOFTMAX,
+    "top-starts-at-zero": ONLINE_SOFTMAX,
+    "tiled_attention old-sum-not-rescaled": VALUES,
+    "tiled_attention tile-measured-from-wrong-top": VALUES,
+    "tiles-not-normalised": VALUES,
+    "tiled_attention scale-missing": "05: Why we divide by the square root",
+    "leftover-is-target": ACCEPT_RULE,
+}

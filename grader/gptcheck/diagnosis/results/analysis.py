@@ -50,6 +50,8 @@ def analyse_results(judge: Judge, failure: Failure, find_fault: FindFault) -> An
         certainty = Certainty.SYMPTOM if failure.error else Certainty.CAUSE
         analysis = Analysis(explain_failure(judge.exercise, failure), certainty)
     has_nothing_to_repair = NOTHING_TO_REPAIR.intersection(analysis.finding.causes)
+    if analysis.finding.needs_rewrite:
+        return replace(analysis, certainty=Certainty.FINAL)
     if has_nothing_to_repair or _calls_undefined_exercise(judge, failure):
         return replace(analysis, certainty=Certainty.FINAL)
     return analysis
