@@ -59,13 +59,19 @@ def weights_on_previous(pair: Any, call: Call) -> Tensor:
     (length,) = call.args
     is_pair = isinstance(pair, tuple | list) and len(pair) == 2
     if not is_pair or not all(isinstance(each, Tensor) for each in pair):
-        raise WrongForm(f"You return {kind_of(pair)}; expected a pair of tensors, (q, k).")
+        raise WrongForm(
+            f"You return {kind_of(pair)}, but the docstring asks for a pair of tensors, (q, k)."
+        )
     q, k = pair
     if q.dim() != 2 or q.shape != k.shape or len(q) != length:
-        raise WrongForm(f"q is {kind_of(q)} and k is {kind_of(k)}; expected ({length}, dk) twice.")
+        raise WrongForm(
+            f"Your `q` is {kind_of(q)} and your `k` is {kind_of(k)}. Both must have the same "
+            f"shape, ({length}, dk), with a row for each token."
+        )
     if not q.dtype == k.dtype == torch.float32:
         raise WrongForm(
-            f"q holds {q.dtype} and k holds {k.dtype}. The values that they meet are float32."
+            f"Your `q` holds {q.dtype} and your `k` holds {k.dtype}. Both must be float32, like "
+            "the other tensors in attention."
         )
     _, weights = gptref.attention(q, k, k, gptref.causal_mask(length))
     return weights.diagonal(-1).float().clamp(max=ENOUGH)
@@ -100,22 +106,34 @@ def _hand_made_head(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     favourites = scores[1:-1].argmax(dim=-1)
     all_found = torch.equal(scores[1:].argmax(dim=-1), torch.arange(len(scores) - 1))
     if len(rows) and torch.equal(favourites, rows):
-        yield finding("head-looks-at-itself", "Each query matches its own key best.")
+        yield finding(
+            "head-looks-at-itself",
+            "Each of your queries matches its own token's key best, so every token attends mostly "
+            "to itself. The query at position t must match the key at position t - 1. Compare the "
+            "rows of your `q` with those of your `k`.",
+        )
     elif len(rows) and torch.equal(favourites, rows + 1):
         yield finding(
             "head-looks-forward",
-            "Each query matches the next token's key, which the mask hides. Query t must match key "
-            "t - 1. If you use `roll`, look at its sign, and give it `dims=0`.",
+            "Each of your queries matches the next token's key best, and the causal mask hides "
+            "that key. The query at position t must match the key at position t - 1. If you use "
+            "`roll`, check its direction, and remember that it moves whole rows only with "
+            "`dims=0`.",
         )
     elif all_found:
         yield finding(
             "head-too-soft",
-            "Each query matches the right key best, but not by enough. Softmax needs a wide gap "
-            "between the scores, and they are divided by √dk first.",
+            "Each of your queries matches the right key best, but that key's weight is not above "
+            "0.9. Softmax gives nearly all the weight to one key only if its score is far above "
+            "the others, and the scores are divided by the square root of dk first. What decides "
+            "how firmly a query chooses?",
         )
     else:
         yield finding(
-            "head-misses", "Some query's highest score is not with the key just before it."
+            "head-misses",
+            "At least one of your queries does not give its highest score to the key just before "
+            "it. Print `q @ k.T` for a short text. In each row but the first, the largest number "
+            "should lie just to the left of the diagonal.",
         )
 
 
@@ -145,7 +163,7 @@ EXERCISES = [
         previous_token_head,
         gradients=False,
         observe=lambda pair, call: (weights_on_previous(pair, call),),
-        results=(f"the weights on the previous token, counted up to {ENOUGH},",),
+        results=(f"the weights on the previous token (shown as {ENOUGH} if higher)",),
         invariants=_hand_made_head,
     ),
     Exercise(gptref.previous_token_score, previous_token_score, gradients=False),
@@ -169,42 +187,65 @@ SLICE = "head * d_head : (head + 1) * d_head"
 MISTAKES = [
     Mistake(
         "hooks-left",
-        "Hooks are left on the model, and will run on every later call. Keep each handle that "
-        "`register_forward_hook` returns, and remove them all.",
+        "Some of your hooks are still on the model when you return, so they would run again on "
+        "every later call. Each call of `register_forward_hook` returns a handle of its own. Keep "
+        "all of those handles, and call `remove()` on each.",
         Edit(RECORD, "handle.remove()", "pass"),
         Edit(RECORD, "handle in handles", "handle in handles[-1:]"),
     ),
     Mistake(
         "hook-keeps-input",
-        "You keep what goes into each layer. A hook's third argument is what comes out.",
+        "You record what goes into each layer, and not what comes out of it. Torch calls a hook "
+        "with three arguments: the module, its inputs and its output. Check which of them you "
+        "keep.",
         Edit(RECORD, "append(output)", "append(inputs[0])"),
         Edit(RECORD, "append(output)", "append(inputs)"),
     ),
     Mistake(
         "model-not-run",
-        "No hook ever runs. Call the model after registering them, and before removing them.",
+        "You never call the model, so no hook runs, and your list stays empty. Registering a hook "
+        "does not run anything. The hook waits until the model is called.",
         Edit(RECORD, "        model(ids)", "        pass"),
+    ),
+    Mistake(
+        "model-not-run",
+        "You run the model, but your list stays empty. A hook runs only if it is attached at the "
+        "time when the model is called. Check that you call the model after registering the hooks "
+        "and before removing them, and that the hook appends to the list that you return.",
         Edit(RECORD, "    try:", "    for handle in handles: handle.remove()\n    try:"),
     ),
     Mistake(
         "norm-missing",
-        "The residual stream goes straight to the LM head. Put it through `final_norm` first, as "
-        "the model itself does.",
+        "You pass each block's output to the LM head without normalising it. The LM head was "
+        "trained to read vectors that have been through `final_norm`, so the lens must take that "
+        "step too.",
         Edit(LENS, "model.final_norm(streams)", "streams"),
     ),
     Mistake(
         "lens-wrong-streams",
-        "You read the stream at the wrong places. There is one reading after each block, and "
-        "none before the first.",
+        "Your first reading is of the embedding, before any block has run. The lens takes exactly "
+        "one reading after each block, and none before the first. Check at which points you keep "
+        "the residual stream.",
         Edit(LENS, "list(model.blocks)", "[model.embedding, *model.blocks]"),
         Edit(LENS, "list(model.blocks)", "[model.embedding, *model.blocks[:-1]]"),
+    ),
+    Mistake(
+        "lens-wrong-streams",
+        "You read the output of each feed-forward layer, which is only an update to the residual "
+        "stream. The lens reads the whole stream, which is the output of the block itself.",
         Edit(LENS, "list(model.blocks)", "[b.feed_forward for b in model.blocks]"),
     ),
     Mistake(
         "blocks-not-chained",
-        "Each block is given the embedding, or a normalised stream. It must be given the previous "
-        "block's output as it is.",
+        "Every block is given the embedding, so none of them sees what the earlier blocks added. "
+        "Each block must read the output of the block before it, just as in the model.",
         Edit(LENS, STREAMS, "[block(model.embedding(ids)) for block in model.blocks]"),
+    ),
+    Mistake(
+        "blocks-not-chained",
+        "You pass the normalised stream on to the next block, which changes what the model "
+        "computes. The lens only watches: `final_norm` is for the copy that the LM head reads, "
+        "and the next block must get the stream as it was.",
         Edit(
             LENS,
             "    streams =",
@@ -216,62 +257,95 @@ MISTAKES = [
     ),
     Mistake(
         "layer-axis-missing",
-        "The result needs a new first dimension for the blocks, so that its shape is "
-        "(n_layers, B, T, V). `torch.stack` makes one.",
+        "You join the blocks' readings along the batch dimension, so the result has no dimension "
+        "for the blocks. Its shape must be (n_layers, B, T, V). `torch.cat` joins tensors along a "
+        "dimension that they already have, while `torch.stack` makes a new one.",
         Edit(LENS, "torch.stack(", "torch.cat("),
+    ),
+    Mistake(
+        "layer-axis-missing",
+        "Your result has the batch first and the blocks second. The docstring asks for the shape "
+        "(n_layers, B, T, V), so check along which dimension you stack the readings.",
         Edit(LENS, STREAMS, f"{STREAMS}, dim=1"),
     ),
     Mistake(
         "returns-probabilities",
-        "You apply a softmax. The lens returns logits, as the model does.",
+        "You return probabilities, because a softmax is applied to the LM head's output. The "
+        "docstring asks for the raw logits.",
         Edit(LENS, "(streams))", "(streams)).softmax(-1)"),
     ),
     Mistake(
         "score-wrong-key",
-        "You read the wrong key's weight. A row is a query, and query t's key is column t - 1.",
+        "You average the stripe above the diagonal, which holds each query's weight on the next "
+        "token. Each row is a query and each column is a key, so the weights on earlier tokens "
+        "lie below the diagonal.",
         Edit(PREVIOUS, "offset=-1", "offset=1"),
+    ),
+    Mistake(
+        "score-wrong-key",
+        "You average the main diagonal, which holds each query's weight on its own token. The "
+        "score needs each query's weight on the key just before it. Each row is a query and each "
+        "column is a key, so ask yourself on which stripe those weights lie.",
         Edit(PREVIOUS, "offset=-1", "offset=0"),
         Edit(PREVIOUS, "offset=-1, dim1=-2, dim2=-1)", "offset=0, dim1=-2, dim2=-1)[..., 1:]"),
     ),
     Mistake(
         "score-on-own-copy",
-        "You read the weight on the query's earlier copy, or on the key before it. An induction "
-        "head looks one place after that copy, at what came next.",
+        "You read each query's weight on its own earlier copy, or on the token before that copy. "
+        "An induction head attends to the token just after the earlier copy, because that token "
+        "says what came next. Check how you work out the key's position.",
         Edit(INDUCTION, "- period + 1", "- period"),
         Edit(INDUCTION, "- period + 1", "- period - 1"),
     ),
     Mistake(
         "score-wrong-queries",
-        "You average over the wrong queries, or divide by the wrong count. The docstring says "
-        "which ones count.",
+        "You add up the right weights, but divide by T, the number of all the tokens. Not every "
+        "query counts towards this score, and a mean must divide by the number that do. The "
+        "docstring says which those are.",
         Edit(PREVIOUS, ".mean(dim=-1)", ".sum(dim=-1) / weights.shape[-1]"),
-        Edit(PREVIOUS, ".mean(dim=-1)", "[..., 1:].mean(dim=-1)"),
-        Edit(INDUCTION, "arange(period,", "arange(period - 1,"),
-        Edit(INDUCTION, "arange(period,", "arange(period + 1,"),
-        Edit(INDUCTION, "(period, 2 * period)", "(period, 2 * period - 1)"),
         Edit(INDUCTION, ".mean(dim=-1)", ".sum(dim=-1) / weights.shape[-1]"),
     ),
     Mistake(
+        "score-wrong-queries",
+        "Your mean leaves out a query at one end of the stripe. Compare the first and the last "
+        "query that you use with those in the docstring. Remember that a range or a slice stops "
+        "just before its end.",
+        Edit(PREVIOUS, ".mean(dim=-1)", "[..., 1:].mean(dim=-1)"),
+        Edit(INDUCTION, "arange(period,", "arange(period + 1,"),
+        Edit(INDUCTION, "(period, 2 * period)", "(period, 2 * period - 1)"),
+    ),
+    Mistake(
+        "score-wrong-queries",
+        "Your mean includes the last query of the first copy, which has no earlier copy to look "
+        "for. Only the queries of the second copy count. Check at which query your stripe begins.",
+        Edit(INDUCTION, "arange(period,", "arange(period - 1,"),
+    ),
+    Mistake(
         "sum-not-mean",
-        "You add the weights up, but do not divide by the number of queries.",
+        "You return the sum of the weights on the stripe, which grows with the length of the "
+        "text. The score is their mean, so that a perfect head scores 1.",
         Edit(f"{PREVIOUS} {INDUCTION}", ".mean(", ".sum("),
     ),
     Mistake(
         "whole-tensor-statistic",
-        "You average over the leading dimensions too. Each head needs a score of its own, so give "
-        "`mean` a `dim`.",
+        "You return one number for the whole tensor, which averages over the heads and the texts "
+        "too. Each T by T matrix needs a score of its own. With no `dim`, `mean` averages every "
+        "number, so tell it which dimension holds the stripe.",
         Edit(f"{PREVIOUS} {INDUCTION}", ".mean(dim=-1)", ".mean()"),
     ),
     Mistake(
         "wrong-axis",
-        "You take the diagonal of the first two dimensions, which is the default. The queries and "
-        "keys are the last two, so give `dim1` and `dim2`.",
+        "You take the diagonal of the first two dimensions, which is what `diagonal` does by "
+        "default. When there are leading dimensions, the queries and the keys are the last two. "
+        "Its arguments `dim1` and `dim2` choose the dimensions.",
         Edit(PREVIOUS, ", dim1=-2, dim2=-1", ""),
     ),
     Mistake(
         "head-wrong-features",
-        "You zero the wrong features. With H heads, each has D / H features in a row, and those of "
-        "head h start at h × D / H.",
+        "You set the wrong features to zero. The D features are shared equally among the heads, "
+        "and each head's features stand side by side, starting with head 0's. Work out by hand "
+        "which features belong to head 1 when D is 6 and there are 3 heads, and compare that with "
+        "what your code selects.",
         Edit(SILENCE, SLICE, "head"),
         Edit(SILENCE, SLICE, "head::n_heads"),
         Edit(SILENCE, SLICE, "head : head + d_head"),
@@ -280,12 +354,15 @@ MISTAKES = [
     ),
     Mistake(
         "mask-inverted",
-        "You keep the listed heads and zero the rest. It is the listed ones that are silenced.",
+        "You keep the features of the listed heads, and set all the others to zero. It must be "
+        "the other way round: `heads` lists the heads to silence.",
         Edit(SILENCE, "return silenced", "return merged - silenced"),
     ),
     Mistake(
         "score-over-a-square",
-        "Two slices take every pair of a row and a column. Only one key counts for each query.",
+        "You average a whole rectangle of weights, but only one key counts for each query. "
+        "Indexing with two slices takes every row with every column. Indexing with two tensors of "
+        "positions pairs them up, and takes one entry for each pair.",
         Edit(
             INDUCTION,
             "[..., queries, queries - period + 1]",
@@ -294,19 +371,24 @@ MISTAKES = [
     ),
     Mistake(
         "wrong-axis",
-        "You slice the wrong dimension. The features are the last one, which `...` reaches.",
+        "You slice the texts or the tokens, and not the features. `merged` has shape (B, T, D), "
+        "and the heads lie side by side in its last dimension. In an index, `...` stands for all "
+        "the leading dimensions.",
         Edit(SILENCE, "[..., head", "[:, head"),
         Edit(SILENCE, "[..., head", "[head"),
     ),
     Mistake(
         "model-run-again",
-        "You run the model more than once. With all the hooks on at once, one run is enough.",
+        "You run the model once for each layer, but the docstring allows only one run. Many hooks "
+        "can be attached at the same time, and a single run then calls them all, in order.",
         Edit(RECORD, "        model(ids)", "        for _ in layers: outputs.clear(); model(ids)"),
     ),
     Mistake(
         "shares-own-divisor",
         "You divide each part by its own standard deviation, so a small part counts as much as a "
-        "large one. The norm has one divisor, which comes from the sum of the parts.",
+        "large one, and the shares do not add up. That also happens if you call `final_norm` on "
+        "the parts. All the parts must share one divisor, which comes from the whole residual "
+        "stream.",
         Edit("logit_contributions", "row_variances(parts.sum(dim=0))", "row_variances(parts)"),
         Edit(
             "logit_contributions",
@@ -316,15 +398,22 @@ MISTAKES = [
     ),
     Mistake(
         "shares-not-centred",
-        "The norm subtracts the stream's mean, which is the sum of the parts' means. Each part "
-        "must lose its own.",
+        "You do not subtract any mean from the parts, but the final norm subtracts the stream's "
+        "mean. That mean is the sum of the parts' means, so this step can be done to each part "
+        "separately.",
         Edit("logit_contributions", "(parts - row_means(parts))", "parts"),
+    ),
+    Mistake(
+        "shares-not-centred",
+        "You subtract the whole stream's mean from every part, so it is subtracted many times "
+        "over. The stream's mean is the sum of the parts' means, so each part should lose only "
+        "its own.",
         Edit("logit_contributions", "row_means(parts)", "row_means(parts.sum(dim=0))"),
     ),
     Mistake(
         "shares-include-shift",
-        "You add the norm's shift to every share. It is added to the stream only once, and "
-        "belongs to no part.",
+        "Every one of your shares includes the final norm's shift. The shift is added to the "
+        "stream just once, and belongs to no part, so the docstring leaves it out.",
         Edit(
             "logit_contributions",
             "* model.final_norm.scale",
@@ -333,8 +422,31 @@ MISTAKES = [
     ),
     Mistake(
         "shares-lack-scale",
-        "The final norm's `scale` is missing. It multiplies each feature before the LM head reads "
-        "it.",
+        "Your shares leave out the final norm's `scale`. It multiplies each feature before the LM "
+        "head reads the stream, so it must multiply each part too.",
         Edit("logit_contributions", " * model.final_norm.scale", ""),
     ),
 ]
+
+LENS_BY_HAND = "By hand"
+HEAD_SCORES = "Giving every head a score"
+STRIPES = "Picking a stripe out of a matrix"
+HOOKS = "Hooks: seeing what happens inside"
+
+PASSAGES: dict[str, str] = {
+    "record_outputs": HOOKS,
+    "logit_lens": "The logit lens",
+    "previous_token_head": "A previous-token head, by hand",
+    "previous_token_score": STRIPES,
+    "induction_score": HEAD_SCORES,
+    "silence_heads": "Where a head's output is",
+    "logit_contributions": "Challenge: `logit_contributions` (optional, 25 minutes)",
+    "hooks-left": HOOKS,
+    "norm-missing": LENS_BY_HAND,
+    "blocks-not-chained": LENS_BY_HAND,
+    "layer-axis-missing": LENS_BY_HAND,
+    "score-wrong-queries": HEAD_SCORES,
+    "sum-not-mean": HEAD_SCORES,
+    "score-over-a-square": STRIPES,
+    "silence_heads input-changed": "A hook that changes things",
+}
