@@ -65,7 +65,11 @@ def _under_each_setting(inputs: Tensor, tolerance: float) -> Iterator[Case]:
     yield case(inputs, "with a batch above 1, and the whole context", plain, gradients=True)
     yield case(inputs[:, :1], "with a single token", plain)
     other = replace(SMALL, n_heads=3, n_kv_heads=1, n_layers=1, rotary_base=7.0, eps=0.5)
-    yield case(inputs, "with other sizes, base and eps", Call(other))
+    yield case(
+        inputs,
+        "when the config has other sizes, another `rotary_base` and another `eps`",
+        Call(other),
+    )
 
 
 def on_a_stream() -> Iterator[Case]:
@@ -133,53 +137,81 @@ BOTH = "rotate_pairs(q, angles), rotate_pairs(k, angles)"
 MISTAKES = [
     Mistake(
         "rms-centred",
-        "You subtract the mean, as layer norm does. RMS norm does not: it averages the squares "
-        "of x itself.",
+        "You divide by the standard deviation, which measures the features from their mean, as "
+        "layer norm does. RMS norm subtracts no mean anywhere, and works with the squares of the "
+        "features themselves. Note that torch's `var` and `std` subtract the mean for you.",
         Edit("RMSNorm", "return x", "x = x - row_means(x); return x"),
         Edit("RMSNorm", "row_means(x**2)", "x.var(-1, keepdim=True, correction=0)"),
         Edit("RMSNorm", "row_means(x**2)", "x.var(-1, keepdim=True)"),
     ),
     Mistake(
         "sum-not-mean",
-        "You add up the squares, and so divide by the vector's length. The root mean square takes "
-        "the mean of the squares.",
+        "You divide by the vector's length, which comes from the sum of the squares. The root "
+        "mean square comes from their mean, so your result is too small.",
         Edit("RMSNorm", "row_means(x**2)", "(x**2).sum(-1, keepdim=True)"),
     ),
     Mistake(
         "root-missing",
-        "You divide by the mean square. Take its square root first.",
+        "You divide by the mean of the squares, without taking its square root. The result's size "
+        'then still depends on the input\'s size. Read "root mean square" backwards to get the '
+        "three steps.",
         Edit("RMSNorm", "torch.sqrt(", "("),
     ),
     Mistake(
         "eps-outside-root",
-        "You add eps after the square root. It goes under the root, with the mean square.",
+        "You add `eps` after taking the square root. The docstring says that it is added to the "
+        "mean square, under the root. Check your brackets.",
         Edit("RMSNorm", ROOT, "(row_means(x**2).sqrt() + self.eps)"),
     ),
     Mistake(
         "eps-ignored",
-        "eps is never added to the mean square, so a vector of zeros is divided by zero.",
+        "Your result does not use `eps` at all, so a vector of zeros would be divided by 0. The "
+        "docstring says where to add it.",
         Edit("RMSNorm", " + self.eps", ""),
     ),
     Mistake(
         "eps-not-passed",
-        "The eps that is given does not reach every norm, so 1e-5 is used whatever it is. Store "
-        "it in the norm, and pass it to each norm that you make.",
+        "Your norm always uses 1e-5 for eps, whatever it was given. Keep the argument `eps` on "
+        "`self` in `__init__`, and use that in `forward`.",
         Edit("RMSNorm", "+ self.eps", "+ 1e-5"),
+    ),
+    Mistake(
+        "eps-not-passed",
+        "An `RMSNorm` in your module uses the default eps, and not the one in the config. It uses "
+        "1e-5 unless it is given another value when it is made. Check every place where you make "
+        "one.",
         Edit("ModernBlock ModernGPT", ", config.eps", ""),
     ),
     Mistake(
         "gate-misplaced",
-        "The two hidden vectors are combined wrongly. Apply SiLU to the result of `gate` alone, "
-        "and multiply that by the result of `expand`.",
+        "You apply SiLU to the result of `expand`, and leave that of `gate` as it is. Their jobs "
+        "are the other way round: `gate` decides how much gets through, and `expand` says what is "
+        "passed on.",
         Edit("SwiGLU", GATED, "self.gate(x) * F.silu(self.expand(x))"),
+    ),
+    Mistake(
+        "gate-misplaced",
+        "You apply SiLU to the product of `gate` and `expand`. It must act on the result of "
+        "`gate` alone, before the two are multiplied. Check your brackets.",
         Edit("SwiGLU", GATED, "F.silu(self.gate(x) * self.expand(x))"),
+    ),
+    Mistake(
+        "gate-misplaced",
+        "You apply SiLU to the results of both `gate` and `expand`. Only the gate goes through "
+        "it, so that `expand` can still pass on negative numbers.",
         Edit("SwiGLU", GATED, "F.silu(self.gate(x)) * F.silu(self.expand(x))"),
+    ),
+    Mistake(
+        "gate-misplaced",
+        "You add the gate to the result of `expand`, so a closed gate blocks nothing. The two "
+        "must be multiplied element-wise.",
         Edit("SwiGLU", ") * self.expand", ") + self.expand"),
     ),
     Mistake(
         "activation-wrong",
-        "The gate's activation function is not SiLU, which is z times the sigmoid of z. Use "
-        "`F.silu`.",
+        "The result of `gate` goes through the wrong activation function, or through none. SwiGLU "
+        "uses SiLU, which torch provides as `F.silu`. It is not the same as the sigmoid, GELU or "
+        "ReLU.",
         *(
             Edit("SwiGLU", "F.silu(", f"{name}(")
             for name in ("F.sigmoid", "F.gelu", "nn.GELU('tanh')", "F.relu", "")
@@ -187,41 +219,74 @@ MISTAKES = [
     ),
     Mistake(
         "rotary-exponent",
-        "The pairs rotate at the wrong speeds. Pair i divides the position by base ** (2 * i / "
-        "d_head). Check your brackets too.",
+        "Your pairs turn at the wrong speeds, because the exponent of `base` is off by a factor "
+        "of 2. Write out the exponent of each pair for the docstring's example, and compare those "
+        "with yours. Note that counting in steps of 2 already gives the values of 2i.",
         Edit("rotary_angles", "(0, d_head, 2)", "(d_head // 2)"),
         Edit("rotary_angles", "2) / d_head", "2) * 2 / d_head"),
+    ),
+    Mistake(
+        "rotary-exponent",
+        "Your later pairs turn faster than the first, but they should turn more slowly. The "
+        "docstring divides the position by the power of `base`. Check whether you multiply or "
+        "divide, and the sign of your exponent.",
         Edit("rotary_angles", "positions / base", "positions * base"),
+    ),
+    Mistake(
+        "rotary-exponent",
+        "Your division by `d_head` comes after the power, but it must be part of the exponent. "
+        "Python does `**` before `/`, so check your brackets.",
         Edit(
             "rotary_angles",
             "(torch.arange(0, d_head, 2) / d_head)",
             "torch.arange(0, d_head, 2) / d_head",
         ),
+    ),
+    Mistake(
+        "rotary-exponent",
+        "All your pairs turn at the same speed, as if every exponent of `base` were 0. The "
+        "exponents must be fractions from 0 up to nearly 1. Note that `//` rounds such a fraction "
+        "down to 0, while `/` keeps it.",
         Edit("rotary_angles", "2) / d_head", "2) // d_head"),
     ),
     Mistake(
         "rotary-base-fixed",
-        "The base is 10000, whatever is asked for. Use the one that is given.",
+        "Your code always uses 10000 as the base, whatever is passed in. Models differ in their "
+        "base, so use the argument `base`.",
         Edit("rotary_angles", "positions / base", "positions / 10000"),
     ),
     Mistake(
         "position-offset-wrong",
-        "Your positions start at 1. They are counted from 0.",
+        "Your positions start at 1. They must count from 0, so that the first token is not "
+        "rotated at all, and the first row of angles is all zeros.",
         Edit("rotary_angles", "arange(length)", "arange(1, length + 1)"),
     ),
     Mistake(
         "rotary-layout",
-        "You pair neighbouring features, (0, 1), (2, 3) and so on, either when you read x or when "
-        "you build the result. That is the interleaved layout. SmolLM2's weights need the "
-        "half-split layout, which pairs feature i with feature i + d/2.",
+        "You pair neighbouring features: 0 with 1, 2 with 3, and so on. That is the interleaved "
+        "layout. SmolLM2's weights need the half-split layout, which pairs each feature of the "
+        "first half with the matching feature of the second half.",
         Edit(ROTATE, HALVES, NEIGHBOURS, *WOVEN),
+    ),
+    Mistake(
+        "rotary-layout",
+        "You take your pairs from neighbouring features of `x`, as in the interleaved layout. In "
+        "the half-split layout, the first half of the vector holds the first number of every "
+        "pair, and the second half holds the second. Check how you take `x` apart.",
         Edit(ROTATE, HALVES, NEIGHBOURS),
+    ),
+    Mistake(
+        "rotary-layout",
+        "You rotate the right pairs, but put each pair's two numbers side by side in the result. "
+        "Each number must go back to the place that it came from, in the first half or in the "
+        "second. Check how you put the result together.",
         Edit(ROTATE, *WOVEN),
     ),
     Mistake(
         "rotary-layout",
-        "You pair the halves, as you should, but your angles are laid out for neighbours: each "
-        "comes twice in a row. Feature i and feature i + d/2 must turn by the same angle.",
+        "You pair the two halves correctly, but your angles are laid out for neighbouring "
+        "features, with each angle twice in a row. The two features of a pair, i and i + d/2, "
+        "must turn by the same angle. Check which angle each of them gets.",
         Edit(
             ROTATE,
             "cos, sin =",
@@ -232,24 +297,34 @@ MISTAKES = [
     ),
     Mistake(
         "rotary-direction",
-        "You rotate the pairs clockwise. To go anticlockwise, the minus sign belongs in the first "
-        "number of each pair.",
+        "You rotate each pair clockwise, and the docstring asks for anticlockwise. A quarter turn "
+        "should take the point (1, 0) to (0, 1), and yours takes it to (0, -1). Check the signs "
+        "of the terms that have a sine in them.",
         Edit(ROTATE, "angles.sin()", "-angles.sin()"),
     ),
     Mistake(
         "rotary-not-a-turn",
-        "This is not a rotation by the angle. A point (a, b) goes to (a cos - b sin, a sin + b "
-        "cos), with the old a and b in both places.",
+        "Your formula does not rotate each pair by its angle: a sign is wrong, or a sine and a "
+        "cosine have changed places. Test it by hand. An angle of 0 must leave a pair as it is, "
+        "and a quarter turn must take (1, 0) to (0, 1), and (0, 1) to (-1, 0).",
         Edit(ROTATE, "cos - second", "cos + second"),
         Edit(ROTATE, "cos, sin =", "sin, cos ="),
         Edit(ROTATE, "sin + second", "sin - second"),
-        Edit(ROTATE, "first * sin +", "(first * cos - second * sin) * sin +"),
         Edit(ROTATE, "first * sin + second * cos", "first * cos + second * sin"),
     ),
     Mistake(
+        "rotary-not-a-turn",
+        "You compute the second number of each pair from the first number after that has been "
+        "rotated. Both new numbers must come from the old pair. Check that you do not overwrite "
+        "the first half while you still need it.",
+        Edit(ROTATE, "first * sin +", "(first * cos - second * sin) * sin +"),
+    ),
+    Mistake(
         "heads-tiled",
-        "You repeat the whole set of heads, as in 0 1 0 1. Neighbouring query heads share a head, "
-        "as in 0 0 1 1. Compare `repeat` with `repeat_interleave`.",
+        "You repeat the whole set of heads, in an order such as 0, 1, 0, 1, so some query heads "
+        "get another group's keys and values. Neighbouring query heads share a head, so the order "
+        "must be like 0, 0, 1, 1. The chapter shows two ways to repeat, which differ in just "
+        "this.",
         Edit(
             "share_heads",
             "_interleave(n_heads // x.shape[1], dim=1)",
@@ -258,26 +333,50 @@ MISTAKES = [
     ),
     Mistake(
         "heads-repeat-count",
-        "You repeat the wrong number of times, or along the wrong dimension. The G heads are "
-        "dimension 1, and each is needed H / G times.",
+        "You repeat each head the wrong number of times, so the result does not have `n_heads` "
+        "heads. Each of the G heads is needed once for every query head in its group. How many "
+        "query heads does one group have?",
         Edit("share_heads", "n_heads // x.shape[1]", "n_heads"),
         Edit("share_heads", "n_heads // x.shape[1]", "x.shape[1]"),
+    ),
+    Mistake(
+        "heads-repeat-count",
+        "You repeat the texts or the tokens, and not the heads. `x` has shape (B, G, T, d), and "
+        "only G must grow. Check along which dimension you repeat.",
         Edit("share_heads", "dim=1", "dim=0"),
         Edit("share_heads", "dim=1", "dim=2"),
     ),
     Mistake(
         "rotary-wrong-tensors",
-        "The wrong tensors are rotated. Rotate both the queries and the keys, so that their dot "
-        "product depends on the distance between them. Do not rotate the values.",
+        "Neither your queries nor your keys are rotated when they are scored, so the scores do "
+        "not depend on the tokens' distance. `rotate_pairs` returns a new tensor. Check that you "
+        "call it on both, and that its results are what attention gets.",
         Edit(GQA, BOTH, "q, k"),
+    ),
+    Mistake(
+        "rotary-wrong-tensors",
+        "Your queries are rotated, but your keys are not. A score depends only on the distance "
+        "between two tokens if both the query and the key are rotated.",
         Edit(GQA, BOTH, "rotate_pairs(q, angles), k"),
+    ),
+    Mistake(
+        "rotary-wrong-tensors",
+        "Your keys are rotated, but your queries are not. A score depends only on the distance "
+        "between two tokens if both the query and the key are rotated.",
         Edit(GQA, BOTH, "q, rotate_pairs(k, angles)"),
+    ),
+    Mistake(
+        "rotary-wrong-tensors",
+        "You rotate the values too. The rotations of a query and a key meet in their dot product, "
+        "and leave only the distance. The values are mixed into the output, where nothing would "
+        "cancel their rotation, so they must stay as they are.",
         Edit(GQA, "share_heads(v,", "share_heads(rotate_pairs(v, angles),"),
     ),
     Mistake(
         "rotary-before-split",
-        "You rotate all the features together, before the split into heads. Each head is rotated "
-        "by itself, with the angles for `d_head`.",
+        "You rotate each token's whole query and key as one vector, before the split into heads. "
+        "Every head needs its own fast and slow pairs, so each head must be rotated by itself. "
+        "Check the order of those two steps, and which size you make the angles for.",
         Edit(
             GQA,
             BOTH,
@@ -287,53 +386,70 @@ MISTAKES = [
     ),
     Mistake(
         "heads-not-shared",
-        "The keys and values have the wrong number of heads. Split them into `n_kv_heads` heads, "
-        "and then repeat those with `share_heads` until there are `n_heads`.",
+        "You split the keys and the values into `n_heads` heads, which makes each head too small "
+        "to match a query. The `key` and `value` layers give only enough features for "
+        "`n_kv_heads` heads. Those heads are shared among the query heads afterwards.",
         Edit(GQA, "(x), config.n_kv_heads)", "(x), config.n_heads)"),
+    ),
+    Mistake(
+        "heads-not-shared",
+        "Your keys and values still have only `n_kv_heads` heads when they meet the queries, "
+        "which have `n_heads`. Attention needs a key head and a value head for every query head. "
+        "That is what your `share_heads` is for.",
         Edit(GQA, "share_heads(k, config.n_heads), share_heads(v, config.n_heads)", "k, v"),
     ),
     Mistake(
         "norm-reused",
-        "One norm serves both sublayers. `norm1` is for attention, and `norm2` is for the "
-        "feed-forward layer.",
+        "The feed-forward layer reads the stream through `norm1`, which belongs to attention. "
+        "Each sublayer has a norm of its own, with its own learned scale. Check which norm you "
+        "call before each.",
         Edit("ModernBlock", "x, self.norm2", "x, self.norm1"),
     ),
     Mistake(
         "returns-probabilities",
-        "You apply a softmax to the logits. The model returns the LM head's output as it is.",
+        "Your model returns probabilities, because a softmax is applied to the LM head's output. "
+        "It must return the raw logits. The loss and the sampling apply their own softmax later.",
         Edit("ModernGPT", "(self.final_norm(x))", "(self.final_norm(x)).softmax(-1)"),
     ),
     Mistake(
         "mean-squared",
-        "You square the mean. Square each number first, and then take the mean.",
+        "You take the mean of the features first, and square that. Positive and negative features "
+        "then cancel, so it does not measure the vector's size. RMS norm needs the mean of the "
+        "squares.",
         Edit("RMSNorm", "row_means(x**2)", "row_means(x) ** 2"),
     ),
     Mistake(
         "extra-shortcut",
-        "The input is added twice. `pre_norm` has the residual connection inside it, so do not "
-        "add the input to its result.",
+        "The residual stream is added twice around each sublayer, and it should be added only "
+        "once. If you use `pre_norm`, remember that it already adds its input to the layer's "
+        "result.",
         Edit("ModernBlock", "pre_norm(x", "x + pre_norm(x"),
     ),
     Mistake(
         "mask-discarded",
-        "Tokens can see the tokens that come after them. Give `attention` a causal mask.",
+        "Your attention has no causal mask, so each token can see the tokens that come after it. "
+        "A decoder could then read the very token that it must predict. `attention` hides nothing "
+        "unless you pass it a mask.",
         Edit(GQA, ", causal_mask(length).to(x.device)", ""),
     ),
     Mistake(
         "keys-not-turned-back",
-        "You close the gap, but the keys after it are still rotated for their old positions. A "
-        "query would find them too far along.",
+        "You remove the right keys, but those after the gap are still rotated for their old "
+        "positions. They now stand at earlier positions, so a query would find them at the wrong "
+        "distance. They need a further rotation that makes up for the move.",
         Edit("evict_rotated_keys", "[before, moved]", "[before, after]"),
     ),
     Mistake(
         "keys-turned-forward",
-        "You turn the keys further on. They move to earlier positions, so they must turn back.",
+        "You rotate the keys after the gap by the right amount, but in the wrong direction. They "
+        "move to earlier positions, where the angles are smaller, so they must turn back.",
         Edit("evict_rotated_keys", "-rotary_angles", "rotary_angles"),
     ),
     Mistake(
         "keys-rotated-twice",
-        "You rotate the keys for their new positions, on top of the rotation that they have "
-        "already. The angles of two rotations add up.",
+        "You rotate the keys for their new positions as if they had never been rotated. They "
+        "arrive already rotated for their old positions, and the angles of two rotations add up. "
+        "Ask yourself by how much each key's angle has to change.",
         Edit(
             "evict_rotated_keys",
             "torch.cat([before, moved], dim=2)",
@@ -344,8 +460,9 @@ MISTAKES = [
     ),
     Mistake(
         "keys-turned-wrong-distance",
-        "You turn the keys back by the wrong number of places. Each moves by as many as were "
-        "removed, and row 0 of the angles is no turn at all.",
+        "You turn the keys back by the angles of the wrong number of positions. Ask yourself how "
+        "many places each key after the gap moves. Remember that the rows of `rotary_angles` "
+        "count from 0, and that row 0 is no rotation at all.",
         Edit("evict_rotated_keys", "base)[count]", "base)[count - 1]"),
         Edit(
             "evict_rotated_keys",
@@ -357,7 +474,8 @@ MISTAKES = [
     ),
     Mistake(
         "first-keys-turned",
-        "You also turn the keys before the gap. Their positions have not changed.",
+        "You also rotate the keys that come before the gap. Their positions do not change, so "
+        "they must stay as they are.",
         Edit("evict_rotated_keys", "[before, moved]", "[rotate_pairs(before, back), moved]"),
     ),
 ]
@@ -366,13 +484,39 @@ MEANINGS = [
     Meaning(
         r"\b4097\b",
         "table-too-short",
-        "Something that you store has a fixed size, and is too small for 4,097 tokens. The "
-        "config's context length allows them.",
+        "Your layer fails on a text of 4,097 tokens, because a tensor that it uses, such as a "
+        "mask or a table of angles, has a smaller, fixed size. T may be anything up to the "
+        "config's context length, so that tensor's size must follow the input or the config.",
         later_too=False,
     ),
     Meaning(
         r"'ModernConfig' object has no attribute '(?:dropout|qkv_bias)'",
         "old-parts",
-        "You use a part of GPT-2, or one of its settings. Build from this chapter's own parts.",
+        "Your code reads a setting that only GPT-2's config has. A `ModernConfig` has no "
+        "`dropout` or `qkv_bias`, because this model has neither dropout nor biases. Look for a "
+        "part of GPT-2, or a line copied from one, where this chapter has a part of its own.",
     ),
 ]
+
+LAYOUTS = "Which features make a pair?"
+SHARING = "Sharing in code"
+
+PASSAGES: dict[str, str] = {
+    "RMSNorm": "RMS norm: a simpler norm",
+    "SwiGLU": "One token by hand",
+    "rotary_angles": "Many pairs, at many speeds",
+    "rotate_pairs": LAYOUTS,
+    "share_heads": SHARING,
+    "GroupedQueryAttention": "The attention layer, with RoPE and GQA",
+    "ModernBlock": "The whole model",
+    "ModernGPT": "From ids to logits",
+    "evict_rotated_keys": "Challenge: `evict_rotated_keys` (optional, 20 minutes)",
+    "activation-wrong": "The activation function: SiLU",
+    "rotary-direction": "Rotating a pair of numbers",
+    "rotary-not-a-turn": "Rotating a pair of numbers",
+    "rotary-layout": LAYOUTS,
+    "rotary-wrong-tensors": "Why the score depends only on the distance",
+    "heads-tiled": SHARING,
+    "heads-not-shared": SHARING,
+    "mask-discarded": "06: Why the future must be hidden",
+}
