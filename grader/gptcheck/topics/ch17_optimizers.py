@@ -57,7 +57,11 @@ def clip_gradients() -> Iterator[Case]:
 
     yield case("", [tensor([3.0, -4.0]), tensor([12.0])], 2.0)
     yield case("when the norm is under the limit", [tensor([0.3, -0.4]), tensor([1.2])], 2.0)
-    yield case("when only their joint norm is over the limit", [tensor([1.5]), tensor([-1.8])], 2.0)
+    yield case(
+        "when only the norm of all the tensors together is over the limit",
+        [tensor([1.5]), tensor([-1.8])],
+        2.0,
+    )
     yield case("on matrices", [3 * randn(2, 3), 3 + randn(4), randn(3, 2, 2)], 0.7)
     yield case("when all are zero", [torch.zeros(2), torch.zeros(1)], 1.0)
 
@@ -93,18 +97,30 @@ def _factors(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if not own:
         yield finding(
             "weights-untouched",
-            "No weight has changed. See that your code reaches the layers, by this course's names, "
-            "and that it changes each parameter itself, in place.",
+            "No weight of the model has changed. An expression such as `w / 2` makes a new "
+            "tensor, and leaves the parameter as it was. Check that you change each parameter in "
+            "place, and that your code really reaches the layers.",
         )
     elif own != wanted:
         name = min(own ^ wanted)
-        state = "changed, and should not have" if name in own else "should have shrunk, and has not"
-        yield finding("wrong-layers-scaled", f"The wrong set of weights changes: `{name}` {state}.")
+        state = (
+            "has changed, but it must stay as it was"
+            if name in own
+            else "should have been shrunk, but it has not changed"
+        )
+        yield finding(
+            "wrong-layers-scaled",
+            f"The parameter `{name}` {state}. Only the last linear layer of each sublayer adds "
+            "its output to the residual stream. Shrink the weights of those layers, in every "
+            "block, and nothing else.",
+        )
     else:
         yield finding(
             "depth-factor",
-            "The right layers change, but by the wrong factor. The factor is the same for all of "
-            "them, and it comes from the number of sublayers in the whole model.",
+            "You change the right weights, but by the wrong factor. The factor is the same in "
+            "every block, and it depends on the number of sublayers in the whole model. Check how "
+            "you count those, and what multiplying a weight does to the variance of its layer's "
+            "output.",
         )
 
 
@@ -182,53 +198,91 @@ SHRINK = " /= math.sqrt(branches)"
 MISTAKES = [
     Mistake(
         "velocity-averaged",
-        "Your velocity gains only part of the gradient, or `beta` is on the wrong term. Here the "
-        "old velocity alone is multiplied by beta, and the gradient is added whole.",
+        "Your new velocity gains only a part of the gradient. In this form of momentum, which is "
+        "torch's, `beta` multiplies only the old velocity, and the gradient is added whole. Check "
+        "what multiplies the gradient, and look at your brackets.",
         Edit(MOMENTUM, "+ grad", "+ (1 - beta) * grad"),
         Edit(MOMENTUM, "beta * velocity + grad", "velocity + beta * grad"),
         Edit(MOMENTUM, "beta * velocity + grad", "beta * (velocity + grad)"),
     ),
     Mistake(
         "velocity-holds-rate",
-        "Your velocity has the learning rate inside it. Some books do that, but here, as in torch, "
-        "`lr` comes in only when the weight moves.",
+        "The gradient is multiplied by the learning rate before it goes into your velocity. Some "
+        "books do that, but in this course, as in torch, the velocity adds up the plain "
+        "gradients. The learning rate comes in only when the weight moves.",
         Edit(MOMENTUM, "+ grad", "+ lr * grad", "lr * velocity", "velocity"),
         Edit(MOMENTUM, "+ grad", "- lr * grad", "- lr * velocity", "+ velocity"),
     ),
     Mistake(
         "velocity-stale",
-        "Your weight moves by the old velocity, or by the gradient. Update the velocity first, "
-        "and move the weight by the new one.",
+        "Your weight moves by the old velocity, so this step's gradient has no effect on it yet. "
+        "The docstring says that the weight moves by the new velocity. Check the order of your "
+        "two updates, and which velocity you use.",
         Edit(MOMENTUM, VELOCITY, f"old = velocity; {VELOCITY}", "lr * velocity", "lr * old"),
+    ),
+    Mistake(
+        "velocity-stale",
+        "Your weight moves by the gradient alone, as in plain SGD, so the velocity has no effect "
+        "on it. With momentum, it is the new velocity that moves the weight.",
         Edit(MOMENTUM, "lr * velocity", "lr * grad"),
     ),
     Mistake(
         "beta-ignored",
-        "Your beta is fixed at 0.9. Use the `beta` that you are given.",
+        "Your code always uses 0.9 for beta, whatever is passed in. Use the argument `beta`.",
         Edit(MOMENTUM, "beta * velocity", "0.9 * velocity"),
     ),
     Mistake(
         "step-uphill",
-        "The weight moves along the gradient, which raises the loss. It must move against it.",
+        "Your weight moves in the direction in which the loss rises. A gradient points uphill, so "
+        "the weight must move against it. Check the sign of your step.",
         Edit(MOMENTUM, "weight - lr", "weight + lr"),
         Edit(ADAMW, "- lr * direction", "+ lr * direction"),
     ),
     Mistake(
         "bias-correction-missing",
-        "A running average has no bias correction. Both averages start at zero, so both are too "
-        "small in the first steps. Correct each of them, with its own beta.",
+        "Your direction uses the two running averages without their bias correction. Both start "
+        "at 0, so they are too small in the first steps. Correct each of them, using `step`, "
+        "before you divide one by the other.",
         Edit(ADAM, " / (1 - beta1**step)", "", " / (1 - beta2**step)", ""),
+    ),
+    Mistake(
+        "bias-correction-missing",
+        "Your direction uses `mean` without its bias correction. Like `square`, it starts at 0, "
+        "so it is too small in the first steps. Check that you correct it, and that the direction "
+        "uses the corrected value.",
         Edit(ADAM, " / (1 - beta1**step)", ""),
+    ),
+    Mistake(
+        "bias-correction-missing",
+        "Your direction uses `square` without its bias correction. Like `mean`, it starts at 0, "
+        "so it is too small in the first steps. Check that you correct it, and that the direction "
+        "uses the corrected value.",
         Edit(ADAM, " / (1 - beta2**step)", ""),
     ),
     Mistake(
         "bias-correction-wrong",
-        "Your bias correction has the wrong factor. After t steps, the gradients make up the "
-        "share 1 - beta ** t of a running average, so divide by that share. Each average has its "
-        "own beta, and t counts from 1.",
+        "Your bias correction is the same at every step, so it is right only at step 1. The "
+        "starting zero's share of a running average shrinks with each step, so the correction "
+        "must depend on `step`.",
         Edit(ADAM, "**step", ""),
+    ),
+    Mistake(
+        "bias-correction-wrong",
+        "Your bias correction is the one for the next step. The argument `step` already counts "
+        "from 1, so use it as it is.",
         Edit(ADAM, "**step", " ** (step + 1)"),
+    ),
+    Mistake(
+        "bias-correction-wrong",
+        "You correct both running averages with the first beta. Each average forgets its starting "
+        "zero at the rate of its own beta, so each must be corrected with its own.",
         Edit(ADAM, "beta2**step", "beta1**step"),
+    ),
+    Mistake(
+        "bias-correction-wrong",
+        "In your bias correction, the whole of 1 - beta is raised to the power `step`. It is the "
+        "starting zero's share that shrinks by the factor beta at every step, so the power "
+        "belongs to beta alone. Check your brackets.",
         Edit(
             ADAM,
             "(1 - beta1**step)",
@@ -236,21 +290,40 @@ MISTAKES = [
             "(1 - beta2**step)",
             "(1 - beta2) ** step",
         ),
+    ),
+    Mistake(
+        "bias-correction-wrong",
+        "Your bias correction makes the running averages smaller. They are too small already, "
+        "because they start at 0, so the correction must make them larger. Check whether you "
+        "multiply or divide.",
         Edit(ADAM, "/ (1 - beta", "* (1 - beta"),
     ),
     Mistake(
         "corrected-averages-kept",
-        "You return the corrected averages, so the next step would correct them again. The "
-        "correction is for the direction alone.",
+        "Your direction is right, but you return the averages with their bias correction. The "
+        "next step would then correct them a second time. Use the corrected values only for the "
+        "direction, and return the uncorrected ones.",
         Edit(ADAM, "eps), mean, square", "eps), corrected_mean, corrected_square"),
     ),
     Mistake(
         "average-weights",
-        "A running average keeps the share beta of its old value, and takes the share 1 - beta "
-        "from the new one. One of yours uses other shares.",
+        "Your `mean` adds the whole gradient, as momentum's velocity does, so it is not an "
+        "average. A running average takes only a share of the new value, and the old and the new "
+        "shares add up to 1.",
         Edit(ADAM, "(1 - beta1) * grad", "grad"),
+    ),
+    Mistake(
+        "average-weights",
+        "Your `square` takes the wrong share of the squared gradient. In a running average, the "
+        "old and the new shares add up to 1, and both come from that average's own beta. Check "
+        "which beta you use, and that only the gradient is squared.",
         Edit(ADAM, "(1 - beta2) * grad", "(1 - beta1) * grad"),
         Edit(ADAM, "(1 - beta2) * grad**2", "((1 - beta2) * grad) ** 2"),
+    ),
+    Mistake(
+        "average-weights",
+        "The two shares of your running averages are the wrong way round, so they forget nearly "
+        "everything at each step. Beta is the share of the old value that an average keeps.",
         Edit(
             ADAM,
             "beta1 * mean + (1 - beta1) * grad",
@@ -261,37 +334,61 @@ MISTAKES = [
     ),
     Mistake(
         "square-of-wrong-thing",
-        "`square` is the running average of the gradient's square. You average something else.",
+        "Your `square` is not a running average of the gradient's square, because it takes in "
+        "some other value. Check what you square, and how: in Python, `**` is a power, and `*` is "
+        "a product.",
         Edit(ADAM, "grad**2", "mean**2"),
         Edit(ADAM, "grad**2", "grad.abs()"),
         Edit(ADAM, "grad**2", "grad * 2"),
     ),
     Mistake(
         "root-missing",
-        "You divide by the average of the squares. Take its square root first, which gives the "
-        "typical size of the gradient.",
+        "You divide by the average of the squared gradients, without taking its square root. Adam "
+        "divides by the gradient's typical size, which is a root mean square. Without the root, "
+        "the size of the gradient does not cancel out.",
         Edit(ADAM, ".sqrt()", ""),
     ),
     Mistake(
         "adam-eps",
-        "Your eps is missing or misplaced. Add the given one after the square root of the "
-        "corrected average, and divide by that sum.",
+        "You add `eps` before taking the square root, as layer norm does. Adam adds it to the "
+        "divisor after the square root is taken.",
         Edit(ADAM, DIVISOR, "(corrected_square + eps).sqrt()"),
+    ),
+    Mistake(
+        "adam-eps",
+        "You add `eps` to the result of the division, so it cannot prevent a division by 0. It "
+        "must be part of the divisor. Python divides before it adds, so check your brackets.",
         Edit(ADAM, DIVISOR, "corrected_square.sqrt() + eps"),
+    ),
+    Mistake(
+        "adam-eps",
+        "Your divisor has no `eps` in it. When a weight's gradients have all been 0, you then "
+        "divide 0 by 0, which gives `nan`. The docstring says where `eps` goes.",
         Edit(ADAM, DIVISOR, "corrected_square.sqrt()"),
+    ),
+    Mistake(
+        "adam-eps",
+        "You add `eps` to the square root of the uncorrected `square`, so the bias correction "
+        "changes `eps` too. Correct the average first. Then take the square root, and add `eps` "
+        "last.",
         Edit(ADAM, DIVISOR, "(square.sqrt() + eps) * (1 - beta2**step) ** 0.5"),
+    ),
+    Mistake(
+        "adam-eps",
+        "Your code always uses 1e-8 for eps, whatever is passed in. Use the argument `eps`.",
         Edit(ADAM, "+ eps)", "+ 1e-8)", spreads=False),
     ),
     Mistake(
         "direction-sign",
-        "Your direction has the wrong sign. It should have the sign of the average gradient, "
-        "because the update subtracts it from the weight.",
+        "Your direction has the wrong sign. It must have the same sign as the average gradient, "
+        "because it is the caller that moves the weight against it.",
         Edit(ADAM, "return corrected_mean", "return -corrected_mean", spreads=False),
     ),
     Mistake(
         "decay-is-l2",
-        "You add the decay to the gradient, so Adam's averages see it. That is Adam with an L2 "
-        "penalty. AdamW shrinks the weight directly.",
+        "You add the weight decay to the gradient, so it enters Adam's running averages. That is "
+        "an L2 penalty, which Adam's division makes stronger for some weights than for others. "
+        "AdamW passes the gradient on unchanged, and shrinks the weight directly.",
         Edit(
             ADAMW, "direction(grad,", "direction(grad + decay * weight,", " * (1 - lr * decay)", ""
         ),
@@ -299,49 +396,77 @@ MISTAKES = [
     ),
     Mistake(
         "decay-amount",
-        "The weight does not lose the share lr * decay of itself. Look at what your decay is "
-        "multiplied by, and at its sign.",
+        "Your weight loses the share `decay` of itself, which is too much. The docstring says "
+        "that the share also depends on the learning rate.",
         Edit(ADAMW, "lr * decay) -", "decay) -"),
+    ),
+    Mistake(
+        "decay-amount",
+        "Your weight decay makes the weight grow. It must shrink the weight towards 0, so check "
+        "its sign.",
         Edit(ADAMW, "(1 - lr * decay)", "(1 + lr * decay)"),
+    ),
+    Mistake(
+        "decay-amount",
+        "Your weight decay subtracts the same amount from every weight, whatever its size or "
+        "sign. Each weight must lose a share of itself, so that it always shrinks towards 0.",
         Edit(ADAMW, "weight * (1 - lr * decay)", "weight - lr * decay"),
+    ),
+    Mistake(
+        "decay-amount",
+        "Your result is that of plain Adam, so `decay` has no effect. Check that you shrink the "
+        "weight, and that the shrunken weight is the one that you move and return.",
         Edit(ADAMW, " * (1 - lr * decay)", ""),
     ),
     Mistake(
         "decay-after-step",
-        "You shrink the weight after Adam's step. The decay applies to the weight as it arrived.",
+        "You shrink the weight after it has moved, so the decay shrinks Adam's step too. In "
+        "AdamW, the decay applies to the weight as it arrived, and the move comes afterwards.",
         Edit(ADAMW, DECAYED, "(weight - lr * direction) * (1 - lr * decay)"),
     ),
     Mistake(
         "settings-not-passed",
-        "`betas` or `eps` does not reach `adam_direction`, which then uses its default.",
+        "Your result uses the default `betas` or `eps`, and not the values that were passed in. "
+        "`adam_direction` falls back on its own defaults unless you pass both of them on to it.",
         Edit(ADAMW, "step, betas, eps)", "step)"),
         Edit(ADAMW, "step, betas, eps)", "step, betas)"),
     ),
     Mistake(
         "averages-not-returned",
-        "You return the averages as they arrived, so Adam would never remember anything.",
+        "You return `mean` and `square` just as they arrived, so Adam would never remember any "
+        "gradient. Return the new averages, which include this step's gradient.",
         Edit(ADAMW, "direction, mean, square =", "direction, _, _ ="),
         Edit(ADAM, "= betas", "= betas; old = mean, square", "eps), mean, square", "eps), *old"),
     ),
     Mistake(
         "clipped-separately",
-        "You clip each tensor, or each number, by itself. That changes the direction of the step. "
-        "Find one factor for them all.",
+        "You clip each number by itself, which changes the direction of the gradient. Clipping by "
+        "the norm only makes the gradient shorter. Find one norm for all the tensors together, "
+        "and multiply every number by the same factor.",
         Edit(CLIP, CLIPPED, "grad.clamp(-max_norm, max_norm) for"),
+    ),
+    Mistake(
+        "clipped-separately",
+        "You clip each tensor by its own norm. That changes the balance between the tensors, and "
+        "together they can still be over the limit. Find one norm for all the tensors together, "
+        "and multiply them all by the same factor.",
         Edit(CLIP, CLIPPED, "grad * max_norm / max(grad.norm(), max_norm) for"),
     ),
     Mistake(
         "short-gradients-stretched",
-        "You rescale gradients whose norm is already within the limit. Clipping never makes a "
-        "gradient larger, so leave those as they are.",
+        "You rescale the gradients even when their norm is within the limit, which makes small "
+        "gradients larger. Clipping only ever scales gradients down. Compare the norm with "
+        "`max_norm` before you choose the factor.",
         Edit(CLIP, "max(length, max_norm)", "(length + 1e-6)"),
         Edit(CLIP, "max(length, max_norm)", "length"),
         Edit(CLIP, "max(length, max_norm)", "torch.tensor(length)"),
     ),
     Mistake(
         "joint-length",
-        "Your gradient norm is wrong. Add up the squares of all the numbers in all the tensors, "
-        "and take one square root at the end. The tensors' own norms do not simply add.",
+        "You scale the gradients by the wrong factor, because your gradient norm is wrong. It is "
+        "the length of one long vector that holds the numbers of all the tensors. Try your code "
+        "on the tensors (3, 4) and (12), whose norms are 5 and 12: together their norm must be "
+        "13.",
         Edit(CLIP, LENGTH, "sum(grad.norm().item() for grad in grads)"),
         Edit(CLIP, LENGTH, "max(grad.norm().item() for grad in grads)"),
         Edit(CLIP, "math.sqrt(", "("),
@@ -350,72 +475,108 @@ MISTAKES = [
     ),
     Mistake(
         "nothing-clipped",
-        "Gradients whose norm is over the limit come back unchanged.",
+        "You return the gradients unchanged, even when their norm is above `max_norm`. Check your "
+        "comparison with the limit, and check that you return the scaled tensors. Assigning to a "
+        "loop's variable does not change the list that you loop over.",
         Edit(CLIP, CLIPPED, "grad for"),
     ),
     Mistake(
         "clipped-to-one",
-        "You scale the gradients to a norm of 1, whatever `max_norm` is.",
+        "You scale large gradients down to a norm of 1, whatever `max_norm` is. After clipping, "
+        "their norm must equal `max_norm`, so the factor has to depend on it.",
         Edit(CLIP, "max_norm / max(length, max_norm)", "1 / length if length > max_norm else 1"),
     ),
     Mistake(
         "warmup-line",
-        "Your warm-up is not the straight line from 0 at step 0 to `peak` at step `warmup`.",
+        "Your warm-up is off by one step. The rate must lie on the straight line from 0 at step 0 "
+        "to `peak` at step `warmup`. `step` already counts from 1, so it needs no adjusting.",
         Edit(RATE, "peak * step / warmup", "peak * (step + 1) / warmup"),
         Edit(RATE, "peak * step / warmup", "peak * (step + 1) / (warmup + 1)"),
         Edit(RATE, "peak * step / warmup", "peak * (step - 1) / warmup"),
+    ),
+    Mistake(
+        "warmup-line",
+        "Your warm-up starts from `floor`. It must start from 0 at step 0, because `floor` is "
+        "only the rate at which the later fall ends.",
         Edit(RATE, "peak * step / warmup", "floor + (peak - floor) * step / warmup"),
+    ),
+    Mistake(
+        "warmup-line",
+        "Your warm-up rises towards 1, whatever `peak` is. It must reach `peak` at step `warmup`.",
         Edit(RATE, "peak * step / warmup", "step / warmup"),
     ),
     Mistake(
         "decay-progress",
-        "Your cosine starts or ends at the wrong step. Its progress must be 0 at step `warmup`, "
-        "and 1 at step `total`.",
+        "Your cosine decay starts or ends at the wrong step. The progress must be 0 at step "
+        "`warmup`, and 1 at step `total`. Put those two steps into your formula for the progress, "
+        "and see what comes out.",
         Edit(RATE, "(total - warmup)", "total"),
         Edit(RATE, "(step - warmup) / (total - warmup)", "step / total"),
         Edit(RATE, "(step - warmup) /", "step /"),
     ),
     Mistake(
         "rate-rises-again",
-        "After step `total` your cosine goes on, and the rate rises again. It should stay at "
-        "`floor`, so do not let the progress go above 1.",
+        "After step `total`, your cosine carries on, so the learning rate rises again. It must "
+        "stay at `floor` from that step on. Look at what happens to your progress once `step` is "
+        "above `total`.",
         Edit(
             RATE, "min((step - warmup) / (total - warmup), 1)", "(step - warmup) / (total - warmup)"
         ),
     ),
     Mistake(
         "cosine-range",
-        "Your decay does not run from `peak` down to `floor` along half a cosine. From 0 to pi, "
-        "a cosine falls from 1 to -1. Turn that into a share that falls from 1 to 0, and add that "
-        "share of the gap between the two rates to `floor`.",
+        "After the warm-up, your rate does not follow the cosine from `peak` down to `floor`. "
+        "Work out what your formula gives when the progress is 0, a half and 1. It should give "
+        "`peak`, the rate midway between the two, and `floor`. Remember that a cosine falls from "
+        "1 to -1 as its angle goes from 0 to pi.",
         Edit(RATE, "(peak - floor) * (1", "peak * (1"),
         Edit(RATE, "floor + (peak - floor) * (1", "peak * (1"),
         Edit(RATE, f"floor + (peak - floor) * {COSINE}", f"max(floor, peak * {COSINE})"),
         Edit(RATE, COSINE, "math.cos(math.pi * progress)"),
-        Edit(RATE, COSINE, "math.cos(math.pi * progress / 2)"),
-        Edit(RATE, COSINE, "(1 - progress)"),
         Edit(RATE, "progress)) / 2", "progress))"),
         Edit(RATE, "math.pi * progress", "progress"),
         Edit(RATE, "(1 + math.cos", "(1 - math.cos"),
     ),
     Mistake(
+        "cosine-range",
+        "Your rate falls along only a quarter of a turn of the cosine, so it stays too high and "
+        "then drops steeply. The docstring asks for half a turn, which levels off at both ends. "
+        "Halfway through the fall, the rate must be midway between `peak` and `floor`.",
+        Edit(RATE, COSINE, "math.cos(math.pi * progress / 2)"),
+    ),
+    Mistake(
+        "cosine-range",
+        "Your rate falls from `peak` to `floor` in a straight line. The docstring asks for half a "
+        "turn of a cosine, which falls slowly at first, then faster, and then slowly again.",
+        Edit(RATE, COSINE, "(1 - progress)"),
+    ),
+    Mistake(
         "branches-miscounted",
-        "You count one sublayer for each block. A block has two, attention and feed-forward, and "
-        "each adds to the residual stream.",
+        "Your factor counts one sublayer for each block, so the weights do not shrink enough. A "
+        "block has two sublayers, attention and feed-forward, and each of them adds to the "
+        "residual stream.",
         Edit(DEPTH, "2 * len", "len"),
     ),
     Mistake(
         "variance-for-spread",
-        "You divide the weights by the number of sublayers, which shrinks them too much. "
-        "Multiplying a weight by c multiplies the variance of the layer's output by c squared.",
+        "You divide the weights by the number of sublayers, which shrinks them too much. It is "
+        "the variance of each output that must be divided by that number. Multiplying a weight by "
+        "c multiplies the variance of its layer's output by c squared.",
         Edit(DEPTH, "math.sqrt(branches)", "branches"),
     ),
     Mistake(
         "wrong-layers-scaled",
-        "You shrink the wrong set of layers. Only the last linear layer of each of a block's two "
-        "sublayers writes to the residual stream.",
+        "You shrink a weight in only one of each block's two sublayers. Attention and the "
+        "feed-forward layer both add to the residual stream, so the last linear layer of each "
+        "must be shrunk.",
         Edit(DEPTH, f"{OUT}{SHRINK}", "pass"),
         Edit(DEPTH, f"{PROJECT}{SHRINK}", "pass"),
+    ),
+    Mistake(
+        "wrong-layers-scaled",
+        "You shrink the weight of a layer whose output is not added to the residual stream. Only "
+        "the last linear layer of each sublayer writes to the stream. Check which layer comes "
+        "last in attention, and which in the feed-forward layer.",
         Edit(DEPTH, "attention.out", "attention.value"),
         Edit(DEPTH, "feed_forward.project", "feed_forward.expand"),
         Edit(
@@ -428,7 +589,8 @@ MISTAKES = [
     ),
     Mistake(
         "biases-scaled",
-        "You shrink those layers' biases too. Change their weights alone.",
+        "You shrink the biases of those layers as well as their weights. The docstring says to "
+        "change only the weights. Note that a layer's `parameters()` include its bias.",
         Edit(
             DEPTH,
             f"{OUT}{SHRINK}",
@@ -439,17 +601,25 @@ MISTAKES = [
     ),
     Mistake(
         "mean-of-means",
-        "Your pieces are not weighted by their share of all the targets. A piece has B × T "
-        "targets, and every target must count equally, whichever piece it is in.",
+        "The pieces do not count in proportion to their numbers of targets. Each piece's loss is "
+        "a mean over its own B × T targets, and the pieces differ in both B and T. Weight each "
+        "loss so that every target counts equally, whichever piece it is in.",
         Edit(PIECES, "targets.numel() / count", "1 / len(pieces)"),
         Edit(PIECES, " * targets.numel() / count", ""),
         Edit(PIECES, "targets.numel()", "len(targets)"),
     ),
     Mistake(
         "gradients-not-cleared",
-        "The gradients are cleared at the wrong time, or never. Clear them once, before the first "
+        "Your result includes the gradients that the model held when it arrived. `backward` adds "
+        "to whatever is already in `.grad`, so the old gradients must be cleared before the first "
         "piece.",
         Edit(PIECES, "model.zero_grad()", "pass"),
+    ),
+    Mistake(
+        "gradients-not-cleared",
+        "Only the last piece's gradient is left in `.grad`. The pieces' gradients must add up, so "
+        "clear the gradients just once, before the first piece, and call `backward` for every "
+        "piece.",
         Edit(PIECES, "share.backward()", "model.zero_grad(); share.backward()"),
     ),
 ]
@@ -458,7 +628,35 @@ MEANINGS = [
     Meaning(
         "ZeroDivisionError",
         "divides-by-zero",
-        "You divide by something that can be 0, such as a norm, or a number of steps. Deal with "
-        "that case before you divide.",
+        "Your code divides by a number that is 0 in this call, which Python does not allow. Find "
+        "out which divisor that is, and deal with that case before you divide.",
     ),
 ]
+
+AVERAGES = "Stage 1: two running averages"
+CORRECTION = "Stage 2: bias correction"
+DIVIDE = "Stage 3: divide"
+WHICH_WEIGHTS = "Which weights to shrink"
+
+PASSAGES: dict[str, str] = {
+    "momentum_update": "Momentum",
+    "adam_direction": "Two steps of Adam, by hand",
+    "adamw_update": "Weight decay, and the W in AdamW",
+    "clip_gradients": "Gradient clipping",
+    "learning_rate_at": "The learning rate schedule",
+    "scale_by_depth": "Initialization that allows for depth",
+    "accumulate_gradients": "Challenge: `accumulate_gradients` (optional, 20 minutes)",
+    "step-uphill": "SGD, and where it gets stuck",
+    "average-weights": AVERAGES,
+    "square-of-wrong-thing": AVERAGES,
+    "bias-correction-missing": CORRECTION,
+    "bias-correction-wrong": CORRECTION,
+    "root-missing": DIVIDE,
+    "adam-eps": DIVIDE,
+    "direction-sign": DIVIDE,
+    "decay-is-l2": "Why the decay is kept out of the gradient",
+    "wrong-layers-scaled": WHICH_WEIGHTS,
+    "biases-scaled": WHICH_WEIGHTS,
+    "weights-untouched": WHICH_WEIGHTS,
+    "gradients-not-cleared": "10: The optimizer",
+}
