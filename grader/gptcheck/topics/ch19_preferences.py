@@ -22,8 +22,9 @@ TARGETS = tensor([[IGNORE, 2, 1]])
 EXTREME, EXTREME_TARGETS = tensor([[[1.0, 2.0], [1000.0, -1000.0]]]), tensor([[IGNORE, 1]])
 VOCABULARY = 7
 LOOSE_REFERENCE = (
-    "A gradient reaches the `reference`. It is the fixed point of comparison, so run it under "
-    "`torch.no_grad()`."
+    "Your loss is right, but its gradient also reaches `reference`. The reference model must "
+    "stay still, and it may arrive without being frozen. Check that torch keeps no record for "
+    "gradients during either of its runs."
 )
 
 
@@ -34,7 +35,9 @@ def _extreme(call: Call, when: str) -> Case:
 def reply_log_probs() -> Iterator[Case]:
     yield Case(Call(LOGITS, TARGETS))
     yield Case(Call(2 * randn(3, 5, 7), replies(3, 5, 7)), "when replies differ in length")
-    yield Case(Call(2 * randn(2, 4, 130), replies(2, 4, 130)), "with over 100 tokens")
+    yield Case(
+        Call(2 * randn(2, 4, 130), replies(2, 4, 130)), "with a vocabulary of over 100 tokens"
+    )
     yield _extreme(Call(EXTREME, EXTREME_TARGETS), "on large logits")
     yield _extreme(Call(randn(2, 90, 7), replies(2, 90, 7)), "on long replies")
 
@@ -45,8 +48,14 @@ def preference_loss() -> Iterator[Case]:
     yield Case(
         Call(tensor([1.0, 2.0]), tensor([1.0, 2.0])), "when the rewards are equal", gradients=False
     )
-    yield _extreme(Call(tensor([-500.0, 1.0]), tensor([500.0, 0.0])), "when it is very wrong")
-    yield _extreme(Call(tensor([500.0, 1.0]), tensor([-500.0, 0.0])), "when it is very right")
+    yield _extreme(
+        Call(tensor([-500.0, 1.0]), tensor([500.0, 0.0])),
+        "when the rejected reply's reward is far higher",
+    )
+    yield _extreme(
+        Call(tensor([500.0, 1.0]), tensor([-500.0, 0.0])),
+        "when the chosen reply's reward is far higher",
+    )
 
 
 def frozen_copy() -> Iterator[Case]:
@@ -61,7 +70,7 @@ def frozen_copy() -> Iterator[Case]:
 
 def the_two_models(copy: Any, call: Call) -> tuple:
     if not isinstance(copy, nn.Module):
-        raise WrongForm(f"You return {kind_of(copy)}; expected a model.")
+        raise WrongForm(f"You return {kind_of(copy)}, but the docstring asks for a model.")
 
     def modes(model: nn.Module) -> str:
         return " and ".join(sorted({"train" if m.training else "eval" for m in model.modules()}))
@@ -79,13 +88,32 @@ def the_two_models(copy: Any, call: Call) -> tuple:
 def _freezing(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     (shared, mode, trainable, *original, _), wanted = trial.actual.value, trial.expected.value
     if shared:
-        yield finding("reference-is-policy", "Your copy shares parameters with the original.")
+        yield finding(
+            "reference-is-policy",
+            "Your copy shares parameters with the original model, so it would change whenever the "
+            "original was trained. The copy needs weights of its own. Assigning a model to a new "
+            "name and `copy.copy` both leave the weights shared.",
+        )
     elif original != list(wanted[3:5]):
-        yield finding("original-changed", "You freeze the original, or change its mode.")
+        yield finding(
+            "original-changed",
+            "Your function changes the original model: either its mode, or which of its "
+            "parameters can be trained. `eval()` and `requires_grad_` change the module that they "
+            "are called on, so check that you call them only on the copy.",
+        )
     elif trainable:
-        yield finding("reference-not-frozen", "Some of the copy's parameters can still be trained.")
+        yield finding(
+            "reference-not-frozen",
+            "Some of the copy's parameters can still be trained, and the docstring asks that none "
+            "can. Eval mode does not freeze anything. A parameter is frozen only when its own "
+            "`requires_grad` is False.",
+        )
     elif mode != "eval":
-        text = "Not every layer of the copy is in eval mode. `eval()` reaches them all."
+        text = (
+            "Some layers of your copy are still in training mode, so dropout would make its "
+            "results random. Assigning to `training` changes only the outermost module, while the "
+            "method `eval()` reaches every layer."
+        )
         yield finding("reference-in-training", text)
 
 
@@ -107,7 +135,10 @@ def the_training(loss: Any, call: Call) -> tuple:
         try:
             loss.sum().backward()
         except RuntimeError as error:
-            raise WrongForm(f"`backward` fails on your loss: {error}") from None
+            raise WrongForm(
+                "Your loss cannot be used for training, because calling `backward` on it raises "
+                f"an error: {error}"
+            ) from None
     gradient = policy.weight.grad
     return (
         loss.detach() if isinstance(loss, Tensor) else loss,
@@ -122,8 +153,10 @@ def _gradients(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     elif trial.difference and trial.difference.key == 2:
         yield finding(
             "gradient-cut",
-            "The loss is right, but part of the policy's gradient is lost. Both of its runs must "
-            "be outside `torch.no_grad()`, and not be detached.",
+            "Your loss is right, but the gradient that it gives the policy is not, so training "
+            "would go wrong. Both runs of the policy must be recorded for gradients. Check that "
+            "neither is inside `torch.no_grad()`, and that no result of theirs goes through "
+            "`.detach()` or `.item()`.",
         )
 
 
@@ -186,58 +219,96 @@ OPTIMUM = "(reference_probs.log() + rewards / beta).softmax(dim=-1)"
 MISTAKES = [
     Mistake(
         "reply-mean-not-sum",
-        "You take a mean where DPO sums. A reply's probability is the product of its tokens', so "
-        "its logarithm is their sum.",
+        "You return the mean of the tokens' log-probabilities, which is not the log-probability "
+        "of the whole reply. A reply's probability is the product of its tokens' probabilities. "
+        "What does the logarithm turn a product into?",
         Edit(REPLY, SUMMED, f"{SUMMED} / counts.sum(dim=-1)"),
         Edit(REPLY, "0).sum(dim=-1)", "0).mean(dim=-1)"),
     ),
     Mistake(
         "ignored-targets-counted",
-        "Positions whose target is IGNORE are counted. Only those of the reply belong in it.",
+        "Positions whose target is `IGNORE` add to your total, as if their target were token 0. "
+        "Giving them a harmless id lets `gather` run, but it still fetches a log-probability "
+        "there. Those entries must add nothing.",
         Edit(REPLY, "log_probs.masked_fill(~counts, 0)", "log_probs"),
+    ),
+    Mistake(
+        "ignored-targets-counted",
+        "Your mean includes the positions whose target is `IGNORE`, which belong to the prompt or "
+        "the padding. Only the positions of the replies count, so use `targets` to pick those "
+        "out.",
         Edit(DRIFT, "targets != IGNORE", "targets == targets"),
     ),
     Mistake(
         "mask-inverted",
-        "Your mask is the wrong way round: you keep the positions whose target is IGNORE.",
+        "You average over the positions whose target is `IGNORE`, and leave out all the others. "
+        "It must be the other way round, since `IGNORE` marks the positions that are not part of "
+        "a reply. Check your comparison.",
         Edit(DRIFT, "targets != IGNORE", "targets == IGNORE"),
     ),
     Mistake(
         "id-zero-ignored",
-        "Targets with id 0 are left out. That is the EOS token, and part of the reply. Note which "
-        "targets are IGNORE before you replace them.",
+        "You leave out the positions whose target has the id 0. That is a real token, and in "
+        "SmolLM2 it is the EOS token that ends every reply. Only `IGNORE` marks a position to "
+        "leave out. If you replace `IGNORE` with 0, note the ignored positions before you do.",
         Edit(REPLY, "targets != IGNORE", "targets > 0"),
         Edit(DRIFT, "targets != IGNORE", "targets > 0"),
     ),
     Mistake(
         "log-probability-sign",
-        "You return a loss, which is minus the log-probability. The logarithm itself is negative.",
+        "Your result has the right size but the wrong sign. This function returns a "
+        "log-probability, which is never above 0. It is only a loss that has a minus sign in "
+        "front.",
         Edit(REPLY, "return log", "return -log", spreads=False),
     ),
     Mistake(
         "targets-shifted-twice",
-        "The labels are shifted twice. `chat_batch` has shifted them already, so targets[b, t] "
-        "goes with logits[b, t].",
+        "You compare each position's logits with the target of the next position. `chat_batch` "
+        "has already shifted the targets, so `targets[b, t]` belongs with `logits[b, t]`. Use "
+        "both without shifting them.",
         Edit(REPLY, "counts = ", "logits, targets = logits[:, :-1], targets[:, 1:]; counts = "),
     ),
     Mistake(
         "not-log-probabilities",
-        "You add up logits or probabilities. It is the logarithms of the probabilities that add.",
+        "You add up the targets' raw logits. A logit is not a log-probability, since a token's "
+        "probability also depends on all the other logits. Turn the logits into log-probabilities "
+        "before you fetch the targets' entries.",
         Edit(REPLY, ".log_softmax(dim=-1)", ""),
+    ),
+    Mistake(
+        "not-log-probabilities",
+        "You add up the targets' probabilities. The probabilities of a reply's tokens multiply, "
+        "and it is their logarithms that add. Fetch log-probabilities for the targets.",
         Edit(REPLY, ".log_softmax", ".softmax"),
     ),
     Mistake(
         "rows-summed-together",
-        "You sum over the whole batch. Each row is a reply of its own, with its own number.",
+        "You add up the whole batch into one number. Each row is a separate reply, and needs its "
+        "own total, so the result has shape (B,). With no `dim`, `sum` adds every number in a "
+        "tensor.",
         Edit(REPLY, "0).sum(dim=-1)", "0).sum()"),
     ),
     Mistake(
         "loss-unstable",
-        "You compute a probability and then take its logarithm. On extreme inputs it rounds to 0 "
-        "first. Stay with logarithms: torch has `log_softmax` and `F.logsigmoid`.",
+        "Your result is right for ordinary logits, but not for extreme ones. A tiny probability "
+        "underflows to 0, and its logarithm is then minus infinity. Find the log-probabilities "
+        "without computing the probabilities first, as `log_softmax` does.",
         Edit(REPLY, ".log_softmax(dim=-1)", ".softmax(dim=-1).log()", spreads=False),
-        Edit(REPLY, SUMMED, f"{SUMMED}.exp().log()", spreads=False),
         Edit(DRIFT, ".log_softmax(dim=-1)", ".softmax(dim=-1).log()"),
+    ),
+    Mistake(
+        "loss-unstable",
+        "Your result is right for short replies, but not for very unlikely or long ones. The "
+        "probability of such a reply underflows to 0, and its logarithm is then minus infinity. "
+        "Work with log-probabilities throughout, and never compute the whole reply's probability.",
+        Edit(REPLY, SUMMED, f"{SUMMED}.exp().log()", spreads=False),
+    ),
+    Mistake(
+        "loss-unstable",
+        "Your loss is wrong when the rejected reply's reward is far higher. The probability that "
+        "the chosen reply wins then rounds to 0 before you take its logarithm, and adding a small "
+        "number only hides that. `F.logsigmoid` does the sigmoid and the logarithm in one stable "
+        "step.",
         Edit(PAIRS, "F.logsigmoid(margins)", "margins.sigmoid().log()", spreads=False),
         *(
             Edit(
@@ -248,52 +319,79 @@ MISTAKES = [
     ),
     Mistake(
         "preference-reversed",
-        "Your margin has the wrong sign, so the loss falls as the rejected reply wins. Look at "
-        "which way round each subtraction goes.",
+        "Your margin has the wrong sign, so the loss is lowest when the rejected reply has the "
+        "higher reward. Training would then favour the rejected replies. Check the order of each "
+        "subtraction, and of the arguments that you pass on.",
         Edit(PAIRS, "chosen_rewards - rejected_rewards", "rejected_rewards - chosen_rewards"),
     ),
     Mistake(
         "loss-sign",
-        "Your loss has the wrong sign. It is minus the logarithm of a probability, so positive.",
+        "Your loss has the right size but the wrong sign. The logarithm of a probability is never "
+        "positive, while a loss should be positive, and lower for a better model. Compare your "
+        "signs with the formula in the docstring.",
         Edit(PAIRS, "return -", "return "),
     ),
     Mistake(
         "loss-without-log",
-        "You average the probabilities, or the margins. The loss averages minus the logarithm of "
-        "each pair's probability.",
+        "Your loss is built from the probability that the chosen reply wins, but never takes its "
+        "logarithm. The docstring asks for minus the logarithm of that probability, for each "
+        "pair.",
         Edit(PAIRS, "F.logsigmoid(margins)", "margins.sigmoid()"),
         Edit(PAIRS, "-F.logsigmoid(margins)", "(1 - margins.sigmoid())"),
+    ),
+    Mistake(
+        "loss-without-log",
+        "Your loss is just minus the mean of the margins. The Bradley-Terry model first turns "
+        "each margin into the probability that the chosen reply wins, and the loss comes from the "
+        "logarithm of that probability.",
         Edit(PAIRS, "F.logsigmoid(margins)", "margins"),
     ),
     Mistake(
         "loss-not-averaged",
-        "The loss is the mean of the pairs' own losses. You sum them, keep them apart, or average "
-        "the margins first.",
+        "You return the sum of the pairs' losses, which grows with the number of pairs. The "
+        "docstring asks for their mean.",
         Edit(PAIRS, ".mean()", ".sum()"),
+    ),
+    Mistake(
+        "loss-not-averaged",
+        "You return a separate loss for each pair. The docstring asks for a single number, which "
+        "is their mean.",
         Edit(PAIRS, ".mean()", ""),
+    ),
+    Mistake(
+        "loss-not-averaged",
+        "You average the margins first, and compute one loss from that average. A pair with a "
+        "large margin can then hide one that is wrong. Work out each pair's loss first, and take "
+        "the mean last.",
         Edit(PAIRS, "(margins).mean()", "(margins.mean())"),
     ),
     Mistake(
         "reference-is-policy",
-        "Your copy shares its weights with the model, so it would move as that trains, and every "
-        "reward would stay 0. Assigning and `copy.copy` share them; `copy.deepcopy` does not.",
+        "What you return shares its weights with `model`, so it would change whenever `model` was "
+        "trained. Assigning a model to a new name copies nothing, and `copy.copy` makes a model "
+        "that still shares the old layers. You need a copy that has weights of its own.",
         Edit(COPY, "copy.deepcopy(model)", "model"),
         Edit(COPY, "deepcopy", "copy"),
     ),
     Mistake(
         "reference-not-frozen",
-        "The reference is not frozen. Eval mode and `torch.no_grad()` leave `requires_grad` on, "
-        "and so does assigning to that name on a module.",
+        "The parameters of your copy can still be trained. Eval mode and `torch.no_grad()` do not "
+        "freeze them, and nor does assigning False to a module's `requires_grad`. Each "
+        "parameter's own `requires_grad` must be False.",
         Edit(COPY, ".requires_grad_(False)", ""),
     ),
     Mistake(
         "reference-in-training",
-        "The copy is not in eval mode, so dropout would make its answers random.",
+        "Your copy is still in training mode, so dropout would make its results different on "
+        "every run. Freezing the parameters does not change the mode, which has to be set "
+        "separately.",
         Edit(COPY, ".eval()", ""),
     ),
     Mistake(
         "original-changed",
-        "You freeze the original, or change its mode. Do both to the copy alone.",
+        "Your function also freezes the original model, or puts it in eval mode, which would "
+        "spoil its training. `eval()` and `requires_grad_` change the module that they are called "
+        "on. Check that you call them only on the copy.",
         Edit(COPY, "deepcopy(model)", "deepcopy(model.eval())"),
         Edit(COPY, "deepcopy(model)", "deepcopy(model.requires_grad_(False))"),
         Edit(COPY, "deepcopy(model)", "deepcopy(model.requires_grad_(False).eval())"),
@@ -305,14 +403,17 @@ MISTAKES = [
     ),
     Mistake(
         "gradient-cut",
-        "The loss is right, but no gradient reaches the policy. Only the reference is to run "
-        "without a record for autograd.",
+        "Your loss is right, but no gradient reaches the policy, so training would change "
+        "nothing. Only the reference model's runs belong inside `torch.no_grad()`. Check that the "
+        "policy's runs are outside it, and that their results do not go through `.detach()` or "
+        "`.item()`.",
         Edit(DPO, NOW, f"{NOW}.detach()"),
     ),
     Mistake(
         "reply-mean-not-sum",
-        "You score with a loss, which is minus a mean over the batch. DPO needs each reply's own "
-        "log-probability, which is a sum.",
+        "You score each model with its cross-entropy, which is one mean over all the tokens of "
+        "the batch. DPO compares the replies pair by pair, so it needs the log-probability of "
+        "each whole reply. That is what your `reply_log_probs` gives.",
         Edit(
             DPO,
             "reply_log_probs(reference(inputs), targets)",
@@ -330,64 +431,146 @@ MISTAKES = [
     ),
     Mistake(
         "reference-ignored",
-        "Your rewards leave the reference out. A reward is how much likelier the policy makes a "
-        "reply than the reference does.",
+        "Your rewards come from the policy alone, so `reference` has no effect on the loss. A "
+        "reply's implicit reward measures how much likelier the policy makes it than the "
+        "reference model does, so it needs both models' log-probabilities.",
         Edit(DPO, "(now - before)", "now"),
     ),
     Mistake(
         "reference-is-policy",
-        "You compare the policy with itself, so every reward is 0.",
+        "You compare the policy with itself, so every implicit reward is 0, and the loss is "
+        "always ln 2. One of the two log-probabilities in each reward must come from `reference`. "
+        "Check which model you call each time.",
         Edit(DPO, "reference(inputs)", "policy(inputs)"),
     ),
     Mistake(
         "log-ratio",
-        "Your reward is not beta times the logarithm of a ratio. That is the difference of the two "
-        "log-probabilities, and beta multiplies all of it.",
+        "You divide one log-probability by the other. The implicit reward uses the logarithm of a "
+        "ratio of probabilities, and `reply_log_probs` has taken the logarithms already. What "
+        "does the logarithm turn a ratio into?",
         Edit(DPO, "now - before", "now / before"),
         Edit(DPO, "(now - before)", "(now / before).log()"),
+    ),
+    Mistake(
+        "log-ratio",
+        "You add the two models' log-probabilities, which gives the logarithm of a product. The "
+        "implicit reward uses the logarithm of their ratio, so it must be 0 when the two models "
+        "agree.",
         Edit(DPO, "now - before", "now + before"),
+    ),
+    Mistake(
+        "log-ratio",
+        "In your rewards, `beta` multiplies only the policy's log-probability. It must multiply "
+        "the whole logarithm of the ratio, so that the reward is 0 when the two models agree. "
+        "Check your brackets.",
         Edit(DPO, "beta * (now - before)", "beta * now - before"),
+    ),
+    Mistake(
+        "log-ratio",
+        "Your rewards use the ratio of the two models' probabilities itself. The implicit reward "
+        "uses the logarithm of that ratio, so there is no need to turn the log-probabilities back "
+        "into probabilities.",
         Edit(DPO, "(now - before)", "(now - before).exp()"),
     ),
     Mistake(
         "beta-misplaced",
-        "beta must multiply each reward, once, before the sigmoid. Yours is missing, or elsewhere.",
+        "`beta` has no effect on your loss. It is a factor in each reply's implicit reward, and "
+        "sets how far the policy has to move to fit the pairs.",
         Edit(DPO, "beta * (now - before)", "now - before"),
+    ),
+    Mistake(
+        "beta-misplaced",
+        "Your rewards are divided by `beta`. They must be multiplied by it, so that with a larger "
+        "`beta`, the policy has to move less to reach the same margin.",
         Edit(DPO, "beta * (now - before)", "(now - before) / beta"),
+    ),
+    Mistake(
+        "beta-misplaced",
+        "Your margin is multiplied by `beta` twice. It belongs in the implicit rewards, so the "
+        "margin between them already includes it.",
         Edit(DPO, "beta * (now - before)", "beta**2 * (now - before)"),
+    ),
+    Mistake(
+        "beta-misplaced",
+        "You multiply the finished loss by `beta`. It is a factor in each implicit reward, so it "
+        "must be applied before the rewards go into the preference loss.",
         Edit(DPO, "beta * (now - before)", "now - before", "return ", "return beta * "),
     ),
     Mistake(
         "kl-reversed",
-        "That is KL(reference || policy). The two directions differ: here the policy's "
-        "probabilities are the weights. `F.kl_div` takes its arguments the other way round.",
+        "You compute KL(reference || policy), and the docstring asks for KL(policy || reference). "
+        "The two differ, because the first model's probabilities are the ones that multiply the "
+        "logarithms. If you use `F.kl_div`, note that it takes the two models in the opposite "
+        "order.",
         Edit(DRIFT, "log_p.exp() * (log_p - log_q)", "log_q.exp() * (log_q - log_p)"),
     ),
     Mistake(
         "kl-terms",
-        "Each token's term is its probability under the policy, times the policy's "
-        "log-probability less the reference's. One of those three is wrong or missing.",
+        "You add up the differences of the log-probabilities with equal weight for every token of "
+        "the vocabulary. The KL divergence is an average in which each token counts as much as "
+        "the policy's probability for it.",
         Edit(DRIFT, "log_p.exp() * ", ""),
+    ),
+    Mistake(
+        "kl-terms",
+        "You weight each difference of log-probabilities by the reference model's probability. In "
+        "KL(policy || reference), the weights are the policy's probabilities.",
         Edit(DRIFT, "log_p.exp() *", "log_q.exp() *"),
+    ),
+    Mistake(
+        "kl-terms",
+        "You weight each difference by the policy's log-probability. The weight must be the "
+        "probability itself, which you can get back from its logarithm.",
         Edit(DRIFT, "log_p.exp() *", "log_p *"),
+    ),
+    Mistake(
+        "kl-terms",
+        "Your result has the right size but the wrong sign. A KL divergence is never negative, so "
+        "check the order in which you subtract the two models' log-probabilities.",
         Edit(DRIFT, "log_p - log_q", "log_q - log_p"),
+    ),
+    Mistake(
+        "kl-terms",
+        "Your terms use the logarithm of the reference model's probability alone, which gives a "
+        "cross-entropy. The KL divergence compares the two models' log-probabilities, so it must "
+        "be 0 when they agree.",
         Edit(DRIFT, "(log_p - log_q)", "-log_q"),
+    ),
+    Mistake(
+        "kl-terms",
+        "You take the difference of the two models' raw logits. Logits are not log-probabilities, "
+        "and each model's may be shifted by a different amount. Turn both into log-probabilities "
+        "before you compare them.",
         Edit(DRIFT, "log_p - log_q", "logits[counts] - reference_logits[counts]"),
     ),
     Mistake(
         "kl-of-targets-only",
-        "You compare the two models on the target token alone. KL sums over the whole vocabulary, "
-        "and the targets only say which positions count.",
+        "You compare the two models only on the target token at each position. The KL divergence "
+        "is a sum over every token of the vocabulary. Here the targets only say which positions "
+        "count.",
         Edit(DRIFT, EACH_PLACE, "(log_p - log_q).gather(-1, targets[counts][:, None])"),
     ),
     Mistake(
         "kl-not-per-token",
-        "Sum over the vocabulary, and then take one mean over all the batch's reply tokens. You "
-        "divide by another count.",
+        "You take a mean over the vocabulary, which makes the result V times too small. The KL "
+        "divergence at one position is a sum over the vocabulary, and only the positions are "
+        "averaged.",
         Edit(DRIFT, ".sum(dim=-1).mean()", ".mean()"),
+    ),
+    Mistake(
+        "kl-not-per-token",
+        "You add up the right divergences, but do not divide by the number of positions that "
+        "count. The result must be one mean over the positions whose target is not `IGNORE`. "
+        "Check whether you divide, and what exactly you count.",
         Edit(DRIFT, ".mean()", ".sum()"),
         Edit(DRIFT, ".mean()", ".sum() / len(targets)"),
         Edit(DRIFT, ".mean()", ".sum() / targets.numel()"),
+    ),
+    Mistake(
+        "kl-not-per-token",
+        "You take a mean within each row, and then a mean over the rows. A token in a short reply "
+        "then weighs more than one in a long reply. The docstring asks for one mean over all the "
+        "positions that count.",
         Edit(
             DRIFT,
             ".mean()",
@@ -396,14 +579,23 @@ MISTAKES = [
     ),
     Mistake(
         "reference-ignored",
-        "The reference's probabilities do not enter as a factor. With equal rewards, the best "
-        "policy must be the reference itself.",
+        "Your result depends only on the rewards, so `reference_probs` has no effect. The KL "
+        "penalty keeps the policy near the reference model. When all the rewards are equal, the "
+        "best policy must be the reference model itself.",
         Edit(BEST, "reference_probs.log() + ", ""),
+    ),
+    Mistake(
+        "reference-ignored",
+        "You put the reference model's probabilities into the softmax as if they were logits. "
+        "Softmax takes the exponential of what it is given. Test your formula with equal rewards, "
+        "where it must give `reference_probs` back.",
         Edit(BEST, ".log()", ""),
     ),
     Mistake(
         "beta-misplaced",
-        "beta is in the wrong place. A large beta must keep the policy near the reference.",
+        "`beta` is in the wrong place in your formula. It is the strength of the penalty, so with "
+        "a very large `beta`, the best policy must be almost the same as `reference_probs`. Test "
+        "your formula on that case, and solve the chapter's equation for ln p again.",
         Edit(BEST, "rewards / beta", "rewards * beta"),
         Edit(
             BEST,
@@ -413,13 +605,16 @@ MISTAKES = [
     ),
     Mistake(
         "not-normalised",
-        "Your probabilities do not sum to 1.",
+        "Your numbers are in the right proportions, but they do not add up to 1. Each row must be "
+        "a set of probabilities over all the replies to one prompt.",
         Edit(BEST, ".softmax(dim=-1)", ".exp()"),
     ),
     Mistake(
         "impossible-reply-revived",
-        "You add a little to the reference's zeros, so a large reward can revive an impossible "
-        "reply. Their logarithm, -inf, is just what softmax needs.",
+        "A reply whose reference probability is 0 gets some probability from your code, if its "
+        "reward is large enough. That happens when a small number is added to the zeros, or they "
+        "are clamped. There is no need for that: the logarithm of 0 is minus infinity, to which "
+        "softmax gives the probability 0.",
         *(
             Edit(BEST, "reference_probs.log()", f"(reference_probs + 1e-{n}).log()")
             for n in (8, 9, 12)
@@ -427,7 +622,10 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-unstable",
-        "Your exponentials overflow when beta is small. Stay with logarithms until one softmax.",
+        "Your result is right for ordinary rewards, but not when rewards / beta is very large. "
+        "The exponentials then overflow, or underflow to 0, before you combine them with "
+        "`reference_probs`. Combine the two as logarithms, and turn the result into probabilities "
+        "only at the end.",
         Edit(BEST, OPTIMUM, "(w := reference_probs * (rewards / beta).exp()) / w.sum(-1, True)"),
         Edit(
             BEST, OPTIMUM, "(w := reference_probs * (rewards / beta).softmax(-1)) / w.sum(-1, True)"
@@ -439,8 +637,32 @@ MEANINGS = [
     Meaning(
         "Sizes of tensors must match except in dimension 0",
         "batches-joined",
-        "You join two tensors whose rows differ in length, as the two batches may. "
-        "Run each batch by itself.",
+        "You join two tensors whose rows have different lengths, which `torch.cat` cannot do. The "
+        "chosen batch and the rejected batch may differ in T, so run each of them through the "
+        "models separately.",
         later_too=False,
     ),
 ]
+
+WHOLE_REPLY = "How likely is a whole reply?"
+PREFERENCE_LOSS = "From a comparison to a loss"
+STAYS_STILL = "The reference model must stay still"
+DIVERGENCE = "The KL divergence"
+
+PASSAGES: dict[str, str] = {
+    "reply_log_probs": "From a batch",
+    "preference_loss": PREFERENCE_LOSS,
+    "frozen_copy": STAYS_STILL,
+    "dpo_loss": "DPO: the rewards are hidden in the policy",
+    "kl_drift": "Measuring how far a real model has moved",
+    "best_policy": "Challenge: `best_policy` (optional, 15 minutes)",
+    "reply-mean-not-sum": WHOLE_REPLY,
+    "log-probability-sign": WHOLE_REPLY,
+    "not-log-probabilities": WHOLE_REPLY,
+    "reply_log_probs loss-unstable": "10: Computing the loss",
+    "preference-reversed": PREFERENCE_LOSS,
+    "reference-not-frozen": STAYS_STILL,
+    "dpo_loss gradient-cut": "Exercise 4: `dpo_loss` (3 points, 15 minutes)",
+    "kl-reversed": DIVERGENCE,
+    "kl-terms": DIVERGENCE,
+}
