@@ -59,7 +59,8 @@ def test_the_commands_on_a_page_run_in_order(page, users_files, downloads, monke
         elif arguments[0] == "check":  # Nothing is solved here.
             assert "0 of 7 automatic points" in invoke(*arguments).stdout
         elif arguments[0] == "practice":
-            assert "No exercise passes yet" in invoke(*arguments).output
+            refusal = "pass those first" if "--whole-model" in arguments else "No exercise passes"
+            assert refusal in invoke(*arguments).output
         elif arguments[0] not in ("test", "site"):  # One is running, and test_site runs the other.
             if "--read" in arguments:
                 for sheet in Path().glob("marks-*"):

@@ -9,9 +9,11 @@ import hashlib
 import random
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import takewhile
+from typing import Protocol, TypeVar
 
 from gptcheck.catalogue import variants_of
 from gptcheck.evaluating import evaluate
@@ -59,6 +61,19 @@ CONTRIVED_PATTERNS = [
 CONTRIVED = re.compile("|".join(CONTRIVED_PATTERNS), re.MULTILINE)
 
 
+class Classified(Protocol):
+    """A bug of any kind, which has an exercise and a cause."""
+
+    @property
+    def exercise(self) -> str: ...
+
+    @property
+    def cause(self) -> str: ...
+
+
+AnyBug = TypeVar("AnyBug", bound=Classified)
+
+
 @dataclass(frozen=True)
 class Bug:
     """An exercise's reference answer, with the mistake whose id is `cause` in its source."""
@@ -85,7 +100,7 @@ def candidate_bugs(exercise: str) -> Iterator[Bug]:
 
 
 def symptom_of(bug: Bug) -> str:
-    """Return the line of the check's message that says what goes wrong, without saying why.
+    """Return the part of the check's message that says what goes wrong, without saying why.
 
     Return "" if the bug is of no use for practice: it passes its check, or the check gives the
     cause away without a diagnosis, or the diagnosis finds some other cause.
@@ -96,25 +111,34 @@ def symptom_of(bug: Bug) -> str:
         return ""
     if evaluate(bug.exercise, answer).causes != (bug.cause,):
         return ""
-    _title, symptom, *_ = verdict.message.splitlines()
-    return symptom
+    _title, *lines = verdict.message.splitlines()
+    places = {str(place) for place in verdict.places}  # These would show where the bug is.
+    return " ".join(takewhile(lambda line: line not in places, lines))
 
 
 def choose_bugs(
     exercises: Collection[str], mistakes: Collection[tuple[str, str]], rng: random.Random
 ) -> Iterator[Bug]:
-    """Yield every candidate bug of these exercises once, in a weighted random order.
+    """Yield every candidate bug of these exercises once, in the order of `in_weighted_order`."""
+    bugs = (bug for name in exercises for bug in candidate_bugs(name))
+    return in_weighted_order(bugs, mistakes, rng)
+
+
+def in_weighted_order(
+    bugs: Iterable[AnyBug], mistakes: Collection[tuple[str, str]], rng: random.Random
+) -> Iterator[AnyBug]:
+    """Yield each bug once, in a weighted random order.
 
     `mistakes` holds the (exercise, cause) pairs that the learner has got wrong, and bugs like those
     tend to come first. An exercise or a cause that has been chosen tends to wait for the others.
     """
-    remaining = list(dict.fromkeys(bug for name in exercises for bug in candidate_bugs(name)))
+    remaining = list(dict.fromkeys(bugs))
     bugs_per_exercise = Counter(bug.exercise for bug in remaining)
     failed_exercises = {exercise for exercise, _ in mistakes}
     known_causes = {cause for _, cause in mistakes}
     times_chosen: Counter[str] = Counter()  # Of each exercise, and of each cause.
 
-    def weight(bug: Bug) -> float:
+    def weight(bug: AnyBug) -> float:
         if bug.cause in known_causes:
             preference = SAME_CAUSE_WEIGHT
         elif bug.exercise in failed_exercises:

@@ -124,14 +124,28 @@ def progress(where: str | None, folder: Path | None) -> None:
 @click.command()
 @place_argument
 @folder_argument
-@click.option("--bugs", type=click.IntRange(1, 30), default=6, help="How many. 6 by default.")
+@click.option("--whole-model", is_flag=True, help="Hide the bugs in one complete GPT.")
+@click.option(
+    "--bugs", type=click.IntRange(1, 30), help="How many. 6 by default, or 3 with --whole-model."
+)
 @click.option("--seed", type=int, help="Makes the choice repeatable.")
-def practice(where: str | None, folder: Path | None, bugs: int, seed: int | None) -> None:
+def practice(
+    where: str | None, folder: Path | None, whole_model: bool, bugs: int | None, seed: int | None
+) -> None:
     """Write a new notebook of bugs to find, in exercises that you have passed."""
     folder, chapter = _find_workspace_and_chapter(where, folder)
-    from gptcourse.learner.practice import write_practice
+    from gptcourse.learner.practice import write_practice, write_whole_model_practice
 
-    path, bug_count = write_practice(folder, bugs, random.Random(seed), chapter)
+    rng = random.Random(seed)
+    if not whole_model:
+        path, bug_count = write_practice(folder, bugs or 6, rng, chapter)
+    elif chapter:
+        raise errors.CourseError(
+            f"The whole model is made from several chapters, so it cannot be limited to {chapter}. "
+            "Leave out either the chapter or --whole-model."
+        )
+    else:
+        path, bug_count = write_whole_model_practice(folder, bugs or 3, rng)
     click.echo(f"Wrote {path}, with {count_of(bug_count, 'bug')} to find.")
     if not is_colab():
         click.echo(f"To open it, run `{course_command('start', path)}`.")

@@ -2,7 +2,7 @@
 // so this goes to where it stopped. And a widget whose kernel has gone gives way to its still.
 // A solved chapter has the same file name as the learner's own, so it is labelled.
 (() => {
-  const NEEDS_SETUP = /Cell magic `%%demo` not found|name '(check|practise|torch|nn|Tensor|viz)' is not defined/;
+  const NEEDS_SETUP = /Cell magic `%%demo` not found|name '(check|practise|hunt|torch|nn|Tensor|viz)' is not defined/;
 
   function advice(error, cell, hasOthersWaiting) {
     const { errorName, errorValue = "" } = error;
