@@ -66,7 +66,10 @@ class BugHunt:
         if examination is None:
             return
         if printed := _printed_by(gpt_class):
-            print(f"In one call of a small model, your code printed:\n{printed.rstrip()}")
+            batch, length = SMALL_IDS.shape
+            sizes = f"B = {batch}, T = {length}, D = {SMALL.d_model} and H = {SMALL.n_heads}"
+            print(f"In one call of a small model, with {sizes}, your code printed:")
+            print(printed.rstrip())
         lines = [
             *_describe_count(examination.count, len(self._bugs)),
             *self._describe_writing(examination),
