@@ -50,7 +50,7 @@ def test_a_repair_finds_each_mutation_by_itself(mutation, repair_alone):
     name, *texts = MUTATION_EDITS[mutation]
     source = edited_source(name, *texts)
     report = evaluate(name, define_answer(name, source))
-    assert report.causes == (mutation,) and "the check pass" in report.message, report.message
+    assert report.causes == (mutation,) and "pass the check" in report.message, report.message
     assert all(place.text == source.split("\n")[place.line - 1] for place in report.places)
 
 
@@ -61,7 +61,7 @@ def test_hiding_a_division_by_zero_in_a_tensor_is_no_repair(length):
     factor = min(1.0, max_norm / total)
     return [g * factor for g in grads]"""
     report = evaluate("clip_gradients", define_answer("clip_gradients", source))
-    assert report.causes == ("divides-by-zero",) and "too many" not in report.message
+    assert report.causes == ("divides-by-zero",) and "before that step" not in report.message
     assert 3 in [place.line for place in report.places]
 
 

@@ -169,7 +169,8 @@ def _write_patch(patch: Patched) -> str:
     if patch.is_redundant:
         return ""
     quotes = {field: shorten_code(code) for field, code in patch.quotes.items()}
-    return patch.template.format(detail=patch.detail, **quotes)
+    sentences = patch.template.format(detail=patch.detail, **quotes)
+    return " ".join(sentences.split())  # An empty detail leaves a space too many.
 
 
 # The lines to look at.

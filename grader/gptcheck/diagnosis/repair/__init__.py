@@ -15,14 +15,15 @@ To add a kind of mutation, write one function in `mutations/`. Its files only gr
 subject, so any will do. The function takes the program and one node of its syntax tree, and yields
 patches:
 
-    WRONG_ROUNDING = Mutation("wrong-rounding", "`{code}` rounds the wrong way.")
+    WRONG_ROUNDING = Mutation("wrong-rounding", "`{code}` rounds {detail}, which is the wrong way.")
 
 
     def round_the_other_way(program: Program, node: ast.Attribute) -> Iterator[Patch]:
         opposites = {"floor": "ceil", "ceil": "floor"}
         if node.attr in opposites and program.has_run(node):
             new = f"{program.text(node.value)}.{opposites[node.attr]}"
-            yield replace_node(program, node, new, WRONG_ROUNDING, prior=0.8)
+            direction = "down" if node.attr == "floor" else "up"
+            yield replace_node(program, node, new, WRONG_ROUNDING, prior=0.8, detail=direction)
 
 Then register it, with the nodes that it takes, in `MUTATORS` in `mutations/__init__.py`:
 

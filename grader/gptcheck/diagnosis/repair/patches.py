@@ -1,7 +1,7 @@
 """`Mutation`, a kind of small mistake, and `Patch`, one edit that would undo one."""
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -9,6 +9,10 @@ from typing import Any
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.source import Splice
 from gptcheck.diagnosis.program.syntax import can_be_bracketed
+
+# Words for a template's `{detail}`, or a function that writes them. A search makes thousands of
+# patches and tells at most three, so words that take any work are written only on demand.
+Wording = str | Callable[[], str]
 
 
 class Effect(Enum):
@@ -24,7 +28,8 @@ class Mutation:
     """A kind of small mistake that any answer can have."""
 
     id: str  # The cause. It is stable: class reports count by it.
-    # What the learner is told. Its fields are filled from a patch's `quotes` and `detail`.
+    # What the learner is told. Its fields are filled from a patch's `quotes` and `detail`. It must
+    # be true of every patch that carries it, so several mutations may share one id.
     template: str
     effect: Effect = Effect.CHANGES
     # It is a mistake in writing Python, and not in the idea. So it explains a failure better than
@@ -45,7 +50,7 @@ class Patch:
     nodes: tuple[ast.AST, ...]  # What to highlight.
     # Code for the template's fields. `code`, `other` and `whole` must be the learner's own.
     quotes: dict[str, str] = field(default_factory=dict)
-    detail: str = ""  # Words for the template's `{detail}`.
+    wording: Wording = ""
     # Patches of one mutation with the same group undo the same mistake in different places, and
     # are also tried all at once.
     group: Hashable = None
@@ -55,6 +60,11 @@ class Patch:
     def statement(self) -> ast.stmt:
         return self.program.statement_of(self.nodes[0])
 
+    @property
+    def detail(self) -> str:
+        """Return the words for the template's `{detail}`."""
+        return self.wording if isinstance(self.wording, str) else self.wording()
+
 
 def replace_node(
     program: Program,
@@ -63,7 +73,7 @@ def replace_node(
     mutation: Mutation,
     *,
     prior: float,
-    detail: str = "",
+    detail: Wording = "",
     group: Hashable = None,
     step: str = "",
     **quotes: str,

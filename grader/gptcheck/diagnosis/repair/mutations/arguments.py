@@ -4,6 +4,7 @@ import ast
 import inspect
 from collections.abc import Hashable, Iterator
 from difflib import get_close_matches
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -13,30 +14,61 @@ from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
 from gptcheck.diagnosis.program.source import Splice
 from gptcheck.diagnosis.program.syntax import last_name
 from gptcheck.diagnosis.program.vocabulary import unique
-from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, overwrite
+from gptcheck.diagnosis.repair.mutations.describing import compare_reshaping, join_sentences
+from gptcheck.diagnosis.repair.mutations.glossary import KEYWORDS, explain_call
+from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, Wording, overwrite
 
 ARGUMENT_MISSING = Mutation(
-    "argument-missing", "`{code}` is not given {detail}, and needs it here.", Effect.ADDS
+    "argument-missing",
+    "You call `{called}` without an argument that it needs here. {detail}",
+    Effect.ADDS,
 )
 ARGUMENT_NEEDLESS = Mutation(
-    "argument-needless", "`{called}` should not be given `{code}`.", Effect.REMOVES
+    "argument-needless",
+    "You pass `{code}` to `{called}`, and this call should not have that argument. {detail}",
+    Effect.REMOVES,
+)
+SELF_PASSED = Mutation(
+    "argument-needless",
+    "You pass `self` to `{called}` yourself. When a method is called with a dot, Python passes "
+    "`self` for you, so here it arrives twice.",
+    Effect.REMOVES,
+    is_mechanical=True,
 )
 ONLY_FIRST_ARGUMENT = Mutation(
-    "argument-needless", "`{called}` takes only the first of these arguments.", Effect.REMOVES
+    "argument-needless",
+    "You pass several arguments to `{called}`, and this call needs only the first of them. Look "
+    "at which arguments it takes. A layer gets its settings once, when it is made, and not each "
+    "time that it is called.",
+    Effect.REMOVES,
 )
 ARGUMENT_MISPLACED = Mutation(
-    "argument-misplaced", "`{code}` lands in another of `{called}`'s arguments than is meant."
+    "argument-misplaced",
+    "You pass `{code}` by its position, so `{called}` takes it as {detail}. An argument that is "
+    "passed with its name goes to the parameter of that name, wherever it stands.",
 )
-ARGUMENT_PACKING = Mutation(
+ARGUMENTS_NOT_PACKED = Mutation(
     "argument-packing",
-    "`{code}` gets its items {detail}, and takes them the other way.",
+    "`{called}` expects these items together, in one list or tuple, but you passed them as "
+    "separate arguments. Square brackets around several items make them one list.",
+    is_mechanical=True,
+)
+ARGUMENTS_NOT_UNPACKED = Mutation(
+    "argument-packing",
+    "`{called}` expects each {detail} as a separate argument, but you passed them all together as "
+    "one. A `*` in front of a list unpacks it into separate arguments.",
     is_mechanical=True,
 )
 WRONG_KEYWORD = Mutation(
-    "wrong-keyword", "`{called}` has no argument `{code}`.", is_mechanical=True
+    "wrong-keyword",
+    "`{called}` does not accept the argument named `{code}` in this call. The name must be "
+    "exactly that of one of its parameters, so look at the one that it calls `{detail}`.",
+    is_mechanical=True,
 )
 WRONG_ORDER = Mutation(
-    "wrong-order", "`{code}` and `{other}` are in each other's places.", can_compensate=True
+    "wrong-order",
+    "The rest of your code needs `{code}` and `{other}` the other way round. {detail}",
+    can_compensate=True,
 )
 
 # The keyword arguments that are often left out of a call of each function.
@@ -58,6 +90,7 @@ USUAL_KEYWORDS = {
     "roll": ["dims=0"],
     "diagonal": ["dim1=-2, dim2=-1"],
 }
+TAKES_A_SHAPE = {"ones", "zeros", "empty"}
 HARMLESS_KEYWORDS = {"device", "strict"}  # The reference has them, but no result depends on them.
 # torch's built-in functions have no signature to read their parameters from.
 TORCH_PARAMETERS = ["dim", "keepdim", "dims", "diagonal", "descending", "bias", "p", "min"]
@@ -74,6 +107,7 @@ def change_arguments(program: Program, call: ast.Call) -> Iterator[Patch]:
     yield from _add_usual_keyword(site)
     yield from _fill_parameter(site)
     yield from _insert_positional(site)
+    yield from _add_size(site)
     yield from _remove_argument(site)
     yield from _rename_keyword(site)
     yield from _name_last_positional(site)
@@ -104,7 +138,7 @@ class CallSite:
         *,
         prior: float,
         group: Hashable,
-        detail: str = "",
+        detail: Wording = "",
         code: str = "",
     ) -> Patch:
         """Return a patch that gives the call these arguments."""
@@ -132,9 +166,17 @@ def _add_usual_keyword(site: CallSite) -> Iterator[Patch]:
     for text in unique([*references_keywords, *USUAL_KEYWORDS.get(site.name, [])]):
         names = [keyword.partition("=")[0] for keyword in text.split(", ") if "=" in keyword]
         if not any(name in site.keywords or name in HARMLESS_KEYWORDS for name in names):
-            detail = " and ".join(f"`{name}`" for name in names)
+            detail = partial(_explain_missing_keywords, names)
             arguments = [*site.arguments, text]
             yield site.patch(arguments, ARGUMENT_MISSING, prior=0.7, group=text, detail=detail)
+
+
+def _explain_missing_keywords(names: list[str]) -> str:
+    listed = " and ".join(f"`{name}`" for name in names)
+    return join_sentences(
+        f"Look at {listed}, which your call leaves out." if names else "",
+        *(KEYWORDS.get(name, "") for name in names),
+    )
 
 
 def _fill_parameter(site: CallSite) -> Iterator[Patch]:
@@ -150,7 +192,7 @@ def _fill_parameter(site: CallSite) -> Iterator[Patch]:
                     ARGUMENT_MISSING,
                     prior=0.2 if is_similar else 2.2,
                     group=text,
-                    detail=f"its `{parameter}`",
+                    detail=partial(_explain_missing_keywords, [parameter]),
                 )
 
 
@@ -161,18 +203,51 @@ def _insert_positional(site: CallSite) -> Iterator[Patch]:
         for name in site.program.scope(site.call):
             if name not in site.arguments and "." not in name:
                 arguments = [*site.arguments[:index], name, *site.arguments[index:]]
-                detail = "one of its arguments"
+                detail = partial(_explain_missing_positional, site, index)
                 yield site.patch(arguments, ARGUMENT_MISSING, prior=1.8, group=name, detail=detail)
+
+
+def _explain_missing_positional(site: CallSite, index: int) -> str:
+    if index < site.positional_count:
+        gap = f"The missing one belongs before your argument number {index + 1}."
+    else:
+        gap = "The missing one belongs after those that you pass." if index else ""
+    return join_sentences(gap, _state_parameters(site))
+
+
+def _state_parameters(site: CallSite) -> str:
+    """Return a sentence that lists the called function's parameters, if they can be read."""
+    if len(site.parameters) < 2 or "args" in site.parameters:
+        return ""
+    listed = ", ".join(f"`{name}`" for name in site.parameters)
+    return f"In order, the parameters of this call are {listed}."
+
+
+def _add_size(site: CallSite) -> Iterator[Patch]:
+    """Turn `torch.ones(n)` into `torch.ones(n, n)`."""
+    if site.name in TAKES_A_SHAPE and site.positional_count == 1:
+        detail = "It takes one size for each dimension, so one size gives a vector, not a matrix."
+        arguments = [site.arguments[0], *site.arguments]
+        if site.program.kind(site.call.args[0]) == "int":
+            yield site.patch(arguments, ARGUMENT_MISSING, prior=1.4, group="size", detail=detail)
 
 
 def _remove_argument(site: CallSite) -> Iterator[Patch]:
     is_constructor = not site.name.islower()
     for index, text in enumerate(site.arguments):
         others = site.arguments[:index] + site.arguments[index + 1 :]
-        if others or site.raised or is_constructor:
+        if text == "self" and site.raised and inspect.ismethod(site.program.value(site.call.func)):
+            yield site.patch(others, SELF_PASSED, prior=-1, group=text)
+        elif others or site.raised or is_constructor:
             is_keyword = index >= site.positional_count
             prior = 1.2 if is_keyword or not others else 2
-            yield site.patch(others, ARGUMENT_NEEDLESS, prior=prior, group=text, code=text)
+            if is_keyword:
+                detail: Wording = KEYWORDS.get(text.partition("=")[0].strip(), "")
+            else:
+                detail = partial(_state_parameters, site)
+            yield site.patch(
+                others, ARGUMENT_NEEDLESS, prior=prior, group=text, detail=detail, code=text
+            )
 
 
 def _rename_keyword(site: CallSite) -> Iterator[Patch]:
@@ -190,6 +265,7 @@ def _rename_keyword(site: CallSite) -> Iterator[Patch]:
                     WRONG_KEYWORD,
                     prior=0.1 if name in similar else 0.9,
                     group=(keyword.arg, name),
+                    detail=name,
                     code=str(keyword.arg),
                 )
 
@@ -203,7 +279,10 @@ def _name_last_positional(site: CallSite) -> Iterator[Patch]:
     for parameter in site.unfilled:
         arguments = list(site.arguments)
         arguments[index] = f"{parameter}={text}"
-        yield site.patch(arguments, ARGUMENT_MISPLACED, prior=1.2, group=parameter, code=text)
+        detail = f"its `{site.parameters[index]}`, although the value suits its `{parameter}`"
+        yield site.patch(
+            arguments, ARGUMENT_MISPLACED, prior=1.2, group=parameter, detail=detail, code=text
+        )
 
 
 def _repack(site: CallSite) -> Iterator[Patch]:
@@ -217,12 +296,11 @@ def _repack(site: CallSite) -> Iterator[Patch]:
     if count > 1:
         for packed in unique([2, count]):  # The first two, as in `cat(a, b, -1)`, or all.
             arguments = [f"[{', '.join(site.arguments[:packed])}]", *site.arguments[packed:]]
-            detail = "one by one"
-            yield site.patch(arguments, ARGUMENT_PACKING, prior=0.3, group="pack", detail=detail)
+            yield site.patch(arguments, ARGUMENTS_NOT_PACKED, prior=0.3, group="pack")
     if not isinstance(site.call.args[0], ast.Starred):
         arguments = [f"*({first})", *others]
-        detail = "all in one list"
-        yield site.patch(arguments, ARGUMENT_PACKING, prior=0.3, group="unpack", detail=detail)
+        item = "layer" if site.name == "Sequential" else "item"
+        yield site.patch(arguments, ARGUMENTS_NOT_UNPACKED, prior=0.3, group="unpack", detail=item)
 
 
 def swap_items(program: Program, node: ast.Call | ast.Tuple | ast.List) -> Iterator[Patch]:
@@ -243,5 +321,24 @@ def swap_items(program: Program, node: ast.Call | ast.Tuple | ast.List) -> Itera
             ),
             nodes=(node,),
             quotes={"code": first_text, "other": second_text},
+            wording=partial(
+                _explain_order, program, node, {first: second_text, second: first_text}
+            ),
             group=(first_text, second_text),
         )
+
+
+def _explain_order(program: Program, node: ast.expr, edits: dict[ast.AST, str]) -> str:
+    parent = program.parents[node]
+    is_index = isinstance(parent, ast.Subscript) and parent.slice is node
+    shapes = compare_reshaping(program, parent if is_index else node, edits)
+    if is_index:
+        return join_sentences("Each item of an index stands for one dimension, in order.", shapes)
+    if isinstance(node, ast.Call):
+        facts = explain_call(program, node) or _state_parameters(CallSite(program, node))
+        return join_sentences("Arguments are matched by position, not by name.", facts, shapes)
+    if isinstance(parent, ast.Return):
+        return "Compare their order with what the caller expects, or with the docstring."
+    if isinstance(getattr(node, "ctx", None), ast.Store):
+        return "Python hands out the items by position, whatever names you give them."
+    return "Ask yourself which of the two has to come first."

@@ -8,10 +8,11 @@ from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, value_kind
 from gptcheck.diagnosis.program.syntax import assigned_target, last_name, names_in, receiver_of
 from gptcheck.diagnosis.program.tree import Write
 from gptcheck.diagnosis.program.vocabulary import unique
+from gptcheck.diagnosis.repair.mutations.describing import line_number
 from gptcheck.diagnosis.repair.mutations.operators import SIGNS
 from gptcheck.diagnosis.repair.mutations.statements import list_siblings
-from gptcheck.diagnosis.repair.mutations.variables import MISSPELT_NAME, OWNER_MISSING
 from gptcheck.diagnosis.repair.patches import (
+    Effect,
     Mutation,
     Patch,
     indent_like,
@@ -21,25 +22,81 @@ from gptcheck.diagnosis.repair.patches import (
 )
 
 WRONG_TARGET = Mutation(
-    "wrong-target", "The result is kept as `{code}`, which is not the name that later code reads."
+    "wrong-target",
+    "You store this result in `{code}`, but the code that needs it reads `{detail}`. So that code "
+    "never sees the result.",
+)
+NOT_STORED_ON_SELF = Mutation(
+    "owner-missing",
+    "You store this value in `{code}`, a local variable that is gone when the method ends. Other "
+    "methods, and torch itself, can find only what is stored on `self`.",
+    Effect.ADDS,
+    is_mechanical=True,
+)
+MISNAMED_ATTRIBUTE = Mutation(
+    "misspelt-name",
+    "You store this as `{code}`, but it is looked for under another name. Compare your names with "
+    "those in the docstring, letter by letter.",
+    is_mechanical=True,
+)
+ASSIGNMENT_REVERSED = Mutation(
+    "assignment-reversed",
+    "The two sides of `{code}` are the wrong way round. `=` reads the value on its right, and "
+    "stores it under the name on its left.",
+    is_mechanical=True,
+)
+COMPARISON_FOR_ASSIGNMENT = Mutation(
+    "comparison-for-assignment",
+    "`{code}` only compares its two sides, and the answer is thrown away. `==` asks whether two "
+    "things are equal, while a single `=` stores a value.",
+    is_mechanical=True,
+)
+NONE_STORED = Mutation(
+    "none-stored",
+    "`{code}` does its work in place and returns None. You store that None in `{other}`, in place "
+    "of the value that you want to keep.",
+    is_mechanical=True,
 )
 WORKS_IN_PLACE = Mutation(
-    "works-in-place", "`{code}` works in place, on a tensor or list that is still needed."
+    "works-in-place",
+    "`{code}` works in place: it changes the existing tensor or list, and makes no new one. Here "
+    "a new one is needed. A change in place reaches every name for the same object, including the "
+    "caller's, and cannot give a tensor a larger shape or another dtype.",
 )
 RESULT_DISCARDED = Mutation(
-    "result-discarded", "`{code}` makes a new value and changes nothing. Its result is thrown away."
+    "result-discarded",
+    "`{code}` computes a new value, but you do not store it, so it is thrown away. The lines "
+    "after it go on without that result.",
 )
 STRAY_COMMA = Mutation(
-    "stray-comma", "The comma after `{code}` makes it a tuple of one.", is_mechanical=True
+    "stray-comma",
+    "There is a comma after `{code}`. In Python, that comma makes a tuple with one item, so you "
+    "store the tuple and not the item itself.",
+    is_mechanical=True,
 )
 VALUE_STALE = Mutation(
-    "value-stale", "`{code}` is set once, and is out of date when it is read again later."
+    "value-stale",
+    "`{code}` keeps the value that it is given here, and does not follow later changes. By line "
+    "{detail} your code has computed a newer value, and from there on it needs `{code}` to hold "
+    "that one.",
 )
 NOT_A_COPY = Mutation(
-    "not-a-copy", "`{code}` makes no copy, so a later change in place reaches the original too."
+    "not-a-copy",
+    "`{code}` does not make a copy, so the new name shares its numbers with the original tensor. "
+    "A later line changes one of the two in place, which changes both. `clone` makes a tensor "
+    "with numbers of its own.",
 )
 SUM_OVERWRITTEN = Mutation(
-    "sum-overwritten", "`{code}` is overwritten here, where it should be added to."
+    "sum-overwritten",
+    "This line replaces `{code}` with a new value, so what `{code}` held before is lost. The new "
+    "value has to be added to the old one.",
+)
+SIGN_AFTER_EQUALS = Mutation(
+    "sum-overwritten",
+    "You have written `={detail}`, with the sign after the `=`. Python reads that as a plain "
+    "assignment of a signed value, so what `{code}` held before is lost. An operator that updates "
+    "a variable has its sign first.",
+    is_mechanical=True,
 )
 
 # Methods whose result may share its memory with the tensor.
@@ -51,7 +108,7 @@ def keep_discarded_value(program: Program, node: ast.Name) -> Iterator[Patch]:
     if node.id == "_" and isinstance(node.ctx, ast.Store) and program.has_run(node):
         for name in program.scope(node):
             if name.isidentifier() and name != "self":
-                yield replace_node(program, node, name, WRONG_TARGET, prior=0.8)
+                yield replace_node(program, node, name, WRONG_TARGET, prior=0.8, detail=name)
 
 
 def change_target(program: Program, node: ast.Assign) -> Iterator[Patch]:
@@ -63,9 +120,11 @@ def change_target(program: Program, node: ast.Assign) -> Iterator[Patch]:
     for name, value in program.scope(node).items():
         is_same_kind = value_kind(value) == program.kind(node.value)
         if name != old and is_same_kind and name.count(".") == old.count("."):
-            yield replace_node(program, target, name, WRONG_TARGET, prior=2)
+            yield replace_node(program, target, name, WRONG_TARGET, prior=2, detail=name)
     if isinstance(target, ast.Name) and f"self.{old}" in program.source.text:
-        yield replace_node(program, target, f"self.{old}", OWNER_MISSING, prior=0, group="self.")
+        yield replace_node(
+            program, target, f"self.{old}", NOT_STORED_ON_SELF, prior=0, group="self."
+        )
     if old.startswith("self.") and old.removeprefix("self.") not in program.vocabulary.attributes:
         yield from _rename_attribute(program, target)
 
@@ -79,7 +138,7 @@ def _rename_attribute(program: Program, target: ast.expr) -> Iterator[Patch]:
             splices = tuple(overwrite(program, use, f"self.{name}") for use in uses)
             yield Patch(
                 program,
-                MISSPELT_NAME,
+                MISNAMED_ATTRIBUTE,
                 prior=0.5,
                 splices=splices,
                 nodes=(target,),
@@ -106,22 +165,60 @@ def avoid_working_in_place(
 
 
 def keep_result(program: Program, node: ast.Expr) -> Iterator[Patch]:
-    """Turn a line such as `x.tanh()` into `x = x.tanh()`."""
-    call = node.value
-    if not isinstance(call, ast.Call) or not program.has_run(node) or program.value(call) is None:
+    """Turn a line such as `x.tanh()` or `x + y` into `x = x.tanh()` or `x = x + y`."""
+    expression = node.value
+    if isinstance(expression, ast.Call):
+        operands = [receiver_of(expression), *expression.args[:1]]
+        group = last_name(expression.func)
+    elif isinstance(expression, ast.BinOp):
+        operands = [expression.left, expression.right]
+        group = SIGNS[type(expression.op)]
+    else:
         return
-    operands = [receiver_of(call), *call.args[:1]]
+    if not program.has_run(node) or program.value(expression) is None:
+        return
     operand_names = [operand.id for operand in operands if isinstance(operand, ast.Name)]
-    result_type = type(program.value(call))
+    result_type = type(program.value(expression))
     same_type = [name for name, value in program.scope(node).items() if type(value) is result_type]
     for name in unique([*operand_names, *same_type]):
+        new = f"{name} = {program.text(expression)}"
+        prior = 0 if name in operand_names else 1.5
+        yield replace_node(program, node, new, RESULT_DISCARDED, prior=prior, group=group)
+
+
+def assign_for_comparison(program: Program, node: ast.Expr) -> Iterator[Patch]:
+    """Turn a line such as `x[0] == y` into `x[0] = y`."""
+    test = node.value
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq) and program.has_run(node):
+        new = f"{program.text(test.left)} = {program.text(test.comparators[0])}"
+        yield replace_node(program, node, new, COMPARISON_FOR_ASSIGNMENT, prior=-3, group="all")
+
+
+def reverse_assignment(program: Program, node: ast.Assign) -> Iterator[Patch]:
+    """Turn `eps = self.eps` into `self.eps = eps`, if its right side does not exist."""
+    if node.value is program.failing_node and isinstance(node.value, ast.Name | ast.Attribute):
+        new = f"{program.text(node.value)} = {program.text(node.targets[0])}"
+        yield replace_node(program, node, new, ASSIGNMENT_REVERSED, prior=-1)
+
+
+def discard_none(program: Program, node: ast.Assign) -> Iterator[Patch]:
+    """Turn `items = items.append(x)` into `items.append(x)`."""
+    call = node.value
+    if not isinstance(call, ast.Call) or program.value(call) is not None:
+        return
+    target = program.text(node.targets[0])
+    receiver = receiver_of(call)
+    if receiver and program.text(receiver) == target:
+        code = last_name(call.func)
         yield replace_node(
             program,
             node,
-            f"{name} = {program.text(call)}",
-            RESULT_DISCARDED,
-            prior=0 if name in operand_names else 1.5,
-            group=last_name(call.func),
+            program.text(call),
+            NONE_STORED,
+            prior=-2,
+            group=code,
+            code=code,
+            other=target,
         )
 
 
@@ -149,6 +246,7 @@ def refresh_stale_value(program: Program, node: ast.Assign) -> Iterator[Patch]:
                 splices=(insert_before(program, later, line),),
                 nodes=(node, later),
                 quotes={"code": target},
+                wording=str(line_number(program, later)),
             )
 
 
@@ -179,8 +277,22 @@ def _is_changed_later(program: Program, assignment: ast.Assign) -> bool:
 
 
 def accumulate(program: Program, node: ast.Assign) -> Iterator[Patch]:
-    """Turn `x = y` into `x = x + y`."""
+    """Turn `x = y` into `x = x + y`, and `x =- y` into `x = x - y`."""
     target = program.text(node.targets[0])
-    if program.has_run(node) and target in program.scope(node):
-        new = f"{target} = {target} + ({program.text(node.value)})"
+    if not program.has_run(node) or target not in program.scope(node):
+        return
+    value = program.text(node.value)
+    new = f"{target} = {target} + ({value})"
+    if value[0] in "+-" and f"={value[0]} " in program.text(node):
+        yield replace_node(
+            program,
+            node,
+            new,
+            SIGN_AFTER_EQUALS,
+            prior=-1,
+            detail=value[0],
+            group="sign",
+            code=target,
+        )
+    else:
         yield replace_node(program, node, new, SUM_OVERWRITTEN, prior=1.5, group="all", code=target)

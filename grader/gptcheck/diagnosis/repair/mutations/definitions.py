@@ -1,4 +1,4 @@
-"""Patches for how a function or a method is defined: its name, its `self` and its `return`."""
+"""Patches for how a function or a method is defined: its name, its `self` and its class."""
 
 import ast
 from collections.abc import Iterator
@@ -12,84 +12,53 @@ from gptcheck.diagnosis.repair.patches import (
     Effect,
     Mutation,
     Patch,
-    indent_like,
-    insert_after,
     replace_node,
 )
 
-RETURNS_NONE = Mutation(
-    "returns-none", "`{code}` is worked out, but never returned.", is_mechanical=True
-)
-WRONG_RESULT = Mutation(
-    "wrong-result", "`{code}` is not all that the docstring asks for, or is more."
-)
 SELF_MISSING = Mutation(
-    "self-missing", "`{code}` lacks `self` as its first argument.", Effect.ADDS, is_mechanical=True
+    "self-missing",
+    "The method `{code}` does not have `self` as its first parameter. Python passes the object "
+    "itself as the first argument of every method, so each of your parameters gets the value that "
+    "was meant for the one before it.",
+    Effect.ADDS,
+    is_mechanical=True,
 )
 SELF_IN_FUNCTION = Mutation(
-    "self-in-function", "`{code}` is a plain function, so it has no `self`.", is_mechanical=True
+    "self-in-function",
+    "`{code}` is a plain function and not a method of a class, so it has no `self`. Everything "
+    "that it needs comes in through its other parameters.",
+    is_mechanical=True,
 )
 MISNAMED_METHOD = Mutation(
     "misspelt-name",
-    "Nothing runs a method named `{code}`. A module is made by `__init__`, and run by `forward`.",
+    "Your class has a method named `{code}`, but none named `{detail}`. Python runs `__init__`, "
+    "with two underscores on each side, to make a module, and torch runs `forward` when the "
+    "module is called. Both names must be exact.",
     is_mechanical=True,
 )
 METHOD_MISPLACED = Mutation(
-    "method-misplaced", "`{code}` is indented inside another method.", is_mechanical=True
+    "method-misplaced",
+    "`{code}` is indented inside another method, so it is a local function there, and your class "
+    "does not have it. All the methods of a class must begin at the same indentation.",
+    is_mechanical=True,
+)
+BASE_CLASS_MISSING = Mutation(
+    "not-a-module",
+    "Your class `{code}` does not inherit from `nn.Module`, so torch cannot find its parameters "
+    "or call its `forward`. A class names the one that it inherits from in brackets, after its "
+    "own name.",
+    is_mechanical=True,
 )
 LOOP_VARIABLE_SHARED = Mutation(
     "loop-variable-shared",
-    "This function reads `{code}` when it is called, by which time the loop has moved on.",
+    "This function reads the loop's variable `{code}` when it is called, and not when it is "
+    "defined. By then the loop has moved on, so every function that the loop made sees the same, "
+    "last value. Each one needs to keep its own, as a default argument does.",
     is_mechanical=True,
 )
 
 MODULE_METHODS = ("__init__", "forward")
 MIN_NAME_SIMILARITY = 0.5
-
-
-def change_returned_items(program: Program, node: ast.Return) -> Iterator[Patch]:
-    """Return one item of a tuple alone, or return a variable beside a single value."""
-    result = node.value
-    if result is None or not program.has_run(node):
-        return
-    for item in getattr(result, "elts", []):
-        yield replace_node(program, result, program.text(item), WRONG_RESULT, prior=1)
-    if not isinstance(result, ast.Tuple):
-        old = program.text(result)
-        for name in program.variables(node):
-            yield replace_node(program, result, f"{old}, {name}", WRONG_RESULT, prior=2)
-            yield replace_node(program, result, f"{name}, {old}", WRONG_RESULT, prior=2.4)
-
-
-def add_return(program: Program, function: ast.FunctionDef) -> Iterator[Patch]:
-    """Return a function's last expression, or one of its variables, if it ends with no `return`."""
-    last = function.body[-1]
-    if isinstance(last, ast.Return) or function.name == "__init__":
-        return
-    endings = _list_endings(last)
-    for ending in endings:
-        if isinstance(ending, ast.Expr):
-            new = f"return {program.text(ending)}"
-            yield replace_node(program, ending, new, RETURNS_NONE, prior=-1)
-    for name in reversed(program.variables(last)):
-        yield Patch(
-            program,
-            RETURNS_NONE,
-            prior=0.5,
-            splices=(insert_after(program, last, indent_like(last, f"return {name}")),),
-            nodes=(endings[-1],),
-            quotes={"code": name},
-        )
-
-
-def _list_endings(last: ast.stmt) -> list[ast.stmt]:
-    """Return the statements on which a function ends, one for each branch of its last statement."""
-    if not isinstance(last, ast.If | ast.With):
-        return [last]
-    endings = _list_endings(last.body[-1])
-    if isinstance(last, ast.If) and last.orelse:
-        endings += _list_endings(last.orelse[-1])
-    return endings
 
 
 def correct_signature(program: Program, function: ast.FunctionDef) -> Iterator[Patch]:
@@ -100,8 +69,9 @@ def correct_signature(program: Program, function: ast.FunctionDef) -> Iterator[P
     arguments = function.args.args
     has_self = bool(arguments) and arguments[0].arg == "self"
 
-    def patch(mutation: Mutation, splice: Splice, prior: float = -2) -> Patch:
-        return Patch(program, mutation, prior, (splice,), (function,), {"code": function.name})
+    def patch(mutation: Mutation, splice: Splice, prior: float = -2, detail: str = "") -> Patch:
+        quotes = {"code": function.name}
+        return Patch(program, mutation, prior, (splice,), (function,), quotes, detail)
 
     if isinstance(parent, ast.ClassDef):
         defined = [getattr(member, "name", "") for member in parent.body]
@@ -109,7 +79,7 @@ def correct_signature(program: Program, function: ast.FunctionDef) -> Iterator[P
             if name not in defined and function.name not in MODULE_METHODS:
                 is_typo = get_close_matches(function.name, [name], cutoff=MIN_NAME_SIMILARITY)
                 rename = Splice(start, bracket, f"def {name}")
-                yield patch(MISNAMED_METHOD, rename, prior=-2 if is_typo else 0)
+                yield patch(MISNAMED_METHOD, rename, prior=-2 if is_typo else 0, detail=name)
         if not has_self:
             yield patch(SELF_MISSING, Splice(bracket, bracket + 1, "(self, "))
     elif has_self and isinstance(parent, ast.FunctionDef):
@@ -118,6 +88,16 @@ def correct_signature(program: Program, function: ast.FunctionDef) -> Iterator[P
         yield patch(METHOD_MISPLACED, Splice(line_start, end, dedented))
     elif has_self and len(arguments) > 1:
         yield patch(SELF_IN_FUNCTION, Splice(bracket + 1, program.span(arguments[1]).start, ""))
+
+
+def add_base_class(program: Program, node: ast.ClassDef) -> Iterator[Patch]:
+    """Turn `class Scale:` into `class Scale(nn.Module):`."""
+    has_forward = any(getattr(member, "name", "") == "forward" for member in node.body)
+    if has_forward and not node.bases:
+        start = program.span(node).start
+        header = f"class {node.name}(nn.Module)"
+        splice = Splice(start, program.source.text.index(":", start), header)
+        yield Patch(program, BASE_CLASS_MISSING, -2, (splice,), (node,), {"code": node.name})
 
 
 def remove_stray_self(program: Program, node: ast.Attribute) -> Iterator[Patch]:

@@ -3,28 +3,54 @@
 import ast
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import partial
 from types import ModuleType
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, attribute_names
 from gptcheck.diagnosis.program.syntax import last_name, receiver_of
 from gptcheck.diagnosis.program.vocabulary import LIBRARIES, unique
+from gptcheck.diagnosis.repair.mutations.describing import join_sentences
+from gptcheck.diagnosis.repair.mutations.glossary import (
+    TORCH_FUNCTIONS,
+    choose_glossary,
+    explain_function,
+)
+from gptcheck.diagnosis.repair.mutations.provenance import explain_unknown_name
 from gptcheck.diagnosis.repair.mutations.variables import (
-    MISSPELT_NAME,
     OWNER_MISSING,
+    UNKNOWN_NAME,
     WRONG_OWNER,
-    WRONG_PART,
 )
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, replace_node
+from gptcheck.topics import EXERCISES
 
 WRONG_FUNCTION = Mutation(
-    "wrong-function", "`{code}` is the wrong operation here. A related one is needed."
+    "wrong-function",
+    "You use `{code}` where another operation is needed. {detail}",
+)
+NO_SUCH_FUNCTION = Mutation("wrong-function", "{detail}")
+NO_SUCH_PART = Mutation(
+    "wrong-part",
+    "{detail} What you need has quite another name, so look through the names in the docstring.",
 )
 FOREIGN_NAME = Mutation(
     "foreign-name",
-    "`{code}` is another library's name for this. In torch it has a different one.",
+    "`{code}` is what another library or language calls this operation, and that name does not "
+    "exist here. Look up `{detail}`.",
     is_mechanical=True,
 )
-WRONG_LIBRARY = Mutation("wrong-owner", "`{code}` is from the wrong library for what it is given.")
+WRONG_CAPITAL = Mutation(
+    "misspelt-name",
+    "`{code}` with a small first letter is not the class that you mean. Python tells capitals "
+    "from small letters, and the names of torch's classes begin with a capital.",
+    is_mechanical=True,
+)
+WRONG_LIBRARY = Mutation(
+    "wrong-owner",
+    "Several libraries have a function with this name, and `{code}` is not the one that suits "
+    "these arguments. The functions of `math` work on single Python numbers, and those of `torch` "
+    "work on tensors. Look at the one in `{detail}`.",
+)
 
 # Names from NumPy, TensorFlow and other languages, each with torch's or Python's.
 TRANSLATIONS = {
@@ -62,7 +88,9 @@ def correct_unknown_name(program: Program, node: ast.Name | ast.Attribute) -> It
     name = last_name(node)
     if isinstance(node, ast.Name):
         for library in _find_libraries_with(program, name):
-            yield replace_node(program, node, f"{library}.{name}", OWNER_MISSING, prior=0)
+            yield replace_node(
+                program, node, f"{library}.{name}", OWNER_MISSING, prior=0, detail=library
+            )
         prefix = ""
         existing = [*program.vocabulary.functions, "True", "False", "None", "len"]
         plausible = existing
@@ -70,22 +98,58 @@ def correct_unknown_name(program: Program, node: ast.Name | ast.Attribute) -> It
         owner = program.value(node.value)
         if isinstance(owner, ModuleType):
             for library in _find_libraries_with(program, name):
-                yield replace_node(program, node, f"{library}.{name}", WRONG_OWNER, prior=0)
+                new = f"{library}.{name}"
+                home = f"It belongs to `{library}`."
+                yield replace_node(program, node, new, WRONG_OWNER, prior=0, detail=home)
         prefix = f"{program.text(node.value)}."
         if name in TRANSLATIONS:
-            new = prefix + TRANSLATIONS[name]
-            yield replace_node(program, node, new, FOREIGN_NAME, prior=-0.5, code=name)
+            other = TRANSLATIONS[name]
+            yield replace_node(
+                program, node, prefix + other, FOREIGN_NAME, prior=-0.5, detail=other, code=name
+            )
         existing = attribute_names(owner)
         plausible = [other for other in existing if other in program.vocabulary.words]
 
     similar = get_close_matches(name, existing, n=MAX_SIMILAR_NAMES, cutoff=MIN_NAME_SIMILARITY)
+    fact = explain_unknown_name(program, node)
     for rank, other in enumerate(unique([*similar, *plausible][:MAX_NAMES_TRIED])):
-        new = prefix + other
         if other in similar:
-            yield replace_node(program, node, new, MISSPELT_NAME, prior=0.2 * rank, code=name)
+            mutation = UNKNOWN_NAME
+            advice = f"Compare its spelling with `{other}`, which does exist."
+        elif program.is_called(node):
+            mutation = NO_SUCH_FUNCTION
+            advice = _describe_needed_function(
+                other, TORCH_FUNCTIONS if "." in prefix + other else {}
+            )
         else:
-            mutation = WRONG_FUNCTION if program.is_called(node) else WRONG_PART
-            yield replace_node(program, node, new, mutation, prior=1.2, code=name)
+            mutation = NO_SUCH_PART
+            advice = ""
+        prior = 0.2 * rank if other in similar else 1.2
+        detail = join_sentences(fact, advice)
+        yield replace_node(
+            program, node, prefix + other, mutation, prior=prior, detail=detail, code=name
+        )
+
+
+def _contrast_functions(program: Program, node: ast.expr, other: str) -> str:
+    """Say what a function does, and what the one that is needed does, without naming that one."""
+    glossary = choose_glossary(program, node)
+    is_from_library = other.partition(".")[0] in LIBRARIES
+    return join_sentences(
+        explain_function(last_name(node), glossary),
+        _describe_needed_function(other, TORCH_FUNCTIONS if is_from_library else glossary),
+    )
+
+
+def _describe_needed_function(function: str, glossary: dict[str, str]) -> str:
+    name = function.rpartition(".")[2]
+    if name in glossary:
+        return f"This step needs a function that {glossary[name]}."
+    if function in EXERCISES:
+        return (
+            "An earlier exercise does what this step needs, so see which ones the docstring names."
+        )
+    return "Read in the docstring what this step has to do."
 
 
 def replace_passed_function(program: Program, node: ast.Name | ast.Attribute) -> Iterator[Patch]:
@@ -93,7 +157,8 @@ def replace_passed_function(program: Program, node: ast.Name | ast.Attribute) ->
     is_passed = isinstance(program.parents[node], ast.Call | ast.keyword | ast.Assign)
     if is_passed and callable(program.value(node)) and not program.is_called(node):
         for other in program.vocabulary.passed_functions:
-            yield replace_node(program, node, other, WRONG_FUNCTION, prior=1)
+            detail = partial(_contrast_functions, program, node, other)
+            yield replace_node(program, node, other, WRONG_FUNCTION, prior=1, detail=detail)
 
 
 def replace_called_function(program: Program, call: ast.Call) -> Iterator[Patch]:
@@ -114,15 +179,18 @@ def replace_called_function(program: Program, call: ast.Call) -> Iterator[Patch]
                 prefix + other,
                 WRONG_FUNCTION,
                 prior=0.8 if is_likely else 2,
+                detail=partial(_contrast_functions, program, node, other),
                 group=(name, other),
                 code=name,
             )
     if isinstance(owner, ModuleType):
         if name.islower() and hasattr(owner, name.capitalize()):  # `nn.parameter`.
             new = prefix + name.capitalize()
-            yield replace_node(program, node, new, MISSPELT_NAME, prior=0, code=name)
+            yield replace_node(program, node, new, WRONG_CAPITAL, prior=0, code=name)
         for library in _find_libraries_with(program, name):
-            yield replace_node(program, node, f"{library}.{name}", WRONG_LIBRARY, prior=1)
+            yield replace_node(
+                program, node, f"{library}.{name}", WRONG_LIBRARY, prior=1, detail=library
+            )
     if owner is UNKNOWN or isinstance(owner, ModuleType):
         yield from _call_references_function(program, node)
 
@@ -135,7 +203,8 @@ def _call_references_function(program: Program, node: ast.expr) -> Iterator[Patc
     for other in program.vocabulary.functions:
         other_is_class = other.rpartition(".")[2][0].isupper()
         if other_is_class == is_class and f"{other}(" not in program.source.text:
-            yield replace_node(program, node, other, WRONG_FUNCTION, prior=1.6)
+            detail = partial(_contrast_functions, program, node, other)
+            yield replace_node(program, node, other, WRONG_FUNCTION, prior=1.6, detail=detail)
 
 
 def _find_libraries_with(program: Program, name: str) -> list[str]:

@@ -3,11 +3,13 @@
 import ast
 import textwrap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.source import Splice
 from gptcheck.diagnosis.program.syntax import assigned_target
+from gptcheck.diagnosis.repair.mutations.describing import join_sentences, line_number
+from gptcheck.diagnosis.repair.mutations.glossary import explain_function
 from gptcheck.diagnosis.repair.patches import (
     Effect,
     Mutation,
@@ -19,23 +21,76 @@ from gptcheck.diagnosis.repair.patches import (
     replace_node,
 )
 
-LINE_NEEDLESS = Mutation("line-needless", "`{code}` should not be there at all.", Effect.REMOVES)
-LINE_MISSING = Mutation(
-    "line-missing", "A line is missing near here: {detail}.", Effect.ADDS, can_compensate=True
+LINE_NEEDLESS = Mutation(
+    "line-needless",
+    "Your code does not need `{code}`, and goes wrong because of it. Ask yourself what this "
+    "statement does, and whether the docstring asks for that or another line has already done it.",
+    Effect.REMOVES,
 )
-LINE_OUT_OF_ORDER = Mutation("line-out-of-order", "`{code}` runs too {detail}.")
+LINE_MISSING = Mutation(
+    "line-missing",
+    "A statement is missing near this line. {detail}",
+    Effect.ADDS,
+    can_compensate=True,
+)
+LINE_OUT_OF_ORDER = Mutation(
+    "line-out-of-order",
+    "`{code}` runs too {detail}. Each line works with the values as they are at that moment, so "
+    "ask yourself which of the two depends on the other.",
+)
 LINE_INSIDE_BLOCK = Mutation(
-    "line-inside-block", "`{code}` is inside the {detail}, and belongs outside it."
+    "line-inside-block",
+    "`{code}` is indented inside {detail}",
+)
+RETURN_INSIDE_LOOP = Mutation(
+    "line-inside-block",
+    "Your `return` is indented inside the loop, so the function ends during the first round, and "
+    "the other rounds never run. It should return once the loop has finished.",
+    is_mechanical=True,
+)
+RETURN_INSIDE_IF = Mutation(
+    "line-inside-block",
+    "Your `return` is indented inside an `if`, so when that test is false, the function reaches "
+    "its end and returns None. Look at which lines, from this one on, have to run in both cases.",
+    is_mechanical=True,
 )
 LINE_OUTSIDE_BLOCK = Mutation(
-    "line-outside-block", "`{code}` is outside the {detail}, and belongs inside it."
+    "line-outside-block",
+    "`{code}` is not indented inside {detail}",
 )
-NEEDLESS_CONDITION = Mutation("needless-condition", "The test `{code}` does harm: {detail}.")
+ALWAYS_NEEDED = Mutation(
+    "needless-condition",
+    "The test `{code}` is false in a case where the code that it guards is needed. Ask yourself "
+    "whether there is any case in which that code should be skipped.",
+)
+NEVER_NEEDED = Mutation(
+    "needless-condition",
+    "When `{code}` is true, your code takes a branch that makes it go wrong. Ask yourself whether "
+    "the docstring treats that case differently at all.",
+)
 NEEDLESS_ELSE = Mutation(
-    "needless-else", "An `elif` is skipped whenever the test above it holds. Both may apply."
+    "needless-else",
+    "Python skips an `elif` whenever a test above it is true, so at most one of these branches "
+    "runs. Here both conditions can hold at once, and then both branches are needed.",
 )
 
-BLOCK_NAMES = {ast.For: "loop", ast.While: "loop", ast.If: "`if`", ast.With: "`with` block"}
+
+class Block(NamedTuple):
+    """How to speak of a kind of statement that holds others."""
+
+    name: str
+    inside: str  # When a statement runs, if it is in the block.
+    outside: str
+
+
+LOOP = Block("loop", "in every round", "just once")
+BLOCKS = {
+    ast.For: LOOP,
+    ast.While: LOOP,
+    ast.If: Block("`if`", "only when that branch is taken", "whatever the test says"),
+    ast.With: Block("`with` block", "under that block's setting", "without that block's setting"),
+}
+MAX_LINES_TO_UNINDENT = 4
 MAX_LINES_TO_A_BLOCK = 2  # How far away a block may be, for a statement to be moved into it.
 
 
@@ -54,11 +109,40 @@ def remove_or_move_statement(program: Program, statement: ast.stmt) -> Iterator[
             yield from _move_to_sibling(mover, other, offset=other_position - position)
 
     parent = program.parents[statement]
-    if block := BLOCK_NAMES.get(type(parent)):
-        prior = 0.4 if statement is siblings[-1] else 2
-        yield mover.patch(LINE_INSIDE_BLOCK, prior, block, mover.after(parent))
-        prior = 1 if statement is siblings[0] else 2
-        yield mover.patch(LINE_INSIDE_BLOCK, prior, block, mover.before(parent))
+    if type(parent) not in BLOCKS:
+        return
+    is_last = statement is siblings[-1]
+    if is_last and isinstance(statement, ast.Return) and BLOCKS[type(parent)] is LOOP:
+        yield mover.patch(RETURN_INSIDE_LOOP, prior=-1.5, insertion=mover.after(parent))
+        return
+    detail = _explain_inside(program, parent, "after")
+    yield mover.patch(LINE_INSIDE_BLOCK, 0.4 if is_last else 2, detail, mover.after(parent))
+    detail = _explain_inside(program, parent, "before")
+    prior = 1 if statement is siblings[0] else 2
+    yield mover.patch(LINE_INSIDE_BLOCK, prior, detail, mover.before(parent))
+
+
+def _explain_inside(program: Program, parent: ast.AST, side: str) -> str:
+    name, inside, outside = BLOCKS[type(parent)]
+    return (
+        f"the {name} on line {line_number(program, parent)}, so it runs {inside}. "
+        f"It should run {outside}, {side} the {name}."
+    )
+
+
+def unindent_ending(program: Program, node: ast.If | ast.For | ast.While) -> Iterator[Patch]:
+    """Move the last few statements of a block out of it together, if they end in a `return`."""
+    if node.orelse or not isinstance(node.body[-1], ast.Return) or not program.has_run(node):
+        return
+    function = program.function_of(node)
+    if function is None or node is not function.body[-1]:
+        return
+    mutation = RETURN_INSIDE_IF if isinstance(node, ast.If) else RETURN_INSIDE_LOOP
+    for count in range(1, min(MAX_LINES_TO_UNINDENT + 1, len(node.body))):
+        moved = node.body[-count:]
+        lines = "\n".join(reindent(program, statement, node.col_offset) for statement in moved)
+        splice = Splice(program.line_offsets[moved[0].lineno - 1], program.span(node).end, lines)
+        yield Patch(program, mutation, -1.5 + 0.1 * count, (splice,), (moved[0],))
 
 
 class Mover:
@@ -89,25 +173,29 @@ def _move_to_sibling(mover: Mover, sibling: Any, offset: int) -> Iterator[Patch]
     """Move a statement past a sibling, or into it. `offset` is negative for an earlier sibling."""
     is_earlier = offset < 0
     prior = 1.3 + 0.25 * abs(offset)
+    line = line_number(mover.program, sibling)
     if is_earlier and not isinstance(mover.statement, ast.Return):
-        yield mover.patch(LINE_OUT_OF_ORDER, prior, "late", mover.before(sibling))
+        detail = f"late: it has to come before the statement on line {line}"
+        yield mover.patch(LINE_OUT_OF_ORDER, prior, detail, mover.before(sibling))
     elif not is_earlier and not isinstance(sibling, ast.Return):
         # Two neighbours can be exchanged by moving either. Moving the later one is tried first.
-        yield mover.patch(LINE_OUT_OF_ORDER, prior + 0.01, "early", mover.after(sibling))
-    block = BLOCK_NAMES.get(type(sibling))
+        detail = f"early: it has to come after the statement on line {line}"
+        yield mover.patch(LINE_OUT_OF_ORDER, prior + 0.01, detail, mover.after(sibling))
+    block = BLOCKS.get(type(sibling))
     if block and abs(offset) <= MAX_LINES_TO_A_BLOCK:
         insertion = mover.after(sibling.body[-1]) if is_earlier else mover.before(sibling.body[0])
-        yield mover.patch(LINE_OUTSIDE_BLOCK, prior - 0.7, block, insertion)
+        detail = (
+            f"the {block.name} on line {line}, so it runs {block.outside}. "
+            f"It should run {block.inside}."
+        )
+        yield mover.patch(LINE_OUTSIDE_BLOCK, prior - 0.7, detail, insertion)
 
 
 def remove_condition(program: Program, node: ast.If | ast.IfExp) -> Iterator[Patch]:
     """Make a test always hold, or never. Turn an `elif` into an `if`."""
     if program.has_run(node):
-        for new, when in [("True", "always"), ("False", "never")]:
-            detail = f"what it guards is {when} needed"
-            yield replace_node(
-                program, node.test, new, NEEDLESS_CONDITION, prior=1.3, detail=detail
-            )
+        yield replace_node(program, node.test, "True", ALWAYS_NEEDED, prior=1.3)
+        yield replace_node(program, node.test, "False", NEVER_NEEDED, prior=1.3)
     if program.text(node).startswith("elif"):
         start = program.span(node).start
         splice = Splice(start, start + len("el"), "")
@@ -124,11 +212,11 @@ def add_missing_action(program: Program, function: ast.FunctionDef) -> Iterator[
         if target := assigned_target(action):
             subject = ast.unparse(target)
             is_present = f"{subject}=" in code_without_spaces
-            detail = f"`{subject}` is never set"
+            detail = f"`{function.name}` never gives `{subject}` a value, and has to."
         else:
             subject = ast.unparse(action.value.func)  # type: ignore[attr-defined]
             is_present = f"{subject}(" in code_without_spaces
-            detail = f"`{subject}` is never called"
+            detail = _explain_missing_call(function, subject)
         if is_present:
             continue
         line = ast.unparse(action)
@@ -143,9 +231,19 @@ def add_missing_action(program: Program, function: ast.FunctionDef) -> Iterator[
                 prior=0.5 if must_be_first or neighbour is body[-1] else 1.2,
                 splices=(insert(program, neighbour, indent_like(neighbour, line)),),
                 nodes=(neighbour,),
-                detail=detail,
+                wording=detail,
                 step=subject,
             )
+
+
+def _explain_missing_call(function: ast.FunctionDef, called: str) -> str:
+    if called.startswith("super"):
+        return (
+            "A module's `__init__` has to begin by running that of `nn.Module`, through `super()`. "
+            "That prepares the module to hold layers and parameters."
+        )
+    fact = f"`{function.name}` never calls `{called}`, and has to."
+    return join_sentences(fact, explain_function(called.rpartition(".")[2]))
 
 
 def copy_argument_first(program: Program, function: ast.FunctionDef) -> Iterator[Patch]:
@@ -162,7 +260,8 @@ def copy_argument_first(program: Program, function: ast.FunctionDef) -> Iterator
                 prior=0.8,
                 splices=(insert_before(program, body[0], line),),
                 nodes=(statement,),
-                detail=f"`{changed.id}` is changed without being copied first",
+                wording=f"You change the argument `{changed.id}` without copying it first, so the "
+                "caller's tensor changes too.",
             )
 
 

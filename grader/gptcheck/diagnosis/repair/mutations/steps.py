@@ -3,54 +3,101 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 
 from torch import Tensor, nn
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
 from gptcheck.diagnosis.program.syntax import last_name, receiver_of
+from gptcheck.diagnosis.repair.mutations.describing import (
+    compare_shapes,
+    describe_value,
+    join_sentences,
+    predict_shape,
+    shape_of,
+)
+from gptcheck.diagnosis.repair.mutations.glossary import explain_call, explain_function
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_node
 
 STEP_MISSING = Mutation(
-    "step-missing", "A step is missing: `{code}` {detail}.", Effect.ADDS, can_compensate=True
+    "step-missing",
+    "A step is missing, here or in the lines that lead to this one. `{code}` {detail}",
+    Effect.ADDS,
+    can_compensate=True,
 )
-STEP_NEEDLESS = Mutation("step-needless", "`{code}` is a step too many.", Effect.REMOVES)
+STEP_NEEDLESS = Mutation(
+    "step-needless",
+    "You apply `{code}` here, but the rest of your code needs the value as it was before that "
+    "step. {detail}",
+    Effect.REMOVES,
+)
 PAIR_NOT_UNPACKED = Mutation(
-    "pair-not-unpacked", "`{code}` holds several things, and only one of them is meant."
+    "pair-not-unpacked",
+    "`{code}` is {detail}, but your code goes on as if it were just one of them. Look at what "
+    "each item is, and take the one that you need.",
 )
 
 # For each kind of value: how to say that a step is needed without writing it down, and its forms.
-# In a form, {} stands for the value.
+# The words follow the value's code. In a form, {} stands for the value.
 USUAL_STEPS = {
     "tensor": {
-        "needs two of its axes exchanged": [
+        "needs two of its dimensions swapped.": [
             "{}.transpose(-2, -1)", "{}.transpose(1, 2)", "{}.transpose(0, 1)",
         ],
-        "needs another axis, of size 1, to line up": [
+        "needs an extra dimension of size 1. Broadcasting lines shapes up from the right, so it "
+        "matters where that goes.": [
             "{}[..., None]", "{}[None]", "{}[:, None]", "{}[:, None, None]",
         ],
-        "has an axis too many": [
-            "{}.squeeze(-1)", "{}[0]", "{}[:, -1]", "{}.flatten()", "{}.flatten(0, 1)",
+        "has a dimension of size 1 that is not wanted.": ["{}.squeeze(-1)"],
+        "holds more than is wanted: only its first entry along one dimension is needed.": ["{}[0]"],
+        "holds more than is wanted: only its last entry along one dimension is needed.": [
+            "{}[:, -1]",
         ],
-        "is still a tensor, where plain numbers are wanted": ["{}.tolist()"],
-        "has the wrong dtype": ["{}.float()", "{}.bool()", "{}.long()"],
-        "has to be copied first": ["{}.clone()"],
-        "needs its numbers put in reading order in memory first": ["{}.contiguous()"],
-        "has to be averaged": ["{}.mean()"],
-        "needs its square root taken": ["{} ** 0.5"],
-        "has to be squared": ["{} ** 2"],
-        "has to be wrapped, to be learned": ["nn.Parameter({})"],
+        "has separate dimensions that need to be joined into one.": [
+            "{}.flatten()", "{}.flatten(0, 1)",
+        ],
+        "is still a tensor, where plain Python numbers are needed.": ["{}.tolist()"],
+        "has the wrong dtype: 32-bit floats are needed.": ["{}.float()"],
+        "has the wrong dtype: booleans, which are True or False, are needed.": ["{}.bool()"],
+        "has the wrong dtype: 64-bit whole numbers are needed.": ["{}.long()"],
+        "has to be copied first, because a change in place reaches every tensor that shares its "
+        "numbers.": ["{}.clone()"],
+        "is not contiguous, which means that its numbers are not in reading order in memory. That "
+        "happens after a transpose or a slice, and `view` cannot work with it.": [
+            "{}.contiguous()",
+        ],
+        "has to be averaged into a single number.": ["{}.mean()"],
+        "is the square of the value that is needed.": ["{} ** 0.5"],
+        "has to be squared.": ["{} ** 2"],
+        "is a plain tensor, which a module does not train. A module learns only the tensors that "
+        "are marked as its parameters.": ["nn.Parameter({})"],
     },
-    "int": {"needs its square root taken": ["{} ** 0.5"]},
-    "float": {"has to be a whole number": ["int({})"]},
+    "int": {"is the square of the value that is needed.": ["{} ** 0.5"]},
+    "float": {
+        "is a float, where a whole number is needed. In Python, `/` gives a float even when the "
+        "division is exact.": ["int({})"],
+    },
     "sequence": {
-        "is a plain list, which has to become a tensor": ["torch.stack({})", "torch.tensor({})"],
-        "is a plain list, which torch does not look into": [
-            "nn.ModuleList({})", "nn.Sequential(*{})",
+        "is a plain Python sequence, where one tensor that holds all its items is needed.": [
+            "torch.stack({})", "torch.tensor({})",
         ],
-        "has to be copied first": ["list({})"],
+        "is a plain Python sequence, and torch does not look inside those for layers. The layers "
+        "need one of torch's own containers.": ["nn.ModuleList({})", "nn.Sequential(*{})"],
+        "has to be made into a new list first, which can be changed without changing the "
+        "original.": ["list({})"],
     },
+}  # fmt: skip
+# The same, for steps that are tried only on an argument of the call that raised.
+CONVERSIONS = {
+    "int": {
+        "is one number, where a tensor of all the positions below that number is needed.": [
+            "torch.arange({})",
+        ],
+        "is a plain Python number, where a tensor is needed.": ["torch.tensor({})"],
+    },
+    "float": {"is a plain Python number, where a tensor is needed.": ["torch.tensor({})"]},
+    "range": {"is a Python `range`, where a tensor is needed.": ["torch.tensor({})"]},
 }  # fmt: skip
 
 
@@ -76,7 +123,15 @@ def add_step(program: Program, node: ast.expr) -> Iterator[Patch]:
         for index in ["[0]", "[1]"][: len(value)]:
             new = f"({text}){index}"
             prior = base_prior + 0.4
-            yield replace_node(program, node, new, PAIR_NOT_UNPACKED, prior=prior, group=index)
+            yield replace_node(
+                program,
+                node,
+                new,
+                PAIR_NOT_UNPACKED,
+                prior=prior,
+                detail=describe_value(value),
+                group=index,
+            )
 
     steps = list(_list_usual_steps(program, node))
     if isinstance(value, Tensor):
@@ -89,13 +144,24 @@ def add_step(program: Program, node: ast.expr) -> Iterator[Patch]:
             step.form.replace("{}", f"({text})"),
             STEP_MISSING,
             prior=base_prior + step.prior,
-            detail=step.detail,
+            detail=partial(_explain_step, program, node, step),
             group=step.form,
             step=step.name,
         )
 
 
+def _explain_step(program: Program, node: ast.expr, step: ExtraStep) -> str:
+    needed = None
+    if step.form.startswith(("{}.", "{}[")):
+        needed = predict_shape(program, node, program.value(node), step.form.removeprefix("{}"))
+    return join_sentences(step.detail, compare_shapes(program, node, needed))
+
+
 def _list_usual_steps(program: Program, node: ast.expr) -> Iterator[ExtraStep]:
+    parent = program.parents[node]
+    if parent is program.failing_node and isinstance(parent, ast.Call):
+        for detail, forms in CONVERSIONS.get(program.kind(node), {}).items():
+            yield from (ExtraStep(form, detail, prior=1) for form in forms)
     for detail, forms in USUAL_STEPS.get(program.kind(node), {}).items():
         for form in forms:
             only_reference_uses_it = _name_function(form) in program.missing_words
@@ -119,25 +185,35 @@ def _list_steps_from_scope(program: Program, node: ast.expr) -> Iterator[ExtraSt
         is_layer = isinstance(value, nn.Module) and "." in name
         if is_layer or (callable(value) and name in unused):
             prior = 0.8 if name in unused else 2.6
-            yield ExtraStep(f"{name}({{}})", f"has to go through `{name}`", prior, name)
+            remark = ", which your code never uses" if name in unused else ""
+            detail = f"still has to go through `{name}`{remark}."
+            yield ExtraStep(f"{name}({{}})", detail, prior, name)
         if type(value) is not int:
             continue
         if is_stored and tensor.dim() > 0 and value < max(tensor.shape):
             for index in (f":{name}", f":{name}, :{name}", f"..., :{name}, :{name}", f":, :{name}"):
-                yield ExtraStep(f"{{}}[{index}]", "is used whole, and has to be cut to size", 0.8)
+                detail = "is used whole, and has to be cut down to the size of this input."
+                yield ExtraStep(f"{{}}[{index}]", detail, prior=0.8)
         if is_batch_of_ids:
-            yield ExtraStep(f"{{}}[:, -{name}:]", "has to be cut to size", prior=2)
+            detail = "can be too long for this step, which needs only its latest positions."
+            yield ExtraStep(f"{{}}[:, -{name}:]", detail, prior=2)
 
 
 def _list_references_steps(program: Program, tensor: Tensor) -> Iterator[ExtraStep]:
     for function in program.vocabulary.functions:
         if function.rpartition(".")[2] in program.missing_words and function[-1].islower():
-            yield ExtraStep(f"{function}({{}})", f"has to go through `{function}`", 1.6, function)
+            yield ExtraStep(f"{function}({{}})", _describe_function_step(function), 1.6, function)
     for method_call in program.vocabulary.method_calls:
         name = method_call.removeprefix(".").partition("(")[0]
         if hasattr(tensor, name):
             prior = 1.5 if name in program.missing_words else 2.8
-            yield ExtraStep(f"{{}}{method_call}", f"still needs its `{name}`", prior, name)
+            yield ExtraStep(f"{{}}{method_call}", _describe_function_step(name), prior, name)
+
+
+@cache
+def _describe_function_step(function: str) -> str:
+    meaning = explain_function(function.rpartition(".")[2])
+    return join_sentences(f"still has to go through `{function}`.", meaning)
 
 
 def remove_step(
@@ -149,8 +225,10 @@ def remove_step(
     if isinstance(node, ast.Call):
         yield from _remove_call(program, node)
     elif program.kind(node.value) in ("tensor", "sequence"):
-        operand = program.text(node.value)
-        step = program.text(node).removeprefix(operand)
+        operand = node.value
+        step = (
+            f"[{program.text(node.slice)}]" if isinstance(node, ast.Subscript) else f".{node.attr}"
+        )
         is_foreign = isinstance(node, ast.Attribute) and node.attr not in program.vocabulary.words
         yield _patch_without_step(program, node, operand, step, prior=0.6 if is_foreign else 1.05)
 
@@ -162,15 +240,32 @@ def _remove_call(program: Program, call: ast.Call) -> Iterator[Patch]:
     receiver = receiver_of(call)
     data_arguments = [argument for argument in call.args if program.kind(argument) != "callable"]
     if receiver and not isinstance(program.value(receiver), ModuleType | nn.Module):
-        yield _patch_without_step(program, call, program.text(receiver), name, prior)
+        yield _patch_without_step(program, call, receiver, name, prior)
     elif data_arguments:
-        operand = program.text(data_arguments[0])
-        yield _patch_without_step(program, call, operand, program.text(call.func), prior)
+        yield _patch_without_step(program, call, data_arguments[0], program.text(call.func), prior)
 
 
 def _patch_without_step(
-    program: Program, node: ast.expr, operand: str, step: str, prior: float
+    program: Program, node: ast.expr, operand: ast.expr, step: str, prior: float
 ) -> Patch:
+    text = program.text(operand)
+    detail = partial(_explain_needless_step, program, node, operand)
     return replace_node(
-        program, node, operand, STEP_NEEDLESS, prior=prior, group=step, step=step, code=step
+        program,
+        node,
+        text,
+        STEP_NEEDLESS,
+        prior=prior,
+        detail=detail,
+        group=step,
+        step=step,
+        code=step,
     )
+
+
+def _explain_needless_step(program: Program, node: ast.expr, operand: ast.expr) -> str:
+    shapes = ""
+    if shape_of(program, node) is not None:
+        shapes = compare_shapes(program, node, shape_of(program, operand))
+    advice = "Ask yourself whether the docstring asks for it, or other code has already done it."
+    return join_sentences(explain_call(program, node), shapes or advice)

@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from torch import Tensor
 
 from gptcheck.diagnosis.program.inspection import Program, value_kind
-from gptcheck.diagnosis.program.syntax import names_in
+from gptcheck.diagnosis.program.syntax import last_name, names_in
+from gptcheck.diagnosis.repair.mutations.describing import join_sentences, state_value
 from gptcheck.diagnosis.repair.mutations.operators import (
     NUMERIC_KINDS,
     SIGNS,
@@ -16,16 +17,27 @@ from gptcheck.diagnosis.repair.mutations.operators import (
 )
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_node
 
-OFF_BY_ONE = Mutation("off-by-one", "`{code}` is off by one.")
+OFF_BY_ONE = Mutation(
+    "off-by-one",
+    "`{code}` is 1 too {direction} for the way that the rest of your code uses it. {detail}",
+)
 TERM_MISSING = Mutation(
-    "term-missing", "`{code}` lacks {detail}.", Effect.ADDS, can_compensate=True
+    "term-missing",
+    "A part of the formula is missing, here or in the lines that lead to this one: `{code}` still "
+    "has to {action}. {detail}",
+    Effect.ADDS,
+    can_compensate=True,
 )
 
-# What the right operand of each operator is called.
-OPERAND_NAMES = {
-    "+": "a term", "-": "a term", "*": "a factor", "/": "a divisor", "//": "a divisor",
-    "**": "a power",
-}  # fmt: skip
+# What each operator does to its left operand.
+ACTIONS = {
+    "+": "have something added to it",
+    "-": "have something subtracted from it",
+    "*": "be multiplied by something",
+    "/": "be divided by something",
+    "//": "be divided by something",
+    "**": "be raised to a power",
+}
 USUAL_TERMS = [(ast.Mult, "2"), (ast.FloorDiv, "2")]
 
 
@@ -35,7 +47,7 @@ def remove_term(program: Program, node: ast.BinOp) -> Iterator[Patch]:
         return
     left, sign, right = read_operation(program, node)
     if right == "1" and sign in ("+", "-"):
-        yield replace_node(program, node, left, OFF_BY_ONE, prior=0.8)
+        yield _patch_by_one(program, node, left, is_too_large=sign == "+", prior=0.8)
     whole = program.text(node)
     code = f"{sign} {right}"
     yield replace_node(program, node, left, TERM_NEEDLESS, prior=1.5, code=code, whole=whole)
@@ -54,11 +66,33 @@ def add_term(program: Program, node: ast.expr) -> Iterator[Patch]:
     if kind == "int" or (kind == "tensor" and not program.value(node).is_floating_point()):
         for sign in ("+", "-"):
             new = f"({program.text(node)}) {sign} 1"
-            yield replace_node(program, node, new, OFF_BY_ONE, prior=1.6)
+            yield _patch_by_one(program, node, new, is_too_large=sign == "-", prior=1.6)
     is_whole_formula = isinstance(parent, ast.Assign | ast.Return | ast.AugAssign)
     base_prior = 0 if is_whole_formula else 0.9
     yield from _add_value_in_scope(program, node, base_prior)
     yield from _add_references_term(program, node, base_prior)
+
+
+def _patch_by_one(
+    program: Program, node: ast.expr, new: str, is_too_large: bool, prior: float
+) -> Patch:
+    direction = "large" if is_too_large else "small"
+    detail = partial(_explain_count, program, node)
+    return replace_node(
+        program, node, new, OFF_BY_ONE, prior=prior, detail=detail, direction=direction
+    )
+
+
+def _explain_count(program: Program, node: ast.expr) -> str:
+    parent = program.parents[node]
+    is_in_range = isinstance(parent, ast.Call) and last_name(parent.func) in ("range", "arange")
+    if is_in_range or isinstance(parent, ast.Slice):
+        rule = "A range or a slice includes its start, and stops just before its end."
+    elif program.enclosing(parent, ast.Subscript):
+        rule = "Indices count from 0, so the last one is 1 less than the length."
+    else:
+        rule = "Work through a very small example by hand, and count."
+    return join_sentences(state_value(program, node) if program.kind(node) == "int" else "", rule)
 
 
 def _add_value_in_scope(program: Program, node: ast.expr, base_prior: float) -> Iterator[Patch]:
@@ -82,18 +116,24 @@ def _add_value_in_scope(program: Program, node: ast.expr, base_prior: float) -> 
         else:
             continue
         for sign in signs:
-            detail = OPERAND_NAMES[sign]
-            if name in unused:
-                detail += f": `{name}` is never used"
             yield replace_node(
                 program,
                 node,
                 f"({program.text(node)}) {sign} {name}",
                 TERM_MISSING,
                 prior=base_prior + (1.7 if sign in ("+", "*") else 2.2),
-                detail=detail,
+                detail=partial(_explain_missing_value, program, node, name),
                 group=(sign, name),
+                action=ACTIONS[sign],
             )
+
+
+def _explain_missing_value(program: Program, node: ast.expr, name: str) -> str:
+    if name in program.unused_names(node):
+        return f"Your code never uses `{name}`, so ask yourself where that belongs."
+    if isinstance(program.scope(node)[name], Tensor):
+        return "What is missing is a tensor of the same shape, which your code already has."
+    return "What is missing is a whole number that your code already has, such as a size."
 
 
 def _add_references_term(program: Program, node: ast.expr, base_prior: float) -> Iterator[Patch]:
@@ -101,10 +141,12 @@ def _add_references_term(program: Program, node: ast.expr, base_prior: float) ->
     prior = base_prior + 1.8
     for operator, term in [*program.vocabulary.terms, *USUAL_TERMS]:
         sign = SIGNS[operator]
-        if sign in OPERAND_NAMES and term != "1" and _find_variables(term) <= available:
+        if sign in ACTIONS and term != "1" and _find_variables(term) <= available:
             new = f"({program.text(node)}) {sign} ({term})"
-            detail = OPERAND_NAMES[sign]
-            yield replace_node(program, node, new, TERM_MISSING, prior=prior, detail=detail)
+            detail = "Compare your code with the docstring and the chapter, one term at a time."
+            yield replace_node(
+                program, node, new, TERM_MISSING, prior=prior, detail=detail, action=ACTIONS[sign]
+            )
 
 
 @cache

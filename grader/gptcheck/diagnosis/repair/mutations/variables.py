@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -11,38 +12,58 @@ from torch import Tensor
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, value_kind
 from gptcheck.diagnosis.program.syntax import last_name
+from gptcheck.diagnosis.repair.mutations.describing import (
+    compare_reshaping,
+    join_sentences,
+    state_value,
+)
+from gptcheck.diagnosis.repair.mutations.provenance import (
+    explain_unknown_name,
+    explain_wrong_value,
+    locate_needed_value,
+)
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_node
 
 WRONG_VARIABLE = Mutation(
-    "wrong-variable", "`{code}` is the wrong value here. The right one is at hand, by another name."
+    "wrong-variable",
+    "You use `{code}` where another value is needed. {detail}",
 )
 WRONG_PART = Mutation(
-    "wrong-part", "`{code}` is the wrong part or setting here. Another one is meant."
+    "wrong-part",
+    "You use `{code}` where something else is needed. {detail}",
 )
 WRONG_SIZE = Mutation(
-    "wrong-size", "`{code}` is the wrong size here. Another axis or count is meant."
+    "wrong-size",
+    "`{code}` is not the size that is needed at this point. {detail}",
 )
 NOTEBOOK_VARIABLE = Mutation(
     "notebook-variable",
-    "`{code}` is a variable from elsewhere in your notebook. Use what this call is given.",
+    "`{code}` is not one of this function's own variables, so Python takes it from elsewhere in "
+    "your notebook. Its value has nothing to do with the inputs of this call. {detail}",
     is_mechanical=True,
 )
 FIXED_NUMBER = Mutation(
     "fixed-number",
-    "`{code}` is fixed here, but should follow from an argument, a setting or a size.",
+    "You have written the fixed value `{code}` where the value has to depend on the inputs or the "
+    "settings. {detail}",
 )
-MISSPELT_NAME = Mutation(
-    "misspelt-name", "`{code}` is not the name that is needed here.", is_mechanical=True
+UNKNOWN_NAME = Mutation(
+    "misspelt-name",
+    "{detail}",
+    is_mechanical=True,
 )
 OWNER_MISSING = Mutation(
     "owner-missing",
-    "`{code}` lacks the name of what holds it, before a dot.",
+    "You write `{code}` by itself, but the one that you need belongs to `{detail}`. To reach "
+    "something that an object or a library holds, Python needs the owner's name and a dot in "
+    "front of it.",
     Effect.ADDS,
     is_mechanical=True,
 )
 WRONG_OWNER = Mutation(
     "wrong-owner",
-    "`{code}` looks in the wrong place: what stands before the dot.",
+    "`{code}` looks for this name in the wrong place. The name itself is right, so check what "
+    "stands before the dot. {detail}",
     is_mechanical=True,
 )
 
@@ -59,24 +80,50 @@ def replace_value(program: Program, node: ast.expr) -> Iterator[Patch]:
     is_undefined = program.value(node) is UNKNOWN
     is_size = isinstance(node, ast.Call | ast.Subscript)
     if _is_size_in_reshape(program, node):
-        yield replace_node(program, node, "-1", WRONG_SIZE, prior=0.9)
+        detail = partial(_explain_size_in_reshape, program, node)
+        yield replace_node(program, node, "-1", WRONG_SIZE, prior=0.9, detail=detail)
 
     mutation, base_prior = _classify(program, node)
     for new, extra_prior in _list_replacements(program, node):
         if new in (old, "self"):
             continue
-        if new.endswith(f".{old}"):  # `scale` for `self.scale`.
-            lacks_owner = mutation if mutation is NOTEBOOK_VARIABLE else OWNER_MISSING
-            yield replace_node(program, node, new, lacks_owner, prior=0)
-        elif is_undefined and new.rpartition(".")[2] == last_name(node):
-            yield replace_node(program, node, new, WRONG_OWNER, prior=0)
+        owner, _, name = new.rpartition(".")
+        detail = partial(_explain_replacement, program, node, new, mutation)
+        if new.endswith(f".{old}") and mutation is NOTEBOOK_VARIABLE:
+            yield replace_node(program, node, new, mutation, prior=0, detail=detail)
+        elif new.endswith(f".{old}"):  # `scale` for `self.scale`.
+            owner = new.removesuffix(f".{old}")
+            yield replace_node(program, node, new, OWNER_MISSING, prior=0, detail=owner)
+        elif is_undefined and name == last_name(node):
+            home = f"It belongs to `{owner}`." if owner else "It is a plain variable here."
+            yield replace_node(program, node, new, WRONG_OWNER, prior=0, detail=home)
         else:
             prior = base_prior + extra_prior
             is_typo = is_undefined and get_close_matches(old, [new], cutoff=MIN_NAME_SIMILARITY)
             is_other_axis = is_size and old == f"len({new.partition('.shape')[0]})"
             if is_typo or is_other_axis:
                 prior -= 1
-            yield replace_node(program, node, new, mutation, prior=prior)
+            yield replace_node(program, node, new, mutation, prior=prior, detail=detail)
+
+
+def _explain_replacement(program: Program, node: ast.expr, new: str, mutation: Mutation) -> str:
+    if mutation in (FIXED_NUMBER, NOTEBOOK_VARIABLE):
+        return locate_needed_value(program, node, new)
+    if mutation is not UNKNOWN_NAME:
+        return explain_wrong_value(program, node, new)
+    if get_close_matches(program.text(node), [new], cutoff=MIN_NAME_SIMILARITY):
+        advice = f"Compare its spelling with `{new}`, which does exist."
+    else:
+        advice = locate_needed_value(program, node, new)
+    return join_sentences(explain_unknown_name(program, node), advice)
+
+
+def _explain_size_in_reshape(program: Program, node: ast.expr) -> str:
+    return join_sentences(
+        state_value(program, node),
+        "The sizes of a new shape must multiply to the number of entries in the tensor.",
+        compare_reshaping(program, program.parents[node], {node: "-1"}),
+    )
 
 
 def _is_replaceable(program: Program, node: ast.expr) -> bool:
@@ -103,10 +150,10 @@ def _classify(program: Program, node: ast.expr) -> tuple[Mutation, float]:
         if type(value) is bool:
             return FIXED_NUMBER, 1.1
         return FIXED_NUMBER, 2.6 if value in COMMON_CONSTANTS else 0.6
-    if value is UNKNOWN:
-        return MISSPELT_NAME, 1.0
     if isinstance(node, ast.Call | ast.Subscript):
         return WRONG_SIZE, 1.0
+    if value is UNKNOWN:
+        return UNKNOWN_NAME, 1.0
     if isinstance(node, ast.Attribute):
         return WRONG_PART, 1.0
     if last_name(node) not in program.variables(node):
