@@ -143,7 +143,7 @@ Write the three tokens' vectors one under another, and you have a table, which i
 
 ![The vector of cat, (6, 0, 4, 2), has shape (4,). The matrix of The cat sat has the rows (0, 0, 0, 4), (6, 0, 4, 2) and (0, 4, 1, 3), and shape (3, 4). A batch of that text and a second one, a dog ran, has shape (2, 3, 4)](figures/welcome-tensors.png)
 
-Torch has one type for all of these, the **tensor**. A tensor is a grid of numbers with any number of **dimensions**, which are the directions in which it extends. A vector has one dimension, a matrix has two, and our batch has three. A dimension is also called an **axis**, and the checks' messages use that word.
+Torch has one type for all of these, the **tensor**. A tensor is a grid of numbers with any number of **dimensions**, which are the directions in which it extends. A vector has one dimension, a matrix has two, and our batch has three. A dimension is also called an **axis**, and some of the checks' messages use that word.
 
 A tensor's **shape** lists the size of each dimension, outermost first. The shape (2, 3, 4) reads "2 texts, of 3 tokens each, with 4 features each". A vector's shape is written (4,), as Python writes a tuple of one item.
 

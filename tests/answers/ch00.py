@@ -158,3 +158,9 @@ def distances_two_columns(a, b):
 @wrong("pairwise_squared_distances", "hands the job to torch", "uses-builtin")
 def distances_ready_made(a, b):
     return torch.cdist(a, b) ** 2
+
+
+@wrong("pairwise_dots", "transposes a and not b", "first-tensor-transposed")
+def pairwise_dots_left_transposed(a, b):
+    columns = a.transpose(-1, -2)
+    return columns @ b

@@ -549,3 +549,15 @@ def pooled_by_squares(means, variances, sizes):
     weights = sizes / sum(sizes)
     mean = torch.sum(means * weights, -1, True)
     return mean, torch.sum((means * means + variances) * weights, -1, True) - mean * mean
+
+
+@wrong("row_variances", "averages the deviations and then squares", "variance-always-zero")
+def row_variances_squared_last(x):
+    centred = x - row_means(x)
+    return centred.mean(dim=-1, keepdim=True) ** 2
+
+
+@wrong("layer_norm", "multiplies by the standard deviation", "std-multiplied")
+def layer_norm_times_std(x, scale, shift, eps=1e-5):
+    std = (row_variances(x) + eps).sqrt()
+    return (x - row_means(x)) * std * scale + shift

@@ -38,7 +38,7 @@ def test_a_learner_goes_from_an_empty_chapter_to_a_passing_answer(tmp_path, chro
         right += "    return (x - row_means(x)) / (variance + eps).sqrt() * scale + shift"
         lab.run("def layer_norm(", right.replace(", correction=0", ""))
         told = lab.run('check("layer_norm"')
-        expect(told).to_contain_text("Your variance divides by n - 1")
+        expect(told).to_contain_text("the squared deviations by D - 1")
         expect(told).not_to_contain_text("Traceback")
         if shots := os.environ.get("SCREENSHOTS"):
             lab.page.screenshot(path=Path(shots) / "diagnosis.png")

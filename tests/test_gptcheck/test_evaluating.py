@@ -32,7 +32,7 @@ def test_the_reference_passes_and_nonsense_never_raises(name):
 def test_check_returns_none_or_raises_an_assertion_error(capsys):
     assert check("gelu", gptref.gelu) is None
     assert "passes" in capsys.readouterr().out
-    with pytest.raises(AssertionError, match="exact GELU") as raised:
+    with pytest.raises(AssertionError, match="exact form of GELU") as raised:
         check("gelu", lambda x: x * (1 + torch.erf(x / 2**0.5)) / 2)
     assert isinstance(raised.value, CheckFailed)
     with pytest.raises(gptref.CourseError, match="no exercise 'glu'"):
@@ -150,7 +150,7 @@ def test_an_unknown_fault_is_narrowed_and_not_guessed():
     odd = edited("TransformerBlock", "norm2(x)", "norm2(x * x if len(x) > 1 else x)")
     report = evaluate("TransformerBlock", odd)
     assert report.causes == () and "could not work out the cause" in report.message
-    assert "with a batch above 1" in report.message
+    assert "with more than one text in the batch" in report.message
     source = edited_source("TransformerBlock").split("\n")
     assert "norm2(x)" in source[report.places[0].line - 1]
 

@@ -195,7 +195,7 @@ def test_the_script_gives_the_marks_that_grade_gives(root, later, grade):
     assert results["score"] == sum(totals) == 0.5 + 3 + 5 + 6
     assert sum(test["max_score"] for test in results["tests"]) == 17
     wrong, forgiven, _, own = results["tests"][:4]
-    assert MARKUP in wrong["output"] and "n - 1" in prose(wrong) and wrong["status"] == "failed"
+    assert MARKUP in wrong["output"] and "D - 1" in prose(wrong) and wrong["status"] == "failed"
     assert wrong["output"].startswith("By D.") and "keeps its marks" in prose(forgiven)
     assert "mine.ipynb was recognised" in prose(results) and "ended the kernel" in prose(results)
     assert own["score"] == 0 and "secret" not in json.dumps(results) and "secret is 2" in printed

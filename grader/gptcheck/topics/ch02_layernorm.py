@@ -14,7 +14,6 @@ from gptcheck.topics.ch00_welcome import (
     SCALE_UNUSED,
     SUM_NOT_MEAN,
     WHOLE_TENSOR_STATISTIC,
-    WRONG_OPERATION,
     each_rank,
     row_statistics,
 )
@@ -94,113 +93,191 @@ MISTAKES = [
     SUM_NOT_MEAN.made_by(
         Edit("row_variances", VARIANCE, "(deviations**2).sum(dim=-1, keepdim=True)")
     ),
-    WRONG_OPERATION.made_by(
+    Mistake(
+        "wrong-operation",
+        "You divide the normalised features by `scale`. Layer norm multiplies each one by its "
+        "scale. The only thing that it divides by is the standard deviation.",
         Edit("layer_norm", "normalised * scale", "normalised / scale"),
+    ),
+    Mistake(
+        "wrong-operation",
+        "You add `scale` to the normalised features. Layer norm multiplies each one by its scale, "
+        "and adds only the shift.",
         Edit("layer_norm", "normalised * scale", "normalised + scale"),
     ),
     Mistake(
         "variance-n-minus-1",
-        "Your variance divides by n - 1, which is the default of torch's `var` and `std`. "
-        "Layer norm divides by n.",
+        "Your variance divides the total of the squared deviations by D - 1, but layer norm "
+        "divides it by D, the number of features. Torch's `var` and `std` divide by D - 1 unless "
+        "you give them `correction=0`.",
         Edit("row_variances", VARIANCE, "x.var(dim=-1, keepdim=True)"),
     ),
     Mistake(
         "variance-not-centred",
-        "Your variance is the mean of the squares of x itself. Subtract the mean before squaring.",
+        "Your variance is the mean of the squares of `x` itself, which is too large unless the "
+        "mean is 0. A variance averages the squared deviations, and a deviation is how far a "
+        "feature lies from the mean of its row.",
         Edit("row_variances", "x - row_means(x)", "x"),
     ),
     Mistake(
         "deviations-not-squared",
-        "The deviations from the mean are not squared one by one before they are averaged.",
+        "Your variance is the mean size of the deviations, without their signs. It should be the "
+        "mean of their squares, so that a deviation of 7 counts as 49.",
         Edit("row_variances", "deviations**2", "deviations.abs()"),
     ),
     Mistake(
+        "variance-always-zero",
+        "Your variance comes out as 0 for every row. The deviations from the mean always add up "
+        "to 0, so each one must be squared before they are averaged. Check the order of those two "
+        "steps, and remember that `* 2` only doubles a number, while `** 2` squares it.",
+        Edit("row_variances", VARIANCE, "row_means(deviations) ** 2"),
+    ),
+    Mistake(
         "std-for-variance",
-        "You have the standard deviation where the variance belongs: one square root too many.",
+        "You have the standard deviation where the variance is needed, so there is one square "
+        "root too many. The variance is the mean of the squared deviations. Torch's `std` has "
+        "already taken the root of that.",
         Edit("row_variances", VARIANCE, f"{VARIANCE}.sqrt()"),
     ),
     Mistake(
         "root-missing",
-        "No square root is taken of the variance. (Note that `** 1 / 2` only halves.)",
+        "You divide the deviations by the variance, and not by its square root. The variance is "
+        "made of squares, so dividing by it does not bring a vector to the standard size. Check "
+        "that you take the root.",
         Edit("layer_norm", "torch.sqrt(", "("),
+    ),
+    Mistake(
+        "root-missing",
+        "You divide the deviations by half the variance, and not by its square root. Python works "
+        "out `**` before `/`, so `** 1 / 2` raises a number to the power 1 and then halves it.",
         Edit("layer_norm", DIVISOR, "((variance + eps) ** 1 / 2)"),
     ),
     Mistake(
+        "std-multiplied",
+        "You multiply the deviations by the standard deviation, so a vector with large numbers "
+        "gets even larger. Normalising divides by it, which brings every vector to the same size.",
+        Edit("layer_norm", f"/ {DIVISOR}", f"* {DIVISOR}"),
+    ),
+    Mistake(
         "eps-outside-root",
-        "You add eps after the square root. It goes under the root, with the variance.",
+        "You add `eps` after taking the square root, but it belongs under the root, with the "
+        "variance. The two ways agree on ordinary vectors, and differ a lot when the variance is "
+        "tiny.",
         Edit("layer_norm", DIVISOR, "(torch.sqrt(variance) + eps)"),
     ),
     Mistake(
         "eps-ignored",
-        "eps is never added to the variance, so a vector with little or no variance blows up.",
+        "`eps` has no effect on your result, so a vector whose numbers are all equal makes you "
+        "divide 0 by 0. Layer norm prevents that by adding `eps` to the variance, before it takes "
+        "the square root.",
         Edit("layer_norm", "variance + eps", "variance"),
+    ),
+    Mistake(
+        "eps-ignored",
+        "You use `eps` as a lower limit for the variance. That does avoid dividing by 0, but it "
+        "gives other numbers than GPT-2's. Layer norm adds `eps` to every variance, whether it is "
+        "small or not.",
         Edit("layer_norm", "variance + eps", "variance.clamp(min=eps)"),
+    ),
+    Mistake(
+        "eps-ignored",
+        "You add `eps` after the division, where it cannot stop you from dividing by 0. It "
+        "belongs under the square root, with the variance. Check your brackets.",
         Edit("layer_norm", DIVISOR, "torch.sqrt(variance) + eps"),
     ),
     Mistake(
         "eps-not-passed",
-        "Your result is the one for an eps of 1e-5, whatever eps is given. "
-        "Follow it from the arguments, and pass it on at each step.",
+        "Your result is always the one for an eps of 1e-5, even when the caller chooses another "
+        "value. Follow the argument `eps` to the place where it is added to the variance. A "
+        "function that is not handed it uses its own default, with no error.",
         Edit("layer_norm", "variance + eps", "variance + 1e-5"),
     ),
     Mistake(
         "eps-wrong-value",
-        "A number of your own, about {fit:.0e}, stands where eps should, or is its default.",
+        "Your result is the one for an eps of about {fit:.0e}, which is not the value that the "
+        "caller gave. Use the argument `eps` just as it is, and not a number of your own.",
         Edit("layer_norm", "variance + eps", "variance + FIT", fit=1e-5),
+    ),
+    Mistake(
+        "eps-wrong-value",
+        "When the caller gives no `eps`, your result is the one for an eps of about {fit:.0e}. "
+        "The default should be 1e-5. Compare your `def` line with the one that the exercise gave "
+        "you.",
         Edit("layer_norm", "+ eps", "+ (FIT if eps == 1e-5 else eps)", fit=1e-5),
     ),
     Mistake(
         "mean-not-subtracted",
-        "You divide x by its standard deviation without first subtracting its mean.",
+        "You divide `x` itself by the standard deviation, so your normalised vector is not "
+        "centred on 0. The mean has to be subtracted from each feature first.",
         Edit("layer_norm", "(x - mean)", "x"),
     ),
     Mistake(
         "brackets-missing",
-        "Only the mean is divided by the standard deviation. Division binds tighter than "
-        "subtraction, so check your brackets.",
+        "You divide only the mean by the standard deviation, and then subtract that from `x`. "
+        "Python divides before it subtracts, so the top of a fraction needs brackets around it.",
         Edit("layer_norm", "(x - mean)", "x - mean"),
     ),
     Mistake(
         "scale-shift-swapped",
-        "scale and shift have changed places: you multiply by shift and add scale.",
+        "You multiply by `shift` and add `scale`, so the two have changed places. Check how you "
+        "use them, and their order in any call that passes them on.",
         Edit("layer_norm", AFFINE, "normalised * shift + scale"),
     ),
     Mistake(
         "shift-before-scale",
-        "You add the shift and then multiply by the scale. The scale comes first.",
+        "You add `shift` first and multiply by `scale` afterwards, so the shift gets scaled too. "
+        "Layer norm multiplies by the scale first, and adds the shift last.",
         Edit("layer_norm", AFFINE, "(normalised + shift) * scale"),
     ),
     SCALE_UNUSED.made_by(Edit("layer_norm", "normalised * scale", "normalised")),
-    Mistake("shift-unused", "`shift` is never added.", Edit("layer_norm", " + shift", "")),
-    Mistake("shift-subtracted", "You subtract `shift`.", Edit("layer_norm", "+ shift", "- shift")),
+    Mistake(
+        "shift-unused",
+        "Your result is right except that `shift` has not been added to it. Adding the shift is "
+        "the last step of layer norm. Check that the sum is part of what you return.",
+        Edit("layer_norm", " + shift", ""),
+    ),
+    Mistake(
+        "shift-subtracted",
+        "You subtract `shift` from the scaled features, but layer norm adds it. Check the sign of "
+        "your last step.",
+        Edit("layer_norm", "+ shift", "- shift"),
+    ),
     Mistake(
         "normalised-unused",
-        "The scale and shift are applied to x itself, and not to the normalised vector.",
+        "Your result is just `x`, scaled and shifted, as if it had not been normalised. Each "
+        "vector must first be normalised with its own mean and its own variance. Check which mean "
+        "and variance you use, and which tensor you multiply by `scale`.",
         Edit("layer_norm", "return normalised", "return x"),
     ),
     Mistake(
         "piece-sizes-ignored",
-        "In one of your averages every piece counts the same. A longer piece holds more of the "
-        "vector's numbers, and must count for more.",
+        "In at least one of your averages, every piece counts the same. A longer piece holds more "
+        "of the vector's numbers, so it must count for more. Check that `sizes` plays a part in "
+        "the mean, and in every part of the variance.",
         Edit("pooled_statistics", "sizes / sizes.sum()", "1 / len(sizes)"),
         Edit("pooled_statistics", "(shares * variances).sum", "variances.mean"),
         Edit("pooled_statistics", f"({BETWEEN}).sum", "((means - mean) ** 2).mean"),
     ),
     Mistake(
         "spread-between-missing",
-        "You average the pieces' variances and stop there. Each is measured from its own piece's "
-        "mean, and those means differ from the whole mean too.",
+        "Your variance is only the average of the pieces' own variances, which is too small. Each "
+        "of those is measured from its own piece's mean, and those means lie away from the whole "
+        "mean. Try the pieces (0, 0) and (10, 10): each has variance 0, but the whole has "
+        "variance 25.",
         Edit("pooled_statistics", "within + between", "within"),
     ),
     Mistake(
         "spread-within-missing",
-        "You have the variance of the pieces' means, but not the variance inside each piece.",
+        "Your variance measures only how far the pieces' means lie from the whole mean. The "
+        "numbers inside each piece are spread out too, and `variances` says by how much. With a "
+        "single piece, your result should be that piece's own variance.",
         Edit("pooled_statistics", "within + between", "between"),
     ),
     Mistake(
         "variance-lost-to-rounding",
-        "Your formula is right on paper, but it subtracts one huge square from another, and "
-        "rounding eats the difference. Subtract first, and square afterwards.",
+        "Your variance is right for small means, but loses its digits when the means are near "
+        "1000. That happens when one huge square is subtracted from another, because a `float32` "
+        "keeps only about seven digits. Subtract first, and square afterwards.",
         Edit(
             "pooled_statistics",
             "within + between",
@@ -211,3 +288,46 @@ MISTAKES = [
         ),
     ),
 ]
+
+DEVIATIONS = "Step 2: measure the deviations"
+SCALE_AND_SHIFT = "Scale and shift"
+AS_A_MODULE = "A module that owns its scale and shift"
+DIVIDING = "Step 3: divide by the standard deviation"
+IN_TORCH = "The same steps in symbols, and in torch"
+EVERY_TOKEN = "Every token at once"
+EPS = "Eps: never divide by zero"
+NO_MIXING = "It does not mix the tokens"
+
+PASSAGES: dict[str, str] = {
+    "row_variances": DEVIATIONS,
+    "layer_norm": SCALE_AND_SHIFT,
+    "LayerNorm": AS_A_MODULE,
+    "pooled_statistics": "Challenge: `pooled_statistics` (optional, 20 minutes)",
+    "variance-not-centred": DEVIATIONS,
+    "deviations-not-squared": DEVIATIONS,
+    "variance-always-zero": DEVIATIONS,
+    "std-for-variance": DEVIATIONS,
+    "sum-not-mean": DEVIATIONS,
+    "root-missing": DEVIATIONS,
+    "scale-shift-swapped": SCALE_AND_SHIFT,
+    "shift-before-scale": SCALE_AND_SHIFT,
+    "scale-unused": SCALE_AND_SHIFT,
+    "shift-unused": SCALE_AND_SHIFT,
+    "shift-subtracted": SCALE_AND_SHIFT,
+    "mean-not-subtracted": "Step 1: subtract the mean",
+    "std-multiplied": DIVIDING,
+    "normalised-unused": DIVIDING,
+    "variance-n-minus-1": IN_TORCH,
+    "brackets-missing": IN_TORCH,
+    "tensor-as-number": IN_TORCH,
+    "keepdim-missing": EVERY_TOKEN,
+    "whole-tensor-statistic": EVERY_TOKEN,
+    "wrong-axis": EVERY_TOKEN,
+    "eps-outside-root": EPS,
+    "eps-ignored": EPS,
+    "eps-not-passed": EPS,
+    "eps-wrong-value": EPS,
+    "batch-rows-mix": NO_MIXING,
+    "positions-mix": NO_MIXING,
+    "LayerNorm eps-not-passed": AS_A_MODULE,
+}

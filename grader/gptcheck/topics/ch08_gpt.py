@@ -17,14 +17,7 @@ from gptcheck.judging.describing import shape
 from gptcheck.judging.exercise import CAUSAL, Exercise
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.mistakes import Edit, Meaning, Mistake
-from gptcheck.topics.ch07_block import (
-    DROPOUT_IN_EVAL,
-    DROPOUT_MISPLACED,
-    DROPOUT_MISSING,
-    EPS_NOT_PASSED,
-    SMALL,
-    _under_each_setting,
-)
+from gptcheck.topics.ch07_block import DROPOUT_IN_EVAL, SMALL, _under_each_setting
 from gptref import GPTConfig
 from gptref.challenges import ch08
 
@@ -48,7 +41,7 @@ def count_parameters() -> Iterator[Case]:
 def split_qkv() -> Iterator[Case]:
     yield Case(Call(torch.arange(12.0).view(2, 6)))
     yield Case(Call(torch.arange(6.0)), "on a bias")
-    yield Case(Call(randn(5, 15)), "at another size")
+    yield Case(Call(randn(5, 15)), "with another D")
 
 
 def load_linear() -> Iterator[Case]:
@@ -107,48 +100,65 @@ def _trace_weights(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     ]
     if not wrong:
         return
-    name, others = wrong[0], f" {len(wrong)} of {len(wanted)} parameters are wrong."
+    name, others = wrong[0], ""
+    if len(wrong) > 1:
+        others = f" In all, {len(wrong)} of the {len(wanted)} parameters are wrong."
     own, right = loaded.get(name), wanted[name]
     if own is None:
-        yield finding("parameter-removed", f"After loading, the model has no parameter `{name}`.")
+        yield finding(
+            "parameter-removed",
+            f"After loading, the model no longer has a parameter called `{name}`. Keep each "
+            "parameter that the model has, and overwrite only its numbers.",
+        )
     elif name == "head.weight" and _equal(own, before[name]):
         yield finding(
             "head-not-tied",
-            "The embedding matrix is filled, but the LM head still holds its old numbers.",
-            "A new parameter has taken that matrix's place. Copy into the one that they share.",
+            "You fill the embedding matrix, but the LM head still holds its old numbers, so the "
+            "two are no longer tied.",
+            "Assigning a new parameter to one layer leaves the other with the old one. Keep the "
+            "parameter that they share, and overwrite its numbers, as `copy_` does.",
         )
     elif _equal(own, before[name]):
         listed = ", ".join(f"`{n}`" for n in wrong[:4] if _equal(loaded.get(n), before[n]))
         yield finding(
             "not-loaded",
-            f"{listed}: never filled, and still as before the call.{others}",
-            "Each parameter needs numbers copied into it. Assigning to a variable, or to another "
-            "attribute name, does not do that.",
+            f"Your code leaves {listed} unfilled, with the same numbers as before the "
+            f"call.{others}",
+            "Every parameter needs the file's numbers copied into it. Assigning them to a "
+            "variable, or to an attribute with another name, does not change the parameter.",
         )
     elif own.dim() == 2 and _equal(own.T, right):
         table = "embedding" in name
         yield finding(
             "table-transposed" if table else "weight-not-transposed",
-            f"`{name}` holds the right numbers, transposed.{others}",
-            "The embeddings are stored just as `nn.Embedding` keeps them."
+            f"After loading, `{name}` holds the right numbers, but with its rows and columns "
+            f"swapped.{others}",
+            "The file has a row for each token or position, just as `nn.Embedding` does, so the "
+            "embeddings need no transpose."
             if table
-            else "The file stores (in, out) and `nn.Linear` keeps (out, in). Every linear weight "
-            "needs exactly one transpose, even a square one, where no error shows it.",
+            else "The file stores a linear layer's weight as (in, out), and `nn.Linear` keeps it "
+            "as (out, in). So it needs exactly one transpose, even if it is square and raises no "
+            "error.",
         )
     elif right.dim() == 2 and _equal(own.flatten(), right.T.flatten()):
         yield finding(
             "reshape-for-transpose",
-            f"`{name}` is reshaped where it should be transposed, which scrambles it.{others}",
+            f"After loading, `{name}` holds the file's numbers in their old order, so they are in "
+            "the wrong rows. `reshape` and `view` never change the order of the numbers. To turn "
+            f"columns into rows, you need a transpose.{others}",
         )
     elif source := _source_of(own, stored):
         yield finding(
             "wrong-source",
-            f"`{name}` is filled from {source}. It should come from {_source_of(right, stored)}."
-            + others,
+            f"You fill `{name}` with numbers from {source}, but it should hold those of "
+            f"{_source_of(right, stored)}, each in its own place.{others}",
         )
     elif own.shape != right.shape:
         yield finding(
-            "parameter-shape", f"After loading, `{name}` is {shape(own)}; expected {shape(right)}."
+            "parameter-shape",
+            f"After loading, `{name}` has shape {shape(own)}, but it should still have shape "
+            f"{shape(right)}. Assigning a new tensor accepts any shape, whereas `copy_` keeps the "
+            "parameter's own.",
         )
 
 
@@ -162,9 +172,9 @@ def _misfit(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if len(target) == 2 and target != source and target == source[::-1]:
         yield finding(
             "weight-not-transposed",
-            f"You copy a tensor of shape {source} into a parameter of shape {target}. The file "
-            "stores a linear weight as (in, out), so that needs one transpose. An embedding "
-            "needs none.",
+            f"You copy a tensor of shape {source} into a parameter of shape {target}, so its two "
+            "dimensions are the wrong way round. A linear layer's weight needs exactly one "
+            "transpose on its way from the file, and an embedding needs none.",
         )
 
 
@@ -215,37 +225,43 @@ def _term_that_is_off(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if tokens := (excess(vocab_size=base.vocab_size + 1) - excess()) / 12:
         yield finding(
             "count-token-table",
-            f"For each token you count {too(tokens, ' × D')}. It has one row in the embedding "
-            "matrix, and no bias in the LM head.",
+            f"For each token of the vocabulary, you count {too(tokens, ' × D')} parameters. A "
+            "token has one row of D numbers in the embedding matrix. The LM head shares that "
+            "matrix, and has no bias.",
         )
     if positions := (excess(context_length=base.context_length + 1) - excess()) / 12:
         yield finding(
             "count-position-table",
-            f"For each position you count {too(positions, ' × D')}. Look at the position "
-            "embeddings.",
+            f"For each position of the context length, you count {too(positions, ' × D')} "
+            "parameters. A position has one row of D numbers in the position embedding, and "
+            "nothing else has parameters for it.",
         )
-    if heads := excess(n_heads=4) - excess():
+    if excess(n_heads=4) != excess():
         yield finding(
             "count-heads",
-            f"Your count changes with n_heads ({too(heads, '')}). The heads share the same four "
-            "layers.",
+            "Your count changes with `n_heads`, but it should not. The heads only divide up the "
+            "features that `query`, `key` and `value` produce, so more heads add no parameters.",
         )
     if squares:
         yield finding(
             "count-weights",
-            f"In each block you count {too(squares, ' × D²')}: a weight matrix is off.",
+            f"For each block, you count {too(squares, ' × D²')} parameters. The terms with D² "
+            "come from the weights of a block's six linear layers, which have inputs × outputs "
+            "numbers each. Check those sizes, and that you count `n_layers` blocks.",
         )
     if vectors := per_block(12) / 12:
         yield finding(
             "count-biases",
-            f"In each block you count {too(vectors, ' × D')}. Look at the biases, and at both "
-            "norms' scale and shift.",
+            f"For each block, you count {too(vectors, ' × D')} parameters. Check the biases, "
+            "which have one number for each output of their layer. Check the two norms too, "
+            "which each have a scale and a shift.",
         )
     if rest := excess() / 12:
         yield finding(
             "count-final-norm",
-            f"Outside the blocks and embeddings you count {too(rest, ' × D')}. Look at the "
-            "final norm.",
+            f"Apart from the blocks and the embeddings, you count {too(rest, ' × D')} parameters. "
+            "The only other part with parameters of its own is the final norm, which has a scale "
+            "and a shift for each feature.",
         )
 
 
@@ -253,8 +269,9 @@ ALLOCATES = frozenset({"empty"})  # Every layer of torch's makes its weights wit
 
 BUILDS_A_MODEL = finding(
     "builds-a-model",
-    "You build layers and count their parameters.",
-    "Work it out by arithmetic, which serves for a model too large to build as well.",
+    "Your code builds layers or tensors, but the docstring asks for arithmetic alone.",
+    "Work the count out from the sizes in `config`, so that it also serves for a model that is "
+    "too large to build.",
 )
 
 
@@ -305,77 +322,139 @@ THIRDS = "q, k, v = fused.chunk(3, dim=-1)\n    return q, k, v"
 COUNT = "count_parameters"
 
 MISTAKES = [
-    EPS_NOT_PASSED.made_by(Edit("GPT", ", config.eps", "")),
+    Mistake(
+        "eps-not-passed",
+        "Your final norm uses the default eps of 1e-5, although the config has another value. A "
+        "setting that you do not pass on keeps its default, with no error. Check that "
+        "`final_norm` is given `config.eps`.",
+        Edit("GPT", ", config.eps", ""),
+    ),
     DROPOUT_IN_EVAL.made_by(
         Edit("GPT", EMBEDDED, "nn.functional.dropout(self.embedding(ids), self.dropout.p)")
     ),
-    DROPOUT_MISSING.made_by(Edit("GPT", EMBEDDED, "self.embedding(ids)")),
-    DROPOUT_MISPLACED.made_by(
+    Mistake(
+        "dropout-missing",
+        "In training mode, your embeddings reach the first block with no dropout. The blocks have "
+        "their own, but the model needs one more, on the output of `embedding`. Check that you "
+        "apply it, and that its probability is `config.dropout`.",
+        Edit("GPT", EMBEDDED, "self.embedding(ids)"),
+    ),
+    Mistake(
+        "dropout-misplaced",
+        "You apply dropout after the blocks, where it erases part of what all of them wrote. The "
+        "model's own dropout belongs on the output of `embedding`, before the first block.",
         Edit(
             "GPT", EMBEDDED, "self.embedding(ids)", "self.blocks(x)", "self.dropout(self.blocks(x))"
-        )
+        ),
     ),
     Mistake(
         "final-norm-misplaced",
-        "The final norm is applied once, after the last block and before the LM head.",
+        "You apply `final_norm` before the blocks. Its job is to normalise the residual stream "
+        "after all the blocks have added to it, just before the LM head reads it.",
         Edit("GPT", LOGITS, "self.head(x)", "self.blocks(x)", "self.blocks(self.final_norm(x))"),
+    ),
+    Mistake(
+        "final-norm-misplaced",
+        "You apply `final_norm` to the logits, which have V numbers for each token, but it is "
+        "made for D features. It belongs between the last block and the LM head.",
         Edit("GPT", LOGITS, "self.final_norm(self.head(x))"),
     ),
     Mistake(
         "returns-probabilities",
-        "You apply a softmax to the logits. The model returns the LM head's raw scores.",
+        "You pass the logits through a softmax or a log-softmax before you return them. A GPT "
+        "returns the logits just as the LM head gives them, and its caller decides what to do "
+        "with them.",
         Edit("GPT", LOGITS, f"{LOGITS}.softmax(-1)"),
         Edit("GPT", LOGITS, f"{LOGITS}.log_softmax(-1)"),
     ),
     Mistake(
         "last-position-only",
-        "You return logits for the last position only. The model returns them for every position.",
+        "You return the logits of the last position only. Training learns from the prediction at "
+        "every position, so the model should return them all, in shape (B, T, V).",
         Edit("GPT", LOGITS, f"{LOGITS}[:, -1]"),
         Edit("GPT", LOGITS, f"{LOGITS}[:, -1:]"),
     ),
     Mistake(
         "blocks-not-chained",
-        "Each block is given the embedding. It must be given the previous block's output.",
+        "Only your last block has any effect on the logits, and it reads the embeddings directly. "
+        "Each block should read the output of the block before it. If you loop over the blocks, "
+        "check that each turn uses the result of the previous one.",
         Edit("GPT", "self.blocks(x)", "self.blocks[-1](x)"),
     ),
     Mistake(
         "extra-shortcut",
-        "You add something to the residual stream that does not belong there. The embedding "
-        "includes the positions, and each block has its own residual connections.",
+        "You add each block's input to that block's output. A block has its own residual "
+        "connections, so its output already includes its input, and your sum counts it twice. "
+        "Pass each block's output on as it is.",
         Edit("GPT", "x = self.blocks(x)", "for block in self.blocks: x = x + block(x)"),
+    ),
+    Mistake(
+        "extra-shortcut",
+        "You add the embeddings to the output of the blocks. Each block has its own residual "
+        "connections, so that output already includes them, and your sum counts them twice. Pass "
+        "it on as it is.",
         Edit("GPT", "x = self.blocks(x)", "x = x + self.blocks(x)"),
+    ),
+    Mistake(
+        "extra-shortcut",
+        "Your position embeddings are added twice. `InputEmbedding` already adds them to the "
+        "token embeddings, so the model has nothing more to add.",
         Edit("GPT", "(ids))", "(ids) + self.embedding.position.weight[: ids.shape[1]])"),
     ),
     Mistake(
         "head-counted-twice",
-        "You count the LM head. Its weight is the embedding matrix, which is counted already.",
+        "Your count is too large by V × D, which is the size of the embedding matrix. The LM "
+        "head's weight is that very same matrix, and a weight that two layers share counts only "
+        "once.",
         Edit(COUNT, "return tables", "return config.vocab_size * d + tables"),
     ),
     Mistake(
         "qkv-bias-ignored",
-        "Your count does not follow `qkv_bias`. It switches the biases of query, key and value, "
-        "and not that of `out`.",
+        "You count the biases of `query`, `key` and `value` even when `config.qkv_bias` is False. "
+        "In that case those three layers have no bias.",
         Edit(COUNT, "if config.qkv_bias", "if True"),
+    ),
+    Mistake(
+        "qkv-bias-ignored",
+        "Your count is 3 × D too small for each block, but only when `config.qkv_bias` is True. "
+        "In that case `query`, `key` and `value` each have a bias, with one number for each "
+        "output.",
         Edit(COUNT, "if config.qkv_bias", "if False"),
+    ),
+    Mistake(
+        "qkv-bias-ignored",
+        "When `config.qkv_bias` is False, your count is D too small for each block. That setting "
+        "removes only the biases of `query`, `key` and `value`. The layer `out` always has one.",
         Edit(COUNT, "+ d + (3 * d if", "+ (4 * d if"),
+    ),
+    Mistake(
+        "qkv-bias-ignored",
+        "When `config.qkv_bias` is True, your count is 2 × D too small for each block. That "
+        "setting gives a bias to each of three layers: `query`, `key` and `value`.",
         Edit(COUNT, "(3 * d if", "(d if"),
     ),
     Mistake(
         "qkv-wrong-axis",
-        "You cut the wrong axis. The three parts lie side by side along the last one, in the "
-        "weight and in the bias.",
+        "You cut along a dimension that is not always the last. The three parts lie side by side "
+        "in the last dimension, both in a weight, which has two dimensions, and in a bias, which "
+        "has one. `chunk` cuts dimension 0 unless you give it a `dim`, which may count from the "
+        "end.",
         Edit("split_qkv", "dim=-1", "dim=0"),
         Edit("split_qkv", "dim=-1", "dim=1"),
         Edit("split_qkv", THIRDS, "return fused.chunk(3)"),
     ),
     Mistake(
         "qkv-interleaved",
-        "You take every third column. Each of q, k and v is one run of D consecutive columns.",
+        "You deal the columns out in turn, so that each part gets every third one. Each part "
+        "should be D consecutive columns: first all of the query's, then the key's, and then the "
+        "value's.",
         Edit("split_qkv", "fused.chunk(3, dim=-1)", "(fused[..., i::3] for i in range(3))"),
     ),
     Mistake(
         "qkv-order",
-        "The three parts come back in the wrong order. It is query, key, value.",
+        "You cut the three parts correctly, but return them in the wrong order. The first third "
+        "is the query, the second is the key, and the last is the value. Return them in that "
+        "order.",
         *(
             Edit("split_qkv", "return q, k, v", f"return {o}")
             for o in ("k, q, v", "q, v, k", "v, k, q")
@@ -383,22 +462,30 @@ MISTAKES = [
     ),
     Mistake(
         "qkv-piece-size",
-        "You cut pieces of a fixed size. You need three equal pieces, whatever the tensor's size: "
-        "`split` takes a size, and `chunk` a count.",
+        "You cut pieces that are each 3 columns wide, but you need three equal pieces. The number "
+        "that `split` takes is the size of each piece, whereas `chunk` takes the number of pieces.",
         Edit("split_qkv", THIRDS, "return fused.split(3, dim=-1)"),
+    ),
+    Mistake(
+        "qkv-piece-size",
+        "Your first piece takes the whole tensor, as it does if you cut at GPT-2's own size of "
+        "768. The function must work for any D. Make three equal pieces of whatever size `fused` "
+        "has.",
         Edit("split_qkv", THIRDS, "return fused.split(768, dim=-1)"),
         Edit("split_qkv", "fused.chunk(3, dim=-1)", "fused.tensor_split([768, 1536], dim=-1)"),
     ),
     Mistake(
         "order-inverted",
-        "You move feature i to place order[i]. It is the other way round: place i takes feature "
-        "order[i].",
+        "You move old feature i to place `order[i]`, but the docstring asks for the opposite. "
+        "Place i of the new stream should take old feature `order[i]`. Try your code on the "
+        "docstring's example.",
         Edit("reorder_stream", "    reordered = {}", "    reordered, order = {}, order.argsort()"),
     ),
     Mistake(
         "square-weight-wrong-axis",
-        "`attn.c_proj` is square, so either axis fits, but only one is the residual stream's. That "
-        "layer reads the merged heads, and writes to the stream.",
+        "You reorder the rows of the weight of `attn.c_proj`. It is square, so that raises no "
+        "error, but in the file its rows are its inputs, and those are the merged heads. Ask "
+        "yourself which of its two dimensions runs over the residual stream.",
         Edit("reorder_stream", '"c_fc.weight")', '"c_fc.weight", "attn.c_proj.weight")'),
         Edit(
             "reorder_stream",
@@ -408,21 +495,23 @@ MISTAKES = [
     ),
     Mistake(
         "norms-not-reordered",
-        "A norm's scale and shift are left as they were. Its mean and variance ignore the order, "
-        "but each feature has a scale and a shift of its own.",
+        "You leave the scale and shift of at least one norm in their old order. A mean and a "
+        "variance do not depend on the order, but each feature has a scale and a shift of its "
+        "own, which must move with it. Remember the final norm, `ln_f`, too.",
         Edit("reorder_stream", "elif name.endswith(", 'elif "ln_" in name or name.endswith('),
         Edit("reorder_stream", "elif name.endswith(", 'elif "ln_f" in name or name.endswith('),
     ),
     Mistake(
         "output-bias-not-reordered",
-        "The biases of the `c_proj` layers are left as they were. They are added to the residual "
-        "stream too.",
+        "You leave the biases of the `c_proj` layers in their old order. Those layers add to the "
+        "residual stream, so each number of their biases belongs to one of its features, and must "
+        "move with it.",
         Edit("reorder_stream", '"c_fc.bias",', '"c_fc.bias", "c_proj.bias",'),
     ),
     Mistake(
         "positions-not-reordered",
-        "The position embeddings are left as they were. They are added to the residual stream, "
-        "just as the rows of the embedding matrix are.",
+        "You leave the position embeddings, `wpe.weight`, in their old order. They are added to "
+        "the residual stream, just as the token embeddings are, so their features must move too.",
         Edit("reorder_stream", '"c_fc.bias",', '"c_fc.bias", "wpe.weight",'),
     ),
 ]
@@ -431,11 +520,48 @@ MEANINGS = [
     Meaning(
         r"KeyError: '((?:h\.|wte|wpe|ln_|lm_head|transformer|head).*)'",
         "no-such-tensor",
-        r"The file has no entry `\1`. Hold the name against the chapter's list.",
+        r"You look up `\1`, but there is no entry with that name. Print the dictionary's keys, "
+        "and compare your name with them, part by part.",
     ),
     Meaning(
         r"IndexError: index \d+ is out of range",
         "fixed-block-count",
-        "You ask for a block that this model does not have. Take the count from the model.",
+        "You ask for a layer that is past the end of a stack of layers. A model may have any "
+        "number of blocks, and they are numbered from 0. Take their number from the model itself, "
+        "or loop over them directly.",
     ),
 ]
+
+WEIGHT_TYING = "Weight tying: one matrix, used twice"
+EVERY_POSITION = "A prediction at every position"
+EMBEDDING_DROPOUT = "Dropout on the embeddings"
+STACKING = "07: Stacking blocks"
+TRANSPOSED_WEIGHTS = "The file's weights are transposed"
+COPYING = "Copying numbers into a parameter"
+
+PASSAGES: dict[str, str] = {
+    "GPT": "From ids to logits",
+    "count_parameters": "Counting the parameters",
+    "split_qkv": "Three layers in one matrix",
+    "load_linear": "Filling a linear layer",
+    "load_block": "Filling a block",
+    "load_gpt2_weights": "Filling the whole model",
+    "reorder_stream": "Challenge: `reorder_stream` (optional, 25 minutes)",
+    "head-counted-twice": WEIGHT_TYING,
+    "returns-probabilities": EVERY_POSITION,
+    "last-position-only": EVERY_POSITION,
+    "final-norm-misplaced": "Why there is a final norm",
+    "dropout-missing": EMBEDDING_DROPOUT,
+    "dropout-misplaced": EMBEDDING_DROPOUT,
+    "dropout-in-eval": "07: Test 1: is it repeatable?",
+    "eps-not-passed": "07: One object for all the settings",
+    "blocks-not-chained": STACKING,
+    "block-repeated": STACKING,
+    "weight-not-transposed": TRANSPOSED_WEIGHTS,
+    "reshape-for-transpose": TRANSPOSED_WEIGHTS,
+    "needs-no-grad": COPYING,
+    "tensor-as-parameter": COPYING,
+    "frozen-parameter": COPYING,
+    "GPT head-not-tied": WEIGHT_TYING,
+    "load_linear not-loaded": COPYING,
+}

@@ -12,7 +12,6 @@ from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, finding
 from gptcheck.judging.limits import Endless
 from gptcheck.mistakes import Edit, Meaning, Mistake
-from gptcheck.topics.ch01_embeddings import SORTED_ASCENDING, ZERO_IS_FALSE
 from gptcheck.topics.ch05_attention import sums_to_one
 from gptref.challenges import ch09
 
@@ -62,9 +61,11 @@ def generate_greedy() -> Iterator[Case]:
     model, prompt, new = _story(lambda old, new: len({*old, *new[:4]}) == 7 and 0 not in new[:3])
     yield Case(Call(model, prompt, 4, 16))
     yield Case(Call(model, prompt, 0, 16), "when max_new_tokens is 0")
-    yield Case(Call(ToyModel(4), prompt, 8, 4), "once the text outgrows the context")
+    yield Case(Call(ToyModel(4), prompt, 8, 4), "once the text is longer than the context length")
     long_prompt = randint(VOCABULARY, (1, 7))
-    yield Case(Call(ToyModel(4), long_prompt, 5, 4), "when the prompt is longer than the context")
+    yield Case(
+        Call(ToyModel(4), long_prompt, 5, 4), "when the prompt is longer than the context length"
+    )
     yield Case(Call(model, prompt, 6, 16, eos_id=new[2]), "when eos_id is generated")
     yield Case(Call(model, prompt, 4, 16, eos_id=int(prompt[0, -1])), "when the prompt has eos_id")
     model, prompt, new = _story(lambda old, new: 0 in new[1:5] and 0 not in [*old, new[0]])
@@ -79,10 +80,10 @@ def _distinct_logits(*shape: int) -> Tensor:
 def top_k_filter() -> Iterator[Case]:
     yield Case(Call(tensor([1.0, 4.0, -2.0, 3.0]), 2))
     yield Case(Call(_distinct_logits(2, 5) + tensor([[0.0], [-9.0]]), 3), "with several rows")
-    yield Case(Call(_distinct_logits(2, 3, 7), 4), "with three axes")
+    yield Case(Call(_distinct_logits(2, 3, 7), 4), "with three dimensions")
     yield Case(Call(_distinct_logits(5), 1), "when k is 1")
     yield Case(Call(_distinct_logits(2, 5), 5), "when k is V")
-    yield Case(Call(_distinct_logits(2, 5), 9), "when k exceeds V")
+    yield Case(Call(_distinct_logits(2, 5), 9), "when k is more than V")
 
 
 def _clear_of(p: float, *shape: int, before: Callable[[Tensor], Tensor] = lambda x: x) -> Tensor:
@@ -102,7 +103,7 @@ def top_p_mask() -> Iterator[Case]:
     yield Case(Call(tensor([0.5, 0.3, 0.15, 0.05]), 0.2), "when the first token alone reaches p")
     yield Case(Call(tensor([0.5, 0.3, 0.2]), 0.9), "when every token is needed")
     yield Case(Call(probs(0.8, 3, 7), 0.8), "with several rows")
-    yield Case(Call(probs(0.6, 2, 3, 7), 0.6), "with three axes")
+    yield Case(Call(probs(0.6, 2, 3, 7), 0.6), "with three dimensions")
 
 
 def top_p_filter() -> Iterator[Case]:
@@ -111,7 +112,7 @@ def top_p_filter() -> Iterator[Case]:
     yield Case(Call(logits, 0.2), "when the likeliest token alone reaches p")
     yield Case(Call(logits, 0.99), "when every token is needed")
     yield Case(Call(_clear_of(0.8, 3, 7), 0.8), "with several rows")
-    yield Case(Call(_clear_of(0.6, 2, 3, 7), 0.6), "with three axes")
+    yield Case(Call(_clear_of(0.6, 2, 3, 7), 0.6), "with three dimensions")
     yield large_case(1000, _needing_more_than)
 
 
@@ -135,7 +136,7 @@ def next_token_probs() -> Iterator[Case]:
     yield Case(Call(LOGITS, temperature=3.0, top_p=0.7), "with a temperature and top_p together")
     yield Case(Call(LOGITS, top_k=3, top_p=0.85), "with top_k and top_p together")
     yield Case(Call(LOGITS, top_k=2, top_p=0.9), "with top_k and top_p together")
-    yield Case(Call(LOGITS, top_k=9), "when top_k exceeds V")
+    yield Case(Call(LOGITS, top_k=9), "when top_k is more than V")
     batch = _clear_of(0.9, 2, 3, 7, before=lambda x: gptref.top_k_filter(x / 0.7, 5))
     yield Case(Call(batch, 0.7, 5, 0.9), "on a batch")
 
@@ -147,7 +148,7 @@ def sample_next_token() -> Iterator[Case]:
         ({"temperature": 3.0}, "with a temperature"),
         ({"top_k": 2}, "with top_k"),
         ({"top_p": 0.5}, "with top_p"),
-        ({"temperature": 3.0, "top_k": 3, "top_p": 0.6}, "with all three controls"),
+        ({"temperature": 3.0, "top_k": 3, "top_p": 0.6}, "with all three settings"),
     ]
     for options, when in settings:
         # Over 6 standard errors of the difference between two shares, in every case.
@@ -169,26 +170,34 @@ def _filtered_logits(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if torch.equal(kept, to_keep):
         yield finding(
             "filter-changes-logits",
-            "You keep the right tokens, but change their logits. They must stay as they were.",
+            "You keep the right tokens, but their logits have changed. A filter only puts minus "
+            "infinity in place of the tokens that it cuts. Check that it is the original `logits` "
+            "that you fill.",
         )
     elif (~kept & (logits > lowest_kept)).any():
         yield finding(
             "filter-keeps-wrong-tokens",
-            "You remove a token that is likelier than one you keep. Follow each decision from "
-            "the sorted order back to its token's place.",
+            "You cut a token that is likelier than one that you keep. A logit's place is its "
+            "token's id, so each decision has to land on its own token's place. Print which "
+            "places you cut, beside the logits, and check that any sorting has been undone.",
         )
     else:
         more = "many" if kept.sum() > to_keep.sum() else "few"
         yield finding(
             "filter-count",
-            f"You keep the likeliest tokens, but too {more}. Look at how you decide how many, "
-            "for each row along the last axis.",
+            "You cut from the unlikely end, as you should, but in at least one row you keep too "
+            f"{more} tokens. Look at how you decide where to stop. Each row needs its own "
+            "decision, along the last dimension.",
         )
 
 
 def _probabilities(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if trial.actual.value.isfinite().all() and not sums_to_one(trial.actual.value):
-        yield finding("weights-not-normalised", "Your probabilities do not sum to 1.")
+        yield finding(
+            "weights-not-normalised",
+            "A row of your probabilities does not add up to 1. The softmax makes sure of that, if "
+            "it is the last step and goes along the last dimension.",
+        )
 
 
 def _forking_story(new: int, width: int) -> Call:
@@ -265,18 +274,33 @@ PROBS = "return softmax(logits, dim=-1)"
 DRAW = "torch.multinomial(probs, num_samples=1)"
 
 MISTAKES = [
-    SORTED_ASCENDING.made_by(Edit("top_p_filter", "descending=True", "descending=False")),
-    ZERO_IS_FALSE.made_by(Edit("generate_greedy", "if next_id", "if eos_id and next_id")),
+    Mistake(
+        "sorted-ascending",
+        "You go through the tokens from the least likely up, so the running total fills with the "
+        "tail first. Top-p starts from the likeliest token. `sort` puts the smallest first unless "
+        "you give it `descending=True`.",
+        Edit("top_p_filter", "descending=True", "descending=False"),
+    ),
+    Mistake(
+        "zero-is-false",
+        "You do not stop at the EOS token when its id is 0. Python counts both 0 and `None` as "
+        "false, so a test such as `if eos_id:` cannot tell them apart.",
+        Edit("generate_greedy", "if next_id", "if eos_id and next_id"),
+    ),
     Mistake(
         "appended-to-window",
-        "The new token is appended to the cropped window, so the start of the text is lost. Crop "
-        "only what the model is fed.",
+        "Once the text is longer than the context length, its start goes missing from your "
+        "result. Only the window, which is what the model reads, should be cropped. Keep the "
+        "whole text under another name, and append each new token to that.",
         Edit(GREEDY, WINDOW, f"ids = {WINDOW}"),
         Edit(GREEDY, "[ids, next_id], dim=1)", "[ids, next_id], dim=1)[:, -context_length:]"),
     ),
     Mistake(
         "window-not-cropped",
-        "The model is fed more tokens than its context holds. Crop the token axis on every step.",
+        "You give the model more than `context_length` tokens, and it has no position embeddings "
+        "for so many. The text grows at every step, so the window must be cut afresh at every "
+        "step. Check that you crop the dimension of the tokens, and that it is the window that "
+        "the model gets.",
         Edit(GREEDY, WINDOW, "window = ids"),
         Edit(
             GREEDY,
@@ -288,27 +312,49 @@ MISTAKES = [
     ),
     Mistake(
         "window-wrong",
-        "The model is fed the wrong tokens. It should get the last `context_length` of the text "
-        "so far, or all of them if there are fewer.",
+        "Once the text is longer than the context length, you give the model its first tokens, so "
+        "it never sees what it has just written. The window should be the last `context_length` "
+        "tokens. A slice with a negative start counts from the end.",
         Edit(GREEDY, "-context_length:", ":context_length"),
+    ),
+    Mistake(
+        "window-wrong",
+        "Your window is the wrong size by one token. The model should get exactly the last "
+        "`context_length` tokens, or the whole text if that is shorter. Print the shape of what "
+        "you give it.",
         Edit(GREEDY, "-context_length:", "-context_length + 1 :"),
         Edit(GREEDY, "-context_length:", "-context_length - 1 :"),
+    ),
+    Mistake(
+        "window-wrong",
+        "You give the model only the last token of the text. It remembers nothing from one call "
+        "to the next, so it needs the whole window every time: the last `context_length` tokens.",
         Edit(GREEDY, "-context_length:", "-1:"),
+    ),
+    Mistake(
+        "window-wrong",
+        "You choose every new token from the prompt alone, so the same token is added again and "
+        "again. The model must read what it has written so far. Check that each step runs it on a "
+        "window of the longer text.",
         Edit(GREEDY, "    for _", "    old = ids\n    for _", "window = ids", "window = old"),
     ),
     Mistake(
         "wrong-position",
-        "You choose from the logits of the wrong position. The last one predicts what comes next.",
+        "You choose the next token from the logits of the first position, and those predict the "
+        "second token of the text. The logits have shape (1, T, V), and only the last position "
+        "says what comes after the whole text.",
         Edit(GREEDY, "(window)[:, -1]", "(window)[:, 0]"),
     ),
     Mistake(
         "least-likely-token",
-        "You pick the token with the smallest logit.",
+        "You choose the token with the smallest logit, which is the least likely one. Greedy "
+        "decoding takes the token with the largest.",
         Edit(GREEDY, "argmax", "argmin"),
     ),
     Mistake(
         "prompt-dropped",
-        "You return only the new tokens. The result starts with the whole prompt.",
+        "You return only the new tokens. The docstring asks for the whole prompt, followed by its "
+        "continuation.",
         Edit(
             GREEDY,
             "    for _",
@@ -319,106 +365,191 @@ MISTAKES = [
     ),
     Mistake(
         "token-count",
-        "You add the wrong number of tokens. `max_new_tokens` counts the new ones alone.",
+        "You add one token more than `max_new_tokens`. Count the turns of your loop: with a limit "
+        "of 0, it should add nothing.",
         Edit(GREEDY, "range(max_new_tokens)", "range(max_new_tokens + 1)"),
+    ),
+    Mistake(
+        "token-count",
+        "You add one token fewer than `max_new_tokens`. Count the turns of your loop: with a "
+        "limit of 1, it should add one token.",
         Edit(GREEDY, "range(max_new_tokens)", "range(max_new_tokens - 1)"),
+    ),
+    Mistake(
+        "token-count",
+        "You stop when the whole text has `max_new_tokens` tokens. That limit counts only the "
+        "tokens that you add, and not those of the prompt.",
         Edit(GREEDY, "range(max_new_tokens)", "range(max_new_tokens - ids.shape[1])"),
+    ),
+    Mistake(
+        "token-count",
+        "Your result has only one new token, however many are asked for. Check that nothing "
+        "leaves the loop after its first turn, and that each turn builds on the longer text from "
+        "the turn before.",
         Edit(GREEDY, "range(max_new_tokens)", "range(min(max_new_tokens, 1))"),
+    ),
+    Mistake(
+        "token-count",
+        "You stop as soon as the text fills the context length. That limits only how much the "
+        "model reads at once. The text itself may keep growing, until it has `max_new_tokens` new "
+        "tokens.",
         Edit(GREEDY, STOP, "if next_id.item() == eos_id or ids.shape[1] >= context_length:"),
     ),
     Mistake(
         "eos-ignored",
-        "You do not stop when `eos_id` is generated.",
+        "You keep adding tokens after the model has chosen `eos_id`. That token means that the "
+        "text is finished, so the loop should end once it has been appended. Check how you "
+        "compare the new id with `eos_id`.",
         Edit(GREEDY, STOP, "if False:"),
     ),
     Mistake(
         "eos-not-appended",
-        "You stop before appending `eos_id`. It is the last token of the result.",
+        "You stop at the EOS token, but leave it out of your result. The docstring asks you to "
+        "append it like any other token, and to stop after that.",
         Edit(GREEDY, "break", "return ids[:, :-1]"),
     ),
     Mistake(
         "eos-in-prompt",
-        "An `eos_id` in the prompt stops you. Only a newly generated one should.",
+        "You stop when the prompt has an EOS token in it, but that one may belong to an earlier "
+        "document. Only the id that you have just chosen should be compared with `eos_id`.",
         Edit(GREEDY, STOP, "if eos_id in ids[0].tolist():"),
         Edit(GREEDY, WINDOW, f"if eos_id in ids[0].tolist(): break\n        {WINDOW}"),
     ),
     Mistake(
         "top-k-off-by-one",
-        "You keep one token too few. The k-th largest is itself kept.",
+        "You keep one token too few. The threshold is itself one of the k largest logits, so it "
+        "must stay. Look at what your comparison does with a logit that equals the threshold.",
         Edit("top_k_filter", "logits < largest", "logits <= largest"),
     ),
     Mistake(
         "top-k-off-by-one",
-        "You keep one token too many. The k-th largest is the last that is kept.",
+        "You keep one token too many. The threshold should be the last of the k largest logits. "
+        "Places are counted from 0, so in sorted order the one at place k is already one too far.",
         Edit("top_k_filter", "min(k,", "min(k + 1,"),
     ),
     Mistake(
         "top-k-exceeds-vocabulary",
-        "k may be larger than the vocabulary, and then everything is kept. Cap it at V.",
+        "You ask `topk` for more logits than a row has, and it raises an error for that. The "
+        "docstring allows `k` to be more than V, and then every token is kept. So never ask for "
+        "more than V.",
         Edit("top_k_filter", "min(k, logits.shape[-1])", "k"),
     ),
     Mistake(
         "top-k-threshold",
-        "Your threshold is not the k-th largest logit of each row by itself.",
+        "You keep only the largest logit of each row, whatever `k` is. The threshold should be "
+        "the smallest of the k largest logits. `topk` returns them with the largest first.",
         Edit("top_k_filter", "largest[..., -1:]", "largest[..., :1]"),
+    ),
+    Mistake(
+        "top-k-threshold",
+        "You use one threshold for all the rows, so a row with higher logits keeps too many "
+        "tokens. Each row needs its own threshold, which is the last of its own k largest logits.",
         Edit("top_k_filter", "largest[..., -1:]", "largest.min()"),
+    ),
+    Mistake(
+        "top-k-threshold",
+        "Your filter works on a single row, but with several rows the thresholds do not line up "
+        "with their own rows. They should be a column, of shape (..., 1), so that each one "
+        "broadcasts along its row. A single index removes a dimension, whereas a slice keeps it.",
         Edit("top_k_filter", "largest[..., -1:]", "largest[..., -1]"),
         Edit("top_k_filter", "largest[..., -1:]", "largest[-1]"),
+    ),
+    Mistake(
+        "top-k-threshold",
+        "You pick out the thresholds in a way that works only when `logits` has exactly two "
+        "dimensions. It may have any number. In an index, `...` stands for all the leading "
+        "dimensions, however many there are.",
         Edit("top_k_filter", "largest[..., -1:]", "largest[:, -1:]"),
     ),
     Mistake(
         "filter-inverted",
-        "You remove the tokens that should be kept, and keep the rest.",
+        "You cut the likeliest tokens and keep unlikely ones, which is the wrong way round. It is "
+        "the logits below the threshold that should be cut. Check your comparison, and remember "
+        "that `masked_fill` fills the places where its condition is True.",
         Edit("top_k_filter", "logits < largest", "logits >= largest"),
         Edit("top_k_filter", "logits < largest", "logits > largest"),
         Edit("top_k_filter", "-1).values", "-1, largest=False).values", "logits <", "logits >"),
+    ),
+    Mistake(
+        "filter-inverted",
+        "Your decisions are the wrong way round: the likeliest tokens are cut, and the tail is "
+        "kept. In the mask of top-p, True means that a token is kept. Check your comparison with "
+        "`p`, and if you use the mask to fill, remember that `masked_fill` fills where its "
+        "condition is True.",
         Edit("top_p_mask", "total_before < p", "total_before >= p"),
         Edit("top_p_mask", "total_before < p", "total_before + sorted_probs > p"),
     ),
     Mistake(
         "filter-fill-value",
-        "Removed tokens must get a logit of minus infinity. Any other logit, 0 included, is still "
-        "a chance of being drawn.",
+        "You give the tokens that you cut a logit of 0. But 0 is an ordinary logit, whose "
+        "exponential is 1, so those tokens can still be drawn. They need minus infinity, whose "
+        "exponential is 0.",
         Edit("top_k_filter", "-math.inf", "0.0"),
         Edit("top_p_filter", "-math.inf", "0.0"),
+    ),
+    Mistake(
+        "filter-fill-value",
+        "You give the tokens that you cut a very negative logit, but it is still a finite number. "
+        "The docstring asks for minus infinity, which Python writes as `-math.inf`.",
         Edit("top_k_filter top_p_filter", "-math.inf", "-1e9"),
     ),
     Mistake(
         "filter-returns-survivors",
-        "You return only the largest logits. Keep the shape, with each logit in its own place.",
+        "You return only the k largest logits, so nobody can tell which tokens they belong to. A "
+        "logit's place is its token's id. The result must keep the shape of `logits`, with minus "
+        "infinity in the places that are cut.",
         Edit("top_k_filter", "    return", "    return largest\n    return"),
     ),
     Mistake(
         "top-p-drops-crossing-token",
-        "You drop the token that takes the total past p, so what you keep falls short of p. Ask "
-        "whether the total before a token has reached p.",
+        "You cut the token that takes the running total past `p`, so the tokens that you keep add "
+        "up to less than `p`. That token is needed to reach it. Whether a token is kept depends "
+        "on the total before that token.",
         Edit("top_p_mask", BEFORE, "sorted_probs.cumsum(dim=-1)"),
         Edit("top_p_mask", BEFORE, "sorted_probs.cumsum(-1).index_fill(-1, torch.tensor(0), 0)"),
     ),
     Mistake(
         "top-p-not-cumulative",
-        "You compare each probability with p. It is the running total that must reach p.",
+        "You decide on each token from its own probability alone. Top-p keeps tokens until their "
+        "probabilities together reach `p`, so it needs a running total. `cumsum` gives one.",
         Edit("top_p_mask", "total_before < p", "sorted_probs >= p"),
         Edit("top_p_mask", "total_before < p", "sorted_probs < p"),
         Edit("top_p_mask", "total_before < p", "sorted_probs > 1 - p"),
     ),
     Mistake(
         "wrong-axis",
-        "The running total goes along the wrong axis. The vocabulary is the last one.",
+        "Your running total does not always go along the vocabulary, so it can add up "
+        "probabilities from different rows. The vocabulary is the last dimension, however many "
+        "come before it. A negative `dim` counts from the end.",
         Edit("top_p_mask", "dim=-1", "dim=0"),
         Edit("top_p_mask", "dim=-1", "dim=1"),
     ),
     Mistake(
         "top-p-on-logits",
-        "You add up logits. Top-p adds up probabilities, so a softmax comes first.",
+        "Your running total adds up the logits, but `p` is an amount of probability. Logits can "
+        "be negative, and do not add up to 1. Turn them into probabilities before you decide what "
+        "to keep.",
         Edit("top_p_filter", "softmax(logits, dim=-1).sort", "logits.sort"),
     ),
     Mistake(
         "top-p-not-unsorted",
-        "What you decide in sorted order is not carried back to the original places. `scatter` "
-        "undoes a sort, whereas `gather` applies it again.",
+        "You decide what to keep in sorted order, and then use those decisions on logits that are "
+        "in the order of the ids. So you keep the right number of tokens, but the wrong ones. "
+        "Each decision must first go back to its own token's place, which is what `scatter` is "
+        "for.",
         Edit("top_p_filter", SCATTER, "keep_sorted"),
+    ),
+    Mistake(
+        "top-p-not-unsorted",
+        "You reorder your decisions in the wrong direction, so you keep the right number of "
+        "tokens, but the wrong ones. `gather` fetches from the listed places, which does the sort "
+        "again. `scatter` sends values to the listed places, which undoes it.",
         Edit("top_p_filter", SCATTER, "keep_sorted.gather(-1, order)"),
+    ),
+    Mistake(
+        "top-p-not-unsorted",
+        "You keep the right logits, but you return them in sorted order. A logit's place is its "
+        "token's id, so each one must be back in its original place.",
         Edit(
             "top_p_filter",
             "logits.masked_fill(~keep,",
@@ -427,60 +558,84 @@ MISTAKES = [
     ),
     Mistake(
         "top-p-not-sorted",
-        "You add the probabilities up in their original order. Sort them first, largest first.",
+        "Your running total goes through the tokens in the order of their ids. Top-p takes tokens "
+        "from the likeliest down, so the probabilities must be sorted before they are added up. "
+        "`top_p_mask` expects them sorted already.",
         Edit("top_p_filter", SCATTER, "top_p_mask(softmax(logits), p)"),
     ),
     Mistake(
         "returns-probabilities",
-        "You return probabilities. The kept logits stay as they were, and the rest become -inf.",
+        "Your filter gives probabilities, but it should give logits, because the softmax comes "
+        "later. The tokens that are kept should have their original logits, and the others minus "
+        "infinity.",
         Edit("top_p_filter", "logits.masked_fill", "softmax(logits).masked_fill"),
         Edit("top_p_filter", "logits.masked_fill(~keep, -math.inf)", "softmax(logits) * keep"),
         Edit("top_p_filter top_k_filter", "-math.inf)", "-math.inf).softmax(-1)"),
     ),
     Mistake(
         "temperature-multiplied",
-        "You multiply the logits by the temperature. Divide them by it.",
+        "You multiply the logits by the temperature, so a high temperature makes the distribution "
+        "sharper. It should make it flatter, which is what dividing by it does.",
         Edit("next_token_probs", "logits / temperature", "logits * temperature"),
     ),
     Mistake(
         "temperature-after-softmax",
-        "You divide the probabilities by the temperature. It is the logits that are divided.",
+        "You divide by the temperature after the softmax. That shrinks or enlarges all the "
+        "probabilities alike, so they no longer add up to 1. The temperature should act on the "
+        "logits, where it changes the gaps between them.",
         Edit("next_token_probs", COOL, "pass", PROBS, f"{PROBS} / temperature"),
     ),
     Mistake(
         "control-ignored",
-        "`temperature` has no effect on your result.",
+        "`temperature` has no effect on your result. Follow it from the arguments to the place "
+        "where the logits are divided by it. Check that it is passed on in every call, and that "
+        "the divided logits are the ones that you use.",
         Edit("next_token_probs", COOL, "pass"),
         Edit("sample_next_token", CONTROLS, "(logits, 1.0, top_k, top_p)"),
     ),
     Mistake(
         "control-ignored",
-        "`top_k` has no effect on your result.",
+        "`top_k` has no effect on your result. Check that the filter runs whenever `top_k` is not "
+        "`None`, and that you use what it returns. A filter returns new logits, and leaves the "
+        "old ones as they were.",
         Edit("next_token_probs", "if top_k is not None", "if False"),
     ),
     Mistake(
         "control-ignored",
-        "`top_p` has no effect on your result.",
+        "`top_p` has no effect on your result. Check that it is passed on to the filter whenever "
+        "it is not `None`, and that you use what the filter returns. A filter returns new logits, "
+        "and leaves the old ones as they were.",
         Edit("next_token_probs", "if top_p is not None", "if False"),
         Edit("sample_next_token", CONTROLS, "(logits, temperature, top_k)"),
     ),
     Mistake(
         "control-ignored",
-        "Given both `top_k` and `top_p`, you apply only one of them. Both apply, in that order.",
+        "When `top_k` and `top_p` are both given, only one of them has an effect on your result. "
+        "Both should apply, with top-p working on the logits that top-k returns. An `elif` would "
+        "skip the second filter whenever the first one runs.",
         Edit("next_token_probs", "if top_p is", "elif top_p is"),
         Edit("next_token_probs", "if top_k is", "if top_p is None and top_k is"),
     ),
     Mistake(
         "control-ignored",
-        "Neither `top_k` nor `top_p` has any effect on your result. Pass every control on.",
+        "Neither `top_k` nor `top_p` has any effect on your draws. A setting that you do not pass "
+        "on keeps its default, with no error. Check that all three settings reach "
+        "`next_token_probs`.",
         Edit("sample_next_token", CONTROLS, "(logits)"),
         Edit("sample_next_token", CONTROLS, "(logits, temperature)"),
     ),
     Mistake(
         "controls-order",
-        "The controls are applied in the wrong order. It is temperature, top-k, then top-p: each "
-        "changes the probabilities that top-p adds up.",
+        "You apply the temperature after top-p has decided what to keep. The temperature changes "
+        "the probabilities that top-p adds up, so it must come first. The order is temperature, "
+        "top-k, top-p, and then the softmax.",
         Edit("next_token_probs", COOL, "pass", "softmax(logits,", "softmax(logits / temperature,"),
+    ),
+    Mistake(
+        "controls-order",
+        "Your top-p decides what to keep from logits that top-k has not filtered. Cutting tokens "
+        "changes the probabilities that top-p adds up, so it must work on the result of top-k. "
+        "The order is temperature, top-k, top-p, and then the softmax.",
         Edit(
             "next_token_probs",
             COOL,
@@ -489,12 +644,15 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-missing",
-        "You return logits. The last step is a softmax, which makes them probabilities.",
+        "You return logits, but the docstring asks for probabilities. The last step, after the "
+        "temperature and the filters, is a softmax.",
         Edit("next_token_probs", PROBS, "return logits"),
     ),
     Mistake(
         "filtered-after-softmax",
-        "You remove tokens after the softmax, so the rest no longer sum to 1. Filter the logits.",
+        "You cut tokens after the softmax, so the probabilities that are left no longer add up to "
+        "1. Apply the filters to the logits, and the softmax last, so that the survivors share "
+        "all the probability.",
         Edit(
             "next_token_probs",
             *("    if top_k is", "    probs = softmax(logits)\n    if top_k is"),
@@ -503,50 +661,60 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-twice",
-        "Softmax is applied to numbers that are probabilities already, which flattens them.",
+        "You apply softmax to numbers that are probabilities already. They all lie between 0 and "
+        "1, so a second softmax makes them far too even. The logits should go through it just "
+        "once, as the last step of `next_token_probs`.",
         Edit("next_token_probs", PROBS, "return softmax(softmax(logits))"),
         Edit("next_token_probs", COOL, "logits = softmax(logits / temperature)"),
         Edit("sample_next_token", "multinomial(probs,", "multinomial(softmax(probs),"),
     ),
     Mistake(
         "not-random",
-        "You always return the likeliest token. Draw one at random, by its probability.",
+        "You always return the likeliest token, which is greedy decoding. Sampling chooses at "
+        "random, and gives each token a chance that equals its probability. `torch.multinomial` "
+        "makes such a draw.",
         Edit("sample_next_token", DRAW, "probs.argmax(dim=-1, keepdim=True)"),
     ),
     Mistake(
         "draws-uniformly",
-        "Every token that is left is drawn equally often. Draw by probability.",
+        "The tokens that you draw all come up equally often, whatever their probabilities are. A "
+        "token with a probability of 0.64 should come up in about 64 draws out of 100. Check that "
+        "the draw is given the probabilities.",
         Edit("sample_next_token", "multinomial(probs,", "multinomial((probs > 0).float(),"),
         Edit("sample_next_token", "multinomial(probs,", "multinomial(torch.ones_like(probs),"),
     ),
     Mistake(
         "beam-forgets-the-past",
-        "You rank the candidates by their last token alone. A text's probability is that of all "
-        "its new tokens together.",
+        "You rank the candidates by the probability of their last token alone. The probability of "
+        "a text is that of all its new tokens together. Keep each text's probability so far, and "
+        "carry it into the next step.",
         Edit("beam_decode", "chances.unsqueeze(1) * probs", "probs"),
     ),
     Mistake(
         "beam-adds-probabilities",
-        "You add the tokens' probabilities. The chance that one token comes and then another is "
-        "their product.",
+        "You add the probabilities of a text's tokens. The chance that one token comes and then "
+        "another is their product, so a longer text is never likelier than its own beginning.",
         Edit("beam_decode", "chances.unsqueeze(1) * probs", "chances.unsqueeze(1) + probs"),
     ),
     Mistake(
         "beam-adds-logits",
-        "You rank the texts by their logits. Logits that follow different texts cannot be "
-        "compared until each row has been through its own softmax.",
+        "You rank the texts by their logits, and not by their probabilities. Logits can be "
+        "compared only within one row, because a whole row may lie higher or lower than another. "
+        "Each text's row needs its own softmax first.",
         Edit("beam_decode", "softmax(model(texts)[:, -1])", "model(texts)[:, -1].exp()"),
     ),
     Mistake(
         "beams-start-alike",
-        "Your texts are all the same. If you start from `width` copies of the prompt, every copy "
-        "offers the same best token.",
+        "All the texts that you return are the same. If you start from several copies of the "
+        "prompt, every copy offers the same best token, and they stay alike for ever. Start from "
+        "just one text.",
         Edit("beam_decode", "ids, torch.ones(1)", "ids.repeat(width, 1), torch.ones(width)"),
     ),
     Mistake(
         "beam-wrong-parent",
-        "The chosen tokens are joined on to the wrong texts. Several may follow the same text, "
-        "and another text may get none.",
+        "You append the winning tokens to the texts in their old order, so a token can end up on "
+        "a text that did not predict it. Several winners may continue the same text, and another "
+        "text may be dropped. Pick each winner's own text before you append its token.",
         Edit("beam_decode", "texts[parents]", "texts.expand(width, -1)"),
     ),
 ]
@@ -555,16 +723,58 @@ MEANINGS = [
     Meaning(
         r"selected index k out of range",
         "top-k-exceeds-vocabulary",
-        "`topk` is asked for more items than there are. Cap k at the size of the axis.",
+        "You ask `topk` for more numbers than there are along that dimension. Check which "
+        "dimension it searches, and never ask for more than the size of that dimension.",
     ),
     Meaning(
         r"tokens do not fit a context",
         "window-not-cropped",
-        "The model is fed more tokens than its context holds. Crop the token axis on every step.",
+        "You give the model more tokens than its context length, and it has no position "
+        "embeddings for so many. The text grows at every step, so cut the window afresh at every "
+        "step, along the dimension of the tokens.",
     ),
     Meaning(
         r"probability tensor contains",
         "draws-from-logits",
-        "`multinomial` needs probabilities, and was given negative or infinite numbers.",
+        "You give `torch.multinomial` numbers that are negative, infinite or `nan`, but it needs "
+        "probabilities. Print what you give it. If those are logits, they have to go through a "
+        "softmax first.",
     ),
 ]
+
+CROPPING = "Cropping to the context length"
+STOPPING = "Knowing when to stop"
+WHAT_TO_KEEP = "Deciding what to keep"
+UNSORTING = "Undoing the sort"
+ALL_SETTINGS = "All three settings together"
+TEMPERATURE = "Temperature"
+LIKELIEST_TEXT = "Greedy decoding can miss the likeliest text"
+
+PASSAGES: dict[str, str] = {
+    "generate_greedy": "From one token to a text",
+    "top_k_filter": "Top-k",
+    "top_p_mask": WHAT_TO_KEEP,
+    "top_p_filter": WHAT_TO_KEEP,
+    "next_token_probs": ALL_SETTINGS,
+    "sample_next_token": "Sampling",
+    "beam_decode": "Challenge: `beam_decode` (optional, 30 minutes)",
+    "appended-to-window": CROPPING,
+    "window-not-cropped": CROPPING,
+    "window-wrong": CROPPING,
+    "token-count": STOPPING,
+    "eos-ignored": STOPPING,
+    "eos-not-appended": STOPPING,
+    "eos-in-prompt": STOPPING,
+    "zero-is-false": STOPPING,
+    "top-k-threshold": "A threshold for each row",
+    "top-p-drops-crossing-token": WHAT_TO_KEEP,
+    "top-p-not-sorted": WHAT_TO_KEEP,
+    "top-p-not-unsorted": UNSORTING,
+    "scatter-dtype": UNSORTING,
+    "control-ignored": ALL_SETTINGS,
+    "temperature-multiplied": TEMPERATURE,
+    "temperature-after-softmax": TEMPERATURE,
+    "beam-forgets-the-past": LIKELIEST_TEXT,
+    "beam-adds-probabilities": LIKELIEST_TEXT,
+    "top_p_filter filter-keeps-wrong-tokens": UNSORTING,
+}
