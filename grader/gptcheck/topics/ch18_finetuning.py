@@ -676,16 +676,10 @@ MISTAKES = [
     ),
     Mistake(
         "base-not-frozen",
-        "The rest of the model is not frozen, so nearly all of its parameters would still be "
-        "trained. Each `LoRALinear` freezes only its own `base`. Afterwards, the adapters must be "
-        "the only parameters that can be trained.",
+        "Parameters outside the adapters, such as the embeddings, can still be trained. Each "
+        "`LoRALinear` freezes only its own `base`, so the rest of the model must be frozen too, "
+        "both inside the blocks and outside them.",
         Edit(ADD, FREEZE, "pass"),
-    ),
-    Mistake(
-        "base-not-frozen",
-        "You freeze the blocks, but the parameters outside them, such as the embeddings and the "
-        "final norm, can still be trained. Afterwards, the adapters must be the only such "
-        "parameters in the whole model.",
         Edit(ADD, FREEZE, "model.blocks.requires_grad_(False)"),
     ),
     Mistake(

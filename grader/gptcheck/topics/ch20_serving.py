@@ -244,9 +244,10 @@ MISTAKES = [
     ),
     Mistake(
         "old-sum-not-rescaled",
-        "You add the new tile to the old total without correcting that total. Its exponentials "
-        "were measured from the old top, so it is too large once the top has risen. Ask yourself "
-        "how each old exponential changes when a higher top is subtracted from its score.",
+        "Your old total is not corrected when the top rises, so it is too large. Its exponentials "
+        "were measured from the old top, so ask yourself how each of them changes when a higher "
+        "top is subtracted from its score. If you do apply a factor, check that you have not "
+        "overwritten the old top before you use it.",
         Edit(RUNNING, f"total * {RESCALE}", "total"),
     ),
     Mistake(
