@@ -3,7 +3,7 @@
     diagnose.py   the whole algorithm
     message.py    the only place where a finding becomes the learner's message
     repair/       the search for small patches that make the answer pass
-    localize/     which lines to show when no repair is found
+    localize/     which lines to show, and in what order
     results/      what the outputs show: known mistakes, probes and exceptions
     program/      the learner's source: reading, tracing and running it
 

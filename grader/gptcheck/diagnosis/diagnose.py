@@ -7,7 +7,7 @@ nothing here can change it.
 from dataclasses import replace
 
 from gptcheck.diagnosis.localize.substitution import Leads, find_leads
-from gptcheck.diagnosis.localize.suspects import find_suspect_lines
+from gptcheck.diagnosis.localize.suspects import add_suspect_lines
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.runner import Runner, Stage
 from gptcheck.diagnosis.program.source import read_source
@@ -102,11 +102,7 @@ def _point_to_suspects(
     fault = analysis.finding
     if not fault.causes and not fault.places:
         fault = replace(fault, is_unproved=True)
-    pointers = find_suspect_lines(analysis, judge, program, leads)
-    places = {place for pointer in pointers for place in pointer.places}
-    if places.issubset(fault.places):
-        return fault
-    return replace(fault, pointers=(*fault.pointers, *pointers))
+    return add_suspect_lines(fault, analysis, judge, program, leads)
 
 
 def _finish(fault: Finding, analysis: Analysis, judge: Judge) -> Finding:

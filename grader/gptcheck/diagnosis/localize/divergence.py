@@ -5,12 +5,12 @@ from gptcheck.diagnosis.program.tracing import tracing
 from gptcheck.diagnosis.program.values import MAX_WORK, ReferenceValues, follow_values
 from gptcheck.judging.calling import run
 from gptcheck.judging.cases import Outcome
-from gptcheck.judging.findings import Pointer, Reason, point_to
+from gptcheck.judging.findings import Place
 from gptcheck.judging.verdict import Judge
 from gptcheck.tracebacks import place_in
 
 
-def find_divergence(judge: Judge) -> Pointer | None:
+def find_divergence(judge: Judge) -> Place | None:
     """Return the first line that makes a value which matches none of the reference's."""
     trial = next((trial for trial in judge.trials if trial.difference), None)
     if trial is None or trial.case.large:
@@ -24,4 +24,4 @@ def find_divergence(judge: Judge) -> Pointer | None:
     trail = follow_values(trace.steps, outcome.returned, ReferenceValues(judge.exercise, trial))
     if trail.first_wrong is None:
         return None
-    return point_to([place_in(trail.first_wrong.code, trail.first_wrong.line)], Reason.BEST_GUESS)
+    return place_in(trail.first_wrong.code, trail.first_wrong.line)

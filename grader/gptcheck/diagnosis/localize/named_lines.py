@@ -1,10 +1,13 @@
-"""Finding the lines that a cause names: a call of a banned function, or a faulty attribute."""
+"""Finding the code that a cause names: a call of a banned function, or a faulty attribute."""
 
 import ast
 
+from torch import Tensor
+
+from gptcheck.diagnosis.localize.layers import find_builder
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.runner import Stage
-from gptcheck.diagnosis.program.syntax import last_name
+from gptcheck.diagnosis.program.syntax import last_name, receiver_of
 from gptcheck.judging.findings import Finding
 
 RANDOM_FUNCTIONS = {
@@ -20,44 +23,55 @@ CULPRITS = {
     "same-draws": SETTING_FUNCTIONS,
     "torch-state-changed": SETTING_FUNCTIONS,
 }
+# These leave autograd behind, if they are given a tensor of floats.
+GRADIENT_CUTTERS = {"item", "tolist", "numpy", "detach", "tensor", "float"}
+GRADIENT_SWITCHES = {"no_grad", "inference_mode"}
 
 
-def find_named_lines(
-    program: Program, fault: Finding, banned: frozenset[str] = frozenset()
-) -> list[ast.stmt]:
-    """Return the statements that a finding's cause points straight to, if there are any."""
-    culprits = set(banned) if "uses-builtin" in fault.causes else set()
+def find_named_code(program: Program, fault: Finding) -> ast.AST | None:
+    """Return the statement or the expression that a finding's cause points straight to."""
+    culprits = set(program.exercise.banned) if "uses-builtin" in fault.causes else set()
     for cause in fault.causes:
         culprits |= CULPRITS.get(cause, set())
-    for node in reversed(program.nodes):
-        is_culprit = isinstance(node, ast.Call) and last_name(node.func) in culprits
-        if is_culprit and program.has_run(node):
-            return [program.statement_of(node)]
+    calls = [node for node in program.nodes if isinstance(node, ast.Call) and program.has_run(node)]
+    for call in reversed(calls):
+        if last_name(call.func) in culprits:
+            return call
+    if "gradient-cut" in fault.causes:
+        cutters = [call for call in calls if _cuts_gradient(program, call)]
+        cutters += [call for call in calls if last_name(call.func) in GRADIENT_SWITCHES]
+        return cutters[0] if cutters else None
     if "wrong-type" in fault.causes and program.run.stage >= Stage.RAISES:
-        return _find_result_lines(program)
+        return program.returns_run[-1] if program.returns_run else None
     if fault.part:
-        return _find_lines_that_make(program, fault.part)
-    return []
+        return _find_maker_of_part(program, fault.part)
+    return None
 
 
-def _find_result_lines(program: Program) -> list[ast.stmt]:
-    """Return the last `return` that ran, and the last line that feeds it."""
-    if not program.returns_run:
-        return []
-    last_return = program.returns_run[-1]
-    return [last_return, *program.feeders(last_return)[-1:]]
+def _cuts_gradient(program: Program, call: ast.Call) -> bool:
+    name = last_name(call.func)
+    if name not in GRADIENT_CUTTERS:
+        return False
+    is_function = name in ("tensor", "float")  # The method `.float()` keeps the gradient.
+    operands = call.args[:1] if is_function else [receiver_of(call)]
+    values = [program.value(operand) for operand in operands]
+    return any(isinstance(value, Tensor) and value.is_floating_point() for value in values)
 
 
-def _find_lines_that_make(program: Program, part: str) -> list[ast.stmt]:
-    """Return the last assignment to `self.<part>` or its parent, and the call that feeds it."""
-    path = f"self.{part}"
-    assignments = []
-    for node in program.nodes:
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            target = program.text(node)
-            if f"{path}.".startswith(f"{target}.") or target.startswith(f"{path}."):
-                assignments.append(program.statement_of(node))
-    if not assignments:
-        return []
-    builders = [line for line in program.feeders(assignments[-1]) if "(" in program.text(line)]
-    return [assignments[-1], *builders[-1:]]
+def _find_maker_of_part(program: Program, part: str) -> ast.AST | None:
+    """Return the code that makes `self.<part>`, or else something that holds it."""
+    # The dots at the ends keep `self.norm` from matching `self.norm2`.
+    path = f"self.{part}."
+    assignments = {
+        f"{program.text(node)}.": program.statement_of(node)
+        for node in program.nodes
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    }
+    to_part = [assignments[target] for target in assignments if target.startswith(path)]
+    if to_part:
+        return to_part[-1]
+    to_holder = [assignments[target] for target in assignments if path.startswith(target)]
+    if to_holder and isinstance(getattr(to_holder[-1], "value", None), ast.Attribute):
+        return to_holder[-1]  # It gives a second name to a layer that is right under its first.
+    module = program.run.outcome.value if program.run.module is None else program.run.module
+    return find_builder(program, module, part) or (to_holder[-1] if to_holder else None)

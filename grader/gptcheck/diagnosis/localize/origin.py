@@ -3,28 +3,31 @@
 import ast
 from dataclasses import replace
 
-from gptcheck.diagnosis.localize.named_lines import find_named_lines
-from gptcheck.diagnosis.localize.similarity import find_similar_lines
+from gptcheck.diagnosis.localize.clues import Clue, Kind
+from gptcheck.diagnosis.localize.ranking import rank_statements
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.results.analysis import Analysis
 from gptcheck.judging.findings import Finding, Reason, point_to
 
 
 def add_origin(fault: Finding, analysis: Analysis, program: Program, patched: ast.AST) -> Finding:
-    """Return a repair's finding with another line on which the mistake may really lie."""
+    """Return a repair's finding with another line on which the mistake may really lie.
+
+    That line comes first if the cause points to it more than to the patched one.
+    """
     if "input-changed" in fault.causes:
         return fault
-    origin = _find_origin(analysis, program, patched)
-    if origin is None or program.line_of(origin).line in {place.line for place in fault.places}:
-        return fault
-    return replace(fault, pointers=(point_to([program.line_of(origin)], Reason.FEEDS_PATCH),))
+    shown_lines = {place.line for place in fault.places}
+    if analysis.finding.causes and set(analysis.finding.causes) <= set(fault.causes):
+        rankings = rank_statements(program, analysis, [Clue(Kind.PATCHED, patched)])
+        likeliest = rankings[0][0]
+        if not likeliest.has(Kind.PATCHED) and likeliest.place.line not in shown_lines:
+            return replace(fault, origins=(point_to([likeliest.place], Reason.BEST_GUESS),))
 
-
-def _find_origin(analysis: Analysis, program: Program, patched: ast.AST) -> ast.stmt | None:
-    """Return the likeliest source of the value that a patch corrects."""
-    candidates = find_named_lines(program, analysis.finding)
-    candidates += find_similar_lines(program, analysis.mistakes)
+    # A patch of a bare variable corrects a value that another line has made.
     is_passed_on = all(isinstance(item, ast.Name) for item in getattr(patched, "elts", [patched]))
-    if is_passed_on:
-        candidates += reversed(program.feeders(program.statement_of(patched)))
-    return candidates[0] if candidates else None
+    feeders = program.feeders(program.statement_of(patched))
+    if is_passed_on and feeders and program.line_of(feeders[-1]).line not in shown_lines:
+        pointer = point_to([program.line_of(feeders[-1])], Reason.FEEDS_PATCH)
+        return replace(fault, pointers=(*fault.pointers, pointer))
+    return fault

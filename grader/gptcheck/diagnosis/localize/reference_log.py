@@ -1,21 +1,16 @@
 """The value of each expression of the reference, for `substitution.py` to put into an answer."""
 
 import ast
-import sys
-from functools import cache
 from typing import Any
 
 from torch import Tensor
 
-from gptcheck.catalogue import ingredients
+from gptcheck.diagnosis.localize.edited_reference import read_reference
 from gptcheck.diagnosis.program.inspection import value_kind
 from gptcheck.diagnosis.program.runner import Runner
-from gptcheck.diagnosis.program.source import Source
 from gptcheck.diagnosis.program.syntax import ValueLog
 from gptcheck.judging.cases import Trial
 from gptcheck.judging.comparing import difference
-from gptcheck.reference import reference_source
-from gptcheck.topics import CHECKED
 
 History = dict[ast.AST, list[Any]]  # What each expression came to, each time that it ran.
 
@@ -30,7 +25,7 @@ class ReferenceLog:
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        source = _read_reference(runner.exercise.name)
+        source = read_reference(runner.exercise.name)
         self._log = ValueLog(source.text)
         self.nodes = self._log.nodes
         self._answer = source.build(self._log.logging_tree, **self._log.hooks)
@@ -96,13 +91,3 @@ def _fingerprint(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(_fingerprint(item) for item in value)
     return repr(value)
-
-
-@cache
-def _read_reference(exercise: str) -> Source:
-    """Return the reference's source with its callees', which a learner may write out again."""
-    namespace: dict[str, Any] = {}
-    for name in ingredients(exercise):
-        namespace |= vars(sys.modules[CHECKED[name].reference.__module__])
-    text = "\n".join(reference_source(name) for name in ingredients(exercise))
-    return Source(exercise, text, origins=(), namespace=namespace)

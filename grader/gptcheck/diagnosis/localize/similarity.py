@@ -1,10 +1,12 @@
-"""Finding the learner's line that has the most words in common with a known mistake."""
+"""Finding the learner's statements that have the most words in common with a cause."""
 
 import ast
 import re
 from collections import Counter
+from collections.abc import Iterator, Mapping
 
 from gptcheck.catalogue import Variant
+from gptcheck.diagnosis.localize.clues import Clue, Kind
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.syntax import walk_header
 from gptcheck.reference import reference_source
@@ -18,28 +20,89 @@ STOP_WORDS = {
 }  # fmt: skip
 SHORTEST_PLURAL = 4
 
-# A clue counts each word this many times, by where it comes from. Any other word counts once.
+# A mistake counts each word this many times, by where it comes from. Any other word counts once.
 COUNT_IF_EDITED = 3  # A mistake's edit takes it out or puts it in.
 COUNT_IF_QUOTED = 2  # The mistake's message quotes it.
 MAX_COUNT = 4
-MIN_SCORE = 2  # One edited word that no other line has is enough for this.
+EDITED_WORD_WEIGHT = 0.5  # What a word that is counted twice weighs. Weights grow as the square.
+MIN_PROSE_WORD_LENGTH = 3
+
+KEYWORDS = {
+    "if": ast.If | ast.While,
+    "while": ast.If | ast.While,
+    "for": ast.For,
+    "return": ast.Return,
+}
 
 
-def find_similar_lines(program: Program, mistakes: tuple[Variant, ...]) -> list[ast.stmt]:
-    """Return the statement that is most like each known mistake, if it is much like it."""
-    similar: list[ast.stmt] = []
-    for variant in mistakes:
-        scores = _score_statements(program, _make_clue(variant))
-        threshold = max([MIN_SCORE, *scores.values()])
-        for statement, score in scores.items():
-            if score >= threshold:
-                similar.append(statement)
-                if isinstance(statement, ast.If):  # The fault may be in what it guards.
-                    similar.append(statement.body[0])
-    return similar
+def find_mistake_clues(program: Program, mistake: Variant) -> Iterator[Clue]:
+    """Yield how much each statement is like the code that a known mistake edits."""
+    counts = _count_mistake_words(mistake)
+    weights = {
+        word: EDITED_WORD_WEIGHT * min(count, MAX_COUNT) ** 2 / MAX_COUNT
+        for word, count in counts.items()
+    }
+    yield from _match_words(program, Kind.LIKE_MISTAKE, weights)
+
+    source = reference_source(mistake.target)
+    old_lines = source.split("\n")
+    new_lines = (mistake.edit.apply(source) or source).split("\n")
+    removed = _join_code([line for line in old_lines if line not in new_lines])
+    added = _join_code([line for line in new_lines if line not in old_lines])
+    added_words = Counter(_split_words(added)) - Counter(_split_words(removed))
+    yield from _match_words(program, Kind.HAS_ADDED_WORDS, dict.fromkeys(added_words, 1))
+
+    edited_words = WORD.findall(f"{removed} {added}")
+    kinds = tuple(kind for keyword, kind in KEYWORDS.items() if keyword in edited_words)
+    edits_constructor = _read_constructor(source) != _read_constructor("\n".join(new_lines))
+    for statement in program.statements:
+        if isinstance(statement, kinds):
+            yield Clue(Kind.SAME_KEYWORD, statement)
+        function = program.function_of(statement)
+        if function and (function.name == "__init__") == edits_constructor:
+            yield Clue(Kind.SAME_METHOD, statement)
 
 
-def _make_clue(variant: Variant) -> Counter[str]:
+def find_explanation_clues(program: Program, explanation: str) -> Iterator[Clue]:
+    """Yield how many of the words of a cause's explanation each statement has."""
+    quoted = _split_words(" ".join(QUOTED_CODE.findall(explanation)))
+    yield from _match_words(program, Kind.HAS_QUOTED_WORDS, dict.fromkeys(quoted, 1))
+    prose = [word for word in _split_words(explanation) if len(word) >= MIN_PROSE_WORD_LENGTH]
+    yield from _match_words(program, Kind.HAS_EXPLANATION_WORDS, dict.fromkeys(prose, 1))
+
+
+def _match_words(program: Program, kind: Kind, weights: Mapping[str, float]) -> Iterator[Clue]:
+    """Score each statement by its words. A rare word counts most, and a number or sign half."""
+    words_by_statement = {
+        statement: set(_split_words(_read_header(program, statement)))
+        for statement in program.statements
+        if not isinstance(statement, ast.FunctionDef | ast.ClassDef)
+    }
+    statements_with = Counter(word for words in words_by_statement.values() for word in words)
+
+    def weigh(word: str) -> float:
+        weight = weights.get(word, 0) / statements_with[word]
+        return weight if word[0].isalpha() else weight / 2
+
+    scores = {
+        statement: sum(map(weigh, sorted(words))) for statement, words in words_by_statement.items()
+    }
+    full_score = max([1, *scores.values()])
+    for statement, score in scores.items():
+        if score:
+            yield Clue(kind, statement, score / full_score)
+
+
+def _read_constructor(source: str) -> str:
+    """Return the text of a class's `__init__`, or "" if it has none."""
+    return source.partition("def __init__")[2].partition("    def ")[0]
+
+
+def _join_code(lines: list[str]) -> str:
+    return re.sub("#.*", "", "\n".join(lines))
+
+
+def _count_mistake_words(variant: Variant) -> Counter[str]:
     """Count the words that a known mistake is about."""
     reference_lines = reference_source(variant.target).split("\n")
     texts = []
@@ -52,31 +115,10 @@ def _make_clue(variant: Variant) -> Counter[str]:
     return Counter(_split_words(" ".join(texts)))
 
 
-def _score_statements(program: Program, clue: Counter[str]) -> dict[ast.stmt, float]:
-    """Score each statement by the words that it shares with a clue. A rare word counts most."""
-    words_by_statement = {
-        statement: set(_split_words(_read_header(program, statement)))
-        for statement in program.statements
-        if not isinstance(statement, ast.FunctionDef | ast.ClassDef)
-    }
-    statements_with = Counter(word for words in words_by_statement.values() for word in words)
-    return {
-        statement: sum(_weigh(word, clue[word]) / statements_with[word] for word in sorted(words))
-        for statement, words in words_by_statement.items()
-    }
-
-
-def _weigh(word: str, count: int) -> float:
-    """Return the weight of a word that a clue has `count` times. A number or sign gets half."""
-    weight = min(count, MAX_COUNT) ** 2 / MAX_COUNT
-    return weight if word[0].isalpha() else weight / 2
-
-
 def _read_header(program: Program, statement: ast.stmt) -> str:
     """Return a statement's lines, without its body and without comments."""
     ends = [getattr(node, "end_lineno", 0) for node in walk_header(statement)]
-    lines = program.lines[statement.lineno - 1 : max([statement.lineno, *ends])]
-    return re.sub("#.*", "", "\n".join(lines))
+    return _join_code(program.lines[statement.lineno - 1 : max([statement.lineno, *ends])])
 
 
 def _split_words(code: str) -> list[str]:

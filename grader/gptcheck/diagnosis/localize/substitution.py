@@ -46,6 +46,7 @@ class SubstitutedValue:
     actual: Any  # What it first made.
     right: Any  # What was put in its place.
     is_the_result: bool  # Then it shows only that later lines leave a right result as it is.
+    is_for_every_call: bool = False  # It was tried on every trial, and put each one right.
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ class Substituter:
         stop_at = self.runner.budget - BUDGET
         small_trials = [trial for trial in self.runner.trials if not trial.case.large]
         other_trials = [trial for trial in small_trials if trial is not self.trial]
-        trials = [self.trial, *other_trials][:MAX_TRIALS]
+        every_trial = [self.trial, *other_trials]
+        trials = every_trial[:MAX_TRIALS]
         best = None
         most_passed = 0
         for statement, reference_node in self._list_substitutions():
@@ -132,7 +134,16 @@ class Substituter:
         statement, reference_node = best
         right = self.reference.history(self.trial)[reference_node][0]
         is_the_result = not difference(right, self.trial.expected.returned, TOLERANCE)
-        return SubstitutedValue(statement, self._first_value(statement), right, is_the_result)
+        is_for_every_call = False
+        if (
+            most_passed == len(trials)
+            and not is_the_result
+            and len(small_trials) == len(self.runner.trials)
+        ):
+            rest = every_trial[MAX_TRIALS:]
+            is_for_every_call = self._count_trials_passed(*best, rest) == len(rest)
+        actual = self._first_value(statement)
+        return SubstitutedValue(statement, actual, right, is_the_result, is_for_every_call)
 
     def _count_trials_passed(
         self, statement: ast.stmt, reference_node: ast.AST, trials: list[Trial]

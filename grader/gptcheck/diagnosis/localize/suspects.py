@@ -1,151 +1,129 @@
-"""Choosing up to three lines to show, each with the evidence for it."""
+"""Choosing the lines to show when no repair has proved one, each with the reason for it."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import replace
 
 from torch import Tensor
 
+from gptcheck.diagnosis.localize.cause_clues import find_substitution_clues
+from gptcheck.diagnosis.localize.clues import Clue, Kind
 from gptcheck.diagnosis.localize.divergence import find_divergence
-from gptcheck.diagnosis.localize.named_lines import find_named_lines
-from gptcheck.diagnosis.localize.neighbours import find_neighbours
+from gptcheck.diagnosis.localize.ranking import Suspect, rank_statements
 from gptcheck.diagnosis.localize.side_effects import find_harmful_line
-from gptcheck.diagnosis.localize.similarity import find_similar_lines
 from gptcheck.diagnosis.localize.substitution import Leads, SubstitutedValue
 from gptcheck.diagnosis.program.inspection import Program
-from gptcheck.diagnosis.program.syntax import assigned_target, has_body
 from gptcheck.diagnosis.program.vocabulary import unique
 from gptcheck.diagnosis.results.analysis import Analysis
-from gptcheck.judging.findings import Finding, Place, Pointer, Reason, Substitution, point_to
+from gptcheck.judging.findings import Finding, Place, Reason, Substitution, point_to
 from gptcheck.judging.verdict import Judge
 
 MAX_PLACES = 3
-MAX_WRONG_VALUES_RANKED = 4
-MAX_ACTIONS_RANKED = 2
-# For these causes the line that is found is itself the fault, so no others are added.
-EXACTLY_LOCATED = {"uses-builtin", "same-draws", "torch-state-changed"}
+CLOSE_SCORE = 1.5  # A statement that scores within this of the likeliest is shown too.
 
 
-def find_suspect_lines(
-    analysis: Analysis, judge: Judge, program: Program | None, leads: Leads
-) -> list[Pointer]:
-    """Return the lines that the surest evidence points to. `program` is None with no source."""
-    if harmful_line := find_harmful_line(judge, analysis.finding):
-        pointers = [point_to([harmful_line], Reason.SIDE_EFFECT)]
-    elif program:
-        pointers = _search_source(analysis, judge, program, leads)
-    else:
-        divergence = find_divergence(judge)
-        pointers = [divergence] if divergence else []
-    if program and any(pointer.places for pointer in pointers):
-        pointers += _fill_with_neighbours(program, analysis.finding, pointers)
-    return pointers
+def add_suspect_lines(
+    fault: Finding, analysis: Analysis, judge: Judge, program: Program | None, leads: Leads
+) -> Finding:
+    """Return a finding with the lines that the evidence points to. `program` needs the source."""
+    if fault.pointers:  # The rule that found the cause has found its line too.
+        return fault
+    harmful_line = find_harmful_line(judge, fault)
+    if harmful_line and (program is None or "input-changed" in fault.causes):
+        return replace(fault, pointers=(point_to([harmful_line], Reason.SIDE_EFFECT),))
+    if program is None:
+        diverging_line = None if fault.site else find_divergence(judge)
+        if diverging_line is None:
+            return fault
+        return replace(fault, pointers=(point_to([diverging_line], Reason.BEST_GUESS),))
+
+    clues = [
+        *find_substitution_clues(leads),
+        *_find_clues_at(program, Kind.HARMS_ARGUMENT, harmful_line),
+    ]
+    suspects = _choose_suspects(rank_statements(program, analysis, clues))
+    if not suspects:
+        return fault
+    if fault.site:
+        return _add_beside_site(fault, fault.site.place, program, suspects)
+    first, *others = suspects
+    reason = _choose_reason(first, analysis, program, leads)
+    if reason is Reason.BEST_GUESS:
+        return replace(fault, pointers=(point_to([each.place for each in suspects], reason),))
+    pointers = [point_to([first.place], reason)]
+    if others:
+        pointers.append(point_to([other.place for other in others], Reason.RELATED))
+    return replace(fault, pointers=tuple(pointers))
 
 
-def _search_source(
-    analysis: Analysis, judge: Judge, program: Program, leads: Leads
-) -> list[Pointer]:
-    """Return the lines of the first method that applies. The surest methods come first."""
-    fault = analysis.finding
-    if named_lines := find_named_lines(program, fault, judge.exercise.banned):
-        return [point_to(_first_places(program, named_lines), Reason.NAMED)]
-    simple_statements = [statement for statement in program.statements if not has_body(statement)]
-    if len(simple_statements) == 1:
-        return [point_to(_first_places(program, simple_statements), Reason.NAMED)]
-
-    similar_lines = find_similar_lines(program, analysis.mistakes)
-    # A right value that is put straight into the `return` proves nothing.
-    if leads.substitution and not isinstance(leads.substitution.statement, ast.Return):
-        return [_point_to_substitution(program, leads.substitution, fault, similar_lines)]
-
-    if fault.places:  # The line that raised is shown already.
-        ranked = [*leads.suspects[:1], *similar_lines, *leads.suspects]
-        others = [place for place in _first_places(program, ranked) if place not in fault.places]
-        return [point_to(others[: MAX_PLACES - 1], Reason.RELATED)]
-
-    wrong_lines = _list_wrong_lines(program)[:MAX_WRONG_VALUES_RANKED]
-    if wrong_lines and (divergence := find_divergence(judge)):
-        ranked = [wrong_lines[0], *similar_lines, *wrong_lines]
-        if program.final_return:
-            ranked.append(program.final_return)
-        _diverging_line, *others = _first_places(program, ranked)
-        return [divergence, point_to(others, Reason.RELATED)]
-
-    ranked = [*similar_lines, *leads.suspects[:MAX_PLACES], *_list_last_lines(program)]
-    if program.exercise.observe:  # It is judged by what it does, and not by what it returns.
-        ranked = [*similar_lines[:1], *_list_actions(program, similar_lines), *ranked]
-    return [point_to(_first_places(program, ranked), Reason.BEST_GUESS)]
+def _find_clues_at(program: Program, kind: Kind, place: Place | None) -> Iterator[Clue]:
+    if statement := _find_statement(program, place):
+        yield Clue(kind, statement)
 
 
-def _point_to_substitution(
-    program: Program, substitution: SubstitutedValue, fault: Finding, similar_lines: list[ast.stmt]
-) -> Pointer:
-    """Return the line that needed a right value, with any earlier one that made a wrong value."""
-    statement = substitution.statement
-    ranked = [statement]
-    wrong_lines = _list_wrong_lines(program)
-    if wrong_lines and wrong_lines[0].lineno < statement.lineno:
-        ranked.append(wrong_lines[0])
-    places = _first_places(program, [*ranked, *similar_lines])
+def _find_statement(program: Program, place: Place | None) -> ast.stmt | None:
+    """Return the statement that covers one of the learner's lines, if the source has that line."""
+    for number, origin in enumerate(program.source.origins, 1):
+        if place and (origin.line, origin.text.strip()) == (place.line, place.text.strip()):
+            return program.statement_at(number)
+    return None
 
-    line = program.line_of(statement).line
+
+def _choose_suspects(rankings: list[list[Suspect]]) -> list[Suspect]:
+    """Return the likeliest statement for each mistake, and then any that are nearly as likely."""
+    chosen = [ranking[0] for ranking in rankings]
+    for best, *others in rankings:
+        if not _is_proved(best):
+            chosen += [other for other in others if other.score >= best.score - CLOSE_SCORE]
+    statements = unique(suspect.statement for suspect in chosen)[:MAX_PLACES]
+    return [
+        next(each for each in chosen if each.statement is statement) for statement in statements
+    ]
+
+
+def _is_proved(suspect: Suspect) -> bool:
+    """Return whether a statement reads right values, and makes just what the mistake would."""
+    return suspect.has(Kind.SPOILS_RIGHT_VALUES) and suspect.has(Kind.FIRST_LIKE_EDIT)
+
+
+def _add_beside_site(
+    fault: Finding, site: Place, program: Program, suspects: list[Suspect]
+) -> Finding:
+    """Put the suspects before the line that raised, or after it if that is the likeliest."""
+    raising = _find_statement(program, site)
+    others = [suspect for suspect in suspects if suspect.statement is not raising]
+    places = [suspect.place for suspect in others[: MAX_PLACES - 1]]
+    if not places:
+        return fault
+    # An explanation that says "this line" must be followed by the line that it means.
+    if suspects[0].statement is raising or fault.is_about_error_site:
+        return replace(fault, pointers=(point_to(places, Reason.RELATED),))
+    return replace(fault, origins=(point_to(places, Reason.BEST_GUESS),))
+
+
+def _choose_reason(
+    suspect: Suspect, analysis: Analysis, program: Program, leads: Leads
+) -> Reason | Substitution:
+    """Return the most that has been proved of the likeliest statement."""
+    if suspect.has(Kind.NAMED):
+        return Reason.NAMED
+    substitution = leads.substitution
+    if substitution is None or substitution.statement is not suspect.statement:
+        return Reason.BEST_GUESS
+    # The right result, put in whole, can pass unchanged through lines that are themselves wrong.
+    # And a known mistake says more than this would.
+    if substitution.is_the_result or analysis.mistakes:
+        return Reason.BEST_GUESS
+    return _describe_substitution(substitution, suspect.place.line, analysis.finding)
+
+
+def _describe_substitution(
+    substitution: SubstitutedValue, line: int, fault: Finding
+) -> Substitution:
+    reason = Substitution(line, is_for_every_call=substitution.is_for_every_call)
     actual = substitution.actual
     right = substitution.right
-    has_better_clue = substitution.is_the_result or fault.causes
     are_tensors = isinstance(actual, Tensor) and isinstance(right, Tensor)
-    if are_tensors and actual.shape != right.shape and not has_better_clue:
-        return point_to(places, Substitution(line, tuple(right.shape), tuple(actual.shape)))
-    return point_to(places, Substitution(line))
-
-
-def _list_wrong_lines(program: Program) -> list[ast.stmt]:
-    """Return the statements that make values which the reference does not, the likeliest first."""
-    trail = program.trail
-    if trail.first_wrong is None:
-        return []
-    return [program.statement_at(step.line) for step in (trail.first_wrong, *trail.wrong_steps)]
-
-
-def _list_last_lines(program: Program) -> list[ast.stmt]:
-    """Return the last line that ran and fed the `return`, and then the `return`."""
-    if program.final_return is None:
-        return []
-    feeders = [line for line in program.feeders(program.final_return) if program.has_run(line)]
-    return [*feeders[-1:], program.final_return]
-
-
-def _list_actions(program: Program, preferred: list[ast.stmt]) -> list[ast.stmt]:
-    """Return the first few lines that set an attribute or call something for its effect."""
-    actions = []
-    for statement in program.statements:
-        is_call = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
-        if is_call or isinstance(assigned_target(statement), ast.Attribute):
-            actions.append(statement)
-    preferred_actions = [action for action in actions if action in preferred]
-    return unique([*preferred_actions, *actions])[:MAX_ACTIONS_RANKED]
-
-
-def _fill_with_neighbours(
-    program: Program, fault: Finding, pointers: list[Pointer]
-) -> list[Pointer]:
-    """If fewer than three lines are shown, return more: those that feed or control them."""
-    if fault.part or EXACTLY_LOCATED.intersection(fault.causes):
-        return []
-    places = [*fault.places, *(place for pointer in pointers for place in pointer.places)]
-    shown = {(place.function, place.line) for place in places}
-
-    def is_shown(statement: ast.stmt) -> bool:
-        place = program.line_of(statement)
-        return (place.function, place.line) in shown
-
-    neighbours: list[ast.stmt] = []
-    for statement in reversed(program.statements):
-        if is_shown(statement):
-            neighbours += find_neighbours(program, statement)
-    more = _first_places(program, [other for other in neighbours if not is_shown(other)])
-    room = max(0, MAX_PLACES - len(shown))
-    return [point_to(more[:room], Reason.RELATED)]
-
-
-def _first_places(program: Program, ranked: Iterable[ast.stmt]) -> list[Place]:
-    """Return the first few distinct lines of some statements."""
-    return unique(program.line_of(statement) for statement in ranked)[:MAX_PLACES]
+    if are_tensors and actual.shape != right.shape and not fault.causes:
+        return replace(reason, right_shape=tuple(right.shape), actual_shape=tuple(actual.shape))
+    return reason

@@ -1,0 +1,70 @@
+"""What makes a statement likely or unlikely to be at fault, whatever the cause is."""
+
+import ast
+from collections.abc import Iterator
+
+from gptcheck.diagnosis.localize.clues import Clue, Kind
+from gptcheck.diagnosis.localize.dataflow import Dataflow, find_changed_in_place
+from gptcheck.diagnosis.program.inspection import Program
+from gptcheck.diagnosis.program.syntax import assigned_target, has_body, last_name, walk_header
+
+OPERATIONS = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call | ast.Subscript
+OPERATIONS_IN_A_LONG_LINE = 6
+EVERYDAY_NUMBERS = (0, 1, 2)
+BLANK_MAKERS = ("zeros", "ones", "empty", "full", "new_", "clone", "deepcopy")
+
+
+def find_code_clues(flow: Dataflow) -> Iterator[Clue]:
+    """Yield the clues that each statement gives by itself."""
+    program = flow.program
+    for statement in program.statements:
+        nodes = list(walk_header(statement))
+        operations = [node for node in nodes if isinstance(node, OPERATIONS)]
+        yield Clue(Kind.LENGTH, statement, min(1, len(operations) / OPERATIONS_IN_A_LONG_LINE))
+        is_in_loop = program.enclosing(program.parents[statement], ast.For | ast.While)
+        holds = {
+            Kind.HAS_NO_EFFECT: _has_no_effect(flow, statement),
+            Kind.UNUSUAL_CALL: any(_is_unusual_call(program, node) for node in nodes),
+            Kind.UNUSUAL_NUMBER: any(_is_unusual_number(program, node) for node in nodes),
+            Kind.UPDATES: is_in_loop or isinstance(statement, ast.AugAssign),
+            Kind.SETS_UP: not operations or _makes_blank(statement),
+            Kind.RETURNS: isinstance(statement, ast.Return),
+            Kind.BEGINS_BLOCK: isinstance(statement, ast.For | ast.With),
+            Kind.NEVER_RAN: not program.has_run(statement),
+        }
+        yield from (Clue(kind, statement) for kind in holds if holds[kind])
+
+
+def _has_no_effect(flow: Dataflow, statement: ast.stmt) -> bool:
+    """Return whether a statement ran, and its result was thrown away."""
+    program = flow.program
+    if not program.has_run(statement) or program.error:
+        return False
+    if isinstance(statement, ast.Expr):
+        if not isinstance(statement.value, ast.Call):
+            return True
+        is_layer = program.kind(statement.value.func) == "callable" and program.exercise.observe
+        gives_tensor = program.kind(statement.value) == "tensor"
+        return gives_tensor and not is_layer and not find_changed_in_place(statement.value)
+    target = assigned_target(statement)
+    if isinstance(target, ast.Attribute) and last_name(target.value) != "self":
+        # A misspelt attribute is made in silence.
+        return target.attr not in program.vocabulary.words and target.attr != "data"
+    if isinstance(target, ast.Name) and isinstance(statement, ast.Assign):
+        return program.kind(statement.value) == "tensor" and statement not in flow.statements_read
+    return False
+
+
+def _is_unusual_call(program: Program, node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and last_name(node.func) not in program.vocabulary.words
+
+
+def _is_unusual_number(program: Program, node: ast.AST) -> bool:
+    if not isinstance(node, ast.Constant) or type(node.value) not in (int, float):
+        return False
+    return node.value not in (*program.vocabulary.numbers, *EVERYDAY_NUMBERS)
+
+
+def _makes_blank(statement: ast.stmt) -> bool:
+    value = None if has_body(statement) else getattr(statement, "value", None)
+    return isinstance(value, ast.Call) and last_name(value.func).startswith(BLANK_MAKERS)
