@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from gptcheck.diagnosis.program.inspection import Program
+from gptcheck.diagnosis.program.runner import Stage
 from gptcheck.judging.calling import run
 from gptcheck.judging.comparing import difference
 from gptcheck.watching import PartCall, watching
@@ -38,7 +39,8 @@ def find_wrong_layer(program: Program) -> ast.AST | None:
     """Return the call that made the first layer to give a wrong output for the right input."""
     module = program.run.module
     trial = program.run.trial
-    if not isinstance(module, nn.Module) or trial.case.large:
+    has_finished = program.run.stage >= Stage.RAISES
+    if not isinstance(module, nn.Module) or not has_finished or trial.case.large:
         return None
     names = sorted(_name_leaves(module) & _name_leaves(trial.reference))
     expected = {

@@ -114,7 +114,24 @@ def _choose_reason(
     # And a known mistake says more than this would.
     if substitution.is_the_result or analysis.mistakes:
         return Reason.BEST_GUESS
+    if _runs_after_later_lines(program, suspect.statement):
+        return Reason.BEST_GUESS
     return _describe_substitution(substitution, suspect.place.line, analysis.finding)
+
+
+def _runs_after_later_lines(program: Program, statement: ast.stmt) -> bool:
+    """Return whether a line further down can feed a statement, as in a loop or a helper method.
+
+    The mistake then need not be "on that line or before it".
+    """
+    line = program.line_of(statement).line
+    has_passed_it = False
+    for node, _ in program.evaluations:
+        other = program.statement_of(node)
+        if other is statement and has_passed_it:
+            return True
+        has_passed_it = has_passed_it or program.line_of(other).line > line
+    return False
 
 
 def _describe_substitution(
