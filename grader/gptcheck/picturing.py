@@ -10,7 +10,7 @@ from dataclasses import asdict
 from html import escape
 from typing import Any
 
-from gptcheck.judging.findings import Place, Report, Sample
+from gptcheck.judging.findings import READ_AGAIN, Place, Report, Sample
 
 Exhibits = dict[str, Any]
 
@@ -41,7 +41,9 @@ def failure(message: str, exhibits: Mapping[str, Any]) -> str:
         else:
             parts.append(_render_paragraph(prose(line)))
     if sample := exhibits.get("sample"):
-        parts.append(_render_sample(Sample(**sample)))
+        ends_with_passage = bool(lines) and lines[-1].startswith(READ_AGAIN)
+        position = len(parts) - 1 if ends_with_passage else len(parts)
+        parts.insert(position, _render_sample(Sample(**sample)))
     return "".join(parts)
 
 

@@ -42,6 +42,8 @@ def test_a_topics_passages_are_real_and_cover_its_exercises(chapter, causes):
         assert passage.chapter <= chapter, entry
         # A link opens the first heading of its name.
         assert headings_of(passage.chapter).count(passage.heading) == 1, entry
+        # A browser would encode these characters in the link, and JupyterLab does not decode them.
+        assert passage.heading.isascii() and not set(passage.heading) & set('"<>'), entry
     assert exercises <= PASSAGES[chapter].keys()
 
 
@@ -103,7 +105,7 @@ def test_a_passage_has_an_address_only_where_a_link_works(tmp_path, monkeypatch)
     assert address_of(passage) is None
 
     monkeypatch.setenv("JPY_SESSION_NAME", "05_attention.ipynb")
-    assert address_of(passage) == "../04_shortcuts/04_shortcuts.ipynb#The-trap-in-%2B%3D"
+    assert address_of(passage) == "../04_shortcuts/04_shortcuts.ipynb#heading=The-trap-in-+="
     assert address_of(Passage("00_welcome", "Broadcasting")) is None
 
     monkeypatch.setenv("COLAB_RELEASE_TAG", "1")

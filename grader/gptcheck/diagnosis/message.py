@@ -21,6 +21,7 @@ from gptcheck.diagnosis.evidence import write_error_site, write_evidence, write_
 from gptcheck.diagnosis.passages import find_passage
 from gptcheck.diagnosis.quoting import shorten_code
 from gptcheck.judging.findings import (
+    READ_AGAIN,
     FaultyHelper,
     Finding,
     Passage,
@@ -61,7 +62,7 @@ def failing_report(name: str, finding: Finding, printed: str = "") -> Report:
     lines = [_write_title(name, finding), *_write_body(finding)]
     passage = find_passage(name, finding)
     if passage:
-        lines.append(f"To read about this again, see {cite(passage)}.")
+        lines.append(f"{READ_AGAIN}, see {cite(passage)}.")
     return Report(
         name,
         passed=False,

@@ -10,6 +10,9 @@ from enum import Enum, auto
 
 Shape = tuple[int, ...]
 
+# How the line that names a passage begins. A stored message is recognised by it.
+READ_AGAIN = "To read about this again"
+
 
 @dataclass(frozen=True)
 class Place:

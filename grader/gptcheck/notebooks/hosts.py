@@ -78,9 +78,10 @@ def address_of(passage: Passage) -> str | None:
     if not is_jupyter or not notebook.is_file():
         return None
     path = Path(os.path.relpath(notebook, folder)).as_posix()
-    # Jupyter names a heading by its text as it is shown, with hyphens for spaces.
+    # Jupyter names a heading by its text as it is shown, with hyphens for spaces. It does not
+    # decode that name, so it must not be quoted as the path is.
     anchor = passage.heading.replace("`", "").replace(" ", "-")
-    return f"{quote(path)}#{quote(anchor)}"
+    return f"{quote(path)}#heading={anchor}"
 
 
 def how_to_be_found() -> str:
