@@ -1,25 +1,29 @@
 """The diagnosis of a wrong answer, from its failure to a finding.
 
-A cause is stated only if it was reproduced or proved. The verdict has been settled already, and
-nothing here can change it.
+A cause is stated only if it was reproduced or proved, and nothing that the answer computes
+speaks against it. The verdict has been settled already, and nothing here can change it.
 """
 
 from dataclasses import replace
 
+from gptcheck.diagnosis.localize.side_effects import find_harmful_line
 from gptcheck.diagnosis.localize.substitution import Leads, find_leads
 from gptcheck.diagnosis.localize.suspects import add_suspect_lines
+from gptcheck.diagnosis.program.grafting import replace_faulty_part
 from gptcheck.diagnosis.program.inspection import Program
-from gptcheck.diagnosis.program.runner import Runner, Stage
+from gptcheck.diagnosis.program.runner import Runner, Stage, make_judge
 from gptcheck.diagnosis.program.source import read_source
 from gptcheck.diagnosis.repair.explanation import explain_repair, only_hides_error
 from gptcheck.diagnosis.repair.partial import explain_partial_repair
 from gptcheck.diagnosis.repair.search import RepairSearch, find_repair
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty, analyse_results
+from gptcheck.diagnosis.results.broken_rules import find_broken_rules, is_fully_explained
+from gptcheck.diagnosis.results.idle_lines import explain_idle_line
 from gptcheck.diagnosis.results.operands import refine_with_operands
 from gptcheck.diagnosis.results.parts import FindFault
 from gptcheck.diagnosis.results.symptoms import take_sample
 from gptcheck.judging.cases import first_failed
-from gptcheck.judging.findings import Failure, Finding
+from gptcheck.judging.findings import Failure, Finding, Reason, point_to
 from gptcheck.judging.limits import TooSlow
 from gptcheck.judging.verdict import Judge
 
@@ -61,14 +65,43 @@ def diagnose_failure(judge: Judge, failure: Failure, find_fault: FindFault) -> F
     if patches and not only_hides_error(patches):
         return _finish(explain_repair(analysis, patches), analysis, judge)
 
-    # 4. Settle for one patch that removes the first of several mistakes.
+    if idle_line := explain_idle_line(analysis, program):
+        return _finish(idle_line, Analysis(idle_line, Certainty.SYMPTOM), judge)
+
+    # 4. If a layer is built wrongly, look past it for a mistake in the rest of the module.
+    if further := _diagnose_past_structure(judge, analysis.finding, find_fault):
+        fault = _point_to_suspects(analysis, judge, program, leads)
+        is_whole = False if further.is_whole is False else None  # The layer may hide another.
+        return replace(fault.with_further(further), is_whole=is_whole)
+
+    # 5. Settle for one patch that removes the first of several mistakes.
     if analysis.certainty is not Certainty.REPRODUCED:
         partial = explain_partial_repair(analysis, search, find_fault)
         if partial:
             return _finish(partial, analysis, judge)
 
-    # 5. With no repair, show the lines that the evidence points to.
+    # 6. With no repair, show the lines that the evidence points to.
     return _finish(_point_to_suspects(analysis, judge, program, leads), analysis, judge)
+
+
+def _diagnose_past_structure(judge: Judge, fault: Finding, find_fault: FindFault) -> Finding | None:
+    """Return what is proved to be wrong with a module, once its faulty layers are replaced."""
+    answer = judge.answer
+    current = fault
+    while answer := replace_faulty_part(answer, judge.exercise.reference, current):
+        grafted_judge = make_judge(answer, like=judge)
+        failure = grafted_judge.find_failure()
+        if failure is None:
+            return None
+        if failure.finding and failure.finding.causes == fault.causes:
+            current = failure.finding  # The same mistake, in another layer.
+            continue
+        further = diagnose_failure(grafted_judge, failure, find_fault)
+        # Anything less sure may come from the graft: the module may still hold an old layer.
+        is_broken_rule = failure.finding and "extra-parameter" not in further.causes
+        is_proved = is_broken_rule or further.is_from_catalogue or further.is_whole
+        return further if further.causes and is_proved and not further.faulty_helpers else None
+    return None
 
 
 def _choose_budget(analysis: Analysis) -> int:
@@ -106,7 +139,24 @@ def _point_to_suspects(
 
 
 def _finish(fault: Finding, analysis: Analysis, judge: Judge) -> Finding:
-    """Add the sample of wrong entries, and record whether known mistakes explain everything."""
-    if analysis.certainty is Certainty.REPRODUCED:
-        fault = replace(fault, is_whole=True)
-    return replace(fault, sample=take_sample(judge))
+    """Add the sample of wrong entries, and any broken rules that a repair does not cover."""
+    fault = replace(fault, sample=take_sample(judge))
+    if fault.is_whole:
+        return fault
+    broken_rules = [
+        rule for rule in find_broken_rules(judge, analysis) if set(rule.causes) - set(fault.causes)
+    ]
+    if not broken_rules:
+        return replace(fault, is_whole=True) if is_fully_explained(judge, analysis) else fault
+    if not fault.causes:
+        fault = replace(fault, is_whole=False)  # The wrong results are still unexplained.
+    for rule in broken_rules:
+        fault = fault.with_further(_point_to_side_effect(rule, judge))
+    return fault
+
+
+def _point_to_side_effect(rule: Finding, judge: Judge) -> Finding:
+    line = find_harmful_line(judge, rule) if "input-changed" in rule.causes else None
+    if line is None:
+        return rule
+    return replace(rule, pointers=(point_to([line], Reason.SIDE_EFFECT),), hint="")

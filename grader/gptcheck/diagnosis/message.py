@@ -119,7 +119,11 @@ def _write_body(finding: Finding) -> list[str]:
     if repair and not repair.is_complete and not finding.further_faults:
         lines.append("Fixing that may not be enough, so run the check again afterwards.")
     for index, fault in enumerate(finding.further_faults):
-        lines.append("There is one more mistake." if index else "There is also a separate mistake.")
+        lines.append(
+            "There is one more mistake."
+            if index
+            else "When you have fixed that, another mistake remains."
+        )
         lines += _write_further_fault(fault)
     if finding.diagnosis_error:
         lines.append(

@@ -5,7 +5,7 @@ The judging and each stage of the diagnosis fill in fields of a `Finding`. Only
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 Shape = tuple[int, ...]
@@ -225,6 +225,12 @@ class Finding:
         for fault in self.further_faults:
             places += fault.places
         return tuple(places)
+
+    def with_further(self, other: "Finding") -> "Finding":
+        """Return this finding with a separate mistake added, and any that were added to that."""
+        further = (replace(other, further_faults=()), *other.further_faults)
+        causes = tuple(dict.fromkeys(self.causes + other.causes))
+        return replace(self, causes=causes, further_faults=self.further_faults + further)
 
 
 def finding(

@@ -30,7 +30,7 @@ def check_right_results(exercise: Exercise, trials: list[Trial]) -> Failure | No
     if fault := _find_hidden_setting_change(exercise, trials):
         return Failure(fault)
     rules = (
-        _find_changed_input,
+        find_changed_input,
         _find_setting_change,
         _find_missing_copy,
         _find_loading_damage,
@@ -90,7 +90,7 @@ def _find_hidden_setting_change(exercise: Exercise, trials: list[Trial]) -> Find
     return find_changed_settings(outcome)
 
 
-def _find_changed_input(exercise: Exercise, trial: Trial) -> Finding | None:
+def find_changed_input(exercise: Exercise, trial: Trial) -> Finding | None:
     """Find an argument that the answer changed, other than those that it is meant to change."""
     before = trial.case.call
     after = trial.actual.call

@@ -1,6 +1,8 @@
 """The learner's source: reading it, and running patched copies of it while they are traced.
 
 ownership.py   which functions and classes belong to an answer
+isolation.py   keeping copies from having any effect outside themselves
+grafting.py    running a module with the reference's layers in place of wrongly built ones
 source.py      `Source`: their text, which can be edited and built into a new answer
 syntax.py      helpers for syntax trees, and making each expression log its value
 tree.py        `SourceTree`: the parsed text, and which statements feed which

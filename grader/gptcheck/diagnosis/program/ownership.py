@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from gptcheck.diagnosis.program.grafting import Grafted
 from gptcheck.topics import EXERCISES
 from gptcheck.tracebacks import is_learners
 
@@ -14,6 +15,8 @@ def find_definitions(answer: Any) -> list[Any]:
 
     Answers to other exercises are left out, since they have their own checks.
     """
+    if isinstance(answer, Grafted):
+        answer = answer.answer
     definitions = [answer] if find_functions(answer) else []
     for definition in definitions:  # The list grows as helpers are found.
         for function in find_functions(definition):

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import partial
@@ -125,16 +124,11 @@ class Runner:
 
     def judge_copy(self, source: Source) -> tuple[Judge, Failure | None]:
         """Put a copy through the whole check, with all its rules. The failure is None on a pass."""
-        trials = [
-            Trial(trial.case, trial.reference, trial.weights, trial.expected)
-            for trial in self.judge.trials
-        ]
-        with ExitStack() as undo:
-            judge = Judge(self.exercise, source.build(), trials, self.judge.ready_made, undo)
-            failure: Failure | None = Failure()  # It stays so if the work runs out.
-            with tracing(MAX_WORK_PER_VERDICT) as trace:
-                failure = judge.find_failure()
-        overhead = sum(self._overhead(trial) for trial in trials if trial.has_run)
+        judge = make_judge(source.build(), like=self.judge)
+        failure: Failure | None = Failure()  # It stays so if the work runs out.
+        with tracing(MAX_WORK_PER_VERDICT) as trace:
+            failure = judge.find_failure()
+        overhead = sum(self._overhead(trial) for trial in judge.trials if trial.has_run)
         self.budget -= trace.work + 2 * overhead  # The rules run most trials a second time.
         return judge, failure
 
@@ -198,6 +192,14 @@ class Runner:
             models = [value for value in trial.case.call.args if isinstance(value, nn.Module)]
             self._layer_counts[id(trial)] = sum(len(list(model.modules())) for model in models)
         return WORK_PER_RUN + WORK_PER_LAYER * self._layer_counts[id(trial)]
+
+
+def make_judge(answer: Any, like: Judge) -> Judge:
+    """Return a judge of another answer, with the same cases and weights."""
+    trials = [
+        Trial(trial.case, trial.reference, trial.weights, trial.expected) for trial in like.trials
+    ]
+    return Judge(like.exercise, answer, trials, like.ready_made, like.undo)
 
 
 def _order_trials(trials: list[Trial]) -> list[Trial]:

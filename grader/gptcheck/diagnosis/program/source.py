@@ -8,11 +8,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from gptcheck.diagnosis.program.grafting import Grafted
+from gptcheck.diagnosis.program.isolation import (
+    COPY_FILENAME,
+    only_computes,
+    refuse_effects_of_copies,
+)
 from gptcheck.diagnosis.program.ownership import (
     find_definitions,
     find_functions,
@@ -23,19 +29,12 @@ from gptcheck.judging.findings import Place
 
 Definition = ast.FunctionDef | ast.ClassDef
 
-COPY_FILENAME = "<an edited copy>"  # Copies are compiled under this name, so tracing knows them.
 MAX_LINES = 300  # A longer answer is not patched.
 
 # One power of whole numbers can take hours, and nothing can stop it. So exponents are guarded,
 # unless they are all written as numbers.
 MAX_EXPONENT = 1024
 COMPUTED_EXPONENT = re.compile(r"\*\*\s*[^\s\d]")
-
-# A patch could wake a line that waits for input, removes a file or ends the kernel. So code that
-# uses any of these is never patched.
-UNSAFE_BUILTINS = {"input", "breakpoint", "open", "exit", "quit", "exec", "__import__"}
-UNSAFE_MODULES = {"os", "posix", "nt", "shutil", "pathlib", "subprocess", "pdb", "time"}
-UNSAFE_ATTRIBUTES = {"save"}
 
 
 class Splice(NamedTuple):
@@ -55,6 +54,7 @@ class Source:
     origins: tuple[Place, ...]  # For each line of the text, the line that the learner wrote.
     namespace: dict[str, Any]
     mutable_globals: tuple[str, ...] = ()  # Those that it uses, and that a copy must not spoil.
+    graft: Grafted | None = None  # Set if the answer is run with some of the reference's layers.
 
     def build(self, tree: ast.Module | None = None, **extra_globals: Any) -> Any:
         """Return a new answer that is made from this text, or from a syntax tree of it."""
@@ -66,8 +66,10 @@ class Source:
             tree = _guard_exponents(tree or ast.parse(self.text))
             namespace[_check_exponent.__name__] = _check_exponent
         code = compile(tree, COPY_FILENAME, "exec") if tree else _compile_text(self.text)
+        refuse_effects_of_copies()
         exec(code, namespace)
-        return namespace[self.name]
+        answer = namespace[self.name]
+        return replace(self.graft, answer=answer) if self.graft else answer
 
     def splice(self, splices: Iterable[Splice]) -> "Source":
         """Return an edited copy. Its `origins` are stale until `realign` has been called."""
@@ -103,6 +105,9 @@ def read_source(answer: Any) -> Source | None:
 
     It cannot be found for an answer that `exec` made.
     """
+    if isinstance(answer, Grafted):
+        source = read_source(answer.answer)
+        return replace(source, graft=answer) if source else None
     name = ""
     lines: list[str] = []
     origins: list[Place] = []
@@ -130,30 +135,7 @@ def read_source(answer: Any) -> Source | None:
     mutable_types = Tensor | list | dict | set
     mutable = [used for used in used_names if isinstance(namespace.get(used), mutable_types)]
     source = Source(name, "\n".join(lines), tuple(origins), namespace, tuple(mutable))
-    if any(_is_unsafe(node, namespace) for node in ast.walk(ast.parse(source.text))):
-        return None
-    return source
-
-
-def _is_unsafe(node: ast.AST, namespace: dict[str, Any]) -> bool:
-    """Return whether a node names something that reaches outside the answer, such as to a file."""
-    if isinstance(node, ast.Attribute):
-        return node.attr in UNSAFE_ATTRIBUTES
-    if isinstance(node, ast.Name):
-        value = namespace.get(node.id)
-        if value is None:
-            return node.id in UNSAFE_BUILTINS
-        if isinstance(value, ModuleType):
-            modules = [value.__name__]
-        else:
-            modules = [str(getattr(value, "__module__", ""))]
-    elif isinstance(node, ast.ImportFrom) and node.module:
-        modules = [node.module]
-    elif isinstance(node, ast.Import | ast.ImportFrom):
-        modules = [alias.name for alias in node.names]
-    else:
-        return False
-    return any(module.partition(".")[0] in UNSAFE_MODULES for module in modules)
+    return source if only_computes(ast.parse(source.text), namespace) else None
 
 
 def _find_node(definition: Any, code: CodeType) -> Definition | None:

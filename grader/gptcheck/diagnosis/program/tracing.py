@@ -14,7 +14,7 @@ from typing import Any
 
 from torch import Tensor
 
-from gptcheck.diagnosis.program.source import COPY_FILENAME
+from gptcheck.diagnosis.program.isolation import COPY_FILENAME, OutsideEffect
 from gptcheck.judging.calling import Watcher
 from gptcheck.judging.limits import Endless
 
@@ -44,6 +44,7 @@ class Step:
     code: CodeType
     line: int
     inputs: list["Step"]  # The steps that made the call's arguments.
+    operation: str = ""  # The name of the call, without underscores at its ends: "sub".
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Trace:
 def tracing(max_work: float, in_detail: CodeFilter | None = None) -> Iterator[Trace]:
     """Trace a block. It ends early, and silently, past `max_work` or at a vast value.
 
+    So it does when a copy tries to reach outside itself.
     `in_detail` picks out the code whose lines get the credit for each step.
     """
     tracer = _Tracer(max_work, in_detail)
@@ -70,7 +72,7 @@ def tracing(max_work: float, in_detail: CodeFilter | None = None) -> Iterator[Tr
     try:
         with tracer:
             yield tracer.trace
-    except (OutOfWork, Endless):
+    except (OutOfWork, OutsideEffect, Endless):
         pass
     finally:
         sys.settrace(old_tracer)
@@ -118,14 +120,20 @@ class _Tracer(Watcher):
         self._spend(WORK_PER_TORCH_CALL + numbers_made // NUMBERS_PER_UNIT_OF_WORK)
         self.trace.tensors += outputs
         if self.in_detail and outputs and (frame := _find_frame(self.in_detail)):
-            self._record_steps(frame, tensors_in([*args, *kwargs.values()]), outputs)
+            self._record_steps(
+                frame, name.strip("_"), tensors_in([*args, *kwargs.values()]), outputs
+            )
         return result
 
-    def _record_steps(self, frame: FrameType, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    def _record_steps(
+        self, frame: FrameType, operation: str, inputs: list[Tensor], outputs: list[Tensor]
+    ) -> None:
         known_ids = [id(tensor) for tensor in inputs if id(tensor) in self.steps_by_id]
         input_steps = [self.steps_by_id[tensor_id] for tensor_id in known_ids]
         for tensor in outputs:
-            step = Step(tensor.detach().clone(), frame.f_code, frame.f_lineno, input_steps)
+            step = Step(
+                tensor.detach().clone(), frame.f_code, frame.f_lineno, input_steps, operation
+            )
             self.steps_by_id[id(tensor)] = step
             self.held_tensors.append(tensor)
             self.trace.steps.append(step)

@@ -109,7 +109,7 @@ class Trail:
 def follow_values(steps: list[Step], result: object, reference: ReferenceValues) -> Trail:
     """Compare the steps of an answer's run with the reference's, and say where they go wrong."""
     matches = {step: reference.match(step.tensor) for step in steps}
-    needed = _find_final_steps(steps, result) or set(steps)
+    needed = find_final_steps(steps, result) or set(steps)
     leads_to_right_value: set[Step] = set()  # The answer may reach a right value by its own way.
     for step in reversed(steps):
         if step in needed:
@@ -121,7 +121,7 @@ def follow_values(steps: list[Step], result: object, reference: ReferenceValues)
     wrong_steps = []
     for step in steps:
         is_unmatched = step in needed and step not in leads_to_right_value and not matches[step]
-        if is_unmatched and _is_comparable(step.tensor):
+        if is_unmatched and is_comparable(step.tensor):
             wrong_steps.append(step)
     if not wrong_steps:
         return Trail([])
@@ -149,7 +149,7 @@ def _choose_first_wrong(wrong_steps: list[Step]) -> Step:
     return wrong_steps[0]
 
 
-def _find_final_steps(steps: list[Step], result: object) -> set[Step]:
+def find_final_steps(steps: list[Step], result: object) -> set[Step]:
     """Return, for each tensor of a result, the last step that made it."""
     final_steps = set()
     for tensor in tensors_in(result):
@@ -172,13 +172,13 @@ def _has_fractions(tensor: Tensor) -> bool:
     return tensor.is_floating_point() and not torch.equal(tensor, tensor.round())
 
 
-def _is_comparable(tensor: Tensor) -> bool:
+def is_comparable(tensor: Tensor) -> bool:
     is_ordinary = tensor.layout == torch.strided and not tensor.is_meta and not tensor.is_complex()
     return is_ordinary and 0 < tensor.numel() <= MAX_SIZE and tensor.dim() <= MAX_AXES
 
 
 def _to_array(tensor: Tensor) -> np.ndarray | None:
-    if not _is_comparable(tensor):
+    if not is_comparable(tensor):
         return None
     return tensor.detach().float().numpy().clip(-HUGE, HUGE)
 

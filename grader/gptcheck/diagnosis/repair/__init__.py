@@ -6,6 +6,7 @@ learner is shown those, and never the patched code.
 
     search.py       the algorithm
     cost.py         the order in which patches are tried, and what counts as progress
+    accidents.py    patches that help by accident, and are not believed
     mutations/      the patches to try
     patches.py      `Mutation`, `Patch`, and helpers for making patches
     explanation.py  a repair as a finding

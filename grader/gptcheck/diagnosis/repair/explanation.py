@@ -4,18 +4,28 @@ from dataclasses import dataclass, replace
 
 from gptcheck.diagnosis.localize.origin import add_origin
 from gptcheck.diagnosis.localize.suspects import MAX_PLACES
+from gptcheck.diagnosis.program.runner import Stage
 from gptcheck.diagnosis.program.vocabulary import unique
 from gptcheck.diagnosis.repair.cost import OBVIOUS_PRIOR
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, moves_a_step
 from gptcheck.diagnosis.repair.search import Patches
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty
 from gptcheck.diagnosis.results.exceptions import explain_error
+from gptcheck.judging.comparing import difference
 from gptcheck.judging.findings import Finding, Patched, Place, Repair, point_to
 
 STEP_MISPLACED = Mutation(
-    "step-misplaced", "`{code}` is applied to the wrong thing, or at the wrong point."
+    "step-misplaced",
+    "You need the step `{code}`, but you apply it to the wrong value or at the wrong point. "
+    "Check the order of the steps, and what each one takes as its input.",
 )
 STEP_MUTATIONS = {"step-missing", "step-needless", "step-misplaced"}
+# These say only that some code is wrong, which adds nothing to a cause that says why.
+VAGUE_MUTATIONS = {
+    "argument-needless", "line-needless", "step-misplaced", "step-needless", "term-needless",
+    "wrong-function", "wrong-number", "wrong-operator", "wrong-part", "wrong-result", "wrong-size",
+    "wrong-switch", "wrong-variable",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -37,17 +47,24 @@ def explain_repair(analysis: Analysis, patches: Patches) -> Finding:
     known = analysis.finding
     if not known.causes or _overrules(analysis, first, len(patches)):
         known = Finding(evidence=known.evidence, error=known.error)
+    elif first.mutation.is_mechanical and known.causes in [("returns-none",), (first.mutation.id,)]:
+        known = replace(known, explanation=())  # The patch says the same, of the learner's code.
+    is_reproduced = bool(known.causes) and analysis.certainty is Certainty.REPRODUCED
 
     causes = list(known.causes)
     pointers = []
     for index, correction in enumerate(corrections):
         patch = correction.patch
-        is_reproduced = bool(known.causes) and analysis.certainty is Certainty.REPRODUCED
-        has_cause = is_reproduced or index < len(known.causes)
+        has_cause = index < len(known.causes)
+        if is_reproduced and index > 0:
+            is_separate = _is_separate(patch, first, analysis)
+            has_cause = not is_separate or (has_cause and not _has_right_numbers(patch))
         if not has_cause and not _repeats_known_cause(patch, patches, known.causes):
             causes.append(patch.mutation.id)
         is_explained = has_cause and analysis.certainty is not Certainty.SYMPTOM
-        is_redundant = is_explained and not _adds_to_explanation(patch, known)
+        is_redundant = (
+            is_explained and bool(known.explanation) and not _adds_to_explanation(patch, known)
+        )
         reason = Patched(patch.mutation.template, patch.quotes, patch.detail, is_redundant)
         pointers.append(point_to(correction.places, reason))
 
@@ -80,10 +97,10 @@ def only_hides_error(patches: Patches) -> bool:
 
 
 def _overrules(analysis: Analysis, first: Patch, patch_count: int) -> bool:
-    """Return whether a repair shows that the cause which was read from the results is wrong."""
+    """Return whether a repair takes the place of the cause that was read from the results."""
     if first.mutation.is_mechanical and analysis.certainty is Certainty.SYMPTOM:
         return True
-    return _is_mimicked(analysis, first) or _is_coincidence(analysis, patch_count)
+    return _is_mimicked(analysis, first) or _is_coincidence(analysis, first, patch_count)
 
 
 def _is_mimicked(analysis: Analysis, first: Patch) -> bool:
@@ -93,9 +110,38 @@ def _is_mimicked(analysis: Analysis, first: Patch) -> bool:
     return blames_unseen_code and first.mutation.id in STEP_MUTATIONS
 
 
-def _is_coincidence(analysis: Analysis, patch_count: int) -> bool:
-    """Return whether one patch cures all, while known mistakes reproduced only some results."""
-    return patch_count == 1 and bool(analysis.mistakes) and analysis.certainty is Certainty.CAUSE
+def _is_coincidence(analysis: Analysis, first: Patch, patch_count: int) -> bool:
+    """Return whether one patch cures all, while the case for the known mistakes is weak.
+
+    It is weak if it takes several of them, or if they reproduce only some results. An exception or
+    a constant result is weak beside a mistake in writing Python, which can lead to any of those.
+    """
+    if patch_count > 1 or not analysis.mistakes:
+        return False
+    if len(analysis.finding.causes) > 1 or analysis.certainty is Certainty.CAUSE:
+        return True
+    return _is_about_python(first.mutation) and not analysis.is_telling
+
+
+def _is_about_python(mutation: Mutation) -> bool:
+    return mutation.is_mechanical or mutation.id == "result-discarded"
+
+
+def _is_separate(patch: Patch, first: Patch, analysis: Analysis) -> bool:
+    """Return whether a later patch undoes a mistake that the reproduced results did not show."""
+    if _has_right_numbers(patch):
+        return True
+    line = patch.program.line_of(patch.statement)
+    is_elsewhere = line != first.program.line_of(first.statement)
+    return not analysis.is_telling and is_elsewhere and patch.mutation != first.mutation
+
+
+def _has_right_numbers(patch: Patch) -> bool:
+    """Return whether the numbers are right before a patch, so that only a rule is still broken."""
+    run = patch.program.run
+    if run.stage < Stage.WRONG_FORM:
+        return False
+    return not difference(run.outcome.value, run.trial.expected.value, run.trial.case.tolerance)
 
 
 def _repeats_known_cause(patch: Patch, patches: Patches, causes: tuple[str, ...]) -> bool:
@@ -112,7 +158,10 @@ def _repeats_known_cause(patch: Patch, patches: Patches, causes: tuple[str, ...]
 def _adds_to_explanation(patch: Patch, known: Finding) -> bool:
     """Return whether a patch's own sentence is worth saying, beside a cause that is known."""
     mutation = patch.mutation
-    is_news = mutation.id not in known.causes
+    if _is_about_python(mutation):
+        return mutation.id not in known.causes and patch.prior <= OBVIOUS_PRIOR
+    known_words = {word for cause in known.causes for word in cause.split("-")} - {"wrong"}
+    is_news = mutation.id not in VAGUE_MUTATIONS and known_words.isdisjoint(mutation.id.split("-"))
     return is_news and patch.prior <= OBVIOUS_PRIOR and not mutation.can_compensate
 
 

@@ -6,6 +6,7 @@ Such a patch is weaker proof than a whole repair, so most of this module rules p
 import ast
 from dataclasses import replace
 
+from gptcheck.diagnosis.localize.ranking import rank_statements
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.runner import Runner, Stage
 from gptcheck.diagnosis.program.tracing import tensors_in
@@ -15,10 +16,11 @@ from gptcheck.diagnosis.repair.search import Candidate, RepairSearch
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty, analyse_results
 from gptcheck.diagnosis.results.numerics import is_distinctive
 from gptcheck.diagnosis.results.parts import FindFault
-from gptcheck.judging.findings import Finding
+from gptcheck.judging.findings import Finding, Reason, point_to
 
 OVERFITTING_MUTATIONS = {"wrong-axis", "wrong-number"}  # A patch may suit one case alone.
 DELETING_MUTATIONS = {"step-needless", "term-needless", "line-needless"}
+MECHANICAL_CAUSES = {"returns-none", "not-called", "layer-for-tensor"}
 
 
 def explain_partial_repair(
@@ -31,24 +33,32 @@ def explain_partial_repair(
     judge, failure = search.runner.judge_copy(candidate.source)
     if failure is None:
         return None
+    (patch,) = candidate.patches
+    if MECHANICAL_CAUSES.intersection(analysis.finding.causes) and not patch.mutation.is_mechanical:
+        return None  # It only steers round the mistake.
     first = explain_repair(analysis, candidate.patches)
     rest = analyse_results(judge, failure, find_fault)
     if set(rest.finding.causes) & set(first.causes):
         return None  # The patch has not removed its cause after all.
 
-    (patch,) = candidate.patches
     is_sure = patch.mutation.is_mechanical or candidate.program.run.trials_passed > 0
     is_reproduced = rest.certainty is Certainty.REPRODUCED
     if not is_sure and not (is_reproduced and _goes_wrong_elsewhere(candidate.program, first)):
         return None
 
     assert first.repair
+    first = replace(first, repair=replace(first.repair, is_complete=False), is_whole=False)
     if is_reproduced or rest.certainty is Certainty.CAUSE:
-        repair = replace(first.repair, is_complete=False)
-        causes = first.causes + rest.finding.causes
-        further = (replace(rest.finding, site=None),)
-        return replace(first, causes=causes, repair=repair, further_faults=further, is_whole=None)
-    return replace(first, repair=replace(first.repair, is_complete=False), is_whole=False)
+        remaining = _point_to_remaining(rest, candidate.program)
+        return replace(first.with_further(remaining), is_whole=None)
+    return first
+
+
+def _point_to_remaining(rest: Analysis, patched: Program) -> Finding:
+    """Return what is wrong with the patched code, with its likeliest line."""
+    places = [ranking[0].place for ranking in rank_statements(patched, rest, [])]
+    pointer = point_to(places, Reason.BEST_GUESS)
+    return replace(rest.finding, site=None, pointers=(pointer,))  # The site is a line of the copy.
 
 
 def _choose_candidate(search: RepairSearch) -> Candidate | None:
@@ -59,6 +69,7 @@ def _choose_candidate(search: RepairSearch) -> Candidate | None:
         if len(candidate.patches) == 1
         and _removes_first_failure(candidate)
         and not _deletes_what_raised(candidate)
+        and not _suits_special_input(candidate)
         and not _breaks_passing_trial(candidate, search.runner)
     ]
     return max(candidates, key=lambda candidate: candidate.progress, default=None)
@@ -83,6 +94,19 @@ def _deletes_what_raised(candidate: Candidate) -> bool:
     raised_in_operation = isinstance(patch.program.failing_node, ast.Call | ast.BinOp)
     is_deletion = patch.mutation.id in DELETING_MUTATIONS
     return is_deletion and raised_in_operation and candidate.program.run.trials_passed == 0
+
+
+def _suits_special_input(candidate: Candidate) -> bool:
+    """Return whether a patch reshapes the result of code that raises on less special inputs.
+
+    A product that ignores the batch axis may run on a batch of one, and only give an odd shape.
+    """
+    (patch,) = candidate.patches
+    before = patch.program.run
+    if before.stage is not Stage.WRONG_FORM or not patch.mutation.can_compensate:
+        return False
+    mismatch = before.trial.difference
+    return candidate.program.error is not None and mismatch is not None and mismatch.kind == "shape"
 
 
 def _breaks_passing_trial(candidate: Candidate, runner: Runner) -> bool:

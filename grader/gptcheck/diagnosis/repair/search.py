@@ -13,6 +13,7 @@ from itertools import count
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.runner import Run, Runner, Stage
 from gptcheck.diagnosis.program.source import Source
+from gptcheck.diagnosis.repair.accidents import abandons_computation, passes_by_accident
 from gptcheck.diagnosis.repair.cost import (
     DOUBT,
     EXPANSION_PRIOR,
@@ -56,7 +57,10 @@ def find_repair(search: "RepairSearch", work: int) -> Patches:
         search.texts_tried.add(source.text)
         run = _run_patched(runner, source, entry.patch)
         if _is_worth_judging(entry.patch) and _passes(runner, source, run):
-            return search.minimise((*entry.candidate.patches, entry.patch))
+            patches = search.minimise((*entry.candidate.patches, entry.patch))
+            if passes_by_accident(patches, source, runner):
+                continue
+            return patches
         search.keep_if_better(entry.candidate, entry.patch, source, run)
     return ()
 
@@ -120,6 +124,8 @@ class RepairSearch:
                 return
         candidate.source = candidate.source.realign(candidate.patches[-1].program.source)
         candidate.program = Program(candidate.source, self.runner)
+        if abandons_computation(candidate.patches[-1], candidate.program):
+            return
         candidate.progress = measure_progress(candidate.program.run, self.runner)
         self.expanded.append(candidate)
         self._queue_patches(candidate)

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from gptcheck.catalogue import Variant
 from gptcheck.diagnosis.results import probes
+from gptcheck.diagnosis.results.corroboration import are_results_telling
 from gptcheck.diagnosis.results.exceptions import explain_error, find_error_site
 from gptcheck.diagnosis.results.known_mistakes import MistakeSearch
 from gptcheck.diagnosis.results.parts import FindFault, PartCalls, find_faulty_helper
@@ -40,6 +41,10 @@ class Analysis:
     # Earlier exercises that the answer calls, in whose reference those mistakes were made.
     blamed_callees: frozenset[str] = frozenset()
     work: int = 0  # What the search among known mistakes has used up.
+    # All the edits that it took to reproduce the results. They may include another style, or a
+    # mistake that is not named because a rival would do as well.
+    hypothesis: tuple[Variant, ...] = ()
+    is_telling: bool = False  # The results are varied enough that they could hide no other mistake.
 
 
 def analyse_results(judge: Judge, failure: Failure, find_fault: FindFault) -> Analysis:
@@ -118,7 +123,10 @@ def _name_known_mistakes(
     )
     certainty = Certainty.REPRODUCED if search.explains_all else Certainty.CAUSE
     blamed_callees = frozenset(variant.target for variant in mistakes) & search.callees
-    return Analysis(fault, certainty, mistakes, blamed_callees, search.work)
+    is_telling = are_results_telling(search.trials)
+    return Analysis(
+        fault, certainty, mistakes, blamed_callees, search.work, search.hypothesis, is_telling
+    )
 
 
 def _run_probes(
@@ -127,6 +135,8 @@ def _run_probes(
     """Yield what each probe finds in a wrong result, the most specific first."""
     if fault := probes.find_wrong_form(exercise, trial):
         yield fault
+    if fault := probes.find_changing_result(exercise, trial):
+        yield replace(fault, evidence=symptom.evidence)
     if fault := part_calls.find_misused_part():
         yield fault
     if fault := probes.find_wrong_randomness(exercise, trials):

@@ -2,17 +2,20 @@
 
 A hypothesis is a tuple of variants from the catalogue. The search starts from none, and goes
 through the trials in order. Wherever the hypothesis stops giving the answer's outcome, it adds
-one or two mistakes that do give it.
+one or two mistakes that do give it. A hypothesis that the answer's own steps refute is given
+up, and the search starts again without its mistakes.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, combinations
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gptcheck.catalogue import Variant, ingredients, variants_of, wrong_answer
+from gptcheck.diagnosis.results.corroboration import are_results_degenerate, is_refuted
 from gptcheck.diagnosis.results.numerics import distance, fit_constant, flatten, is_distinctive
 from gptcheck.judging.calling import construct, run
 from gptcheck.judging.cases import Outcome, Trial
@@ -27,6 +30,7 @@ Hypothesis = tuple[Variant, ...]
 
 STYLE = Mistake("", "")  # The `mistake` of a variant that is only another right way to write it.
 MAX_MISTAKES = 4
+MAX_ATTEMPTS = 3
 MAX_PAIRS = 100  # Keeps a search that finds nothing to about a second.
 # The work of each run, which is taken out of the repair search's budget.
 WORK_PER_RUN = 800
@@ -42,25 +46,54 @@ class MistakeSearch:
         self.trials = _choose_trials(trials)
         self.callees = _find_callees(exercise, calls)
         self.explains_all = False  # Whether the mistakes that were found reproduce every trial.
+        self.hypothesis: Hypothesis = ()  # The one that was found, with styles and doubtful ones.
         self.work = 0
         self._outcomes: dict[tuple[Hypothesis, int], Outcome | None] = {}
+        self._is_degenerate = are_results_degenerate(self.trials)
         self._pairs_left = MAX_PAIRS
 
     def find_mistakes(self) -> Hypothesis:
         """Return the mistakes that the evidence supports, which may be none."""
+        for _ in range(MAX_ATTEMPTS):
+            hypothesis = self._find_hypothesis()
+            if not hypothesis:
+                break
+            if not self._is_refuted(hypothesis):
+                self.hypothesis = hypothesis
+                return self._list_proved_mistakes(hypothesis)
+            self.variants = [other for other in self.variants if not _includes(hypothesis, other)]
+        return ()
+
+    def _find_hypothesis(self) -> Hypothesis:
+        """Return a hypothesis that reproduces every trial, or enough to be no coincidence."""
         hypothesis: Hypothesis = ()
         while (index := self._count_agreeing(hypothesis)) < len(self.trials):
             extended = self._extend(hypothesis, index) if len(hypothesis) < MAX_MISTAKES else None
             if extended is None:
-                return _drop_styles(hypothesis) if self._is_convincing(hypothesis, index) else ()
+                return hypothesis if self._is_convincing(hypothesis, index) else ()
             hypothesis = extended
-        mistakes = _drop_styles(hypothesis)
+        return hypothesis
+
+    def _is_refuted(self, hypothesis: Hypothesis) -> bool:
+        """Compare the steps of the largest wrong result that a hypothesis reproduces."""
+        reproduced = self.trials[: self._count_agreeing(hypothesis)]
+        trials = [trial for trial in reproduced if trial.difference]
+        if not trials:
+            return False
+        trial = max(trials, key=_count_numbers)
+        mistaken = build_mistaken(self.exercise, hypothesis, trial)
+        return is_refuted(self.exercise, trial, mistaken, len(drop_styles(hypothesis)))
+
+    def _list_proved_mistakes(self, hypothesis: Hypothesis) -> Hypothesis:
+        """Return a hypothesis's mistakes, without those that another could stand in for."""
+        mistakes = drop_styles(hypothesis)
+        if self._count_agreeing(hypothesis) < len(self.trials):
+            return mistakes
+        proved = mistakes
         if len(mistakes) > 1:
-            mistakes = tuple(
-                variant for variant in mistakes if not self._has_rival(variant, hypothesis)
-            )
-        self.explains_all = bool(mistakes)
-        return mistakes
+            proved = tuple(each for each in mistakes if not self._has_rival(each, hypothesis))
+        self.explains_all = bool(proved)
+        return proved
 
     def _extend(self, hypothesis: Hypothesis, index: int) -> Hypothesis | None:
         """Return a longer hypothesis that explains one more trial. Simpler ones are tried first."""
@@ -94,6 +127,8 @@ class MistakeSearch:
 
     def _add_fitted(self, hypothesis: Hypothesis, index: int) -> Iterator[Hypothesis]:
         """Add each mistake that has a mistyped constant, with that fitted to one trial."""
+        if self._is_degenerate:
+            return  # A factor of 0 or 1 would fit, where a whole step is missing.
         if any(variant.fit for variant in hypothesis):
             return  # All edits share the one name FIT.
         for variant in self.variants:
@@ -193,8 +228,10 @@ class MistakeSearch:
         trial = self.trials[index]
         if not hypothesis:
             return not trial.failed
-        # Many mistakes raise the same words, and the answer's callees have their own checks.
-        if trial.actual.error and any(variant.target in self.callees for variant in hypothesis):
+        # Many mistakes raise the same words or give back the input, and the answer's callees have
+        # their own checks.
+        is_weak = trial.actual.error or self._is_degenerate
+        if is_weak and any(variant.target in self.callees for variant in hypothesis):
             return False
         return self._are_same(trial.actual, self._run(hypothesis, index), index)
 
@@ -211,17 +248,32 @@ class MistakeSearch:
             return self._outcomes[hypothesis, index]
         trial = self.trials[index]
         outcome = None
-        subject = wrong_answer(self.exercise.name, hypothesis)
+        subject = build_mistaken(self.exercise, hypothesis, trial)
         if subject is not None:
-            if trial.case.build:
-                subject = construct(subject, trial.case.build)
-                load_by_name(subject, trial.weights)
             # Only an exercise that is judged by its effects can need gradients.
             with torch.set_grad_enabled(self.exercise.observe is not None):
                 outcome = run(self.exercise, subject, trial.case)
         self._outcomes[hypothesis, index] = outcome
         self.work += WORK_PER_RUN + WORK_PER_WEIGHT * len(trial.weights)
         return outcome
+
+
+def build_mistaken(exercise: Exercise, hypothesis: Hypothesis, trial: Trial) -> Any:
+    """Return the reference with some mistakes in it, ready for a trial. None if they collide."""
+    subject = wrong_answer(exercise.name, hypothesis)
+    if subject is not None and trial.case.build:
+        subject = construct(subject, trial.case.build)
+        load_by_name(subject, trial.weights)
+    return subject
+
+
+def _includes(hypothesis: Hypothesis, variant: Variant) -> bool:
+    return any(member.edit is variant.edit for member in hypothesis)
+
+
+def _count_numbers(trial: Trial) -> int:
+    numbers = flatten(trial.actual)
+    return 0 if numbers is None else len(numbers)
 
 
 def _choose_trials(trials: list[Trial]) -> list[Trial]:
@@ -246,7 +298,8 @@ def _find_callees(exercise: Exercise, calls: Calls) -> set[str]:
     return callees
 
 
-def _drop_styles(hypothesis: Hypothesis) -> Hypothesis:
+def drop_styles(hypothesis: Hypothesis) -> Hypothesis:
+    """Return only the variants that are mistakes."""
     return tuple(variant for variant in hypothesis if variant.mistake is not STYLE)
 
 

@@ -18,9 +18,9 @@ MAX_STEP = 1.5
 CONVERGED_STEP = 2e-5
 
 
-def is_distinctive(tensor: Tensor) -> bool:
+def is_distinctive(tensor: Tensor, min_values: int = MIN_DISTINCT_VALUES) -> bool:
     """Return whether a tensor has too many different floats to be matched by chance."""
-    return tensor.is_floating_point() and tensor.unique().numel() >= MIN_DISTINCT_VALUES
+    return tensor.is_floating_point() and tensor.unique().numel() >= min_values
 
 
 def flatten(outcome: Outcome | None) -> Tensor | None:

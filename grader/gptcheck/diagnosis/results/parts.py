@@ -88,19 +88,40 @@ class PartCalls:
             names = parameters(self.trial.reference)
             unused = [name for name in names if not self._affects_result(name)]
             unused = unused[:MAX_UNUSED_PARAMETERS_LISTED]
-        repeated = [name for name in expected if actual.count(name) > expected.count(name)]
+        repeated = [name for name in expected if self._is_repeated(name)]
 
         if unused:
             listed = ", ".join(f"`{name}`" for name in unused)
-            more = f" `{repeated[0]}` is called more than once." if repeated else ""
-            return finding("part-unused", f"Your result does not depend on {listed} at all.{more}")
+            fact = (
+                f"Your result does not depend on {listed} at all. Check that `forward` uses "
+                "everything that `__init__` builds, and that each output is passed on."
+            )
+            if repeated:
+                fact += f" You also call `{repeated[0]}` more often than it is needed."
+            return finding("part-unused", fact)
         if repeated and len(expected) > 1:
-            return finding("part-repeated", f"`{repeated[0]}` is called more than once.")
+            return finding(
+                "part-repeated",
+                f"You call `{repeated[0]}` {actual.count(repeated[0])} times in one forward pass. "
+                "Check whether you apply it again to a value that has already been through it.",
+            )
         is_reordered = actual != expected and sorted(actual) == sorted(expected)
         if is_reordered and not self.exercise.parts_in_any_order:
-            fact = f"Your parts run in the order {', '.join(actual)}."
-            return finding("parts-out-of-order", fact)
+            listed = ", ".join(f"`{name}`" for name in actual)
+            return finding(
+                "parts-out-of-order",
+                f"Your layers run in this order: {listed}. Compare that with the docstring, and "
+                "check that each layer gets the input that is meant for it.",
+            )
         return None
+
+    def _is_repeated(self, name: str) -> bool:
+        """Return whether a layer is called too often, and not just once for each row or token."""
+        extra_calls = sum(call.name == name for call in self.actual) - sum(
+            call.name == name for call in self.expected
+        )
+        gets_more = _count_inputs(self.actual, name) > _count_inputs(self.expected, name)
+        return extra_calls > 0 and gets_more
 
     def _record_calls(self, module: nn.Module) -> list[PartCall]:
         if not self.trial.case.build:
@@ -121,7 +142,7 @@ class PartCalls:
         return difference(actual, expected, self.trial.case.tolerance) is not None
 
     def _affects_result(self, name: str) -> bool:
-        """Return whether a gradient reaches a layer or a parameter. True if that is not known."""
+        """Return whether the result depends on a layer or parameter. True if that is not known."""
         result = self.trial.actual.value
         if not isinstance(result, Tensor) or not result.requires_grad:
             return True
@@ -131,7 +152,26 @@ class PartCalls:
             if path == name or path.startswith(f"{name}.")
         ]
         gradients = torch.autograd.grad(result.sum(), weights, retain_graph=True, allow_unused=True)
-        return any(gradient is not None for gradient in gradients)
+        if any(gradient is not None for gradient in gradients):
+            return True
+        return self._changes_with(weights)  # It may be used, and only be detached.
+
+    def _changes_with(self, weights: list[nn.Parameter]) -> bool:
+        originals = [weight.data for weight in weights]
+        try:
+            for weight in weights:
+                weight.data = 2 * weight.data + 1
+            changed = run(self.exercise, self.trial.subject, self.trial.case)
+        finally:
+            for weight, original in zip(weights, originals, strict=True):
+                weight.data = original
+        return self._differs(changed.value, self.trial.actual.value)
+
+
+def _count_inputs(calls: list[PartCall], name: str) -> int:
+    """Return how many numbers go into a layer, over all its calls."""
+    inputs = [call.input for call in calls if call.name == name]
+    return sum(value.numel() for value in inputs if isinstance(value, Tensor))
 
 
 def _list_layers(reference: nn.Module) -> list[str]:

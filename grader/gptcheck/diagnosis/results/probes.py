@@ -17,7 +17,10 @@ from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, Scope, finding
 from gptref import load_by_name
 
-CHECK_THE_AXES = "Check the axis of each reduction and reshape."
+CHECK_THE_AXES = (
+    "Check which axis each sum, mean or maximum works along, and print the shapes before and "
+    "after each reshape or transpose."
+)
 BATCH_AXIS = 0
 POSITION_AXIS = 1
 # For each of `Exercise.properties`: the axis along which to change the input, and what it means if
@@ -27,7 +30,8 @@ LEAKS = {
         BATCH_AXIS,
         finding(
             "batch-rows-mix",
-            "Changing one text of a batch changes the result for another.",
+            "Your code mixes the texts of a batch: changing one text changes the result for "
+            "another. Each text must be handled as if it were alone.",
             hint=CHECK_THE_AXES,
         ),
     ),
@@ -35,15 +39,17 @@ LEAKS = {
         POSITION_AXIS,
         finding(
             "future-leak",
-            "Changing the last token changes the result for an earlier one.",
-            hint="No token may see the future: look at the mask, and where it is used.",
+            "Your code lets a token see the future: changing the last token changes the result "
+            "for an earlier one. A token may use only itself and the tokens before it.",
+            hint="Look at the causal mask, and at each step that combines several positions.",
         ),
     ),
     "positions": (
         POSITION_AXIS,
         finding(
             "positions-mix",
-            "Changing one token changes the result for another.",
+            "Your code mixes the positions of a text: changing one token changes the result for "
+            "another. Here each token's vector must be handled on its own.",
             hint=CHECK_THE_AXES,
         ),
     ),
@@ -69,8 +75,29 @@ def find_state_between_calls(exercise: Exercise, answer: Any, trial: Trial) -> F
         return None
     return finding(
         "state-between-calls",
-        "A new module gets this input right, but one that was called before does not.",
-        hint="Something that depends on the input, such as its length, is kept on `self`.",
+        "A newly built module gets this input right, but one that has been called before does "
+        "not. So your module remembers something from an earlier call.",
+        hint="Look for a value that `forward` stores or changes, such as a mask or a length kept "
+        "on `self`.",
+    )
+
+
+def find_changing_result(exercise: Exercise, trial: Trial) -> Finding | None:
+    """Find a result that is not the same when the call is repeated, though nothing is random.
+
+    The probes that change an input and compare the results would be misled by such an answer.
+    """
+    if trial.actual.drew_random or exercise.summarise:
+        return None
+    again = run(exercise, trial.subject, trial.case)
+    if again.error or not difference(again.value, trial.actual.value, trial.case.tolerance):
+        return None
+    return finding(
+        "state-between-calls",
+        "Your code gives different results for the same input, depending on the calls that came "
+        "before. The result must be computed from this call's input alone, and from any weights.",
+        hint="Look for a value that is kept from one call to the next, such as a running average "
+        "on `self` or a global variable.",
     )
 
 
@@ -85,8 +112,9 @@ def find_wrong_precision(exercise: Exercise, trials: list[Trial]) -> Finding | N
         return None
     return finding(
         "wrong-dtype",
-        "Your values are right, but later chapters could not mix them with their own tensors. "
-        f"`.to({first.difference.expected.dtype})` converts them.",
+        f"Your numbers are right, but their dtype is `{first.difference.actual.dtype}` and must be "
+        f"`{first.difference.expected.dtype}`. Later chapters combine your result with tensors of "
+        "that dtype. A tensor's `.to` method converts it to another dtype.",
         evidence=result_evidence(exercise, first.case, first.difference),
     )
 
@@ -98,21 +126,31 @@ def find_wrong_form(exercise: Exercise, trial: Trial) -> Finding | None:
     actual = trial.difference.actual
     expected = trial.difference.expected
     if trial.actual.returned is None:
-        fact = f"Your answer returns None, where {kind_of(expected)} is expected."
-        return finding("returns-none", fact, hint="Is a `return` missing?")
+        return finding(
+            "returns-none",
+            f"Your answer returns None, and it should return {kind_of(expected)}. A Python "
+            "function returns None unless it reaches a `return` statement with a value.",
+            hint="Check that your code ends by returning its result. Printing it is not enough.",
+        )
     if trial.difference.kind == "dtype":
         return finding(
             "wrong-dtype",
-            f"Your result holds {number_kind(actual)}, and must hold {number_kind(expected)}.",
-            hint=f"Make it with `dtype={expected.dtype}`, or convert it with `.to`.",
+            f"Your result holds {number_kind(actual)}, but it must hold {number_kind(expected)}.",
+            hint=f"Its dtype should be `{expected.dtype}`. Look at where the tensor is created, "
+            "and at what the docstring says its entries mean.",
             evidence=result_evidence(exercise, trial.case, trial.difference),
         )
     hint = ""
     if _is_made_of_tensors(actual) and not _is_made_of_tensors(expected):
-        hint = "`.item()` and `.tolist()` turn a tensor into plain numbers."
+        hint = (
+            "`.item()` turns a tensor with one entry into a Python number, and `.tolist()` turns "
+            "a larger one into a list."
+        )
+    is_whole_result = trial.difference.key is None and not exercise.observe
+    opening = "You return" if is_whole_result else "Part of your result is"
     return finding(
         "wrong-type",
-        f"You give {kind_of(actual)}, where the docstring asks for {kind_of(expected)}.",
+        f"{opening} {kind_of(actual)}, but the docstring asks for {kind_of(expected)}.",
         hint=hint,
         evidence=call_evidence(exercise, trial.case),
     )
@@ -138,15 +176,17 @@ def find_wrong_randomness(exercise: Exercise, trials: list[Trial]) -> Finding | 
         if used - expected:
             return finding(
                 "dropout-probability",
-                f"You apply dropout with probability {max(used - expected)}, where it should be "
+                f"You apply dropout with probability {max(used - expected)}, but it should be "
                 f"{max(expected, default=0)}.",
-                "Any probability comes from the constructor's argument, not from a fixed number.",
+                "Check which probability each of your dropout layers is given when it is built.",
             )
         if expected and is_right_in_eval:
             return finding(
                 "dropout-misplaced" if used or trial.actual.drew_random else "dropout-missing",
-                "Everything is right in evaluation mode, so the fault is in your dropout: where "
-                "it is applied, how often, or whether the survivors are scaled by 1/(1 - p).",
+                "Your results are right in evaluation mode and wrong in training mode, which is "
+                "when dropout acts. Check that you apply dropout at each place that the docstring "
+                "names, and nowhere else. If you wrote dropout by hand, check how you scale the "
+                "entries that it keeps.",
             )
     return None
 
@@ -155,9 +195,10 @@ def _find_randomness_in_eval(exercise: Exercise, trial: Trial) -> Finding | None
     if trial.actual.dropouts:
         return finding(
             "dropout-in-eval",
-            "Dropout is applied in evaluation mode, where it must do nothing.",
-            "`F.dropout` must be told the mode, and an `nn.Dropout` follows it only if it is "
-            "made in `__init__`.",
+            "Your code applies dropout in evaluation mode, where dropout must do nothing.",
+            "`F.dropout` does not know the mode unless you pass its `training` argument. An "
+            "`nn.Dropout` layer follows the mode only if you create it in `__init__` and store it "
+            "on `self`.",
         )
     if not trial.actual.drew_random:
         return None
@@ -166,9 +207,11 @@ def _find_randomness_in_eval(exercise: Exercise, trial: Trial) -> Finding | None
     if not again.error and not difference(again.value, trial.actual.value, trial.case.tolerance):
         return None
     if trial.case.build:
-        hint = "A layer that is made inside `forward` gets new random weights on every call."
+        hint = (
+            "Check whether you create a layer in `forward`. It would get new weights on each call."
+        )
     else:
-        hint = "Nothing here is left to chance."
+        hint = "This function should not need any random numbers. Look for where you draw them."
     return finding(
         "random-result",
         "Your answer draws random numbers, so the same input gives different results.",
@@ -234,7 +277,11 @@ def find_ignored_argument(exercise: Exercise, trial: Trial) -> Finding | None:
         case = replace(trial.case, call=Call(*call.args, **others))
         without = run(exercise, trial.reference, case)
         if not difference(trial.actual.value, without.value, case.tolerance):
-            fact = f"In this call, `{name}` has no effect on your result."
+            fact = (
+                f"In this call, your result is the one that would be right if `{name}` had not "
+                f"been given. Follow `{name}` through your code, and check that what you compute "
+                "from it reaches the value that you return."
+            )
             return finding("argument-ignored", fact)
     return None
 

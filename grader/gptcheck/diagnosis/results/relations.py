@@ -8,7 +8,7 @@ from torch import Tensor
 from gptcheck.diagnosis.results.probes import CHECK_THE_AXES
 from gptcheck.judging.cases import Trial
 from gptcheck.judging.comparing import difference
-from gptcheck.judging.describing import result_evidence
+from gptcheck.judging.describing import result_evidence, shape
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import Finding, finding
 
@@ -20,10 +20,13 @@ MIN_FACTOR = 1e-6
 
 def find_relation(exercise: Exercise, trials: list[Trial]) -> Finding | None:
     """Return a relation that holds in each of the first few trials with a wrong result."""
-    wrong_trials = [trial for trial in trials if trial.difference][:TRIALS_THAT_MUST_AGREE]
+    wrong_trials = [trial for trial in trials if trial.difference]
+    has_raised = any(trial.actual.error for trial in trials)
+    if has_raised and len(wrong_trials) < TRIALS_THAT_MUST_AGREE:
+        return None  # The inputs that give a result are special ones, such as a batch of one.
     if not wrong_trials:
         return None
-    first, *others = wrong_trials
+    first, *others = wrong_trials[:TRIALS_THAT_MUST_AGREE]
     assert first.difference
     causes_elsewhere = [{fault.causes for fault in _list_relations(trial)} for trial in others]
     for fault in _list_relations(first):
@@ -40,14 +43,25 @@ def _list_relations(trial: Trial) -> Iterator[Finding]:
     expected = mismatch.expected.double()
     if mismatch.kind == "shape":
         if _are_close(actual.squeeze(), expected.squeeze()):
-            fact = "Your numbers are right, but an axis of size 1 is missing or extra."
-            yield finding("size-one-axis", fact)
+            yield finding(
+                "size-one-axis",
+                f"Your numbers are right, but their shape is {shape(actual)} and should be "
+                f"{shape(expected)}. The two differ only in axes of size 1. A sum, a mean or an "
+                "integer index removes an axis, while `keepdim=True` or a slice keeps it.",
+            )
         elif actual.dim() > 1 and _are_close(actual.mT, expected):
-            yield finding("result-transposed", "Your result has its last two axes swapped.")
+            yield finding(
+                "result-transposed",
+                "Your result has the right numbers, but its last two axes are swapped. Compare "
+                "its shape with the docstring, and check each transpose and each product.",
+            )
     first_argument = trial.case.call.args[0]
     if isinstance(first_argument, Tensor) and _are_close(actual, first_argument.double()):
-        fact = "You return the input unchanged. Return what you compute from it."
-        yield finding("returns-input", fact)
+        yield finding(
+            "returns-input",
+            "Your result is the same as your input. Check that you return the value that you "
+            "compute. Most tensor methods return a new tensor, and leave the old one as it was.",
+        )
     if actual.numel() == expected.numel() and mismatch.expected.is_floating_point():
         yield from _list_numeric_relations(actual.reshape(expected.shape), expected)
 
@@ -56,19 +70,31 @@ def _list_numeric_relations(actual: Tensor, expected: Tensor) -> Iterator[Findin
     if not expected.isfinite().all():
         return
     if not actual.isfinite().all():
-        hint = "Look for 0/0, inf - inf, 0 × inf, or an overflow."
-        yield finding(None, "Your result holds NaN or inf.", hint=hint)
+        yield finding(
+            None,
+            "Your result contains NaN (not a number) or infinity, and the right one does not.",
+            hint="These come from dividing by zero, from `exp` of a large number, from the root or "
+            "logarithm of a negative number, or from arithmetic on an infinity.",
+        )
     if expected.unique().numel() < MIN_DISTINCT_VALUES:
         return
     if _are_close(actual.flatten().sort().values, expected.flatten().sort().values):
-        fact = "You have the right numbers in the wrong places."
+        fact = "Your result contains the right numbers, but they are in the wrong places."
         yield finding("numbers-rearranged", fact, hint=CHECK_THE_AXES)
     factor = float((actual * expected).sum() / expected.square().sum())  # By least squares.
     if abs(factor) > MIN_FACTOR and _are_close(actual / factor, expected):
-        yield finding("constant-factor", f"Every value is {factor:.4g} times the right one.")
+        yield finding(
+            "constant-factor",
+            f"In this call, every number in your result is {factor:.4g} times the right one.",
+            hint="Look for a factor, a divisor or a sign that is missing, extra or wrong.",
+        )
     offset = float((actual - expected).mean())
     if _are_close(actual - offset, expected):
-        yield finding("constant-offset", f"Every value is off by {offset:+.4g}.")
+        yield finding(
+            "constant-offset",
+            f"In this call, each of your numbers differs from the right one by {offset:+.4g}.",
+            hint="Look for a term that you add or subtract, or one that is missing.",
+        )
 
 
 def _are_close(actual: Tensor, expected: Tensor) -> bool:

@@ -1,0 +1,46 @@
+"""Finding a line that works out a value and throws it away, such as `x[x < 0] == 0`.
+
+Code with such a line often gives None, or its input unchanged. Many known mistakes give those
+results too, so the line is better evidence than they are.
+"""
+
+import ast
+from dataclasses import replace
+
+from gptcheck.diagnosis.program.inspection import Program
+from gptcheck.diagnosis.results.analysis import Analysis, Certainty
+from gptcheck.judging.findings import Finding, Reason, finding, point_to
+
+
+def explain_idle_line(analysis: Analysis, program: Program) -> Finding | None:
+    """Return the finding for a line that ran and had no effect, unless a surer cause is known."""
+    is_weak = analysis.certainty is Certainty.SYMPTOM or (
+        analysis.mistakes and not analysis.is_telling
+    )
+    if program.error or not is_weak:
+        return None
+    for statement in program.statements:
+        if not isinstance(statement, ast.Expr) or not program.has_run(statement):
+            continue
+        if advice := _advise(program, statement.value):
+            fault = finding(
+                "result-discarded",
+                "One of your lines works out a value and then throws it away, so the line has no "
+                f"effect. {advice}",
+                evidence=analysis.finding.evidence,
+            )
+            return replace(fault, pointers=(point_to([program.line_of(statement)], Reason.NAMED),))
+    return None
+
+
+def _advise(program: Program, node: ast.expr) -> str:
+    """Return what to tell of an expression that stands alone, or "" if it may be meant to."""
+    if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq):
+        return "In Python, `==` compares two values, and a single `=` stores one."
+    # A bare name or a shape is often left over from looking at a value in a notebook.
+    is_computed = isinstance(node, ast.BinOp) or (
+        isinstance(node, ast.Subscript) and isinstance(node.value, ast.Call)
+    )
+    if is_computed and program.kind(node) in ("tensor", "int", "float", "sequence"):
+        return "To keep a value, assign it to a variable or return it."
+    return ""
