@@ -88,3 +88,9 @@ def test_no_message_gives_away_the_correction_factor():
     report = report_on("running_softmax", "total * torch.exp(top - new_top)", "total")
     assert report.causes == ("old-sum-not-rescaled",)
     assert not [mistake.id for mistake in ch20_serving.MISTAKES if "exp(" in mistake.message]
+
+
+def test_two_mistakes_with_one_id_are_both_told():
+    report = report_on("cached_block", "block.norm1(x)", "x", "block.norm2(x)", "x")
+    assert report.causes == ("norm-missing",)
+    assert "Attention reads" in report.message and "feed-forward layer reads" in report.message

@@ -114,7 +114,11 @@ def _find_direct_cause(exercise: Exercise, trials: list[Trial], trial: Trial) ->
 def _name_known_mistakes(
     search: MistakeSearch, mistakes: tuple[Variant, ...], symptom: Finding
 ) -> Analysis:
-    messages = {variant.mistake.id: variant.message for variant in mistakes}
+    messages: dict[str, str] = {}
+    for variant in mistakes:  # Mistakes with one id can have different sentences, all of them true.
+        told = messages.get(variant.mistake.id, "")
+        if variant.message not in told:
+            messages[variant.mistake.id] = f"{told} {variant.message}".strip()
     fault = replace(
         symptom,
         causes=tuple(messages),
