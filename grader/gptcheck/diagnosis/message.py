@@ -98,10 +98,9 @@ def _write_body(finding: Finding) -> list[str]:
     if finding.is_from_catalogue and len(finding.explanation) > 1:
         lines.append(f"The checker found {len(finding.explanation)} mistakes.")
     lines += [*finding.explanation, finding.hint]
-    lines += _write_pointers(finding.origins)
 
     repair = finding.repair
-    where = write_error_site(finding)
+    where = _write_pointers(finding.origins) + write_error_site(finding)
     if repair:
         where += _write_repair(repair)
     where += _write_pointers(finding.pointers)

@@ -2,7 +2,8 @@
 
 No one kind is reliable by itself, so a statement's score is the sum of its clues' weights. The
 weights are log odds: a statement that scores 1 more than another is about e times as likely. They
-were fitted to the marked lines in `tests/answers/fresh/`, and rounded.
+were set by judgement, and then adjusted by a logistic regression on the marked lines in
+`tests/answers/fresh/`. `tests/benchmarks/diagnoses.py` measures the effect of a change.
 """
 
 import ast
@@ -36,6 +37,7 @@ class Kind(Enum):
     WRONG_INTEGER = auto()  # It makes a size or an index that only the edited reference has.
     UNKNOWN_INTEGER = auto()
     FIRST_UNKNOWN = auto()  # It makes the first value that is not known to be right.
+    DELEGATES = auto()  # It calls a helper of the answer's, whose result is not known to be right.
     READS_WRONG = auto()  # What it reads is wrong already.
     LEADS_TO_RIGHT = auto()  # A right value is made from it.
 
@@ -54,13 +56,13 @@ class Kind(Enum):
     UPDATES = auto()  # It is in a loop, or has an operator like `+=`.
     LENGTH = auto()  # A long line collects other clues by chance.
     SETS_UP = auto()  # It computes nothing: it names a value, or makes a blank one.
-    RETURNS = auto()
+    RETURNS = auto()  # It gives the answer's result, which is wrong wherever the mistake is.
     BEGINS_BLOCK = auto()  # It is the head of a `for` or a `with`.
     NEVER_RAN = auto()
 
 
 WEIGHTS = {
-    Kind.NAMED: 3.1,
+    Kind.NAMED: 3.0,
     Kind.FEEDS_NAMED: 1.1,
     Kind.WRONG_LAYER: 5.0,
     Kind.RAISES: 1.8,
@@ -71,7 +73,7 @@ WEIGHTS = {
     Kind.ON_WRONG_TRAIL: 0.4,
     Kind.MAKES_WRONG_DTYPE: 3.1,
     Kind.WRITES_WRONG_ITEM: 1.3,
-    Kind.PATCHED: 3.1,
+    Kind.PATCHED: 3.2,
     Kind.FIRST_WRONG: 0.2,
     Kind.SPOILS_RIGHT_VALUES: 0.6,
     Kind.FEEDS_FIRST_WRONG: 0.7,
@@ -80,21 +82,22 @@ WEIGHTS = {
     Kind.WRONG_INTEGER: 0.9,
     Kind.UNKNOWN_INTEGER: 0.5,
     Kind.FIRST_UNKNOWN: 0.3,
+    Kind.DELEGATES: -1.5,
     Kind.READS_WRONG: -0.3,
     Kind.LEADS_TO_RIGHT: -1.3,
     Kind.LIKE_MISTAKE: 1.1,
     Kind.HAS_ADDED_WORDS: 1.3,
-    Kind.HAS_QUOTED_WORDS: 1.2,
+    Kind.HAS_QUOTED_WORDS: 1.3,
     Kind.HAS_EXPLANATION_WORDS: 0.8,
     Kind.SAME_KEYWORD: 1.1,
-    Kind.SAME_METHOD: 1.0,
+    Kind.SAME_METHOD: 1.1,
     Kind.HAS_NO_EFFECT: 3.0,
     Kind.UNUSUAL_CALL: 0.8,
     Kind.UNUSUAL_NUMBER: 0.7,
     Kind.UPDATES: 0.7,
     Kind.LENGTH: -0.7,
     Kind.SETS_UP: -0.6,
-    Kind.RETURNS: -0.8,
+    Kind.RETURNS: -0.7,
     Kind.BEGINS_BLOCK: -0.9,
     Kind.NEVER_RAN: -1.1,
 }

@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Iterator
 
+from torch import Tensor
+
 from gptcheck.diagnosis.localize.clues import Clue, Kind
 from gptcheck.diagnosis.localize.dataflow import Dataflow, find_changed_in_place
 from gptcheck.diagnosis.program.inspection import Program
@@ -11,6 +13,7 @@ from gptcheck.diagnosis.program.syntax import assigned_target, has_body, last_na
 OPERATIONS = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call | ast.Subscript
 OPERATIONS_IN_A_LONG_LINE = 6
 EVERYDAY_NUMBERS = (0, 1, 2)
+EVERYDAY_FUNCTIONS = {"zip", "enumerate", "len", "size", "append", "list", "items", "stack"}
 BLANK_MAKERS = ("zeros", "ones", "empty", "full", "new_", "clone", "deepcopy")
 
 
@@ -28,7 +31,7 @@ def find_code_clues(flow: Dataflow) -> Iterator[Clue]:
             Kind.UNUSUAL_NUMBER: any(_is_unusual_number(program, node) for node in nodes),
             Kind.UPDATES: is_in_loop or isinstance(statement, ast.AugAssign),
             Kind.SETS_UP: not operations or _makes_blank(statement),
-            Kind.RETURNS: isinstance(statement, ast.Return),
+            Kind.RETURNS: _gives_result(program, statement),
             Kind.BEGINS_BLOCK: isinstance(statement, ast.For | ast.With),
             Kind.NEVER_RAN: not program.has_run(statement),
         }
@@ -43,20 +46,30 @@ def _has_no_effect(flow: Dataflow, statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Expr):
         if not isinstance(statement.value, ast.Call):
             return True
-        is_layer = program.kind(statement.value.func) == "callable" and program.exercise.observe
-        gives_tensor = program.kind(statement.value) == "tensor"
-        return gives_tensor and not is_layer and not find_changed_in_place(statement.value)
+        if program.exercise.observe or find_changed_in_place(statement.value):
+            return False  # The call may be there for what it does, and not for its result.
+        return program.kind(statement.value) == "tensor"
     target = assigned_target(statement)
-    if isinstance(target, ast.Attribute) and last_name(target.value) != "self":
-        # A misspelt attribute is made in silence.
-        return target.attr not in program.vocabulary.words and target.attr != "data"
+    if isinstance(target, ast.Attribute):
+        # A misspelt attribute, such as `require_grad`, is made in silence.
+        owner = program.value(target.value)
+        return isinstance(owner, Tensor) and not hasattr(Tensor, target.attr)
     if isinstance(target, ast.Name) and isinstance(statement, ast.Assign):
         return program.kind(statement.value) == "tensor" and statement not in flow.statements_read
     return False
 
 
+def _gives_result(program: Program, statement: ast.stmt) -> bool:
+    """Return whether a statement is a `return` of the answer's own, and not of a helper's."""
+    if not isinstance(statement, ast.Return):
+        return False
+    return program.function_of(statement).name in (program.source.name, "forward")
+
+
 def _is_unusual_call(program: Program, node: ast.AST) -> bool:
-    return isinstance(node, ast.Call) and last_name(node.func) not in program.vocabulary.words
+    if not isinstance(node, ast.Call) or last_name(node.func) in EVERYDAY_FUNCTIONS:
+        return False
+    return last_name(node.func) not in program.vocabulary.words
 
 
 def _is_unusual_number(program: Program, node: ast.AST) -> bool:

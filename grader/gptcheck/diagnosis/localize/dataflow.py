@@ -56,7 +56,6 @@ class Dataflow:
         self.program = program
         self.values: list[Value] = []
         self._writers: dict[Variable, tuple[ast.stmt, ...]] = defaultdict(tuple)
-        self._last_return: ast.stmt | None = None  # Set if the latest expression was a `return`'s.
         for node, value in program.evaluations:
             self._record(node, value)
         self.statements_read = {writer for value in self.values for writer in value.writers}
@@ -66,18 +65,21 @@ class Dataflow:
         writers: tuple[ast.stmt, ...] = ()
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             writers = self._writers[self._identify(node)]
-        elif isinstance(node, ast.Call) and self._last_return:
-            helper = self.program.function_of(self._last_return)
-            if helper.name in (last_name(node.func), "forward"):
-                writers = (self._last_return,)
+        elif isinstance(node, ast.Call) and self._is_helpers_result(node):
+            writers = (self.values[-1].statement,)
         self.values.append(Value(node, read_numbers(value), value is None, statement, writers))
 
         parent = self.program.parents[node]
-        self._last_return = parent if isinstance(parent, ast.Return) else None
         for target in _list_targets(parent, node):
             self._write(target, statement, is_update=isinstance(parent, ast.AugAssign))
         if changed := find_changed_in_place(node):
             self._write(changed, statement, is_update=True)
+
+    def _is_helpers_result(self, call: ast.Call) -> bool:
+        """Return whether a call gives what the answer's own `return` or lambda has just given."""
+        previous = self.values[-1].node
+        is_returned = isinstance(self.program.parents[previous], ast.Return | ast.Lambda)
+        return is_returned and self.program.value(previous) is self.program.value(call)
 
     def _write(self, target: ast.AST, statement: ast.stmt, is_update: bool) -> None:
         if isinstance(target, ast.Tuple | ast.List):

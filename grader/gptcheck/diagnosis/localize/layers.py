@@ -24,15 +24,26 @@ def find_builder(program: Program, module: Any, path: str) -> ast.AST | None:
         return None
     layers = dict(module.named_modules(remove_duplicate=False))
     while path:
-        calls = [
-            node
-            for node, value in program.evaluations
-            if isinstance(node, ast.Call) and path in layers and value is layers[path]
-        ]
-        if calls:
-            return calls[0]
+        if path in layers and (call := _find_call_that_made(program, layers[path])):
+            return call
         path = path.rpartition(".")[0]
     return None
+
+
+def find_activation_builder(program: Program, node: ast.AST) -> ast.AST | None:
+    """Return the call that made the layer which a node calls, if that layer is a fixed function.
+
+    Such a layer has no weights, so nothing has compared it with a layer of the reference's.
+    """
+    layer = program.value(node.func) if isinstance(node, ast.Call) else None
+    if not isinstance(layer, nn.Module) or isinstance(layer, nn.Dropout):
+        return None
+    return None if list(layer.parameters()) else _find_call_that_made(program, layer)
+
+
+def _find_call_that_made(program: Program, layer: nn.Module) -> ast.AST | None:
+    calls = (node for node, value in program.evaluations if value is layer)
+    return next((node for node in calls if isinstance(node, ast.Call)), None)
 
 
 def find_wrong_layer(program: Program) -> ast.AST | None:

@@ -59,7 +59,10 @@ def find_mistake_clues(program: Program, mistake: Variant) -> Iterator[Clue]:
         if isinstance(statement, kinds):
             yield Clue(Kind.SAME_KEYWORD, statement)
         function = program.function_of(statement)
-        if function and (function.name == "__init__") == edits_constructor:
+        is_in_constructor = function is not None and function.name == "__init__"
+        # A lambda that `__init__` stores is run by `forward`, so it belongs to both.
+        has_lambda = any(isinstance(node, ast.Lambda) for node in walk_header(statement))
+        if is_in_constructor == edits_constructor or has_lambda:
             yield Clue(Kind.SAME_METHOD, statement)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gptcheck.diagnosis.localize.clues import Clue, Kind
 from gptcheck.diagnosis.localize.dataflow import Dataflow, Value
 from gptcheck.diagnosis.localize.edited_reference import Contrast, Status
+from gptcheck.diagnosis.localize.layers import find_activation_builder
 from gptcheck.diagnosis.program.syntax import walk
 
 
@@ -23,6 +24,10 @@ def find_value_clues(flow: Dataflow, contrast: Contrast) -> Iterator[Clue]:
     for value in wrong:
         if value.writers and value.statement not in (value.maker, wrong[0].maker):
             yield Clue(Kind.READS_WRONG, value.statement)
+    for value, status in data.items():
+        is_from_helper = isinstance(value.node, ast.Call) and value.writers
+        if is_from_helper and status is not Status.RIGHT and value.maker is not value.statement:
+            yield Clue(Kind.DELEGATES, value.statement)
     yield from _compare_with_edit(contrast, data, integers)
 
     sound = _find_sound_statements(flow, data)
@@ -48,6 +53,8 @@ def _blame_first_wrong(
     yield from (Clue(Kind.FEEDS_FIRST_WRONG, value.maker) for value in doubtful)
     if all(value.is_single_integer for value in doubtful):
         yield Clue(Kind.SPOILS_RIGHT_VALUES, first.origin)
+        if builder := find_activation_builder(flow.program, first.origin):
+            yield Clue(Kind.WRONG_LAYER, builder)
 
 
 def _is_doubtful(value: Value, statuses: dict[Value, Status]) -> bool:
