@@ -5,6 +5,7 @@ MUTATION_EDITS = {
     "argument-missing": ("LayerNorm", ", self.eps)", ")"),
     "argument-needless": ("row_means", "keepdim=True)", "keepdim=True, dtype=torch.half)"),
     "argument-packing": ("rotate_pairs", "cat([first", "cat(first", "cos], dim", "cos, dim"),
+    "comparison-not-repeated": ("analogy", "token not in (a, b, c)", "token != a or b or c"),
     "foreign-name": ("rotate_pairs", "angles.cos()", "angles.copy().cos()"),
     "line-needless": ("rotate_pairs", "    return", "    cos[0] = 0\n    return"),
     "line-out-of-order": (

@@ -103,7 +103,13 @@ def test_a_layer_that_replaces_a_value_is_told_that_it_is_never_called():
 @pytest.mark.parametrize(
     ("name", "texts", "said"),
     [
-        ("row_means", ("dim=-1", "dim=0"), "so dimension 0 has size"),
+        ("layer_norm", (" + shift", "\n    + shift"), "is a statement of its own"),
+        ("Scale", ("self.scale = ", "self.scale: "), "only notes its type"),
+        ("attention", ("-math.inf", "math.inf"), "is plus infinity"),
+        ("pairwise_dots", (".transpose(-2, -1)", ".T"), "only if the tensor has exactly two"),
+        ("attend_one", ("output = output + ", "output =+ "), "the sign after the `=`"),
+        ("attend_one", ("output = output + ", "output -= "), "an operator that adds"),
+        ("row_means", ("dim=-1", "dim=0"), "so its dimension 0 has size"),
         ("row_means", (", keepdim=True", ""), "the reduced dimension stays, with size 1"),
         (
             "causal_mask",

@@ -15,7 +15,7 @@ from gptcheck.diagnosis.program.source import Splice
 from gptcheck.diagnosis.program.syntax import last_name
 from gptcheck.diagnosis.program.vocabulary import unique
 from gptcheck.diagnosis.repair.mutations.describing import compare_reshaping, join_sentences
-from gptcheck.diagnosis.repair.mutations.glossary import KEYWORDS, explain_call
+from gptcheck.diagnosis.repair.mutations.glossary import KEYWORDS, choose_glossary, explain_call
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, Wording, overwrite
 
 ARGUMENT_MISSING = Mutation(
@@ -62,7 +62,14 @@ ARGUMENTS_NOT_UNPACKED = Mutation(
 WRONG_KEYWORD = Mutation(
     "wrong-keyword",
     "`{called}` does not accept the argument named `{code}` in this call. The name must be "
-    "exactly that of one of its parameters, so look at the one that it calls `{detail}`.",
+    "exactly that of one of its parameters. {detail}",
+    is_mechanical=True,
+)
+FOREIGN_KEYWORD = Mutation(
+    "wrong-keyword",
+    "`{called}` does not accept the argument named `{code}` in this call, even if a function of "
+    "another library does. {detail}",
+    Effect.REMOVES,
     is_mechanical=True,
 )
 WRONG_ORDER = Mutation(
@@ -90,6 +97,12 @@ USUAL_KEYWORDS = {
     "roll": ["dims=0"],
     "diagonal": ["dim1=-2, dim2=-1"],
 }
+MISSING_AXES = {
+    "transpose": ["-2, -1", "1, 2"],
+    "unsqueeze": ["-1", "0", "1"],
+    "softmax": ["-1"],
+    "cumsum": ["-1"],
+}
 TAKES_A_SHAPE = {"ones", "zeros", "empty"}
 HARMLESS_KEYWORDS = {"device", "strict"}  # The reference has them, but no result depends on them.
 # torch's built-in functions have no signature to read their parameters from.
@@ -108,6 +121,7 @@ def change_arguments(program: Program, call: ast.Call) -> Iterator[Patch]:
     yield from _fill_parameter(site)
     yield from _insert_positional(site)
     yield from _add_size(site)
+    yield from _add_axes(site)
     yield from _remove_argument(site)
     yield from _rename_keyword(site)
     yield from _name_last_positional(site)
@@ -166,17 +180,22 @@ def _add_usual_keyword(site: CallSite) -> Iterator[Patch]:
     for text in unique([*references_keywords, *USUAL_KEYWORDS.get(site.name, [])]):
         names = [keyword.partition("=")[0] for keyword in text.split(", ") if "=" in keyword]
         if not any(name in site.keywords or name in HARMLESS_KEYWORDS for name in names):
-            detail = partial(_explain_missing_keywords, names)
+            detail = partial(_explain_missing_keywords, site, names)
             arguments = [*site.arguments, text]
             yield site.patch(arguments, ARGUMENT_MISSING, prior=0.7, group=text, detail=detail)
 
 
-def _explain_missing_keywords(names: list[str]) -> str:
+def _explain_missing_keywords(site: CallSite, names: list[str]) -> str:
     listed = " and ".join(f"`{name}`" for name in names)
-    return join_sentences(
-        f"Look at {listed}, which your call leaves out." if names else "",
-        *(KEYWORDS.get(name, "") for name in names),
-    )
+    advice = f"Look at {listed}, which your call leaves out." if names else ""
+    return join_sentences(advice, _explain_keywords(site, names))
+
+
+def _explain_keywords(site: CallSite, names: list[str]) -> str:
+    """Say what some keywords mean, if the function is torch's or Python's own."""
+    if not choose_glossary(site.program, site.call.func):
+        return ""
+    return join_sentences(*(KEYWORDS.get(name, "") for name in names))
 
 
 def _fill_parameter(site: CallSite) -> Iterator[Patch]:
@@ -192,7 +211,7 @@ def _fill_parameter(site: CallSite) -> Iterator[Patch]:
                     ARGUMENT_MISSING,
                     prior=0.2 if is_similar else 2.2,
                     group=text,
-                    detail=partial(_explain_missing_keywords, [parameter]),
+                    detail=partial(_explain_missing_keywords, site, [parameter]),
                 )
 
 
@@ -232,17 +251,32 @@ def _add_size(site: CallSite) -> Iterator[Patch]:
             yield site.patch(arguments, ARGUMENT_MISSING, prior=1.4, group="size", detail=detail)
 
 
+def _add_axes(site: CallSite) -> Iterator[Patch]:
+    """Turn `x.transpose()` into `x.transpose(-2, -1)`, and the like, if it raised."""
+    if site.raised and not site.arguments and site.name in MISSING_AXES:
+        advice = "You have to give it the number of each dimension that it should work on."
+        detail = join_sentences(explain_call(site.program, site.call), advice)
+        for axes in MISSING_AXES[site.name]:
+            yield site.patch([axes], ARGUMENT_MISSING, prior=0.5, group=axes, detail=detail)
+
+
 def _remove_argument(site: CallSite) -> Iterator[Patch]:
     is_constructor = not site.name.islower()
     for index, text in enumerate(site.arguments):
         others = site.arguments[:index] + site.arguments[index + 1 :]
+        keyword = text.partition("=")[0].strip()
         if text == "self" and site.raised and inspect.ismethod(site.program.value(site.call.func)):
             yield site.patch(others, SELF_PASSED, prior=-1, group=text)
+        elif site.raised and f"unexpected keyword argument '{keyword}'" in str(site.program.error):
+            listed = _state_parameters(site)
+            yield site.patch(
+                others, FOREIGN_KEYWORD, prior=0.5, group=text, detail=listed, code=keyword
+            )
         elif others or site.raised or is_constructor:
             is_keyword = index >= site.positional_count
             prior = 1.2 if is_keyword or not others else 2
             if is_keyword:
-                detail: Wording = KEYWORDS.get(text.partition("=")[0].strip(), "")
+                detail: Wording = partial(_explain_keywords, site, [keyword])
             else:
                 detail = partial(_state_parameters, site)
             yield site.patch(
@@ -265,7 +299,9 @@ def _rename_keyword(site: CallSite) -> Iterator[Patch]:
                     WRONG_KEYWORD,
                     prior=0.1 if name in similar else 0.9,
                     group=(keyword.arg, name),
-                    detail=name,
+                    detail=f"Compare it with `{name}`."
+                    if name in similar
+                    else _state_parameters(site),
                     code=str(keyword.arg),
                 )
 

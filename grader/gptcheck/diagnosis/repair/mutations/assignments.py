@@ -4,10 +4,12 @@ import ast
 from collections.abc import Iterator
 from itertools import pairwise
 
+from torch import Tensor
+
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, value_kind
 from gptcheck.diagnosis.program.syntax import assigned_target, last_name, names_in, receiver_of
 from gptcheck.diagnosis.program.tree import Write
-from gptcheck.diagnosis.program.vocabulary import unique
+from gptcheck.diagnosis.program.vocabulary import LIBRARIES, unique
 from gptcheck.diagnosis.repair.mutations.describing import line_number
 from gptcheck.diagnosis.repair.mutations.operators import SIGNS
 from gptcheck.diagnosis.repair.mutations.statements import list_siblings
@@ -169,20 +171,25 @@ def keep_result(program: Program, node: ast.Expr) -> Iterator[Patch]:
     expression = node.value
     if isinstance(expression, ast.Call):
         operands = [receiver_of(expression), *expression.args[:1]]
-        group = last_name(expression.func)
     elif isinstance(expression, ast.BinOp):
         operands = [expression.left, expression.right]
-        group = SIGNS[type(expression.op)]
     else:
         return
     if not program.has_run(node) or program.value(expression) is None:
         return
-    operand_names = [operand.id for operand in operands if isinstance(operand, ast.Name)]
+    # In `self.norm(x)` and `torch.tanh(x)`, what stands before the dot is not what is worked on.
+    operand_names = [
+        operand.id
+        for operand in operands
+        if isinstance(operand, ast.Name) and operand.id not in ("self", *LIBRARIES)
+    ]
     result_type = type(program.value(expression))
     same_type = [name for name, value in program.scope(node).items() if type(value) is result_type]
     for name in unique([*operand_names, *same_type]):
         new = f"{name} = {program.text(expression)}"
         prior = 0 if name in operand_names else 1.5
+        # Someone who takes one call to work in place often takes them all to.
+        group = "all" if name in operand_names[:1] and result_type is Tensor else None
         yield replace_node(program, node, new, RESULT_DISCARDED, prior=prior, group=group)
 
 

@@ -50,8 +50,8 @@ NEEDLESS_CALL = Mutation(
 )
 MULTIPLICATION_MISSING = Mutation(
     "multiplication-missing",
-    "`{code}` is followed directly by a bracket, so Python tries to call it like a function. "
-    "Unlike mathematics, Python needs a `*` for every multiplication.",
+    "`{code}` is followed by a bracket, so Python tries to call it, but it is {detail} here, and "
+    "not a function or a layer. Unlike mathematics, Python needs a `*` for every multiplication.",
     is_mechanical=True,
 )
 CALL_FOR_INDEX = Mutation(
@@ -189,7 +189,9 @@ def remove_call(program: Program, call: ast.Call) -> Iterator[Patch]:
             end = program.span(call.func).end
             bracket = program.source.text.index("(", end)
             splices = (Splice(bracket, bracket, " * "),)
-            yield Patch(program, MULTIPLICATION_MISSING, 0.1, splices, (call,), {"code": name})
+            yield Patch(
+                program, MULTIPLICATION_MISSING, 0.1, splices, (call,), {"code": name}, kind
+            )
     elif raised and not callable(function):
         yield patch(name, NOT_CALLABLE, prior=0)
     elif raised and not call.args and inspect.isroutine(function):

@@ -46,6 +46,12 @@ WRONG_KEY = Mutation(
     "In the string `{code}`, `{word}` is not the word that is needed. Compare the string with the "
     "names in the docstring, and ask yourself which entry this line should use.",
 )
+DTYPE_IN_QUOTES = Mutation(
+    "foreign-name",
+    "`{code}` is a piece of text. Unlike NumPy, torch does not take the name of a dtype in "
+    "quotes. Its dtypes are attributes of `torch`, such as `torch.float32`.",
+    is_mechanical=True,
+)
 NUMBER_IN_QUOTES = Mutation(
     "number-in-quotes",
     "`{code}` is in quotes, so it is a piece of text, and this step needs a number. `float` turns "
@@ -133,10 +139,13 @@ def _explain_axis(program: Program, node: ast.expr, context: ast.AST, needed: in
     counts_new_axis = _name_operation(context) in ("stack", "unsqueeze")
     fact = ""
     if shape is not None and not counts_new_axis:
+        fact = f"The tensor that goes into `{_name_operation(context)}` has shape {shape} here, so "
+        if _name_operation(context) in ("size", "shape"):
+            fact = f"The tensor has shape {shape} here, so "
         if -len(shape) <= axis < len(shape):
-            fact = f"The tensor has shape {shape} here, so dimension {axis} has size {shape[axis]}."
+            fact += f"its dimension {axis} has size {shape[axis]}."
         else:
-            fact = f"The tensor has shape {shape} here, so it has no dimension {axis}."
+            fact += f"it has no dimension {axis}."
     advice = (
         "Ask yourself what each dimension stands for. They are counted from 0 at the front, or "
         "from -1 at the end, which stays right when there are more dimensions in front."
@@ -251,8 +260,12 @@ def change_key(program: Program, node: ast.Constant | ast.JoinedStr) -> Iterator
             )
 
 
-def unquote_number(program: Program, node: ast.Constant) -> Iterator[Patch]:
-    """Turn `"-inf"` into `float("-inf")`."""
-    is_converted = _name_operation(program.parents[node]) == "float"
-    if isinstance(node.value, str) and NUMBER.fullmatch(node.value) and not is_converted:
+def remove_quotes(program: Program, node: ast.Constant) -> Iterator[Patch]:
+    """Turn `"-inf"` into `float("-inf")`, and `dtype="bool"` into `dtype=torch.bool`."""
+    if not isinstance(node.value, str):
+        return
+    parent = program.parents[node]
+    if isinstance(parent, ast.keyword) and parent.arg == "dtype":
+        yield replace_node(program, node, f"torch.{node.value}", DTYPE_IN_QUOTES, prior=-1)
+    elif NUMBER.fullmatch(node.value) and _name_operation(parent) != "float":
         yield replace_node(program, node, f"float({node.value!r})", NUMBER_IN_QUOTES, prior=-1)

@@ -26,6 +26,13 @@ LIST_NOT_GROWN = Mutation(
     "an item that is already there. `append` adds a new one at the end.",
     is_mechanical=True,
 )
+ONE_OBJECT_TWO_NAMES = Mutation(
+    "not-a-copy",
+    "`{code}` works out its right side only once, so all these names stand for the very same "
+    "object. Whatever you do to one of them happens to the others too. Each needs an object of "
+    "its own.",
+    is_mechanical=True,
+)
 TENSOR_FOR_SHAPE = Mutation(
     "tensor-for-shape",
     "You unpack the tensor `{code}` itself, which hands out its slices along the first dimension. "
@@ -63,6 +70,14 @@ def append_for_index(program: Program, node: ast.Assign) -> Iterator[Patch]:
         items = program.text(target.value)
         new = f"{items}.append({program.text(node.value)})"
         yield replace_node(program, node, new, LIST_NOT_GROWN, prior=0, code=items)
+
+
+def separate_shared_value(program: Program, node: ast.Assign) -> Iterator[Patch]:
+    """Turn `a = b = []` into `a = []; b = []`."""
+    if len(node.targets) > 1 and program.has_run(node):
+        value = program.text(node.value)
+        new = "; ".join(f"{program.text(target)} = {value}" for target in node.targets)
+        yield replace_node(program, node, new, ONE_OBJECT_TWO_NAMES, prior=-1)
 
 
 def change_unpacking(program: Program, node: ast.Assign) -> Iterator[Patch]:

@@ -31,7 +31,7 @@ WRONG_FUNCTION = Mutation(
 NO_SUCH_FUNCTION = Mutation("wrong-function", "{detail}")
 NO_SUCH_PART = Mutation(
     "wrong-part",
-    "{detail} What you need has quite another name, so look through the names in the docstring.",
+    "{detail} Check where you meant it to come from, and compare it with the docstring's names.",
 )
 FOREIGN_NAME = Mutation(
     "foreign-name",
@@ -83,7 +83,7 @@ MAX_NAMES_TRIED = 30
 
 def correct_unknown_name(program: Program, node: ast.Name | ast.Attribute) -> Iterator[Patch]:
     """Replace a name that raised by one like it, from a library or from the object itself."""
-    if node is not program.failing_node:
+    if node is not program.failing_node or isinstance(program.error, UnboundLocalError):
         return
     name = last_name(node)
     if isinstance(node, ast.Name):
@@ -93,7 +93,8 @@ def correct_unknown_name(program: Program, node: ast.Name | ast.Attribute) -> It
             )
         prefix = ""
         existing = [*program.vocabulary.functions, "True", "False", "None", "len"]
-        plausible = existing
+        # A constant in place of any other name would get past the error, and explain nothing.
+        plausible = ["None"] if name in ("null", "nil") else [*program.vocabulary.functions, "len"]
     else:
         owner = program.value(node.value)
         if isinstance(owner, ModuleType):
@@ -115,7 +116,7 @@ def correct_unknown_name(program: Program, node: ast.Name | ast.Attribute) -> It
     for rank, other in enumerate(unique([*similar, *plausible][:MAX_NAMES_TRIED])):
         if other in similar:
             mutation = UNKNOWN_NAME
-            advice = f"Compare its spelling with `{other}`, which does exist."
+            advice = f"A similar name that does exist is `{other}`."
         elif program.is_called(node):
             mutation = NO_SUCH_FUNCTION
             advice = _describe_needed_function(

@@ -31,6 +31,9 @@ TORCH_FUNCTIONS = {
     "argsort": "gives the indices that would sort the values",
     "topk": "gives the k largest values together with their indices",
     "softmax": "turns scores into weights that add up to 1 along one dimension",
+    "log_softmax": "turns scores into the logarithms of probabilities",
+    "cross_entropy": "takes raw logits, applies the softmax itself, and gives the loss",
+    "relu": "replaces each negative number by 0",
     "sqrt": "takes the square root",
     "rsqrt": "gives 1 divided by the square root",
     "square": "squares each number",
@@ -123,6 +126,8 @@ PYTHON_FUNCTIONS = {
 KEYWORDS = {
     "dim": "`dim` names the dimension to work along, and -1 means the last one.",
     "dims": "`dims` names the dimensions to work along.",
+    "dim1": "By default, `dim1` and `dim2` are the first two dimensions, and not the last two.",
+    "reduction": "`reduction` decides whether the losses are averaged, added up or left apart.",
     "keepdim": "`keepdim` decides whether the reduced dimension stays, with size 1, so that the "
     "result still lines up with the original tensor.",
     "correction": "By default, torch divides by one less than the number of entries, and "

@@ -72,6 +72,12 @@ def locate_needed_value(program: Program, node: ast.expr, new: str) -> str:
                 f"Since then, line {line} has computed a newer value from it, and this step "
                 "never sees that work. It needs the newer value."
             )
+        if (
+            len(old_setters) == 1
+            and not is_newer
+            and _is_computed_from(program, old_setters[0], new)
+        ):
+            return f"This step needs the value that it was computed from, as line {line} left it."
     return f"Ask yourself what this step should work on, and look at what line {line} sets."
 
 

@@ -37,8 +37,12 @@ RETURN_EMPTY = Mutation(
 )
 RETURNS_TOO_MUCH = Mutation(
     "wrong-result",
-    "You return {count} things, and {detail}. The commas after `return` make them all into one "
-    "tuple.",
+    "You return {count} things, and {detail} `{other}` alone. The commas after `return` make them "
+    "all into one tuple.",
+)
+RETURNS_ONE_TOO_MANY = Mutation(
+    "wrong-result",
+    "You return {count} things, and {detail} one fewer. `{other}` is not among them.",
 )
 RETURNS_TOO_LITTLE = Mutation(
     "wrong-result",
@@ -47,7 +51,7 @@ RETURNS_TOO_LITTLE = Mutation(
 )
 RETURNS_A_LIST = Mutation(
     "wrong-result",
-    "You return a list or a set, and {detail}, with no brackets around it.",
+    "You return a list or a set, and {detail} `{other}` alone, with no brackets around it.",
 )
 
 MAX_VARIABLES_TO_PAIR = 4
@@ -63,12 +67,21 @@ def change_returned_items(program: Program, node: ast.Return) -> Iterator[Patch]
     count = str(len(items))
     for index, item in enumerate(items):
         mutation = RETURNS_TOO_MUCH if isinstance(result, ast.Tuple) else RETURNS_A_LIST
-        detail = f"{demand} `{item}` alone"
-        yield replace_node(program, result, item, mutation, prior=1, detail=detail, count=count)
+        yield replace_node(
+            program, result, item, mutation, prior=1, detail=demand, count=count, other=item
+        )
         if isinstance(result, ast.Tuple) and len(items) > 2:
             new = ", ".join(items[:index] + items[index + 1 :])
-            detail = f"{demand} {len(items) - 1}, without `{item}`"
-            yield replace_node(program, result, new, mutation, prior=1, detail=detail, count=count)
+            yield replace_node(
+                program,
+                result,
+                new,
+                RETURNS_ONE_TOO_MANY,
+                prior=1,
+                detail=demand,
+                count=count,
+                other=item,
+            )
     if isinstance(result, ast.Tuple):
         return
     old = program.text(result)

@@ -173,6 +173,8 @@ def _move_to_sibling(mover: Mover, sibling: Any, offset: int) -> Iterator[Patch]
     """Move a statement past a sibling, or into it. `offset` is negative for an earlier sibling."""
     is_earlier = offset < 0
     prior = 1.3 + 0.25 * abs(offset)
+    if is_earlier and mover.program.text(mover.statement).startswith("super("):
+        prior -= 4  # It belongs before everything else.
     line = line_number(mover.program, sibling)
     if is_earlier and not isinstance(mover.statement, ast.Return):
         detail = f"late: it has to come before the statement on line {line}"

@@ -77,18 +77,18 @@ def _patch_by_one(
     program: Program, node: ast.expr, new: str, is_too_large: bool, prior: float
 ) -> Patch:
     direction = "large" if is_too_large else "small"
-    detail = partial(_explain_count, program, node)
+    detail = partial(_explain_count, program, node, is_too_large)
     return replace_node(
         program, node, new, OFF_BY_ONE, prior=prior, detail=detail, direction=direction
     )
 
 
-def _explain_count(program: Program, node: ast.expr) -> str:
+def _explain_count(program: Program, node: ast.expr, is_too_large: bool) -> str:
     parent = program.parents[node]
     is_in_range = isinstance(parent, ast.Call) and last_name(parent.func) in ("range", "arange")
     if is_in_range or isinstance(parent, ast.Slice):
         rule = "A range or a slice includes its start, and stops just before its end."
-    elif program.enclosing(parent, ast.Subscript):
+    elif is_too_large and program.enclosing(parent, ast.Subscript):
         rule = "Indices count from 0, so the last one is 1 less than the length."
     else:
         rule = "Work through a very small example by hand, and count."

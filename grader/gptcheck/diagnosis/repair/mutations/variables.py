@@ -112,7 +112,7 @@ def _explain_replacement(program: Program, node: ast.expr, new: str, mutation: M
     if mutation is not UNKNOWN_NAME:
         return explain_wrong_value(program, node, new)
     if get_close_matches(program.text(node), [new], cutoff=MIN_NAME_SIMILARITY):
-        advice = f"Compare its spelling with `{new}`, which does exist."
+        advice = f"A similar name that does exist is `{new}`."
     else:
         advice = locate_needed_value(program, node, new)
     return join_sentences(explain_unknown_name(program, node), advice)
