@@ -22,6 +22,7 @@ MUTATION_EDITS = {
         "\n        return",
         "\n            return",
     ),
+    "misplaced-bracket": ("row_variances", "deviations**2)", "deviations) ** 2"),
     "needless-call": ("row_variances", "row_means(x)", "row_means(x())"),
     "needless-condition": ("rotate_pairs", "angles.sin()", "angles.sin() if x.dim() == 2 else 0"),
     "needless-else": ("next_token_probs", "if top_p is", "elif top_p is"),
