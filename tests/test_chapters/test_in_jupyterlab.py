@@ -21,10 +21,10 @@ def validate(lab):
     return text
 
 
-def follow_link(lab, failure):
+def follow_link(lab, failure, number):
     """Click the passage that a failure names, and see that its heading comes into view."""
     link = failure.get_by_role("link")
-    title, number = re.fullmatch(r'"(.*)" in chapter (\d\d)', link.inner_text()).groups()
+    title = re.fullmatch(f'"(.*)" in chapter {number}', link.inner_text())[1]
     link.click()
     expect(lab.notebook.get_by_role("heading", name=title).first).to_be_in_viewport()
     if shots := os.environ.get("SCREENSHOTS"):
@@ -52,7 +52,7 @@ def test_a_learner_goes_from_an_empty_chapter_to_a_passing_answer(tmp_path, chro
         expect(told).not_to_contain_text("Traceback")
         if shots := os.environ.get("SCREENSHOTS"):
             lab.page.screenshot(path=Path(shots) / "diagnosis.png")
-        follow_link(lab, told)
+        follow_link(lab, told, "02")
 
         lab.run("def layer_norm(", right)
         expect(lab.run('check("layer_norm"')).to_contain_text("layer_norm passes")
@@ -62,8 +62,7 @@ def test_a_learner_goes_from_an_empty_chapter_to_a_passing_answer(tmp_path, chro
 
         # A fault in an answer of another chapter links to that notebook.
         lab.run("def layer_norm(", f"def row_means(x):\n    return x.sum(-1, True)\n{right}")
-        follow_link(lab, lab.run('check("layer_norm"'))
-        expect(lab.notebook.locator("h1")).to_contain_text("00 · Welcome")
+        follow_link(lab, lab.run('check("layer_norm"'), "00")
 
 
 def test_start_resumes_at_the_first_unfinished_chapter_and_validate_agrees(tmp_path, chromium):

@@ -124,6 +124,13 @@ def test_super_init_without_brackets_is_explained(name):
     assert report.places[0].text.strip() == "super().__init__"
 
 
+def test_what_is_special_about_a_call_is_told_only_if_a_simpler_one_passes():
+    always = report_on("LayerNorm", "self.eps = eps", "self.eps = eps,")
+    assert "This call tests" not in always.message
+    only_then = report_on("split_heads", "    return", "    x = x[:1].expand_as(x)\n    return")
+    assert "in the batch" in only_then.message
+
+
 def test_a_list_given_to_sequential_is_explained():
     sourceless = eval("lambda config: nn.Sequential([nn.Tanh()])", {"nn": nn})
     message = evaluate("stack_blocks", sourceless).message

@@ -28,16 +28,20 @@ def choose_example(judge: Judge, fault: Finding) -> Finding:
     exercise = judge.exercise
     trial = first_failed(judge.trials)
     evidence = fault.evidence
-    is_wrong_result = evidence is not None and evidence.kind is EvidenceKind.WRONG_RESULT
-    if not (evidence and is_wrong_result and trial) or fault.faulty_helpers:
+    if evidence is None or trial is None or fault.faulty_helpers:
         return fault
 
-    if has_large_tensor(trial.case.call) and _can_change_example(fault):
+    is_wrong_result = evidence.kind is EvidenceKind.WRONG_RESULT
+    if is_wrong_result and has_large_tensor(trial.case.call) and _can_change_example(fault):
         smaller = next(_find_smaller_failures(judge, trial, fault), None)
         if smaller and smaller.difference:
             evidence = result_evidence(exercise, smaller.case, smaller.difference)
             fault = replace(fault, sample=sample_difference(exercise, smaller.difference))
-    return replace(fault, evidence=replace(evidence, has_random_weights=bool(trial.weights)))
+    if trial is judge.trials[0]:  # Even the simplest input fails, so no special one is to blame.
+        evidence = replace(evidence, when="")
+    if is_wrong_result and trial.weights:
+        evidence = replace(evidence, has_random_weights=True)
+    return replace(fault, evidence=evidence)
 
 
 def _can_change_example(fault: Finding) -> bool:
