@@ -87,6 +87,11 @@ def test_a_mistake_in_writing_python_is_named(words, said):
     assert said in tell_sample(words)
 
 
+def test_plus_infinity_in_a_mask_is_not_blamed_on_the_softmax_that_is_called():
+    message = tell_edit("attention", "-math.inf", "math.inf")
+    assert "is plus infinity" in message and "Your softmax" not in message
+
+
 def test_a_layer_that_replaces_a_value_is_told_that_it_is_never_called():
     source = """class FeedForward(nn.Module):
     def __init__(self, d_model):
@@ -105,7 +110,6 @@ def test_a_layer_that_replaces_a_value_is_told_that_it_is_never_called():
     [
         ("layer_norm", (" + shift", "\n    + shift"), "is a statement of its own"),
         ("Scale", ("self.scale = ", "self.scale: "), "only notes its type"),
-        ("attention", ("-math.inf", "math.inf"), "is plus infinity"),
         ("pairwise_dots", (".transpose(-2, -1)", ".T"), "only if the tensor has exactly two"),
         ("attend_one", ("output = output + ", "output =+ "), "the sign after the `=`"),
         ("attend_one", ("output = output + ", "output -= "), "an operator that adds"),
@@ -121,7 +125,7 @@ def test_a_layer_that_replaces_a_value_is_told_that_it_is_never_called():
         (
             "split_heads",
             ("transpose(1, 2)", "transpose(1, 3)"),
-            "your code needs shape (1, 2, 3, 2)",
+            "your code needs (1, 2, 3, 2)",
         ),
     ],
 )

@@ -115,12 +115,14 @@ def _is_coincidence(analysis: Analysis, first: Patch, patch_count: int) -> bool:
 
     It is weak if it takes several of them, or if they reproduce only some results. An exception or
     a constant result is weak beside a mistake in writing Python, which can lead to any of those.
+    So is a mistake that would lie inside an earlier answer, since that has passed.
     """
     if patch_count > 1 or not analysis.mistakes:
         return False
     if len(analysis.finding.causes) > 1 or analysis.certainty is Certainty.CAUSE:
         return True
-    return _is_about_python(first.mutation) and not analysis.is_telling
+    is_weak = not analysis.is_telling or bool(analysis.blamed_callees)
+    return _is_about_python(first.mutation) and is_weak
 
 
 def _is_about_python(mutation: Mutation) -> bool:

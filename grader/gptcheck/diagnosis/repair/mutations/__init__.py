@@ -24,6 +24,7 @@ from gptcheck.diagnosis.repair.mutations import (
     grouping,
     loops,
     operators,
+    ordering,
     punctuation,
     returns,
     scopes,
@@ -71,7 +72,7 @@ MUTATORS: list[tuple[Any, Mutator]] = [
     (ast.Call, brackets.remove_call),
     (ast.Subscript, brackets.replace_square_brackets),
     (ast.Call, arguments.change_arguments),
-    (ast.Call | ast.Tuple | ast.List, arguments.swap_items),
+    (ast.Call | ast.Tuple | ast.List, ordering.swap_items),
     # A wrong formula.
     (ast.BinOp, operators.change_operator),
     (ast.AugAssign, operators.change_update),

@@ -1,22 +1,17 @@
-"""Patches that change which arguments a call gets, and in what order."""
+"""Patches that change which arguments a call gets."""
 
 import ast
 import inspect
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import partial
-from itertools import combinations
-from typing import Any
-
-from torch import nn
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
-from gptcheck.diagnosis.program.source import Splice
-from gptcheck.diagnosis.program.syntax import last_name
 from gptcheck.diagnosis.program.vocabulary import unique
-from gptcheck.diagnosis.repair.mutations.describing import compare_reshaping, join_sentences
+from gptcheck.diagnosis.repair.mutations.call_site import CallSite, state_parameters
+from gptcheck.diagnosis.repair.mutations.describing import join_sentences
 from gptcheck.diagnosis.repair.mutations.glossary import KEYWORDS, choose_glossary, explain_call
-from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, Wording, overwrite
+from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, Wording
 
 ARGUMENT_MISSING = Mutation(
     "argument-missing",
@@ -72,11 +67,6 @@ FOREIGN_KEYWORD = Mutation(
     Effect.REMOVES,
     is_mechanical=True,
 )
-WRONG_ORDER = Mutation(
-    "wrong-order",
-    "The rest of your code needs `{code}` and `{other}` the other way round. {detail}",
-    can_compensate=True,
-)
 
 # The keyword arguments that are often left out of a call of each function.
 USUAL_KEYWORDS = {
@@ -109,7 +99,6 @@ HARMLESS_KEYWORDS = {"device", "strict"}  # The reference has them, but no resul
 TORCH_PARAMETERS = ["dim", "keepdim", "dims", "diagonal", "descending", "bias", "p", "min"]
 MAX_PARAMETERS_TO_FILL = 6  # With more, only a value with a similar name is tried for each.
 MIN_KEYWORD_SIMILARITY = 0.5
-MAX_ITEMS_TO_SWAP = 5
 
 
 def change_arguments(program: Program, call: ast.Call) -> Iterator[Patch]:
@@ -126,53 +115,6 @@ def change_arguments(program: Program, call: ast.Call) -> Iterator[Patch]:
     yield from _rename_keyword(site)
     yield from _name_last_positional(site)
     yield from _repack(site)
-
-
-class CallSite:
-    """One call: its arguments as text, and the parameters of the function that it calls."""
-
-    def __init__(self, program: Program, call: ast.Call) -> None:
-        self.program = program
-        self.call = call
-        self.name = last_name(call.func)
-        self.raised = call is program.failing_node
-        self.positional_count = len(call.args)
-        self.keywords = [keyword.arg for keyword in call.keywords]
-        self.arguments = [program.text(argument) for argument in (*call.args, *call.keywords)]
-        if len(self.arguments) == 1 and call.args and isinstance(call.args[0], ast.GeneratorExp):
-            self.arguments[0] = self.arguments[0][1:-1]  # Its brackets are the call's own.
-        self.parameters = _list_parameters(program.value(call.func))
-        later_parameters = self.parameters[self.positional_count :]
-        self.unfilled = [name for name in later_parameters if name not in self.keywords]
-
-    def patch(
-        self,
-        arguments: list[str],
-        mutation: Mutation,
-        *,
-        prior: float,
-        group: Hashable,
-        detail: Wording = "",
-        code: str = "",
-    ) -> Patch:
-        """Return a patch that gives the call these arguments."""
-        program = self.program
-        opening_bracket = program.source.text.index("(", program.span(self.call.func).end)
-        splice = Splice(opening_bracket, program.span(self.call).end, f"({', '.join(arguments)})")
-        called = self.name or program.text(self.call.func)
-        quotes = {"code": code or called, "called": called}
-        group = (self.name, group)
-        return Patch(program, mutation, prior, (splice,), (self.call,), quotes, detail, group)
-
-
-def _list_parameters(function: Any) -> list[str]:
-    if isinstance(function, nn.Module):
-        function = function.forward
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):
-        return []
-    return [name for name in signature.parameters if name not in ("device", "dtype")]
 
 
 def _add_usual_keyword(site: CallSite) -> Iterator[Patch]:
@@ -231,15 +173,7 @@ def _explain_missing_positional(site: CallSite, index: int) -> str:
         gap = f"The missing one belongs before your argument number {index + 1}."
     else:
         gap = "The missing one belongs after those that you pass." if index else ""
-    return join_sentences(gap, _state_parameters(site))
-
-
-def _state_parameters(site: CallSite) -> str:
-    """Return a sentence that lists the called function's parameters, if they can be read."""
-    if len(site.parameters) < 2 or "args" in site.parameters:
-        return ""
-    listed = ", ".join(f"`{name}`" for name in site.parameters)
-    return f"In order, the parameters of this call are {listed}."
+    return join_sentences(gap, state_parameters(site))
 
 
 def _add_size(site: CallSite) -> Iterator[Patch]:
@@ -268,7 +202,7 @@ def _remove_argument(site: CallSite) -> Iterator[Patch]:
         if text == "self" and site.raised and inspect.ismethod(site.program.value(site.call.func)):
             yield site.patch(others, SELF_PASSED, prior=-1, group=text)
         elif site.raised and f"unexpected keyword argument '{keyword}'" in str(site.program.error):
-            listed = _state_parameters(site)
+            listed = state_parameters(site)
             yield site.patch(
                 others, FOREIGN_KEYWORD, prior=0.5, group=text, detail=listed, code=keyword
             )
@@ -278,7 +212,7 @@ def _remove_argument(site: CallSite) -> Iterator[Patch]:
             if is_keyword:
                 detail: Wording = partial(_explain_keywords, site, [keyword])
             else:
-                detail = partial(_state_parameters, site)
+                detail = partial(state_parameters, site)
             yield site.patch(
                 others, ARGUMENT_NEEDLESS, prior=prior, group=text, detail=detail, code=text
             )
@@ -301,7 +235,7 @@ def _rename_keyword(site: CallSite) -> Iterator[Patch]:
                     group=(keyword.arg, name),
                     detail=f"Compare it with `{name}`."
                     if name in similar
-                    else _state_parameters(site),
+                    else state_parameters(site),
                     code=str(keyword.arg),
                 )
 
@@ -337,44 +271,3 @@ def _repack(site: CallSite) -> Iterator[Patch]:
         arguments = [f"*({first})", *others]
         item = "layer" if site.name == "Sequential" else "item"
         yield site.patch(arguments, ARGUMENTS_NOT_UNPACKED, prior=0.3, group="unpack", detail=item)
-
-
-def swap_items(program: Program, node: ast.Call | ast.Tuple | ast.List) -> Iterator[Patch]:
-    """Exchange two arguments of a call, or two items of a tuple or a list."""
-    items = node.args if isinstance(node, ast.Call) else node.elts
-    if not program.has_run(node) or len(items) > MAX_ITEMS_TO_SWAP:
-        return
-    for first, second in combinations(items, 2):
-        first_text = program.text(first)
-        second_text = program.text(second)
-        yield Patch(
-            program,
-            WRONG_ORDER,
-            prior=1.2 if program.kind(first) == program.kind(second) else 2.2,
-            splices=(
-                overwrite(program, first, second_text),
-                overwrite(program, second, first_text),
-            ),
-            nodes=(node,),
-            quotes={"code": first_text, "other": second_text},
-            wording=partial(
-                _explain_order, program, node, {first: second_text, second: first_text}
-            ),
-            group=(first_text, second_text),
-        )
-
-
-def _explain_order(program: Program, node: ast.expr, edits: dict[ast.AST, str]) -> str:
-    parent = program.parents[node]
-    is_index = isinstance(parent, ast.Subscript) and parent.slice is node
-    shapes = compare_reshaping(program, parent if is_index else node, edits)
-    if is_index:
-        return join_sentences("Each item of an index stands for one dimension, in order.", shapes)
-    if isinstance(node, ast.Call):
-        facts = explain_call(program, node) or _state_parameters(CallSite(program, node))
-        return join_sentences("Arguments are matched by position, not by name.", facts, shapes)
-    if isinstance(parent, ast.Return):
-        return "Compare their order with what the caller expects, or with the docstring."
-    if isinstance(getattr(node, "ctx", None), ast.Store):
-        return "Python hands out the items by position, whatever names you give them."
-    return "Ask yourself which of the two has to come first."

@@ -33,9 +33,9 @@ SIZE_OF_WRONG_AXIS = Mutation(
 )
 WRONG_TRANSPOSE = Mutation(
     "wrong-axis",
-    "`{code}` swaps the last two dimensions only if the tensor has exactly two, and here it has "
-    "shape {detail}. With batch dimensions in front, you have to name the two dimensions by "
-    "counting from the end, where -1 is the last.",
+    "`{code}` swaps the last two dimensions only if the tensor has exactly two, and in one test "
+    "it has shape {detail}. With batch dimensions in front, you have to name the two dimensions "
+    "by counting from the end, where -1 is the last.",
 )
 WRONG_SWITCH = Mutation(
     "wrong-switch",
@@ -139,9 +139,9 @@ def _explain_axis(program: Program, node: ast.expr, context: ast.AST, needed: in
     counts_new_axis = _name_operation(context) in ("stack", "unsqueeze")
     fact = ""
     if shape is not None and not counts_new_axis:
-        fact = f"The tensor that goes into `{_name_operation(context)}` has shape {shape} here, so "
+        fact = f"In one test, `{_name_operation(context)}` gets a tensor of shape {shape}, so "
         if _name_operation(context) in ("size", "shape"):
-            fact = f"The tensor has shape {shape} here, so "
+            fact = f"In one test, the tensor has shape {shape}, so "
         if -len(shape) <= axis < len(shape):
             fact += f"its dimension {axis} has size {shape[axis]}."
         else:

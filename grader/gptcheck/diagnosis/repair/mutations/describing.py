@@ -1,6 +1,7 @@
 """Sentences about the values and shapes that a program had when it ran, for patches' details.
 
 A function here returns "" if the facts that it needs are not known, so that nothing is guessed.
+They speak of "one test", because the call that a message shows may have a smaller input.
 """
 
 import ast
@@ -45,10 +46,10 @@ def describe_value(value: Any) -> str:
     return f"an object of type `{type(value).__name__}`"
 
 
-def state_value(program: Program, node: ast.AST, subject: str = "It") -> str:
-    """Return a sentence such as "It is 4 here.", unless that changed from one round to the next."""
+def state_value(program: Program, node: ast.AST, subject: str = "it") -> str:
+    """Return a sentence such as "In one test, it is 4.", unless that changed between rounds."""
     descriptions = {describe_value(value) for value in program.history.get(node, [])}
-    return f"{subject} is {descriptions.pop()} here." if len(descriptions) == 1 else ""
+    return f"In one test, {subject} is {descriptions.pop()}." if len(descriptions) == 1 else ""
 
 
 def shape_of(program: Program, node: ast.AST | None) -> Shape | None:
@@ -68,8 +69,8 @@ def compare_shapes(program: Program, node: ast.AST, needed: Shape | None) -> str
     if needed is None or needed == actual:
         return ""
     if actual is None:
-        return f"The rest of your code needs shape {needed} here."
-    sentence = f"You get shape {actual} here, and the rest of your code needs shape {needed}."
+        return f"In one test, the rest of your code needs shape {needed} here."
+    sentence = f"In one test you get shape {actual}, and the rest of your code needs {needed}."
     if _hides_rows_for_columns(program, program.value(node), needed):
         return f"{sentence} {ROWS_FOR_COLUMNS}"
     return sentence

@@ -51,7 +51,7 @@ def locate_needed_value(program: Program, node: ast.expr, new: str) -> str:
     tensor, is_size, _ = new.partition(".shape[")
     if is_size:
         shape = tuple(program.scope(node)[tensor].shape)
-        return f"You need the size of one dimension of `{tensor}`, whose shape is {shape}."
+        return f"You need one of the sizes of `{tensor}`, which has shape {shape} in one test."
     if new in program.unused_names(node):
         return f"Your code never uses `{new}`, so ask yourself where that belongs."
     owner, _, _ = new.rpartition(".")

@@ -115,7 +115,7 @@ def _patch_index(
 
 def _explain_index(program: Program, node: ast.Subscript, index: str, rule: str) -> str:
     return join_sentences(
-        state_value(program, node.value, subject="The value that you index"),
+        state_value(program, node.value, subject="the value that you index"),
         compare_reshaping(program, node, {node.slice: index}),
         rule,
     )
