@@ -224,7 +224,7 @@ class Finding:
             places += pointer.places
         for fault in self.further_faults:
             places += fault.places
-        return tuple(places)
+        return point_to(places, Reason.NAMED).places  # Each line is shown only once.
 
     def with_further(self, other: "Finding") -> "Finding":
         """Return this finding with a separate mistake added, and any that were added to that."""

@@ -9,6 +9,7 @@ from gptcheck.diagnosis.localize.layers import find_wrong_layer
 from gptcheck.diagnosis.localize.named_lines import find_named_code
 from gptcheck.diagnosis.localize.substitution import Leads
 from gptcheck.diagnosis.program.inspection import Program
+from gptcheck.diagnosis.program.runner import Stage
 from gptcheck.diagnosis.program.syntax import walk
 from gptcheck.diagnosis.program.tracing import tensors_in
 from gptcheck.judging.comparing import difference
@@ -33,6 +34,16 @@ def find_cause_clues(flow: Dataflow, fault: Finding) -> Iterator[Clue]:
     for value in flow.values:
         if value.node in wrong_items and value.writers:
             yield Clue(Kind.WRITES_WRONG_ITEM, value.maker)
+
+
+def find_method_clues(program: Program) -> Iterator[Clue]:
+    """Yield the statements outside `__init__`, if a module is built well and then goes wrong."""
+    if not Stage.RAISES <= program.run.stage < Stage.RIGHT_VALUES:
+        return
+    for statement in program.statements:
+        function = program.function_of(statement)
+        if function and function.name != "__init__":
+            yield Clue(Kind.SAME_METHOD, statement)
 
 
 def find_substitution_clues(leads: Leads) -> Iterator[Clue]:

@@ -47,7 +47,7 @@ class Kind(Enum):
     HAS_QUOTED_WORDS = auto()  # Those that the explanation has between backticks.
     HAS_EXPLANATION_WORDS = auto()
     SAME_KEYWORD = auto()  # Both it and the edited line are an `if`, a `for` or a `return`.
-    SAME_METHOD = auto()  # Both are in `__init__`, or neither is.
+    SAME_METHOD = auto()  # Both it and the fault are in `__init__`, or neither is.
 
     # What it is like in itself. See `code_clues.py`.
     HAS_NO_EFFECT = auto()

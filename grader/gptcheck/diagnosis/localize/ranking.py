@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gptcheck.diagnosis.localize.cause_clues import find_cause_clues
+from gptcheck.diagnosis.localize.cause_clues import find_cause_clues, find_method_clues
 from gptcheck.diagnosis.localize.clues import WEIGHTS, Clue, Kind
 from gptcheck.diagnosis.localize.code_clues import find_code_clues
 from gptcheck.diagnosis.localize.dataflow import Dataflow
@@ -48,6 +48,8 @@ def rank_statements(
         clues = [*shared, *find_value_clues(flow, contrast)]
         if mistake:
             clues += find_mistake_clues(program, mistake)
+        else:
+            clues += find_method_clues(program)
         sentences = (mistake.message,) if mistake else analysis.finding.explanation
         clues += find_explanation_clues(program, " ".join(sentences))
         rankings.append(_rank(program, clues))
