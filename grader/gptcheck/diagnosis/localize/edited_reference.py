@@ -120,7 +120,10 @@ def _run_reference(exercise: Exercise, trial: Trial, mistakes: tuple[Variant, ..
 
 
 def _write_expressions(nodes: list[ast.AST]) -> dict[ast.AST, str]:
-    code = {node: ast.unparse(node) for node in nodes if isinstance(node, ast.expr)}
+    """Return each expression as text. One that is a statement's value gets the whole statement."""
+    code: dict[ast.AST, str] = {
+        node: ast.unparse(node) for node in nodes if isinstance(node, ast.expr)
+    }
     for node in nodes:
         if isinstance(node, ast.Assign | ast.Return) and node.value in code:
             code[node.value] = ast.unparse(node)

@@ -102,8 +102,6 @@ class Trail:
 
     wrong_steps: list[Step]  # They lead to the result, and nothing right is made from them.
     first_wrong: Step | None = None
-    last_right: Step | None = None  # The latest right value that `first_wrong` was made from.
-    last_right_in_reference: Step | None = None  # The step of the reference that it matches.
 
 
 def follow_values(steps: list[Step], result: object, reference: ReferenceValues) -> Trail:
@@ -126,12 +124,7 @@ def follow_values(steps: list[Step], result: object, reference: ReferenceValues)
     if not wrong_steps:
         return Trail([])
 
-    first_wrong = _choose_first_wrong(wrong_steps)
-    right_inputs = [step for step in first_wrong.inputs if matches.get(step)]
-    if not right_inputs:
-        return Trail(wrong_steps, first_wrong)
-    last_right = max(right_inputs, key=steps.index)
-    return Trail(wrong_steps, first_wrong, last_right, matches[last_right])
+    return Trail(wrong_steps, _choose_first_wrong(wrong_steps))
 
 
 def _choose_first_wrong(wrong_steps: list[Step]) -> Step:
