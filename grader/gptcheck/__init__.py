@@ -8,20 +8,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gptcheck.auditing.auditor import audit
+    from gptcheck.auditing.report import AuditReport
     from gptcheck.evaluating import evaluate
     from gptcheck.judging.findings import Report
     from gptcheck.notebooks.cells import CheckFailed, check, earlier_answers, practise
 
-__all__ = ["CheckFailed", "Report", "check", "earlier_answers", "evaluate", "practise"]
+__all__ = [
+    "AuditReport",
+    "CheckFailed",
+    "Report",
+    "audit",
+    "check",
+    "earlier_answers",
+    "evaluate",
+    "practise",
+]
+AUDIT_NAMES = ("AuditReport", "audit")
 
 
 def __getattr__(name: str) -> Any:
-    """Import all the public names when the first of them is asked for."""
+    """Import the audit's names, or all the others, when the first of them is asked for."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    cells = import_module("gptcheck.notebooks.cells")  # It defines or imports every one of them.
+    if name in AUDIT_NAMES:
+        return getattr(import_module("gptcheck.auditing.auditor"), name)
+    cells = import_module("gptcheck.notebooks.cells")  # It defines or imports every other name.
     for public_name in __all__:
-        globals()[public_name] = getattr(cells, public_name)
+        if public_name not in AUDIT_NAMES:
+            globals()[public_name] = getattr(cells, public_name)
     return globals()[name]
 
 

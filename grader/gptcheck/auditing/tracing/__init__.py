@@ -1,0 +1,1 @@
+"""Recording what a model computes, running parts of that again, and finding their lines of code."""
