@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from gptcheck.auditing import behaviour, training
+from gptcheck.auditing import behaviour, starting_values, training
 from gptcheck.auditing.course_weights import read_course_weights
 from gptcheck.auditing.gpt2_weights import check_gpt2_weights
 from gptcheck.auditing.notes import CannotFollow, Notes
@@ -44,16 +44,15 @@ def audit(model: nn.Module) -> AuditReport:
         examination = examine(model)
         subject, notes, anatomy = examination.subject, examination.notes, examination.anatomy
         name = type(subject.model).__name__
-        training.check_starting_values(subject, notes, anatomy)
+        starting_values.check_finite(subject, notes)
         if anatomy is None:
             return write_report(notes, Summary(name))
 
         published = ""
         if weights := read_course_weights(subject, anatomy):
             published = check_gpt2_weights(weights, notes, anatomy.attentions[0].head_count)
-        if not published and not notes.problems:
-            logits = subject.logits(subject.draw_ids())
-            training.remark_on_first_loss(subject, notes, logits)
+        if not published:
+            starting_values.check_starting_values(subject, notes, anatomy)
         sizes = _describe_sizes(subject, anatomy)
         summary = Summary(name, sizes, len(anatomy.attentions), published, subject.was_training)
         return write_report(notes, summary)

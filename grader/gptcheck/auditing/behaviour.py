@@ -11,7 +11,7 @@ from torch import Tensor
 from gptcheck.auditing.notes import Notes
 from gptcheck.auditing.steps.common import are_close
 from gptcheck.auditing.subject import NoLogits, Subject
-from gptcheck.auditing.tracing.graph import Graph, Node, Operation, Site, operations_of
+from gptcheck.auditing.tracing.graph import MATRIX_PRODUCTS, Graph, Node, Operation, Site, operations_of
 from gptcheck.auditing.tracing.recorder import is_users
 from gptcheck.auditing.tracing.source import place_of
 from gptcheck.judging.findings import Place
@@ -159,12 +159,17 @@ def _locate_leak(subject: Subject, ids: Tensor, changed: Tensor, size: int, kept
             axis = node.view.shape.index(size)
             starts = [item.value.narrow(axis, 0, kept) for item in (node, twin)]
             if not torch.equal(*starts):
-                views = [view for view in node.inputs if view.node.is_activation]
-                unless = operations_of([node])
-                return subject.lines.with_settings(node.operation) + subject.lines.rearranging(
-                    views, unless
-                )
+                return _locate_step(subject, node)
     return []
+
+
+def _locate_step(subject: Subject, node: Node) -> list[Place]:
+    """Return the lines of a step that has gone wrong, and of the rearranging of its inputs."""
+    moves = subject.lines.moving(node)
+    step = subject.lines.with_settings(node.operation)
+    if node.operation and node.operation.name in MATRIX_PRODUCTS and moves:
+        return moves[:2] + step  # The product itself only combines what it is given.
+    return step + moves
 
 
 def _has_one_axis_of(node: Node, size: int) -> bool:
@@ -205,10 +210,7 @@ def _locate_mixing(subject: Subject, ids: Tensor) -> list[Place]:
         if node.is_activation and node.is_learned and node.operation and not node.value.is_complex():
             candidates = numbers_by_site.get(_site_key(node.operation))
             if candidates and not _contains(torch.cat(candidates).real, node.value.flatten()):
-                views = [view for view in node.inputs if view.node.is_activation]
-                return subject.lines.with_settings(node.operation) + subject.lines.rearranging(
-                    views, operations_of([node])
-                )
+                return _locate_step(subject, node)
     return []
 
 

@@ -16,8 +16,7 @@ import torch
 from torch import Tensor
 
 from gptcheck.auditing.course_weights import CourseWeights
-from gptcheck.auditing.notes import Notes
-from gptcheck.auditing.training import list_names
+from gptcheck.auditing.notes import Notes, list_names
 
 FINGERPRINTS = Path(__file__).with_name("gpt2_fingerprints.json")
 PROJECTIONS = 6

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gptcheck.judging.findings import Place
 
 MAX_PLACES = 3
+MAX_NAMES_SHOWN = 3
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Notes:
         self.problems: list[Problem] = []
         self.unknowns: list[Problem] = []
         self.choices: dict[str, Choice] = {}
-        self.remarks: list[str] = []
+        self.warnings: list[Problem] = []  # They matter only for some uses of the model.
         self.block: int | None = None  # The block that is being looked at, if any.
 
     def problem(self, cause: str, text: str, places: Iterable[Place] = ()) -> None:
@@ -51,6 +52,9 @@ class Notes:
 
     def symptom(self, cause: str, text: str, places: Iterable[Place] = ()) -> None:
         self._add(self.problems, Problem(cause, text, _choose(places), is_symptom=True))
+
+    def warning(self, cause: str, text: str, places: Iterable[Place] = ()) -> None:
+        self._add(self.warnings, Problem(cause, text, _choose(places)))
 
     def unknown(self, text: str, places: Iterable[Place] = ()) -> None:
         self._add(self.unknowns, Problem("", text, _choose(places)))
@@ -67,6 +71,16 @@ class Notes:
             problem.places = _choose([*problem.places, *new.places])
         if self.block is not None:
             problem.blocks.add(self.block)
+
+
+def list_names(names: list[str]) -> str:
+    """Return a text such as "`a`, `b`, `c` and 9 more"."""
+    shown = [f"`{name}`" for name in names[:MAX_NAMES_SHOWN]]
+    if len(names) > MAX_NAMES_SHOWN:
+        shown.append(f"{len(names) - MAX_NAMES_SHOWN} more")
+    if len(shown) == 1:
+        return shown[0]
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"
 
 
 def _are_same(one: Problem, other: Problem) -> bool:

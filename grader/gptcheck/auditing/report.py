@@ -37,6 +37,7 @@ class AuditReport:
     causes: tuple[str, ...] = ()  # The ids of the problems.
     places: tuple[Place, ...] = field(default=(), repr=False)  # In the order of the message.
     choices: tuple[str, ...] = ()  # The ids of its legitimate differences from GPT-2.
+    warnings: tuple[str, ...] = ()  # The ids of what would hinder training, and nothing else.
 
     @property
     def passed(self) -> bool:
@@ -76,10 +77,7 @@ def write_report(notes: Notes, summary: Summary) -> AuditReport:
         if causes and symptoms:
             lines += ["", "The audit also saw the following, which may have the same cause."]
             for symptom in symptoms:
-                if symptom.cause != "unused-parameter":
-                    symptom.places = ()
-                lines += [symptom.text, *map(str, symptom.places)]
-            shown = causes + symptoms
+                lines.append(symptom.text)
         if notes.unknowns:
             lines += ["", "Not every step could be checked. Fix this, and run the audit again."]
     elif notes.unknowns:
@@ -91,17 +89,18 @@ def write_report(notes: Notes, summary: Summary) -> AuditReport:
         lines += ["", "If that is not part of your design, it is the place to look for a mistake."]
     else:
         shown = []
-        lines = [f"`{summary.name}` is right.", "Every step computes what a GPT's should."]
+        title = f"`{summary.name}` is right" + (", with a warning." if notes.warnings else ".")
+        lines = [title, "Every step computes what a GPT's should."]
         if summary.weights:
             lines.append(f"Each of its weights is in the right place, and is that of {summary.weights}.")
 
+    for warning in notes.warnings:
+        lines += ["", f"A warning, if you will train it. {warning.text}", *map(str, warning.places)]
     if summary.sizes:
         lines += ["", summary.sizes]
     if notes.choices:
         lines.append("It differs from GPT-2 in these ways, which are choices and not mistakes:")
         lines += [f"- {choice.text}" for choice in notes.choices.values()]
-    for remark in notes.remarks:
-        lines += ["", remark]
     if verdict == "right":
         lines += ["", *OTHER_EXPLANATIONS]
         if summary.is_training:
@@ -110,8 +109,9 @@ def write_report(notes: Notes, summary: Summary) -> AuditReport:
         verdict,
         "\n".join(lines),
         causes=tuple(dict.fromkeys(problem.cause for problem in causes + symptoms)),
-        places=tuple(place for problem in shown for place in problem.places),
+        places=tuple(place for problem in shown + notes.warnings for place in problem.places),
         choices=tuple(notes.choices),
+        warnings=tuple(warning.cause for warning in notes.warnings),
     )
 
 

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from gptcheck.auditing.copying import copy_model, list_contents
+from gptcheck.auditing.notes import list_names
 from gptcheck.auditing.tracing.graph import Graph, Node, parameters_behind, tensors_in
 from gptcheck.auditing.tracing.lines import Lines
 from gptcheck.auditing.tracing.recorder import Recorder, Standardiser, unfused
+from gptcheck.judging.findings import Place
 from gptcheck.judging.limits import time_limit
 from gptref import CourseError
 
@@ -30,8 +32,7 @@ class Subject:
         model = getattr(model, "_orig_mod", model)  # What `torch.compile` has wrapped.
         self.was_training = model.training
         self.model, self.originals = copy_model(model)
-        self.contents = list_contents(self.model)
-        self.lines = Lines(self.contents.modules, self.contents.names)
+        self._list_contents()
         tensors = self.contents.tensors.values()
         self.parameters = [tensor for tensor in tensors if isinstance(tensor, nn.Parameter)]
         self.set_training(False)
@@ -42,6 +43,10 @@ class Subject:
         self.vocab_size = 2
         self.token_table: Tensor | None = None
         self.needs_targets = False  # Without targets, it gives only the last position's logits.
+
+    def _list_contents(self) -> None:
+        self.contents = list_contents(self.model)
+        self.lines = Lines(self.contents.modules, self.contents.names)
 
     def set_training(self, is_training: bool) -> None:
         self.model.train(is_training)
@@ -60,6 +65,7 @@ class Subject:
         ids = (torch.arange(length) % 2)[None]
         graph = self.record(ids)
         self.length = length
+        self._list_contents()  # A mask or a table may have been made at the first call.
         lookups = find_lookups(graph)
         if lookups:
             (self.token_table, *_) = parameters_behind(table_of(lookups[0]))
@@ -120,6 +126,15 @@ class Subject:
         """Put the user's own numbers back into the parameters."""
         for parameter in self.parameters:
             parameter.copy_(self.originals[id(parameter)])
+
+    def name(self, tensors: list[Tensor]) -> str:
+        """Return the names of some of the model's tensors, for a message."""
+        return list_names([self.lines.name_of(tensor) for tensor in tensors])
+
+    def define(self, tensors: list[Tensor]) -> list[Place]:
+        """Return the lines that make the first few of some tensors."""
+        names = [self.lines.name_of(tensor) for tensor in tensors[:8]]
+        return [place for name in names for place in self.lines.definition_of(name)]
 
     def original(self, parameter: Tensor) -> Tensor:
         """Return the numbers that the user's own model has in a parameter."""

@@ -1,42 +1,18 @@
 """The checks of whether a model can be trained: its parameters, their gradients, and dropout."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
 from gptcheck.auditing.notes import Notes
 from gptcheck.auditing.steps.common import are_close
 from gptcheck.auditing.steps.embedding import is_sinusoidal
-from gptcheck.auditing.steps.layout import MATRIX_PRODUCTS
 from gptcheck.auditing.steps.walk import Anatomy
 from gptcheck.auditing.subject import Subject
-from gptcheck.auditing.tracing.graph import Graph, Node, ancestors, operations_of
+from gptcheck.auditing.tracing.graph import MATRIX_PRODUCTS, Graph, Node, ancestors, operations_of
 from gptcheck.auditing.tracing.source import place_of
 from gptcheck.judging.findings import Place
 from gptcheck.tracebacks import one_line
 
-ABSURD = 1e6  # No weight is this large, unless its memory was never filled.
-MAX_NAMES_SHOWN = 3
-
-
-def list_names(names: list[str]) -> str:
-    """Return a text such as "`a`, `b`, `c` and 9 more"."""
-    shown = [f"`{name}`" for name in names[:MAX_NAMES_SHOWN]]
-    if len(names) > MAX_NAMES_SHOWN:
-        shown.append(f"{len(names) - MAX_NAMES_SHOWN} more")
-    if len(shown) == 1:
-        return shown[0]
-    return f"{', '.join(shown[:-1])} and {shown[-1]}"
-
-
-def _define(subject: Subject, tensors: list[Tensor]) -> list[Place]:
-    names = [subject.lines.name_of(tensor) for tensor in tensors]
-    return [place for name in names[:8] for place in subject.lines.definition_of(name)]
-
-
-def _name(subject: Subject, tensors: list[Tensor]) -> str:
-    return list_names([subject.lines.name_of(tensor) for tensor in tensors])
 
 
 def check_registration(subject: Subject, notes: Notes, graph: Graph) -> None:
@@ -49,7 +25,7 @@ def check_registration(subject: Subject, notes: Notes, graph: Graph) -> None:
     if tensors:
         notes.problem(
             "unregistered-parameter",
-            f"The model does not know of {_name(subject, tensors)}, so an optimizer will not train "
+            f"The model does not know of {subject.name(tensors)}, so an optimizer will not train "
             "them, and `state_dict`, `.to` and `.eval` will miss them. torch does not look inside "
             "a plain list or dict. Layers belong in an `nn.ModuleList` or an `nn.ModuleDict`.",
             subject.lines.holder_of(subject.lines.name_of(tensors[0])),
@@ -59,10 +35,10 @@ def check_registration(subject: Subject, notes: Notes, graph: Graph) -> None:
     if tensors:
         notes.problem(
             "not-a-parameter",
-            f"The model uses {_name(subject, tensors)} as a weight, but that is a plain tensor, "
+            f"The model uses {subject.name(tensors)} as a weight, but that is a plain tensor, "
             "which training never changes. It must be an `nn.Parameter`. Arithmetic on a "
             "parameter, or `.to`, gives a plain tensor again, so `nn.Parameter` has to come last.",
-            _define(subject, tensors),
+            subject.define(tensors),
         )
 
 
@@ -70,7 +46,7 @@ def _is_meant_as_weight(subject: Subject, node: Node) -> bool:
     tensor = node.original
     if node.is_learned or tensor is None or not tensor.is_floating_point() or tensor.numel() < 4:
         return False
-    if subject.originals[id(tensor)].requires_grad:
+    if subject.originals.get(id(tensor), tensor).requires_grad:
         return True
     meets_activation = [user for user in node.users if user.outputs[0].is_activation]
     if tensor.dim() == 1:  # A scale or a shift that starts as ones or zeros.
@@ -90,24 +66,24 @@ def check_gradients(subject: Subject, notes: Notes, graph: Graph, ids: Tensor) -
         discarded = [user for node in computed for user in node.users]
         notes.symptom(
             "unused-parameter",
-            f"The logits do not depend on {_name(subject, unused)}. A layer that is made in "
+            f"The logits do not depend on {subject.name(unused)}. A layer that is made in "
             "`__init__` does nothing unless `forward` calls it, and uses its result.",
             subject.lines.callers(discarded[:1])
             + subject.lines.mentioning(subject.lines.name_of(unused[0]))[:2]
-            + _define(subject, unused),
+            + subject.define(unused),
         )
 
     needed = [parameter for parameter in subject.parameters if id(parameter) in used]
     frozen = [parameter for parameter in needed if not parameter.requires_grad]
     frozen = [parameter for parameter in frozen if not is_sinusoidal(subject.original(parameter))]
     if 2 * len(frozen) > len(needed):
-        notes.remarks.append("Most of this model's parameters are frozen, so they will not train.")
+        notes.warning("mostly-frozen", "Most of its parameters are frozen, so they will not train.")
     elif frozen:
         notes.problem(
             "frozen-parameter",
-            f"Training will never change {_name(subject, frozen)}, because `requires_grad` is "
+            f"Training will never change {subject.name(frozen)}, because `requires_grad` is "
             "False there. Unless you have frozen that on purpose, it keeps its starting values.",
-            subject.lines.containing(["requires_grad", "freeze"]) + _define(subject, frozen),
+            subject.lines.containing(["requires_grad", "freeze"]) + subject.define(frozen),
         )
     _check_backward(subject, notes, graph, ids, needed)
 
@@ -140,7 +116,7 @@ def _check_backward(
     pairs = zip(parameters, gradients, strict=True)
     cut_off = [parameter for parameter, gradient in pairs if gradient is None]
     if cut_off or cuts:
-        what = f"No gradient reaches {_name(subject, cut_off)}" if cut_off else "A gradient is lost"
+        what = f"No gradient reaches {subject.name(cut_off)}" if cut_off else "A gradient is lost"
         notes.problem(
             "gradient-cut",
             f"{what}, although the logits are computed in the usual way. `.detach()`, `.data`, "
@@ -159,57 +135,6 @@ def _find_detaching(graph: Graph) -> list[Place]:
             steps = [step for step in view.history if step.name == "detach" and step.stack]
             places += [place_of(step.stack[-1]) for step in steps]
     return places
-
-
-def check_starting_values(subject: Subject, notes: Notes, anatomy: Anatomy | None) -> None:
-    """Check the numbers that the user's own model holds."""
-    originals = {id(parameter): subject.original(parameter) for parameter in subject.parameters}
-    broken = []
-    for parameter in subject.parameters:
-        lowest, highest = originals[id(parameter)].aminmax() if parameter.numel() else (0, 0)
-        if not -ABSURD < float(lowest) <= float(highest) < ABSURD:
-            broken.append(parameter)
-    if broken:
-        notes.problem(
-            "weights-not-finite",
-            f"There are NaNs, infinities or huge numbers in {_name(subject, broken)}. "
-            "`torch.empty` leaves whatever was in memory, until you fill it. In a trained model, "
-            "such numbers mean that training has diverged.",
-            _define(subject, broken),
-        )
-    if anatomy is None:
-        return
-    # Some models start the last layer of a sublayer at zero on purpose, but never the first.
-    firsts = [reader.parameter for sublayer in anatomy.sublayers for reader in sublayer.readers]
-    lasts = [writer.parameter for sublayer in anatomy.sublayers for writer in sublayer.writers]
-    matrices = [subject.token_table, *firsts, *lasts, anatomy.head.parameter]
-    constant = []
-    for parameter in {id(item): item for item in matrices if item is not None}.values():
-        values = subject.original(parameter)
-        may_be_zero = not any(parameter is item for item in [subject.token_table, *firsts])
-        if values.min() == values.max() and not (may_be_zero and values.max() == 0):
-            constant.append(parameter)
-    if constant:
-        values = subject.original(constant[0])
-        notes.problem(
-            "wrong-start",
-            f"Every number in {_name(subject, constant)} is {float(values.max()):g}. Neurons that "
-            "start alike get the same gradients, and stay alike. A weight matrix must start with "
-            "small random numbers.",
-            subject.lines.filling(values) + _define(subject, constant),
-        )
-
-
-def remark_on_first_loss(subject: Subject, notes: Notes, logits: Tensor) -> None:
-    """Say so if the model is so sure of itself, on random tokens, that it would train badly."""
-    spread = float(logits.std(dim=-1).mean())
-    if math.isfinite(spread) and spread > 10:
-        notes.remarks.append(
-            f"The logits are very spread out, with a standard deviation of {spread:.0f}. If this "
-            "model is new, its weights start too large, and its first loss will be far above the "
-            f"{math.log(subject.vocab_size):.1f} of an even guess. GPT-2 starts its weights with a "
-            "standard deviation of 0.02."
-        )
 
 
 def check_dropout(

@@ -34,6 +34,7 @@ class Heads:
     operands: dict[str, Operand]  # By their roles.
     rotation: Rotation | None = None
     is_understood: bool = False  # All that is done to the operands has been recognised.
+    has_sure_roles: bool = False  # The mask confirms which operand is the queries.
 
 
 @dataclass(eq=False)
@@ -59,8 +60,10 @@ def examine_attention(context: Context, layout: Layout, sublayer: Sublayer) -> A
         group, result = _examine_heads(context, layout, average, replay)
         groups.append(group)
         results.append(result)
-    _check_sharing(context, groups)
-    _check_names(context, groups[0])
+    if all(group.is_understood for group in groups):
+        _check_sharing(context, groups)
+    if groups[0].has_sure_roles:
+        _check_names(context, groups[0])
     if len(groups) > 1:
         text = "Each attention head is computed by itself, where GPT-2 computes all at once."
         context.notes.choice("separate-heads", text, suits_gpt2_weights=True)
@@ -134,7 +137,7 @@ def _examine_heads(
         head_width=left.columns.shape[1],
         model_width=left.layer.read_weight().shape[1],
     )
-    examine_weights(weighing)
+    heads.has_sure_roles = examine_weights(weighing)
     return heads, result
 
 

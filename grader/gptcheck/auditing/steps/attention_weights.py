@@ -9,6 +9,7 @@ from torch import Tensor
 from gptcheck.auditing.steps.common import Context, are_close, is_about, is_scaling
 from gptcheck.auditing.tracing.graph import Node, Operation, operations_of
 from gptcheck.auditing.tracing.lines import find_discarded
+from gptcheck.auditing.tracing.source import place_of
 from gptcheck.judging.findings import Place
 
 SOFTMAX_OPERATIONS = {"_softmax", "_safe_softmax", "_log_softmax", "sum", "amax", "max", "exp"}
@@ -65,7 +66,8 @@ class Weighing:
         return lines.at(*discarded[:1], *self.softmax_steps()[:1], self.product, self.average)
 
 
-def examine_weights(weighing: Weighing) -> None:
+def examine_weights(weighing: Weighing) -> bool:
+    """Note what is wrong with the weights. Return whether each row is a query's, and causal."""
     if weighing.weights.isnan().any():
         _note_nan(weighing)
     elif weighing.weights.min() < 0 or not _adds_up_to_one(weighing.weights, dim=2):
@@ -82,6 +84,8 @@ def examine_weights(weighing: Weighing) -> None:
             _check_scale(weighing, scale)
         elif is_causal:
             _note_other_formula(weighing)
+        return is_causal
+    return False
 
 
 def _adds_up_to_one(weights: Tensor, dim: int) -> bool:
@@ -186,11 +190,15 @@ def _note_weak_mask(weighing: Weighing) -> None:
             " The result of the first line below is never used. A method such as `masked_fill` "
             "returns a new tensor, and leaves the old one as it was."
         )
+        places = weighing.locate_gap() if has_discarded else weighing.locate_mask()
+        is_first_seen = not any(problem.cause == "mask-missing" for problem in notes.problems)
+        if notes.block and is_first_seen:  # Earlier blocks had a mask, so this one was not given it.
+            places = [place_of(site) for site in weighing.product.stack[:2]] + places
         notes.problem(
             "mask-discarded" if has_discarded else "mask-missing",
             "No mask has any effect on the attention scores, so every position can look at the "
             f"tokens that come after it. {MASK_EXPLANATION}{discarded if has_discarded else ''}",
-            weighing.locate_gap() if has_discarded else weighing.locate_mask(),
+            places,
         )
     else:
         notes.problem(

@@ -14,6 +14,7 @@ from gptcheck.auditing.steps.common import Context, are_close, find_first_stray
 from gptcheck.auditing.steps.layout import Linear, Sublayer
 from gptcheck.auditing.tracing.graph import REDUCTIONS, Node, Replay, nodes_between, operations_of
 from gptcheck.auditing.tracing.lines import find_discarded
+from gptcheck.judging.findings import Place
 
 GPT2_ACTIVATION = "GELU"
 EXACT_GELU = "the exact GELU"
@@ -124,14 +125,12 @@ def _note_mistake(
     names = {operation.name for operation in operations}
 
     if inputs and are_close(result, math.prod(inputs, start=torch.tensor(1.0))):
-        discarded = find_discarded(context.graph, [reader.end])
         notes.problem(
             "activation-missing",
             "There is no activation function between the feed-forward network's linear layers. "
             "Two linear layers in a row can do no more than one can. It is the activation, such "
             "as GELU, between them that lets the network learn anything else.",
-            lines.at(*discarded, writer.operation, reader.operation)
-            + lines.definition_of(lines.name_of(writer.parameter)),
+            _locate_missing_activation(context, reader, writer),
         )
     elif len(inputs) == 2:
         notes.problem(
@@ -165,6 +164,17 @@ def _note_mistake(
             "activation functions, such as GELU, ReLU or SiLU, applied once.",
             places,
         )
+
+
+def _locate_missing_activation(context: Context, reader: Linear, writer: Linear) -> list[Place]:
+    lines = context.lines
+    discarded = find_discarded(context.graph, [reader.end])
+    places = lines.calling(discarded[0], writer.operation) if discarded else []
+    calls = lines.at(writer.operation, reader.operation)
+    names = [lines.name_of(layer.parameter) for layer in (writer, reader)]
+    definitions = [place for name in names for place in lines.definition_of(name)]
+    is_in_sequential = reader.operation.stack == writer.operation.stack
+    return places + (definitions + calls if is_in_sequential else calls + definitions)
 
 
 def _describe_difference(x: Tensor, result: Tensor) -> str:

@@ -33,7 +33,12 @@ class Operand:
     length: int
     head_count: int
     columns: Tensor  # (H, d): which of the layer's outputs each feature is.
-    positions: Tensor  # (H, T, d): which position each number came from.
+    origins: Tensor  # (H, T, d): which number of the layer's whole result each one is.
+
+    @property
+    def positions(self) -> Tensor:
+        """Which position each number came from."""
+        return self.origins // self.layer.width
 
     def read(self, replay: Replay) -> Tensor:
         """Return it with shape (H, T, d)."""
@@ -99,20 +104,21 @@ def trace_operand(
     origins = origins.clamp(max=indices.numel() - 1)
     # RoPE mixes the features of every position but the first.
     operand.columns = origins[:, 0] % layer.width
-    operand.positions = origins // layer.width
+    operand.origins = origins
     return operand
 
 
 def check_split(context: Context, operand: Operand, replay: Replay, role: str) -> bool:
-    """Return whether row t of each head holds position t's numbers. If not, note that."""
+    """Note it, and return False, if the heads' rows are shown to hold the wrong positions."""
     heads = operand.read(replay)
     if heads.shape[1] == context.length:
-        expected = torch.arange(context.length)[None, :, None]
-        share_in_place = (operand.positions == expected).float().mean()
-        # RoPE garbles only the codes' low bits, which stand for the features.
-        is_garbled = not fit_factors(heads, operand.read_unchanged(context, replay))
-        first_row_is_right = bool((operand.positions[:, 0] == 0).all())
-        if not is_garbled or (first_row_is_right and share_in_place > 0.5):
+        result = context.by_position(replay.read(operand.layer.end.view))
+        moved = result.flatten()[operand.origins]
+        # The codes are trusted only where they predict the numbers, as they do with no RoPE.
+        rows = slice(None) if fit_factors(heads, moved) else slice(1)
+        is_trusted = fit_factors(heads[:, rows], moved[:, rows])
+        expected = torch.arange(context.length)[None, rows, None]
+        if not is_trusted or (operand.positions[:, rows] == expected).all():
             return True
     context.notes.problem(
         "split-without-transpose",

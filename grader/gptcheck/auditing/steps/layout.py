@@ -16,9 +16,8 @@ from torch import Tensor
 from gptcheck.auditing.notes import CannotFollow
 from gptcheck.auditing.steps.common import Context, extend_past_biases
 from gptcheck.auditing.subject import find_lookups
-from gptcheck.auditing.tracing.graph import Node, Operation, View, parameters_behind
+from gptcheck.auditing.tracing.graph import MATRIX_PRODUCTS, Node, Operation, View, parameters_behind
 
-MATRIX_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
 Reader = Callable[[View], Tensor]
 
 
@@ -145,7 +144,11 @@ class Layout:
             else:
                 scores.add(node)
         if not averages_by_depth:
-            raise CannotFollow("find attention, with its two matrix products, in this model")
+            raise CannotFollow(
+                "find attention in this model: a matrix product of queries with keys, whose result "
+                "goes into a matrix product with values",
+                self._context.lines.at(*self._find_near_attention()),
+            )
 
         sublayers = []
         for averages in averages_by_depth.values():
@@ -164,11 +167,21 @@ class Layout:
                     "The result of attention goes on without passing through a linear layer of "
                     "its own. In a GPT, the heads' results are joined and then go through an "
                     "output layer, which lets every head write to every feature.",
-                    self._context.lines.at(_last_step(averages[0]), averages[0].operation),
+                    self._context.lines.following(_last_step(averages[0]))
+                    + self._context.lines.at(_last_step(averages[0])),
                 )
                 raise CannotFollow("go past an attention layer that has no output layer")
             sublayers.append(Sublayer(readers, writers, averages))
         return sublayers
+
+    def _find_near_attention(self) -> list[Operation]:
+        """Return the operations that combine two layers' results, as attention's scores do."""
+        operations = []
+        for node in self._context.graph.used:
+            sources = {self.sources[view.node] for view in node.inputs if view.node.is_activation}
+            if node.operation and node.operation.name in ("mul", "bmm") and len(sources) > 1:
+                operations.append(node.operation)
+        return operations
 
     def _find_head(self, layers: list[Linear]) -> Linear:
         sources = self.sources[self._context.graph.logits.node]

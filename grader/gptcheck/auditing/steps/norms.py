@@ -248,6 +248,13 @@ def _check_learned_vectors(probe: NormProbe, norm: Norm) -> None:
             "normalised vector, and must start as ones.",
             _define(context, norm.scale, with_filling=True),
         )
+    elif scale_start is not None and _starts_random(context, norm.scale, scale_start):
+        context.notes.problem(
+            "wrong-start",
+            "A norm's scale starts as random numbers, so it shrinks some features and flips "
+            "others. It must start as ones, so that a new norm only normalises.",
+            _define(context, norm.scale),
+        )
     elif is_shift_one:
         context.notes.problem(
             "wrong-start",
@@ -255,6 +262,12 @@ def _check_learned_vectors(probe: NormProbe, norm: Norm) -> None:
             "zeros, so that a new norm only normalises.",
             _define(context, norm.shift, with_filling=True),
         )
+
+
+def _starts_random(context: Context, scale: View | None, values: Tensor) -> bool:
+    """Return whether the source makes a scale random. The numbers alone may be trained ones."""
+    is_drawn = any("torch.rand" in place.text for place in _define(context, scale))
+    return is_drawn and float(values.mean()) < 0.75
 
 
 def _define(context: Context, vector: View | None, with_filling: bool = False) -> list[Place]:

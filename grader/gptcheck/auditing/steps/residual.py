@@ -246,7 +246,7 @@ class Stream:
                 f"The result of {stop.title} is added to an earlier state of the residual stream, "
                 "so what the sublayer before it added is lost. Each sublayer's result is added to "
                 "the stream as that sublayer found it.",
-                at_sum + context.lines.calling(stop.readers[0].operation, stop.total.operation),
+                at_sum + self._locate_reading(stop)[:1] + context.lines.at(stop.stream.operation),
             )
         elif factors := next(filter(None, fits), None):
             context.notes.problem(

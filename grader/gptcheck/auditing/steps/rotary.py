@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gptcheck.auditing.steps.common import Context, are_close, fit_factors, is_scaling
 from gptcheck.auditing.steps.heads import Operand
-from gptcheck.auditing.tracing.graph import REDUCTIONS, Operation, Replay, operations_of
+from gptcheck.auditing.tracing.graph import REDUCTIONS, Operation, Replay, View, operations_of
 from gptcheck.judging.findings import Place
 
 MOVING_OPERATIONS = {"clone", "cat", "stack", "_to_copy", "index", "index_select", "repeat"}
@@ -88,17 +88,32 @@ def examine_treatment(
     return None
 
 
-def locate_rotation(context: Context, operand: Operand, tables_first: bool = False) -> list[Place]:
-    """Return the lines that rotate an operand, and those that make the sines and cosines."""
-    rotating = _find_rotating(operand)
-    tables = [view.node for item in rotating for view in item.inputs if not view.node.is_activation]
-    arithmetic = [item for item in operations_of(operand.path) if item.name in ("neg", "sub", "add")]
-    applying = context.lines.at(*arithmetic, *rotating)
-    making = context.lines.makers_of(tables)
-    if tables_first:
-        making.sort(key=lambda place: "**" not in place.text and "pow" not in place.text)
-        return making + applying
-    return applying + making
+def locate_rotation(context: Context, operand: Operand) -> list[Place]:
+    """Return the lines that rotate an operand, and those that supply the sines and cosines."""
+    steps = [item for item in operations_of(operand.path) if item.name in ("sub", "add", "neg", "cat")]
+    applying = context.lines.at(*reversed(steps), *_find_rotating(operand))
+    tables = _find_tables(operand)
+    slicing = context.lines.rearranging(tables, unless=_find_rotating(operand))
+    supplying = [place for place in slicing if "[" in place.text] + _locate_tables(context, operand)
+    if len(tables) > 1 and not _are_cosine_and_sine(tables):
+        return supplying[:2] + applying
+    return applying[:2] + supplying
+
+
+def _locate_tables(context: Context, operand: Operand) -> list[Place]:
+    """Return the lines that make the sines and cosines, those with the frequencies first."""
+    places = context.lines.makers_of(view.node for view in _find_tables(operand))
+    return sorted(places, key=lambda place: not any(w in place.text for w in ("**", "pow", "exp")))
+
+
+def _find_tables(operand: Operand) -> list[View]:
+    inputs = [view for operation in _find_rotating(operand) for view in operation.inputs]
+    return [view for view in inputs if not view.node.is_activation]
+
+
+def _are_cosine_and_sine(tables: list[View]) -> bool:
+    one, other = [view.value.abs().float() for view in tables[:2]]
+    return one.shape == other.shape and are_close(one**2 + other**2, torch.ones_like(one), 1e-2)
 
 
 def _find_rotating(operand: Operand) -> list[Operation]:
@@ -161,5 +176,5 @@ def _check_speeds(context: Context, operand: Operand, rotation: Rotation) -> Non
             "RoPE's frequencies are wrong. The first pair of features should turn by 1 radian for "
             "each position, and every later pair more slowly than the one before, so that some "
             "pairs can tell near positions apart and others far ones.",
-            locate_rotation(context, operand, tables_first=True),
+            _locate_tables(context, operand),
         )

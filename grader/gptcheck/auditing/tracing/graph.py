@@ -20,6 +20,7 @@ SHAPE_READERS = {
     "empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like",
     "new_empty", "new_zeros", "new_ones", "new_full", "new_empty_strided",
 }  # fmt: skip
+MATRIX_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
 REDUCTIONS = {
     "mean", "sum", "var", "std", "var_mean", "std_mean", "linalg_vector_norm", "norm",
     "native_layer_norm", "native_batch_norm", "native_group_norm", "_fused_rms_norm",

@@ -107,7 +107,7 @@ class Lines:
     def mentioning(self, path: str) -> list[Place]:
         """Return the lines of `forward` that should use an unused part, such as "h.3.mlp.bias".
 
-        They are those that name it, or the list that holds it.
+        They are those that name it or the list that holds it, or else the last ones.
         """
         parts = path.split(".")
         for depth in reversed(range(len(parts))):
@@ -117,7 +117,8 @@ class Lines:
                 places = [place for code in forward for place in source.places_in(code)]
                 holders = [part for part in parts[depth:-1] or parts[depth:] if not part.isdigit()]
                 name = re.compile(rf"\.{re.escape(holders[-1])}\b") if holders else None
-                return [place for place in places if name and name.search(place.text)]
+                naming = [place for place in places if name and name.search(place.text)]
+                return [*naming[:1], *self.returning(owner)]
         return []
 
     def holder_of(self, path: str) -> list[Place]:
@@ -132,6 +133,28 @@ class Lines:
         """Return the last lines of a model's `forward`, the very last first."""
         forward = [code for code in source.methods_of(model) if code.co_name == "forward"]
         return source.places_in(forward[0])[:0:-1][:2] if forward else []
+
+    def following(self, operation: Operation | None) -> list[Place]:
+        """Return the line after an operation's, where a step that should come next is missing."""
+        if not operation or not operation.stack:
+            return []
+        site = operation.stack[-1]
+        last_line = getattr(source.expression_at(site), "end_lineno", site.line)
+        return [place for place in source.places_in(site.code) if place.line > last_line][:1]
+
+    def initialising(self, parameter: Tensor) -> list[Place]:
+        """Return the lines that may give a parameter its random starting values, likeliest first."""
+        *path, name = self.name_of(parameter).split(".")
+        owner = self._modules.get(".".join(path))
+        own_methods = [code.co_qualname for code in source.methods_of(owner)] if owner else []
+        words = [word for word in [*path[-1:], name] if word != "weight"]
+
+        def rank(place: Place) -> tuple[bool, bool, bool]:
+            is_usual = "0.02" in place.text or "init_range" in place.text
+            names_it = any(word in place.text for word in words)
+            return is_usual and not names_it, not names_it, place.function not in own_methods
+
+        return sorted(self.containing(["normal_(", "uniform_(", "randn(", "rand(", "std ="]), key=rank)
 
     def callers(self, operations: list[Operation]) -> list[Place]:
         """Return the lines through which some operations were reached, the innermost first."""
@@ -185,6 +208,18 @@ class Lines:
         stacks = [stack for stack in stacks if stack and stack not in inner_stacks]
         return [source.place_of(stack[-1]) for stack in stacks]
 
+    def moving(self, node: Node) -> list[Place]:
+        """Return the lines that rearranged an operation's inputs, the latest first."""
+        places: list[Place] = []
+        waiting = [node]
+        while waiting:
+            current = waiting.pop(0)
+            views = [view for view in current.inputs if view.node.is_activation]
+            unless = operations_of([node, *(view.node for view in views if not _is_copy(view.node))])
+            places += self.rearranging(views, unless)[::-1]
+            waiting += [view.node for view in views if _is_copy(view.node)]
+        return places
+
     def _find_settings_at(self, site: Site) -> list[Place]:
         """Return the lines that set the numbers and torch layers which an expression names."""
         expression = source.expression_at(site)
@@ -208,11 +243,12 @@ class Lines:
             for _, value in source.assignments_to(f"self.{path[0]}", code):
                 if len(path) > 1:
                     value = source.narrow_to_item(value, path[1])
-                places.append(place_in(code, value.lineno))
-                if with_feeders:
-                    feeders = _find_feeders(value, code)
-                    is_only_stored = not any(isinstance(n, ast.BinOp) for n in ast.walk(value))
-                    places = feeders + places if is_only_stored else places + feeders
+                place = source.place_of_value(value, code)
+                feeders = _find_feeders(value, code, owner) if with_feeders else []
+                if any(isinstance(node, ast.BinOp) for node in ast.walk(value)):
+                    places += [place, *feeders]
+                else:  # The line only stores what earlier lines have made.
+                    places += [*feeders, place]
             if places:
                 return places
         return []
@@ -238,19 +274,26 @@ def find_discarded(graph: Graph, after: Iterable[Node]) -> list[Operation]:
     return list(dict.fromkeys(users))
 
 
-def _find_feeders(value: ast.expr, code: CodeType) -> list[Place]:
-    """Return the earlier lines of a function that set the variables which a value is made from."""
-    lines: list[int] = []
+def _find_feeders(value: ast.expr, code: CodeType, owner: nn.Module) -> list[Place]:
+    """Return the lines that a value is made by: in the functions that it calls, and earlier ones."""
+    feeders: dict[int, ast.expr] = {}
+    called = []
     waiting = [value]
     while waiting:
-        expression = waiting.pop(0)
-        for node in ast.walk(expression):
-            if isinstance(node, ast.Name):
+        for node in ast.walk(waiting.pop(0)):
+            if isinstance(node, ast.Call) and (function := source.function_called_by(node, owner)):
+                called += source.places_in(function)[:0:-1]
+            elif isinstance(node, ast.Name):
                 for line, feeder in source.assignments_to(node.id, code):
-                    if line < value.lineno and line not in lines:
-                        lines.append(line)
+                    if line < value.lineno and line not in feeders:
+                        feeders[line] = feeder
                         waiting.append(feeder)
-    return [place_in(code, line) for line in sorted(lines, reverse=True)]
+    lines = sorted(feeders, reverse=True)
+    return called + [source.place_of_value(feeders[line], code) for line in lines]
+
+
+def _is_copy(node: Node) -> bool:
+    return bool(node.operation and node.operation.name == "clone")
 
 
 def _is_constant(node: Node) -> bool:

@@ -17,6 +17,7 @@ from gptcheck.tracebacks import place_in
 
 REGISTERING_METHODS = {"register_buffer", "register_parameter", "add_module"}
 BYTES_PER_INSTRUCTION = 2
+MAX_JOINED_LINES = 7
 
 
 def place_of(site: Site) -> Place:
@@ -28,7 +29,24 @@ def place_of(site: Site) -> Place:
         start = len(encoded[:start].decode(errors="ignore"))
         end = len(encoded[:end].decode(errors="ignore"))
         return replace(place, start=start, end=end)
+    if first_line == site.line and last_line:
+        return _join_lines(place, site.code, last_line)
     return place
+
+
+def place_of_value(value: ast.expr, code: CodeType) -> Place:
+    """Return the line on which an expression begins, with the rest of it if it is short."""
+    return _join_lines(place_in(code, value.lineno), code, value.end_lineno or value.lineno)
+
+
+def _join_lines(place: Place, code: CodeType, last_line: int) -> Place:
+    """Add the following lines to a place's text, since `x = einsum(` alone would say nothing."""
+    if not place.text or not 0 < last_line - place.line < MAX_JOINED_LINES:
+        return place
+    numbers = range(place.line, last_line + 1)
+    lines = [linecache.getline(code.co_filename, number) for number in numbers]
+    pieces = [line.partition("  #")[0].strip() for line in lines]
+    return replace(place, text=" ".join(piece for piece in pieces if not piece.startswith("#")))
 
 
 def expression_at(site: Site) -> ast.AST | None:
@@ -56,6 +74,25 @@ def assignments_to(name: str, code: CodeType) -> Iterator[tuple[int, ast.expr]]:
                 yield node.value.lineno, node.value
         elif isinstance(node, ast.Call) and _registered_name(node) == name:
             yield node.args[1].lineno, node.args[1]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == f"{name}.append":
+            yield node.lineno, node
+        elif isinstance(node, ast.Call) and name.removeprefix("self.").isdigit():
+            # In a subclass of `nn.Sequential`, the layers are numbered arguments.
+            index = int(name.removeprefix("self."))
+            if ast.unparse(node.func).endswith(".__init__") and index < len(node.args):
+                yield node.args[index].lineno, node.args[index]
+
+
+def function_called_by(call: ast.Call, module: nn.Module) -> CodeType | None:
+    """Return the user's own method or function that a call in one of a module's methods names."""
+    name = ast.unparse(call.func)
+    if name.startswith("self."):
+        function = getattr(type(module), name.removeprefix("self."), None)
+    else:
+        function = getattr(type(module).__init__, "__globals__", {}).get(name)
+    if isinstance(function, FunctionType) and is_users(function.__module__):
+        return function.__code__
+    return None
 
 
 def methods_of(module: nn.Module) -> list[CodeType]:
