@@ -93,10 +93,11 @@ class Inspector:
 
     It works on any model with the course's parameter names, as that model runs in eval mode, and
     never changes the model. It warns when its logits differ from the model's own, since its
-    pictures would then mislead.
+    pictures would then mislead. `activation` is for a GPT that has another one than GELU.
     """
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, activation: Step = gelu) -> None:
+        self.activation = activation
         self.weights = plain_weights(model)
         self.modern = modern_config_of(model) if "token.weight" in self.weights else None
         try:
@@ -122,7 +123,9 @@ class Inspector:
         gaps = {}
         for n_heads in _possible_head_counts(config, self.d_model):
             self.n_heads = n_heads
-            gaps[n_heads] = float((self.trace(ids).logits - expected).abs().max())
+            # Adding a number to all of a position's logits changes no probability.
+            difference = self.trace(ids).logits - expected
+            gaps[n_heads] = float((difference - difference.mean(-1, keepdim=True)).abs().max())
             if gaps[n_heads] <= tolerance:
                 return
         self.n_heads = min(gaps, key=gaps.__getitem__)
@@ -148,6 +151,8 @@ class Inspector:
             places = angles.to(ids.device)
             parts = _as_modern(parts)
         else:
+            if parts.activation is gelu:
+                parts = replace(parts, activation=self.activation)
             places = self.weights["embedding.position.weight"][:length].clone()
         trace = Trace(self.table[ids], parts.positions(places))
         if self.modern:  # Positions enter inside attention.

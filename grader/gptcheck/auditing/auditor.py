@@ -92,7 +92,11 @@ def examine(model: nn.Module) -> Examination:
     if behaviour.check_repeatable(subject, notes, graph, ids):
         examination.anatomy = _follow_steps(subject, notes, graph)
         if behaviour.check_finite(subject, notes, graph):
-            _check_behaviour(examination, graph, ids)
+            try:
+                _check_behaviour(examination, graph, ids)
+                notes.has_checked_behaviour = True
+            except Exception as error:
+                notes.unknown(f"The audit could not finish its checks ({one_line(error)}).")
     subject.restore()
     return examination
 

@@ -11,7 +11,14 @@ from torch import Tensor
 from gptcheck.auditing.notes import Notes
 from gptcheck.auditing.steps.common import are_close
 from gptcheck.auditing.subject import NoLogits, Subject
-from gptcheck.auditing.tracing.graph import MATRIX_PRODUCTS, Graph, Node, Operation, Site, operations_of
+from gptcheck.auditing.tracing.graph import (
+    MATRIX_PRODUCTS,
+    Graph,
+    Node,
+    Operation,
+    Site,
+    operations_of,
+)
 from gptcheck.auditing.tracing.recorder import is_users
 from gptcheck.auditing.tracing.source import place_of
 from gptcheck.judging.findings import Place
@@ -22,6 +29,10 @@ EXACT = 1e-6
 LOOSE = 1e-3  # For runs of different shapes, whose rounding adds up over the blocks.
 LONG_RUN_WORK = 2e10  # The longest run has about this many parameters times tokens.
 LONGEST_RUN = 1024
+BATCH_FIRST = (
+    "The audit passes ids with the shape (batch, positions), which torch's own attention and "
+    "transformer layers expect only with `batch_first=True`."
+)
 
 
 def note_error(subject: Subject, notes: Notes, error: BaseException, shape: str) -> None:
@@ -46,7 +57,11 @@ def note_error(subject: Subject, notes: Notes, error: BaseException, shape: str)
     if sites:
         places = [place_of(sites[-1]), *subject.lines.feeding(sites[-1])]
         shapes = subject.lines.describe_shapes(sites[-1])
-    notes.problem(
+    if "attn_mask is" in str(error):
+        shapes += f" {BATCH_FIRST}"
+        layers = subject.lines.containing(["batch_first", "EncoderLayer(", "MultiheadAttention("])
+        places = layers[:1] + places
+    notes.symptom(
         "raises",
         f"For token ids of shape {shape}, the model raises {one_line(error).rstrip('.')}.{shapes}",
         places,
@@ -58,7 +73,9 @@ def check_repeatable(subject: Subject, notes: Notes, graph: Graph, ids: Tensor) 
     draws = [item for item in operations_of(graph.used) if item.is_random]
     dropouts = [item for item in draws if item.name == "bernoulli"]
     if dropouts:
-        notes.problem(
+        has_hidden_layers = any(item.cause == "unregistered-parameter" for item in notes.problems)
+        note = notes.symptom if has_hidden_layers else notes.problem
+        note(
             "dropout-in-eval",
             "Dropout stays on after `model.eval()`, so the same text gives different logits each "
             "time. `F.dropout` must be told `training=self.training`, and torch's attention "
@@ -70,12 +87,13 @@ def check_repeatable(subject: Subject, notes: Notes, graph: Graph, ids: Tensor) 
     if not first.isfinite().all() or are_close(subject.logits(ids), first, EXACT):
         return True
     others = [item for item in draws if item not in dropouts]
+    if any(problem.cause == "layer-outside-model" for problem in notes.problems):
+        return False
     if others:
         notes.problem(
             "random-result",
             "The forward pass draws random numbers in evaluation mode, so the same text gives "
-            "different logits each time. A layer that is made inside `forward` does that too: it "
-            "gets new random weights at every call, and can never be trained.",
+            "different logits each time.",
             subject.lines.at(*others),
         )
     else:
@@ -146,11 +164,15 @@ def _locate_single_position(subject: Subject, ids: Tensor) -> list[Place]:
     views = [view for node in graph.used for view in node.inputs if view.node.is_activation]
     views = [view for view in [*views, graph.logits] if subject.length not in view.shape]
     views = [view for view in views if subject.length in view.node.view.shape]
-    picks = [node.operation for node in graph.used if node.operation and node.operation.name == "index"]
+    picks = [
+        node.operation for node in graph.used if node.operation and node.operation.name == "index"
+    ]
     return subject.lines.rearranging(views[-1:], unless=[])[::-1] + subject.lines.at(*picks[-1:])
 
 
-def _locate_leak(subject: Subject, ids: Tensor, changed: Tensor, size: int, kept: int) -> list[Place]:
+def _locate_leak(
+    subject: Subject, ids: Tensor, changed: Tensor, size: int, kept: int
+) -> list[Place]:
     """Return the first line whose result has changed in its first `kept` places along an axis."""
     one = subject.record(ids)
     other = subject.record(changed)
@@ -191,9 +213,8 @@ def check_batch(subject: Subject, notes: Notes) -> None:
             "mixes-rows",
             "A sequence gets different logits in a batch than it does alone. The sequences of a "
             "batch must not affect one another, and a sequence's place in the batch must not "
-            "matter. Look for a step that takes the batch axis for another one. The audit passes "
-            "ids with the shape (batch, positions), which torch's own attention and transformer "
-            "layers expect only with `batch_first=True`.",
+            "matter. Look for a step that takes the batch axis for another one. "
+            f"{BATCH_FIRST}",
             _locate_mixing(subject, ids),
         )
 
@@ -207,7 +228,12 @@ def _locate_mixing(subject: Subject, ids: Tensor) -> list[Place]:
         if node.is_activation and node.is_learned and node.operation:
             numbers_by_site.setdefault(_site_key(node.operation), []).append(node.value.flatten())
     for node in alone.used:
-        if node.is_activation and node.is_learned and node.operation and not node.value.is_complex():
+        if (
+            node.is_activation
+            and node.is_learned
+            and node.operation
+            and not node.value.is_complex()
+        ):
             candidates = numbers_by_site.get(_site_key(node.operation))
             if candidates and not _contains(torch.cat(candidates).real, node.value.flatten()):
                 return _locate_step(subject, node)
@@ -240,7 +266,9 @@ def check_lengths(subject: Subject, notes: Notes, context_length: int | None) ->
         try:
             logits = subject.logits(ids[:, :length])
         except Exception as error:
-            is_deliberate = length > subject.length and isinstance(error, AssertionError | ValueError)
+            is_deliberate = length > subject.length and isinstance(
+                error, AssertionError | ValueError
+            )
             if not is_deliberate:
                 note_error(subject, notes, error, str((1, length)))
             return
@@ -283,9 +311,13 @@ def check_training_mode(subject: Subject, notes: Notes, ids: Tensor) -> Graph | 
 
 def _locate_difference(subject: Subject, training: Graph, evaluating: Graph) -> list[Place]:
     """Return the first line that makes a value in training mode which evaluation does not make."""
-    known = {round(float(node.value.abs().nan_to_num(0, 0, 0).sum()), 2) for node in evaluating.used}
+    known = {_checksum(node) for node in evaluating.used}
     for node in training.used:
-        if node.is_activation and node.is_learned:
-            if round(float(node.value.abs().nan_to_num(0, 0, 0).sum()), 2) not in known:
-                return subject.lines.with_settings(node.operation)
+        if node.is_activation and node.is_learned and _checksum(node) not in known:
+            return subject.lines.with_settings(node.operation)
     return []
+
+
+def _checksum(node: Node) -> float:
+    magnitudes = node.value.abs() if node.value.is_complex() else node.value.double().abs()
+    return round(float(magnitudes.nan_to_num(0, 0, 0).sum()), 2)

@@ -67,7 +67,9 @@ def read_course_weights(subject: Subject, anatomy: Anatomy) -> CourseWeights | N
         expanded = network.multiplied or activated
         weights.add_outputs(f"{block}.feed_forward.expand", [(expanded.layer, expanded.columns)])
         if network.multiplied:
-            weights.add_outputs(f"{block}.feed_forward.gate", [(activated.layer, activated.columns)])
+            weights.add_outputs(
+                f"{block}.feed_forward.gate", [(activated.layer, activated.columns)]
+            )
         _add_writer(weights, f"{block}.feed_forward.project", sublayer, second, None)
     _add_norm(weights, "final_norm", anatomy.stops[-1])
     weights.add_outputs("head", [(anatomy.head, slice(None))])

@@ -80,7 +80,9 @@ def check_gpt2_weights(weights: CourseWeights, notes: Notes, head_count: int) ->
     best: dict[str, Match | None] = {}
     model_name = ""
     for candidate, published in candidates.items():
-        matches = {name: _find_match(name, own, published["tensors"]) for name, own in prints.items()}
+        matches = {
+            name: _find_match(name, own, published["tensors"]) for name, own in prints.items()
+        }
         if _count_close(matches) > _count_close(best):
             best = matches
             model_name = candidate
@@ -189,7 +191,9 @@ def _note_misfits(
         for names in (weights.tensors, published)
     ]
     if own_blocks != published_blocks:
-        texts.append(f"It runs {own_blocks} blocks, where these weights are for {published_blocks}.")
+        texts.append(
+            f"It runs {own_blocks} blocks, where these weights are for {published_blocks}."
+        )
     for choice in misfits:
         del notes.choices[choice.id]
     if texts:

@@ -52,7 +52,9 @@ class AuditReport:
 
     def _repr_html_(self) -> str:
         exhibits = picturing.exhibits_of(Report("", self.passed, self.message, places=self.places))
-        return picturing.edged(EDGE_COLOURS[self.verdict], picturing.failure(self.message, exhibits))
+        return picturing.edged(
+            EDGE_COLOURS[self.verdict], picturing.failure(self.message, exhibits)
+        )
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,9 @@ def write_report(notes: Notes, summary: Summary) -> AuditReport:
     elif notes.unknowns:
         verdict = "unknown"
         shown = notes.unknowns
-        lines = [f"The audit cannot tell whether `{summary.name}` is right.", BEHAVIOUR_PASSES]
+        lines = [f"The audit cannot tell whether `{summary.name}` is right."]
+        if notes.has_checked_behaviour:
+            lines.append(BEHAVIOUR_PASSES)
         for unknown in shown:
             lines += ["", unknown.text, *map(str, unknown.places)]
         lines += ["", "If that is not part of your design, it is the place to look for a mistake."]
@@ -92,7 +96,7 @@ def write_report(notes: Notes, summary: Summary) -> AuditReport:
         title = f"`{summary.name}` is right" + (", with a warning." if notes.warnings else ".")
         lines = [title, "Every step computes what a GPT's should."]
         if summary.weights:
-            lines.append(f"Each of its weights is in the right place, and is that of {summary.weights}.")
+            lines.append(f"It holds the weights of {summary.weights}, each in the right place.")
 
     for warning in notes.warnings:
         lines += ["", f"A warning, if you will train it. {warning.text}", *map(str, warning.places)]

@@ -98,7 +98,10 @@ def _check_matrix_sizes(subject: Subject, notes: Notes, layers: list[Linear]) ->
         elif 0 < std < SMALLEST_STD:
             tiny.append(layer.parameter)
     for matrices, effect in [
-        (_distinct(large), "Such a layer makes its input many times larger, so training goes badly."),
+        (
+            _distinct(large),
+            "Such a layer makes its input many times larger, so training goes badly.",
+        ),
         (_distinct(tiny), "Almost no signal or gradient gets through such a layer."),
     ]:
         if matrices:
@@ -118,7 +121,7 @@ def _warn_of_large_logits(subject: Subject, notes: Notes, table: Tensor, gain: f
         f"standard deviation of {float(table.std()):.2g} (`nn.Embedding`'s default is 1). So the "
         f"first logits are spread over about ±{gain:.0f}, and the first loss is far above the "
         f"{math.log(subject.vocab_size):.1f} of an even guess. {USUAL_START}",
-        subject.lines.aliases_of(table)[:1] + subject.lines.initialising(table),
+        subject.lines.containing([".weight = "])[:1] + subject.lines.initialising(table),
     )
 
 
@@ -134,7 +137,7 @@ def _check_embedding_sizes(subject: Subject, notes: Notes, anatomy: Anatomy) -> 
             notes.problem(
                 "wrong-start",
                 f"The starting values of {subject.name([table])} have a standard deviation of "
-                f"{std:.2g}, which is out of all proportion to the rest of the model. {USUAL_START}",
+                f"{std:.2g}, out of all proportion to the rest of the model. {USUAL_START}",
                 subject.lines.initialising(table)[:2] + subject.define([table]),
             )
             return

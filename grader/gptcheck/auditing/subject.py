@@ -34,7 +34,7 @@ class Subject:
         self.model, self.originals = copy_model(model)
         self._list_contents()
         tensors = self.contents.tensors.values()
-        self.parameters = [tensor for tensor in tensors if isinstance(tensor, nn.Parameter)]
+        self.parameters: list[Tensor] = [item for item in tensors if isinstance(item, nn.Parameter)]
         self.set_training(False)
         self.last_shape = ""  # Of the ids in the latest call.
 
@@ -216,5 +216,5 @@ def _check_model(model: Any) -> None:
     except TypeError as error:
         raise CourseError(
             f"The audit calls `model(ids)`, which does not suit this model's `forward` ({error}). "
-            "Give its other arguments default values, or wrap it in a small module that passes them."
+            "Give its other arguments default values, or wrap it in a module that passes them."
         ) from None

@@ -14,10 +14,20 @@ from gptcheck.judging.findings import Place
 from gptcheck.tracebacks import one_line
 
 
-
 def check_registration(subject: Subject, notes: Notes, graph: Graph) -> None:
     """Check that the model knows of every weight that it uses."""
     registered = {id(parameter) for parameter in subject.model.parameters()}
+    known = subject.contents.tensors
+    new = [node for node in graph.used if isinstance(node.original, nn.Parameter)]
+    new = [node for node in new if id(node.original) not in known]
+    if new:
+        notes.problem(
+            "layer-outside-model",
+            "The forward pass uses a layer that the model does not hold: one that is made inside "
+            "`forward`, or a global variable. An optimizer will not train it, and one that is made "
+            "in `forward` starts afresh at every call. Make it in `__init__`, as an attribute.",
+            subject.lines.at(new[0].operation, *new[0].users),
+        )
     stored = [node for node in graph.used if id(node.original) in subject.contents.tensors]
     hidden = [node.original for node in stored if node.is_learned]
     hidden = [tensor for tensor in hidden if id(tensor) not in registered]
@@ -51,9 +61,13 @@ def _is_meant_as_weight(subject: Subject, node: Node) -> bool:
     meets_activation = [user for user in node.users if user.outputs[0].is_activation]
     if tensor.dim() == 1:  # A scale or a shift that starts as ones or zeros.
         is_buffer = any(tensor is buffer for buffer in subject.model.buffers())
-        starts = [[1.0]] if is_buffer else [[0.0], [1.0]]  # A buffer of zeros is how to omit a bias.
+        starts = (
+            [[1.0]] if is_buffer else [[0.0], [1.0]]
+        )  # A buffer of zeros is how to omit a bias.
         return bool(meets_activation) and tensor.unique().tolist() in starts
-    is_matrix = any(user.name in MATRIX_PRODUCTS | {"embedding", "index"} for user in meets_activation)
+    is_matrix = any(
+        user.name in MATRIX_PRODUCTS | {"embedding", "index"} for user in meets_activation
+    )
     return is_matrix and tensor.unique().numel() > 0.9 * tensor.numel()
 
 
@@ -61,14 +75,17 @@ def check_gradients(subject: Subject, notes: Notes, graph: Graph, ids: Tensor) -
     """Check that every parameter is used, and gets a gradient."""
     used = {id(node.original) for node in graph.used}
     unused = [parameter for parameter in subject.parameters if id(parameter) not in used]
-    if unused:
+    # A mixture of experts chooses some of its layers for each token, and may rightly leave others.
+    chooses_layers = any(operation.name == "topk" for operation in graph.operations)
+    if unused and not chooses_layers:
         computed = [node for node in graph.nodes if any(node.original is item for item in unused)]
         discarded = [user for node in computed for user in node.users]
         notes.symptom(
             "unused-parameter",
             f"The logits do not depend on {subject.name(unused)}. A layer that is made in "
             "`__init__` does nothing unless `forward` calls it, and uses its result.",
-            subject.lines.callers(discarded[:1])
+            subject.lines.idle(*discarded[:1])
+            + subject.lines.callers(discarded[:1])
             + subject.lines.mentioning(subject.lines.name_of(unused[0]))[:2]
             + subject.define(unused),
         )

@@ -1,4 +1,4 @@
-"""The options and the help of `generate`, `chat`, `train` and `finetune`.
+"""The options and the help of `generate`, `chat`, `train`, `finetune` and `audit`.
 
 Each imports its module only when it runs, since those load torch, which takes seconds.
 """
@@ -14,6 +14,7 @@ from gptcourse.options import FILE, FOLDER, require_finite, restore_typed_text
 
 MODEL_HELP = "Use this model: gpt2, smollm2, smollm2-instruct, a Hugging Face id or a folder."
 DEVICE_HELP = "Run on this device: cpu, cuda or mps."
+AUDIT_EXIT_CODES = {"right": 0, "wrong": 1, "unknown": 3}  # click keeps 2 for a wrong option.
 STEPS = click.IntRange(1, 10**8)
 BATCH_SIZE = click.IntRange(1, 1024)
 CONTEXT_LENGTH = click.IntRange(2, 2048)
@@ -210,4 +211,25 @@ def finetune(data: Path, out: Path, device: str, overwrite: bool, **options: Any
     finetune.finetune(data, out, _drop_unset(options), device, overwrite)
 
 
-ALL = [generate, chat, train, finetune]
+@click.command()
+@click.argument("file", type=FILE)
+@click.option(
+    "--model",
+    "expression",
+    metavar="EXPRESSION",
+    help='Audit the model that this Python expression gives, as in "GPT(GPTConfig())". The '
+    "default is the model that the file makes.",
+)
+def audit(file: Path, expression: str | None) -> None:
+    """Say what is wrong with the GPT in FILE, a script or a notebook in any style.
+
+    This runs FILE, up to the point where it would begin to train.
+    """
+    from gptcourse.models.auditing import audit_file
+
+    report = audit_file(file, expression)
+    click.echo(report.message)
+    sys.exit(AUDIT_EXIT_CODES[report.verdict])
+
+
+ALL = [generate, chat, train, finetune, audit]

@@ -40,9 +40,10 @@ function refill(box, children, successor) {
 
 // On the website, `recorded` lists the prompts that there are. No other can be run there.
 function render({ model, el }) {
-  const { n_layers, n_heads, modern, recorded } = model.get("sizes"), colours = model.get("colours");
+  const { n_layers, n_heads, modern, activation = "GELU", recorded } = model.get("sizes"), colours = model.get("colours");
   const captions = { ...STAGES, ...(modern && MODERN_STAGES) };
-  const switchNames = { ...SWITCHES, ...(modern && MODERN_SWITCHES) };
+  captions["feed-forward"] = captions["feed-forward"].replace("GELU", activation);
+  const switchNames = { ...SWITCHES, gelu: activation, ...(modern && MODERN_SWITCHES) };
   const set = (changes) => { model.set(changes); model.save_changes(); };
   const watch = (names, draw) => {
     for (const name of names.split(" ")) model.on(`change:${name}`, draw);

@@ -48,7 +48,9 @@ def head_weights(trace: Trace, block: int, head: int) -> list[list[float]]:
     return [] if weights is None else weights[0, head].nan_to_num(-1).tolist()
 
 
-def stage_grids(trace: Trace, stage: str, block: int, head: int) -> list[Json]:
+def stage_grids(
+    trace: Trace, stage: str, block: int, head: int, activation: str = "GELU"
+) -> list[Json]:
     """The matrices of one stage, in the order in which they are computed."""
     steps = trace.blocks[block]
     is_modern = trace.position_vectors.shape[-1] != trace.token_vectors.shape[-1]
@@ -103,7 +105,7 @@ def stage_grids(trace: Trace, stage: str, block: int, head: int) -> list[Json]:
     if stage == "feed-forward":
         return [
             grid("after expand", steps["expanded"][0], "hidden feature"),
-            grid("after GELU", steps["activated"][0], "hidden feature"),
+            grid(f"after {activation}", steps["activated"][0], "hidden feature"),
             grid("after project", steps["feed_forward"][0], "feature"),
         ]
     return []

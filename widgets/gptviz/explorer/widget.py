@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from traitlets import CFloat, Dict, Int, List, Unicode, observe
 
+from gptcheck.auditing.renaming import RenamedModel, rename_model
 from gptref import CourseError, GPTConfig, Inspector, ModernConfig, Tokenizer, load_model
 from gptref.io.tokenizer import default_tokenizer, model_tokenizer
 from gptviz.explorer import views
@@ -53,7 +54,12 @@ class Explorer(WithStill, anywidget.AnyWidget):
     comparison: List = List().tag(sync=True)
 
     def __init__(self, model: nn.Module, tokenizer: Tokenizer, prompt: str) -> None:
-        self.inspector = Inspector(model)
+        if isinstance(model, RenamedModel):
+            self.inspector = Inspector(model, model.activation)
+            self.activation_name = model.activation_name
+        else:
+            self.inspector = Inspector(model)
+            self.activation_name = "SiLU" if self.inspector.modern else "GELU"
         self.tokenizer = tokenizer
         self.limit = min(MAX_TOKENS, self.inspector.context_length)
         self.run: Run | None = None
@@ -62,7 +68,8 @@ class Explorer(WithStill, anywidget.AnyWidget):
         self.appended: tuple[str, tuple[int, ...]] | None = None
         sizes = ("n_layers", "n_heads", "d_model", "vocab_size")
         facts = {name: getattr(self.inspector, name) for name in sizes}
-        super().__init__(sizes=facts | {"modern": bool(self.inspector.modern)}, prompt=prompt)
+        facts |= {"modern": bool(self.inspector.modern), "activation": self.activation_name}
+        super().__init__(sizes=facts, prompt=prompt)
         self.add_class("gptviz-live").add_class(f"gptviz-{self.model_id}")
         self.on_msg(self._on_click)
         self.refresh()
@@ -151,14 +158,17 @@ class Explorer(WithStill, anywidget.AnyWidget):
             self.detail = {
                 "at": [self.block, self.head, self.stage],
                 "weights": views.head_weights(trace, self.block, self.head),
-                "grids": views.stage_grids(trace, self.stage, self.block, self.head),
+                "grids": views.stage_grids(
+                    trace, self.stage, self.block, self.head, self.activation_name
+                ),
             }
 
     def _column(self, run: Run) -> dict[str, Any]:
         """Return one column of the comparison between the intact model and the broken one."""
         top = views.candidates(run.trace.logits[0, -1], self.tokenizer)[:5]
         written = map(self.tokenizer.decode_single_token_bytes, run.continuation if top else [])
-        names = ["SiLU" if self.inspector.modern and n == "gelu" else n for n in run.breaks]
+        renamed = {} if self.activation_name == "GELU" else {"gelu": self.activation_name}
+        names = [renamed.get(name, name) for name in run.breaks]
         if run.loss is None:
             loss = "needs two tokens"
         elif math.isfinite(run.loss):
@@ -191,23 +201,30 @@ def explore(
 ) -> Explorer:
     """Open the explorer, which shows each step of a model's forward pass, and can break it.
 
-    `model` is a GPT or a ModernGPT, or the name or folder of one. If it has GPT-2's or SmolLM2's
+    `model` is a GPT in any style, or the name or folder of one. If it has GPT-2's or SmolLM2's
     vocabulary, it gets that tokenizer. For any other, pass a `tokenizer`, or type ids as the
     prompt.
     """
     if isinstance(model, str | Path):
         tokenizer = tokenizer or model_tokenizer(model)
         model = load_model(model)
+    if not _has_course_names(model):
+        model = rename_model(model)
     weights = dict(model.named_parameters(remove_duplicate=False))
-    table = weights.get("embedding.token.weight", weights.get("token.weight"))
-    if table is None:
-        raise CourseError("This model has no embedding.token: pass a GPT or a ModernGPT.")
+    table = weights["token.weight" if "token.weight" in weights else "embedding.token.weight"]
     if tokenizer is None and len(table) in (GPTConfig.vocab_size, ModernConfig.vocab_size):
         tokenizer = default_tokenizer(len(table))
     tokenizer = tokenizer or TypedIds(len(table))
     if prompt is None:
         prompt = _default_prompt(tokenizer, vocab_size=len(table))
     return Explorer(model, tokenizer, prompt)
+
+
+def _has_course_names(model: nn.Module) -> bool:
+    if not isinstance(model, nn.Module):
+        return False
+    names = {name for name, _ in model.named_parameters(remove_duplicate=False)}
+    return "final_norm.scale" in names and bool(names & {"embedding.token.weight", "token.weight"})
 
 
 def _default_prompt(tokenizer: Tokenizer, vocab_size: int) -> str:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from torch import Tensor
 
 from gptcheck.auditing.steps.common import Context
-from gptcheck.auditing.steps.layout import Sublayer
+from gptcheck.auditing.steps.layout import Linear, Sublayer
 from gptcheck.auditing.steps.norms import Norm
 from gptcheck.auditing.steps.residual import Stop
 from gptcheck.auditing.tracing.graph import Node
@@ -150,7 +150,9 @@ def _check_numbering(context: Context, sublayers: list[Sublayer], stops: list[St
     lines = context.lines
     for first, second in zip(stops[:-1:2], stops[1::2], strict=True):
         if first.norms and second.norms and first.normed_shortcut == second.normed_shortcut == 0:
-            names = [_name_of_norm(context, stop.norms[-1]) for stop in (first, second) if stop.norms]
+            names = [
+                _name_of_norm(context, stop.norms[-1]) for stop in (first, second) if stop.norms
+            ]
             if _are_out_of_order(*names):
                 context.notes.problem(
                     "norms-swapped",
@@ -189,11 +191,11 @@ def _are_out_of_order(one: str, other: str) -> bool:
 def check_sharing(context: Context, sublayers: list[Sublayer], stops: list[Stop]) -> None:
     """Check that no two sublayers, and no two norms, use the same weights."""
     lines = context.lines
-    first_uses: dict[tuple[float, int], tuple[Sublayer, Linear]] = {}
+    first_uses: dict[tuple[float, ...], tuple[Sublayer, Linear]] = {}
     for sublayer in sublayers:
         writer = sublayer.writers[0]
         for layer in (*sublayer.readers, writer):
-            key = layer.weight.node.value.flatten()[:4].sum().item(), layer.weight.offset
+            key = tuple(layer.read_weight()[0, :2, :2].flatten().tolist())
             first_sublayer, first = first_uses.setdefault(key, (sublayer, layer))
             if first is not layer and (first_sublayer is not sublayer or layer is writer):
                 context.notes.problem(
@@ -222,5 +224,3 @@ def check_sharing(context: Context, sublayers: list[Sublayer], stops: list[Stop]
                     + lines.calling(first_norm.operation, norm.operation),
                 )
                 return
-
-

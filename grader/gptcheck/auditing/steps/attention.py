@@ -11,11 +11,20 @@ from torch import Tensor
 from gptcheck.auditing.notes import CannotFollow
 from gptcheck.auditing.steps.attention_weights import Weighing, examine_weights
 from gptcheck.auditing.steps.common import Context, is_about, is_scaling
-from gptcheck.auditing.steps.heads import Operand, check_merge, check_split, trace_operand, unstack_heads
+from gptcheck.auditing.steps.heads import (
+    Operand,
+    check_merge,
+    check_split,
+    trace_operand,
+    unstack_heads,
+)
 from gptcheck.auditing.steps.layout import Layout, Sublayer, as_batch
 from gptcheck.auditing.steps.rotary import Rotation, Treatment, examine_treatment, locate_rotation
 from gptcheck.auditing.tracing.graph import Node, Replay, View, nodes_between, operations_of
 from gptcheck.auditing.tracing.source import expression_at
+from gptcheck.judging.findings import Place
+
+Signature = tuple[float, ...]  # The first few of the random weights that make one feature.
 
 ROLES = ("queries", "keys", "values")
 # Words in a name that say which role its author meant it for.
@@ -132,6 +141,7 @@ def _examine_heads(
         weights,
         product,
         average.operation,
+        replay,
         path=nodes_between([scores_node], [weights_view.node]),
         scalings=list(filter(is_scaling, operations_of(left.path + right.path))),
         head_width=left.columns.shape[1],
@@ -209,15 +219,15 @@ def _check_treatments(
         )
 
 
-def _identify_features(operand: Operand) -> list[frozenset[float]]:
+def _identify_features(operand: Operand) -> list[frozenset[Signature]]:
     """Return, for each head, numbers that tell its weights from any others."""
-    first_row = operand.layer.read_matrix()[:2].double().sum(dim=0)
-    return [frozenset(first_row[columns].tolist()) for columns in operand.columns]
+    first_weights = operand.layer.read_matrix()[:3].T
+    return [frozenset(map(tuple, first_weights[columns].tolist())) for columns in operand.columns]
 
 
 def _check_sharing(context: Context, groups: list[Heads]) -> None:
     """Check that every head and every role has weights of its own, as far as it should."""
-    features: dict[str, list[frozenset[float]]] = {role: [] for role in ROLES}
+    features: dict[str, list[frozenset[Signature]]] = {role: [] for role in ROLES}
     for group in groups:
         for role, operand in group.operands.items():
             features[role] += _identify_features(operand)
@@ -254,8 +264,8 @@ def _check_sharing(context: Context, groups: list[Heads]) -> None:
             "heads-tiled",
             "The key heads and the value heads are shared out among the query heads in different "
             "orders. So some head looks things up by one group's keys, and gets another's values.",
-            operands["keys"].locate_splitting(context)[:2]
-            + operands["values"].locate_splitting(context),
+            _locate_repeating(context, operands["keys"])
+            + _locate_repeating(context, operands["values"]),
         )
     elif key_count < len(features["keys"]):
         context.notes.choice(
@@ -263,6 +273,13 @@ def _check_sharing(context: Context, groups: list[Heads]) -> None:
             f"The {len(features['keys'])} query heads share {key_count} key and value heads "
             "(grouped-query attention).",
         )
+
+
+def _locate_repeating(context: Context, operand: Operand) -> list[Place]:
+    """Return the line on which some heads are first copied, so that there are more of them."""
+    size = operand.layer.end.value.numel()
+    larger = [node for node in operand.path if node.value.numel() > size]
+    return context.lines.at(*operations_of(larger[:1])) or operand.locate_splitting(context)[:1]
 
 
 def _role_named_by(name: str) -> str:

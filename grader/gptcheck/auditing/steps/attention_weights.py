@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from gptcheck.auditing.steps.common import Context, are_close, is_about, is_scaling
-from gptcheck.auditing.tracing.graph import Node, Operation, operations_of
+from gptcheck.auditing.tracing.graph import Node, Operation, Replay, operations_of
 from gptcheck.auditing.tracing.lines import find_discarded
 from gptcheck.auditing.tracing.source import place_of
 from gptcheck.judging.findings import Place
 
 SOFTMAX_OPERATIONS = {"_softmax", "_safe_softmax", "_log_softmax", "sum", "amax", "max", "exp"}
+LARGE_SCORES = 1e4
 MASK_EXPLANATION = (
     "A GPT learns to predict the next token, so each position may look at itself and at earlier "
     "positions, and at no others."
@@ -28,6 +29,7 @@ class Weighing:
     weights: Tensor  # (H, T, T): a row for each query.
     product: Operation  # It makes the scores.
     average: Operation  # It multiplies the weights by the values.
+    replay: Replay
     path: list[Node]
     scalings: list[Operation]  # Those that scale the queries or the keys beforehand.
     head_width: int
@@ -82,6 +84,7 @@ def examine_weights(weighing: Weighing) -> bool:
         scale = _fit_scale(weighing, compared)
         if scale is not None:
             _check_scale(weighing, scale)
+            _check_overflow(weighing)
         elif is_causal:
             _note_other_formula(weighing)
         return is_causal
@@ -121,6 +124,7 @@ def _check_scale(weighing: Weighing, scale: float) -> None:
     discarded = find_discarded(weighing.context.graph, [*weighing.product.outputs, *weighing.path])
     places = lines.at(*discarded[:1]) + lines.with_settings(*steps)
     places += lines.at(weighing.product, *weighing.softmax_steps()[:1])
+    places += lines.containing(["scale", "sqrt"], among=[weighing.product])
     if is_about(scale, 1):
         cause, what = "scale-missing", "are not scaled before the softmax"
     elif is_about(scale, 1 / math.sqrt(weighing.model_width)):
@@ -142,6 +146,23 @@ def _check_scale(weighing: Weighing, scale: float) -> None:
         "softmax neither puts all the weight on one token nor spreads it evenly.",
         places,
     )
+
+
+def _check_overflow(weighing: Weighing) -> None:
+    """Check that a softmax which is written out survives large scores, as a trained model has."""
+    powers = [item for item in weighing.operations if item.name == "exp"]
+    if not powers:
+        return
+    (scores,) = weighing.product.outputs
+    large = Replay(weighing.path, {scores: LARGE_SCORES * weighing.replay.read(scores.view)})
+    if large.read(powers[0].outputs[0].view).isinf().any():
+        weighing.context.notes.problem(
+            "softmax-unstable",
+            "The softmax takes `exp` of the scores as they are. For a score above about 88 that is "
+            "infinite, and the weights become NaN. Subtracting each row's largest score first "
+            "changes no weight, and prevents this.",
+            weighing.context.lines.at(*powers),
+        )
 
 
 def _note_wrong_mask(weighing: Weighing, allowed: Tensor) -> None:
@@ -191,8 +212,11 @@ def _note_weak_mask(weighing: Weighing) -> None:
             "returns a new tensor, and leaves the old one as it was."
         )
         places = weighing.locate_gap() if has_discarded else weighing.locate_mask()
+        places = places[:2] + weighing.context.lines.outwards(weighing.product)
         is_first_seen = not any(problem.cause == "mask-missing" for problem in notes.problems)
-        if notes.block and is_first_seen:  # Earlier blocks had a mask, so this one was not given it.
+        if (
+            notes.block and is_first_seen
+        ):  # Earlier blocks had a mask, so this one was not given it.
             places = [place_of(site) for site in weighing.product.stack[:2]] + places
         notes.problem(
             "mask-discarded" if has_discarded else "mask-missing",
@@ -212,12 +236,14 @@ def _note_weak_mask(weighing: Weighing) -> None:
 
 def _note_nan(weighing: Weighing) -> None:
     notes = weighing.context.notes
-    broken = [node for node in weighing.path if node.value.isnan().any()]
+    broken = [node for node in weighing.path if weighing.replay.read(node.view).isnan().any()]
     first = broken[0]
     assert first.operation
-    entering = torch.cat([view.value.flatten().float() for view in first.inputs])
+    entering = torch.cat([weighing.replay.read(view).flatten().float() for view in first.inputs])
     broken_rows = weighing.weights.isnan().any(dim=2).any(dim=0)
-    if first.operation.name in SOFTMAX_OPERATIONS | {"sub", "div"} and entering.max() < math.inf:
+    if torch.equal(weighing.weights[0].isnan(), ~weighing.causal) and entering.max() < math.inf:
+        _note_softmax_across_heads(weighing)  # Only the hidden scores have become NaN.
+    elif first.operation.name in SOFTMAX_OPERATIONS | {"sub", "div"} and entering.max() < math.inf:
         if broken_rows.sum() == 1:
             what = f"hides every position from position {int(broken_rows.nonzero())}, even itself"
         else:
@@ -236,6 +262,15 @@ def _note_nan(weighing: Weighing) -> None:
             "infinity, where it should be minus infinity, or when infinity is multiplied by 0.",
             weighing.locate_mask() + weighing.context.lines.at(first.operation),
         )
+
+
+def _note_softmax_across_heads(weighing: Weighing) -> None:
+    weighing.context.notes.problem(
+        "softmax-wrong-axis",
+        "The softmax runs over the heads or over the batch. It should run over the keys, which is "
+        "the scores' last axis, so that each query's weights add up to 1.",
+        weighing.context.lines.with_settings(*weighing.softmax_steps()[::-1]),
+    )
 
 
 def _note_unnormalised(weighing: Weighing) -> None:
@@ -258,12 +293,7 @@ def _note_unnormalised(weighing: Weighing) -> None:
             lines.with_settings(*softmax_steps[::-1]) + lines.at(weighing.average),
         )
     elif is_positive and are_close(sums_over_heads, torch.ones_like(sums_over_heads)):
-        notes.problem(
-            "softmax-wrong-axis",
-            "The softmax runs over the heads or over the batch. It should run over the keys, "
-            "which is the scores' last axis, so that each query's weights add up to 1.",
-            lines.with_settings(*softmax_steps[::-1]),
-        )
+        _note_softmax_across_heads(weighing)
     elif late_masks:
         notes.problem(
             "mask-after-softmax",
@@ -275,7 +305,7 @@ def _note_unnormalised(weighing: Weighing) -> None:
         notes.problem(
             "scale-after-softmax",
             f"Each query's attention weights add up to {float(sums.mean()):.3g}, and not to 1, "
-            "because they are scaled after the softmax. The scale belongs on the scores, before it.",
+            "because they are scaled after the softmax. The scale belongs before it.",
             lines.at(*filter(is_scaling, later)),
         )
     elif not softmax_steps:
@@ -311,8 +341,8 @@ def _find_odd_steps(weighing: Weighing) -> list[Operation]:
 def _note_other_formula(weighing: Weighing) -> None:
     context = weighing.context
     softmaxes = [item for item in weighing.operations if item.name.endswith("softmax")]
-    tables = [view for item in weighing.mask_steps() for view in item.inputs]
-    tables = [view.value for view in tables if not view.node.is_activation]
+    views = [view for item in weighing.mask_steps() for view in item.inputs]
+    tables = [view.value for view in views if not view.node.is_activation]
     has_bias = any(table.float().unique().numel() > 3 for table in tables)
     is_capped = any(item.name == "tanh" for item in weighing.operations)
     if len(softmaxes) > 1:

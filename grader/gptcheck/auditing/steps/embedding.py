@@ -26,6 +26,8 @@ from gptcheck.auditing.tracing.graph import (
 )
 from gptcheck.judging.findings import Place
 
+WAVES_TRIED = 8001
+WAVE_TOLERANCE = 0.02
 SLOWEST_WAVE = 0.1  # In radians a position. A table of sinusoids has slower waves than this.
 
 
@@ -259,19 +261,21 @@ def _find_wave_fault(vectors: Tensor) -> str:
     """Return why some position vectors are not sinusoids, or "" if they are."""
     if len(vectors) < 3 or are_close(vectors, vectors[:1].expand_as(vectors)):
         return "every position gets the same vector"
-    vectors = vectors.double()
-    is_cosine = vectors[0] > 0.5
-    first = vectors[1].clamp(-1, 1)
-    frequencies = torch.where(is_cosine, first.acos(), first.asin())
-    angles = torch.arange(len(vectors))[:, None] * frequencies
-    if not are_close(vectors, torch.where(is_cosine, angles.cos(), angles.sin()), 1e-3):
+    # Each feature is compared with many waves, since a table may have been rounded to 16 bits.
+    candidates = torch.linspace(-math.pi, math.pi, WAVES_TRIED)
+    angles = candidates[:, None] * torch.arange(len(vectors))
+    waves = torch.cat([angles.sin(), angles.cos()])
+    nearest = torch.cdist(vectors.T.float(), waves, p=math.inf).min(dim=1)
+    is_cosine = nearest.indices >= WAVES_TRIED
+    frequencies = candidates[nearest.indices % WAVES_TRIED]
+    if not nearest.values.max() < WAVE_TOLERANCE:
         return "some features are neither the sine nor the cosine of a multiple of the position"
     if abs(int(is_cosine.sum()) - int((~is_cosine).sum())) > 1:
         return "the features are not half sines and half cosines"
-    for waves in (frequencies[is_cosine], frequencies[~is_cosine]):
-        if waves.abs().max() < SLOWEST_WAVE:
+    for speeds in (frequencies[is_cosine], frequencies[~is_cosine]):
+        if speeds.abs().max() < SLOWEST_WAVE:
             return "all the sines, or all the cosines, hardly change from one position to the next"
-        if waves.abs().max() > 1.001 or waves.abs().min() > SLOWEST_WAVE:
+        if speeds.abs().max() > 1 + WAVE_TOLERANCE or speeds.abs().min() > SLOWEST_WAVE:
             return "the frequencies do not fall from one feature to the next"
     return ""
 
@@ -282,12 +286,16 @@ def note_missing_positions(context: Context, layout: Layout, first: Operation) -
     unused = [node for node in context.graph.nodes if node not in used and node.operation]
     unused = [node for node in unused if node.index < first.outputs[0].index]
     lookup = layout.lookups[0]
+    rotating = context.lines.containing(["rope", "rotary"], among=[first])
+    if rotating:
+        rotating = rotating[:1] + context.lines.outwards(first)
     context.notes.problem(
         "positions-missing",
         "Nothing tells the model where a token stands. No position vectors are added to the token "
         "vectors, and the queries and keys are not rotated (RoPE) either. So it can hardly tell "
         '"dog bites man" from "man bites dog".',
-        context.lines.at(*lookup.users, lookup.operation)[:2]
-        + context.lines.at(*operations_of(reversed(unused)))
-        + context.lines.calling(first, beside=lookup.operation),
+        context.lines.idle(lookup.operation)
+        + rotating
+        + context.lines.at(lookup.operation, *operations_of(reversed(unused)))
+        + context.lines.following(lookup.operation),
     )

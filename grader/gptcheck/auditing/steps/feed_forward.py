@@ -17,11 +17,11 @@ from gptcheck.auditing.tracing.lines import find_discarded
 from gptcheck.judging.findings import Place
 
 GPT2_ACTIVATION = "GELU"
-EXACT_GELU = "the exact GELU"
+EXACT_GELU = "exact GELU"
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     GPT2_ACTIVATION: partial(F.gelu, approximate="tanh"),
     EXACT_GELU: F.gelu,
-    "the sigmoid form of GELU": lambda x: x * torch.sigmoid(1.702 * x),
+    "quick GELU": lambda x: x * torch.sigmoid(1.702 * x),
     "ReLU": F.relu,
     "squared ReLU": lambda x: F.relu(x) ** 2,
     "leaky ReLU": F.leaky_relu,
@@ -31,7 +31,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "Mish": F.mish,
     "softplus": F.softplus,
     "tanh": torch.tanh,
-    "the sigmoid": torch.sigmoid,
+    "sigmoid": torch.sigmoid,
 }
 FINE_TOLERANCE = 1e-5  # The two forms of GELU differ by only 0.0005.
 WIDENING = 4

@@ -55,7 +55,11 @@ class Operand:
         views = [view for node in self.path for view in node.inputs if view.node.is_activation]
         inner = [self.layer.operation, self.product]
         places = context.lines.rearranging([*views, self.view], unless=inner)
-        return places[::-1] + context.lines.at(self.product)
+        return (
+            context.lines.idle(self.layer.operation)[:1]
+            + places[::-1]
+            + context.lines.at(self.product)
+        )
 
 
 def unstack_heads(matrices: Tensor, length: int) -> Tensor:
@@ -156,7 +160,7 @@ def check_merge(
             "The heads are joined wrongly: a position's row does not hold that position's results "
             "from all the heads. `view` and `reshape` keep the numbers in their present order, so "
             "the axis of the positions must come before the axis of the heads when you join them.",
-            places + steps,
+            context.lines.idle(writer.operation)[:1] + places + steps,
         )
     else:
         context.notes.problem(

@@ -16,7 +16,13 @@ from torch import Tensor
 from gptcheck.auditing.notes import CannotFollow
 from gptcheck.auditing.steps.common import Context, extend_past_biases
 from gptcheck.auditing.subject import find_lookups
-from gptcheck.auditing.tracing.graph import MATRIX_PRODUCTS, Node, Operation, View, parameters_behind
+from gptcheck.auditing.tracing.graph import (
+    MATRIX_PRODUCTS,
+    Node,
+    Operation,
+    View,
+    parameters_behind,
+)
 
 Reader = Callable[[View], Tensor]
 
@@ -137,7 +143,7 @@ class Layout:
 
     def _group_attention(self) -> list[Sublayer]:
         averages_by_depth = defaultdict(list)
-        scores = set()
+        scores: set[Node] = set()
         for node in self.products:
             if self.sources_of_inputs(node) & scores:
                 averages_by_depth[self._depths[node]].append(node)
@@ -195,7 +201,9 @@ class Layout:
             raise CannotFollow("find the LM head")
         return layers[-1]
 
-    def _group_feed_forward(self, layers: list[Linear], attention: list[Sublayer]) -> list[Sublayer]:
+    def _group_feed_forward(
+        self, layers: list[Linear], attention: list[Sublayer]
+    ) -> list[Sublayer]:
         # Where the two run side by side, one layer may make the inputs of both.
         shared = {reader.node: reader for sublayer in attention for reader in sublayer.readers}
         sublayers = []

@@ -53,7 +53,7 @@ class NormProbe:
         self.vectors = find_vectors(self.path, self.shape[1])
         self.reductions = [item for item in self.operations if item.name in REDUCTIONS]
         self.x = torch.randn(self.shape) * (0.5 + torch.rand(self.shape[0], 1))
-        self.x += torch.rand(self.shape[0], 1) + 0.5
+        self.x += torch.linspace(-1.5, 1.1, self.shape[0])[:, None]
 
     def replay(self, x: Tensor, settings: dict[Node, float]) -> Replay:
         values = {node: torch.full(node.view.shape, value) for node, value in settings.items()}
@@ -68,8 +68,8 @@ class NormProbe:
         """Yield each way of taking the learned vectors as a scale and a shift."""
         if len(self.vectors) <= 2:
             missing = [None] * (2 - len(self.vectors))
-            for scale, shift in permutations([*self.vectors, *missing]):
-                yield scale, shift
+            for pair in permutations([*self.vectors, *missing]):
+                yield pair[0], pair[1]
 
 
 def examine_norms(context: Context, start: Node, end: View) -> list[Norm]:
@@ -330,7 +330,7 @@ def _locate_mistake(probe: NormProbe) -> list[Place]:
     stray = stray or probe.operations[-1]
     position = probe.operations.index(stray)
     lines = probe.context.lines
-    return lines.with_settings(stray) + lines.at(*reversed(probe.operations[:position]))[:1]
+    return lines.with_settings(stray) + lines.at(*reversed(probe.operations[:position]))
 
 
 def _list_right_values(

@@ -6,6 +6,7 @@ from gptcheck.auditing.tracing.graph import nodes_between, operations_of
 
 CAPPING = ["div", "tanh", "mul"]
 
+
 def examine_head(context: Context, head: Linear) -> None:
     _check_weight(context, head)
     notes = context.notes

@@ -111,6 +111,7 @@ class Stream:
             f"The first layers of {stop.title} do not all read the same input. Each of them "
             "should read the same normalised residual stream.",
             lines.at(other.operation, stop.readers[0].operation)
+            + lines.outwards(other.operation)[:1]
             + lines.calling(other.operation, stop.stream.operation),
         )
 
@@ -239,6 +240,7 @@ class Stream:
         shortcuts = [stream, *(context.by_position(norm.end.value) for norm in stop.norms or [])]
         fits = [fit_factors(total, shortcut, update) for shortcut in shortcuts]
         stray = find_first_stray(path, Replay([], {}), _list_partial_updates(update, stop.biases))
+        has_norm = any(operation.name in REDUCTIONS - {"sum"} for operation in operations)
 
         if any(are_close(total, earlier + update) for earlier in older):
             context.notes.problem(
@@ -256,12 +258,18 @@ class Stream:
                 "plain sum.",
                 context.lines.with_settings(*filter(is_scaling, operations)) + at_sum,
             )
-        elif any(operation.name in REDUCTIONS - {"sum"} for operation in operations):
+        elif has_norm and stop.norms:
+            context.notes.unknown(
+                f"There seems to be a norm after {stop.title} as well as before it. The audit "
+                "does not know that design, which a few models such as Gemma 2 have.",
+                context.lines.calling(stray, stop.total.operation),
+            )
+        elif has_norm:
             context.notes.problem(
                 "norm-misplaced",
                 f"A norm is applied to the result of {stop.title}, before that is added to the "
                 "residual stream. In GPT-2 the norm comes before the sublayer, on its input. (A "
-                "few models, such as Gemma 2 and OLMo 2, do this on purpose.)",
+                "few models, such as OLMo 2, do this on purpose.)",
                 context.lines.calling(stray, stop.total.operation) + at_sum,
             )
         elif stray and stray is not stop.total.operation:

@@ -11,6 +11,9 @@ from gptcheck.auditing.steps.heads import Operand
 from gptcheck.auditing.tracing.graph import REDUCTIONS, Operation, Replay, View, operations_of
 from gptcheck.judging.findings import Place
 
+USUAL_BASE = 10000.0
+STEEPEST_FALL = 0.003  # From the first frequency to the second. No base in use comes near it.
+TABLE_TOLERANCE = 0.02  # The sines and cosines may have been rounded to 16 bits.
 MOVING_OPERATIONS = {"clone", "cat", "stack", "_to_copy", "index", "index_select", "repeat"}
 
 
@@ -28,11 +31,11 @@ class Rotation:
     @property
     def base(self) -> float:
         """The number from which the usual formula gives these speeds."""
-        if len(self.speeds) < 2:
-            return 10000.0
-        middle = len(self.speeds) // 2
-        ratio = float(self.speeds[0] / self.speeds[middle])
-        return abs(ratio) ** (len(self.speeds) / middle)
+        speeds = self.speeds[self.speeds.abs() > 1e-12]  # Some models leave the last pairs alone.
+        if len(speeds) < 2:
+            return USUAL_BASE
+        middle = len(speeds) // 2
+        return abs(float(speeds[0] / speeds[middle])) ** (len(speeds) / middle)
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,11 @@ def examine_treatment(
 
     if factors := fit_factors(actual, unchanged):
         return Treatment(_undo_scaling(operand, factors[0], is_normalised), None, is_normalised)
-    if factors := fit_factors(actual[:, 0], unchanged[:, 0]):
-        if rotation := _fit_rotation(actual / factors[0], unchanged):
-            _check_speeds(context, operand, rotation)
-            factor = _undo_scaling(operand, factors[0], is_normalised)
-            return Treatment(factor, rotation, is_normalised)
+    factors = fit_factors(actual[:, 0], unchanged[:, 0])  # RoPE leaves position 0 alone.
+    if factors and (rotation := _fit_rotation(actual / factors[0], unchanged)):
+        _check_speeds(context, operand, rotation)
+        factor = _undo_scaling(operand, factors[0], is_normalised)
+        return Treatment(factor, rotation, is_normalised)
 
     if _find_rotating(operand):
         context.notes.problem(
@@ -90,7 +93,9 @@ def examine_treatment(
 
 def locate_rotation(context: Context, operand: Operand) -> list[Place]:
     """Return the lines that rotate an operand, and those that supply the sines and cosines."""
-    steps = [item for item in operations_of(operand.path) if item.name in ("sub", "add", "neg", "cat")]
+    steps = [
+        item for item in operations_of(operand.path) if item.name in ("sub", "add", "neg", "cat")
+    ]
     applying = context.lines.at(*reversed(steps), *_find_rotating(operand))
     tables = _find_tables(operand)
     slicing = context.lines.rearranging(tables, unless=_find_rotating(operand))
@@ -113,7 +118,9 @@ def _find_tables(operand: Operand) -> list[View]:
 
 def _are_cosine_and_sine(tables: list[View]) -> bool:
     one, other = [view.value.abs().float() for view in tables[:2]]
-    return one.shape == other.shape and are_close(one**2 + other**2, torch.ones_like(one), 1e-2)
+    return one.shape == other.shape and are_close(
+        one**2 + other**2, torch.ones_like(one), TABLE_TOLERANCE
+    )
 
 
 def _find_rotating(operand: Operand) -> list[Operation]:
@@ -155,12 +162,13 @@ def _fit_rotation(actual: Tensor, unchanged: Tensor) -> Rotation | None:
     for first, second in _list_pairings(actual.shape[-1]):
         before = torch.complex(unchanged[..., first].double(), unchanged[..., second].double())
         after = torch.complex(actual[..., first].double(), actual[..., second].double())
-        speeds = (after[:, 1] * before[:, 1].conj()).sum(dim=0).angle()
+        turns = (after * before.conj()).sum(dim=0)
+        speeds = (turns[1:] * turns[:-1].conj()).angle().mean(dim=0)
         turned = before * torch.exp(1j * positions * speeds)
         expected = unchanged.double().clone()
         expected[..., first] = turned.real
         expected[..., second] = turned.imag
-        if are_close(actual.double(), expected, 1e-3):
+        if are_close(actual.double(), expected, TABLE_TOLERANCE):
             return Rotation(first, second, speeds)
     return None
 
@@ -170,11 +178,12 @@ def _check_speeds(context: Context, operand: Operand, rotation: Rotation) -> Non
     moving = speeds[speeds > 1e-5]
     is_falling = bool((moving[1:] < moving[:-1] * 0.99).all())
     has_one_direction = bool((rotation.speeds * rotation.speeds[0] > -1e-6).all())
-    if not is_falling or not has_one_direction or speeds[0] > 1.001:
+    collapses = len(speeds) > 3 and speeds[1] < STEEPEST_FALL * speeds[0]
+    if collapses or not is_falling or not has_one_direction or speeds[0] > 1 + TABLE_TOLERANCE:
         context.notes.problem(
             "rotary-exponent",
             "RoPE's frequencies are wrong. The first pair of features should turn by 1 radian for "
-            "each position, and every later pair more slowly than the one before, so that some "
-            "pairs can tell near positions apart and others far ones.",
+            "each position, and every later pair a little more slowly than the one before, so "
+            "that some pairs can tell near positions apart and others far ones.",
             _locate_tables(context, operand),
         )

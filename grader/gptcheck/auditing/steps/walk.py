@@ -54,7 +54,7 @@ def examine_steps(context: Context) -> Anatomy:
     arrangement.check_sharing(context, layout.sublayers, stream.stops)
     tries_rope = "rope" in notes.choices or any("rotary" in p.cause for p in notes.problems)
     could_see_rope = all(group.is_understood for item in attentions for group in item.groups)
-    if not embedding.positions and not tries_rope and could_see_rope:
+    if not embedding.positions and not tries_rope and could_see_rope and not notes.unknowns:
         note_missing_positions(context, layout, first_layer.operation)
     _note_missing_biases(context, layout.sublayers, stream.stops)
     return Anatomy(embedding, layout.sublayers, stream.stops, attentions, networks, layout.head)

@@ -74,9 +74,10 @@ class Lines:
         parts = path.split(".")
         for depth in reversed(range(len(parts))):
             owner = self._modules.get(".".join(parts[:depth]))
-            if owner is not None:
-                if places := self._find_attribute(owner, parts[depth:], with_feeders):
-                    return places
+            if owner is None:
+                continue
+            if places := self._find_attribute(owner, parts[depth:], with_feeders):
+                return places
         return []
 
     def aliases_of(self, parameter: Tensor) -> list[Place]:
@@ -132,7 +133,16 @@ class Lines:
     def returning(self, model: nn.Module) -> list[Place]:
         """Return the last lines of a model's `forward`, the very last first."""
         forward = [code for code in source.methods_of(model) if code.co_name == "forward"]
-        return source.places_in(forward[0])[:0:-1][:2] if forward else []
+        return source.places_in(forward[0])[::-1][:2] if forward else []
+
+    def idle(self, *operations: Operation | None) -> list[Place]:
+        """Return the calls whose results are lost, in the functions that led to some operations."""
+        codes = [site.code for item in filter(None, operations) for site in reversed(item.stack)]
+        return [place for code in dict.fromkeys(codes) for place in source.idle_places_in(code)]
+
+    def outwards(self, operation: Operation) -> list[Place]:
+        """Return the calls that led to an operation, any of which may have left something out."""
+        return [source.place_of(site) for site in reversed(operation.stack[:-1])]
 
     def following(self, operation: Operation | None) -> list[Place]:
         """Return the line after an operation's, where a step that should come next is missing."""
@@ -143,7 +153,7 @@ class Lines:
         return [place for place in source.places_in(site.code) if place.line > last_line][:1]
 
     def initialising(self, parameter: Tensor) -> list[Place]:
-        """Return the lines that may give a parameter its random starting values, likeliest first."""
+        """Return the lines that may draw a parameter's starting values, the likeliest first."""
         *path, name = self.name_of(parameter).split(".")
         owner = self._modules.get(".".join(path))
         own_methods = [code.co_qualname for code in source.methods_of(owner)] if owner else []
@@ -154,7 +164,9 @@ class Lines:
             names_it = any(word in place.text for word in words)
             return is_usual and not names_it, not names_it, place.function not in own_methods
 
-        return sorted(self.containing(["normal_(", "uniform_(", "randn(", "rand(", "std ="]), key=rank)
+        return sorted(
+            self.containing(["normal_(", "uniform_(", "randn(", "rand(", "std ="]), key=rank
+        )
 
     def callers(self, operations: list[Operation]) -> list[Place]:
         """Return the lines through which some operations were reached, the innermost first."""
@@ -185,7 +197,7 @@ class Lines:
             for name, value in values.items()
             if isinstance(value, Tensor)
         ]
-        return f" On the first line below, {', '.join(shapes)}." if shapes else ""
+        return f" There, {', '.join(shapes)}." if shapes else ""
 
     def calling(self, operation: Operation | None, beside: Operation | None) -> list[Place]:
         """Return the line that leads to an operation, in the function that also runs another.
@@ -215,7 +227,9 @@ class Lines:
         while waiting:
             current = waiting.pop(0)
             views = [view for view in current.inputs if view.node.is_activation]
-            unless = operations_of([node, *(view.node for view in views if not _is_copy(view.node))])
+            unless = operations_of(
+                [node, *(view.node for view in views if not _is_copy(view.node))]
+            )
             places += self.rearranging(views, unless)[::-1]
             waiting += [view.node for view in views if _is_copy(view.node)]
         return places
@@ -241,6 +255,8 @@ class Lines:
         for code in source.methods_of(owner):
             places = []
             for _, value in source.assignments_to(f"self.{path[0]}", code):
+                if isinstance(value, ast.Constant) and value.value is None:
+                    continue  # A later call of `forward` makes the real value.
                 if len(path) > 1:
                     value = source.narrow_to_item(value, path[1])
                 place = source.place_of_value(value, code)
@@ -275,14 +291,14 @@ def find_discarded(graph: Graph, after: Iterable[Node]) -> list[Operation]:
 
 
 def _find_feeders(value: ast.expr, code: CodeType, owner: nn.Module) -> list[Place]:
-    """Return the lines that a value is made by: in the functions that it calls, and earlier ones."""
+    """Return the lines that make a value: in the functions that it calls, and before it."""
     feeders: dict[int, ast.expr] = {}
     called = []
     waiting = [value]
     while waiting:
         for node in ast.walk(waiting.pop(0)):
             if isinstance(node, ast.Call) and (function := source.function_called_by(node, owner)):
-                called += source.places_in(function)[:0:-1]
+                called += source.places_in(function)[::-1]
             elif isinstance(node, ast.Name):
                 for line, feeder in source.assignments_to(node.id, code):
                     if line < value.lineno and line not in feeders:

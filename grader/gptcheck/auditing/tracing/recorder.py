@@ -122,7 +122,9 @@ class Recorder(Standardiser):
         if node is None:
             node = self._add_node(tensor)
             node.original = tensor
-            node.is_learned = isinstance(tensor, nn.Parameter)
+        if isinstance(tensor, nn.Parameter) and not node.is_learned:
+            node.original = tensor
+            node.is_learned = True
         _, history = self._histories.get(id(tensor), (tensor, ()))
         return View.of(tensor, node, history)
 

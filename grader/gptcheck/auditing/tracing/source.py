@@ -16,6 +16,7 @@ from gptcheck.judging.findings import Place
 from gptcheck.tracebacks import place_in
 
 REGISTERING_METHODS = {"register_buffer", "register_parameter", "add_module"}
+CALLED_FOR_EFFECT = ("print", "append", "extend", "update", "register", "warn", "log", "_")
 BYTES_PER_INSTRUCTION = 2
 MAX_JOINED_LINES = 7
 
@@ -121,8 +122,19 @@ def narrow_to_item(container: ast.expr, key: str) -> ast.expr:
 
 def places_in(code: CodeType) -> list[Place]:
     """Return each line of a function that does something, in order."""
-    lines = {line for _, _, line in code.co_lines() if line}
+    lines = {line for _, _, line in code.co_lines() if line} - {code.co_firstlineno}
     return [place_in(code, line) for line in sorted(lines)]
+
+
+def idle_places_in(code: CodeType) -> list[Place]:
+    """Return a function's calls that stand alone as statements, so that their results are lost."""
+    places = []
+    for node in _nodes_of(code):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            name = ast.unparse(node.value.func).rpartition(".")[2]
+            if not name.endswith("_") and not name.startswith(CALLED_FOR_EFFECT):
+                places.append(place_of_value(node.value, code))
+    return places
 
 
 def text_of(code: CodeType) -> str:
