@@ -123,8 +123,9 @@ def _check_scale(weighing: Weighing, scale: float) -> None:
     steps = weighing.scalings + [item for item in weighing.operations if is_scaling(item)]
     discarded = find_discarded(weighing.context.graph, [*weighing.product.outputs, *weighing.path])
     places = lines.at(*discarded[:1]) + lines.with_settings(*steps)
-    places += lines.at(weighing.product, *weighing.softmax_steps()[:1])
-    places += lines.containing(["scale", "sqrt"], among=[weighing.product])
+    if not steps:
+        places += lines.at(weighing.product, *weighing.softmax_steps()[:1])
+        places += lines.containing(["scale", "sqrt"], among=[weighing.product])
     if is_about(scale, 1):
         cause, what = "scale-missing", "are not scaled before the softmax"
     elif is_about(scale, 1 / math.sqrt(weighing.model_width)):
