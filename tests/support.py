@@ -39,12 +39,10 @@ def breaking_the_checker(exercise, expression):
     )
 
 
-def chapters_with_samples(*samples):
-    """Every chapter as a test's parameter. Only the `samples` run without --all."""
-    return [
-        pytest.param(name, marks=pytest.mark.sample) if name in samples else name
-        for name in CHAPTERS
-    ]
+def chapters_with_samples(*samples, slow=()):
+    """Every chapter as a test's parameter. The `samples` run without --all; `slow` need --slow."""
+    marks = dict.fromkeys(samples, pytest.mark.sample) | dict.fromkeys(slow, pytest.mark.slow)
+    return [pytest.param(name, marks=marks.get(name, ())) for name in CHAPTERS]
 
 
 def chapter(name, edition="solutions", **answers):

@@ -13,6 +13,7 @@ import pytest
 
 import gptref
 from accidents import solved
+from foreign_gpts import edited_source
 from gptcourse import cli
 from gptcourse.grading.marking_sheets.formats import encode_sheet, read_rows
 from support import CHAPTERS, ROOT, chapter, invoke
@@ -37,6 +38,7 @@ def users_files(tmp_path, monkeypatch):
     (tmp_path / "book.txt").write_text(gptref.sample_text()[:5000], "utf-8")
     chats = (json.dumps({"messages": chat}) for chat in gptref.instruction_chats()[0][:3])
     (tmp_path / "chats.jsonl").write_text("\n".join(chats))
+    (tmp_path / "my_gpt.py").write_text(edited_source("spelled_out"), "utf-8")
     (tmp_path / "roster.csv").write_text('id,name\n101,"Doe, Ann"\n')
     (tmp_path / "export.csv").write_text('Student,ID,SIS User ID,Section\n"Doe, Ann",101,a1,A\n')
     with zipfile.ZipFile(tmp_path / "download.zip", "w") as download:
@@ -83,6 +85,15 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert broken == []
+
+
+def test_the_audits_page_shows_what_the_command_prints(tmp_path):
+    path = tmp_path / "my_gpt.py"
+    bugs = ["diagonal=1", "diagonal=2", "self.size**0.5", "width**0.5"]
+    path.write_text(edited_source("spelled_out", *bugs), "utf-8")
+    page = (ROOT / "docs" / "audit.md").read_text("utf-8")
+    shown = page.partition("```text\n")[2].partition("```")[0].split()
+    assert invoke("audit", str(path)).output.split()[: len(shown)] == shown
 
 
 def anchors(page):

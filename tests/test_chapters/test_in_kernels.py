@@ -23,6 +23,7 @@ from support import (
 
 pytestmark = pytest.mark.kernel
 
+FINE_TUNING = ("18_finetuning", "19_preferences")  # Each takes minutes, even when hurried.
 SAME_TEXT = " visualize and visualize data in a way that is easy"
 
 
@@ -30,7 +31,7 @@ def checks_of(name):
     return {f"check-{e.name}": "CheckFailed" for e in EXERCISES.values() if e.chapter == name}
 
 
-@pytest.mark.parametrize("name", chapters_with_samples("00_welcome"))
+@pytest.mark.parametrize("name", chapters_with_samples("00_welcome", slow=FINE_TUNING))
 def test_in_an_untouched_chapter_only_the_checks_fail(name, tmp_path, downloads):
     notebook = execute(hurried(chapter(name, "chapters"), most_steps=4), tmp_path)
     shown = text_of(*notebook.cells)
