@@ -6,6 +6,7 @@ separate mistakes, and the causes are not all that is wrong while one of them is
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from gptcheck.diagnosis.program.tracing import tensors_in
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty
@@ -55,7 +56,7 @@ def is_fully_explained(judge: Judge, analysis: Analysis) -> bool:
 
 def _take_as_reference(exercise: Exercise, mistaken: Trial, trial: Trial) -> Trial:
     """Return a trial in which the answer is expected to do what the mistaken reference did."""
-    gradients = {}
+    gradients: dict[str, Any] = {}
     case = replace(trial.case, gradients=trial.case.gradients and not trial.actual.drew_random)
     if exercise.gradients and case.gradients:
         gradients = run_backward(mistaken.subject, case).value or {}
