@@ -12,9 +12,9 @@ learner is shown those, and never the patched code.
     explanation.py  a repair as a finding
     partial.py      one patch that helps, when none is enough
 
-To add a kind of mutation, write one function in `mutations/`. Its files only group the functions by
-subject, so any will do. The function takes the program and one node of its syntax tree, and yields
-patches:
+To add a kind of mutation, write one function in `mutations/`. Its folders and files only group the
+functions by subject, so any will do. The function takes the program and one node of its syntax
+tree, and yields patches:
 
     WRONG_ROUNDING = Mutation("wrong-rounding", "`{code}` rounds {detail}, which is the wrong way.")
 

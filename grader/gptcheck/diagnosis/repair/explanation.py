@@ -10,7 +10,7 @@ from gptcheck.diagnosis.repair.cost import OBVIOUS_PRIOR
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, moves_a_step
 from gptcheck.diagnosis.repair.search import Patches
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty
-from gptcheck.diagnosis.results.exceptions import explain_error
+from gptcheck.diagnosis.results.errors.exceptions import explain_error
 from gptcheck.judging.comparing import difference
 from gptcheck.judging.findings import Finding, Patched, Place, Repair, point_to
 

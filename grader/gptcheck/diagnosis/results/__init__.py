@@ -10,6 +10,5 @@ idle_lines.py      a line that has no effect, which explains more than a weak ma
 numerics.py        how near two results are, and fitting a mistyped constant
 probes.py          general tests, which explain mistakes that nobody has listed
 relations.py       a simple relation between the wrong result and the right one
-exceptions.py      where an exception was raised, and what it means, by `meanings.py`
-operands.py        a better reading of an exception, from the values that it was about
+errors/            where an exception was raised, and what it means
 """

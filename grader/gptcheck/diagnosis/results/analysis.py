@@ -7,7 +7,7 @@ from enum import Enum, auto
 from gptcheck.catalogue import Variant
 from gptcheck.diagnosis.results import probes
 from gptcheck.diagnosis.results.corroboration import are_results_telling
-from gptcheck.diagnosis.results.exceptions import explain_error, find_error_site
+from gptcheck.diagnosis.results.errors.exceptions import explain_error, find_error_site
 from gptcheck.diagnosis.results.known_mistakes import MistakeSearch
 from gptcheck.diagnosis.results.parts import FindFault, PartCalls, find_faulty_helper
 from gptcheck.diagnosis.results.relations import find_relation

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gptcheck.diagnosis.results.exceptions import explain_error, find_error_site
+from gptcheck.diagnosis.results.errors.exceptions import explain_error, find_error_site
 from gptcheck.judging.cases import Trial, first_failed
 from gptcheck.judging.describing import call_evidence, result_evidence, sample_difference
 from gptcheck.judging.exercise import Exercise

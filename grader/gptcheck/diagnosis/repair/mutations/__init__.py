@@ -12,27 +12,24 @@ from typing import Any
 
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.repair.cost import REPEAT_PRIOR
-from gptcheck.diagnosis.repair.mutations import (
-    arguments,
-    assignments,
-    brackets,
+from gptcheck.diagnosis.repair.mutations.calls import arguments, brackets, functions, ordering
+from gptcheck.diagnosis.repair.mutations.formulas import (
     constants,
-    containers,
-    definitions,
     einsum,
-    functions,
     grouping,
-    loops,
     operators,
-    ordering,
-    punctuation,
-    returns,
-    scopes,
     slices,
-    statements,
     steps,
     terms,
-    variables,
+)
+from gptcheck.diagnosis.repair.mutations.names import assignments, scopes, variables
+from gptcheck.diagnosis.repair.mutations.structure import (
+    containers,
+    definitions,
+    loops,
+    punctuation,
+    returns,
+    statements,
 )
 from gptcheck.diagnosis.repair.patches import Patch
 

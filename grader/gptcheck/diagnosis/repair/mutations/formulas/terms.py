@@ -8,13 +8,13 @@ from torch import Tensor
 
 from gptcheck.diagnosis.program.inspection import Program, value_kind
 from gptcheck.diagnosis.program.syntax import last_name, names_in
-from gptcheck.diagnosis.repair.mutations.describing import join_sentences, state_value
-from gptcheck.diagnosis.repair.mutations.operators import (
+from gptcheck.diagnosis.repair.mutations.formulas.operators import (
     NUMERIC_KINDS,
     SIGNS,
     TERM_NEEDLESS,
     read_operation,
 )
+from gptcheck.diagnosis.repair.mutations.wording.describing import join_sentences, state_value
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_node
 
 OFF_BY_ONE = Mutation(

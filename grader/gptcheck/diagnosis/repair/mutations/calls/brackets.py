@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gptcheck.diagnosis.program.inspection import Program, members
 from gptcheck.diagnosis.program.source import Splice
 from gptcheck.diagnosis.program.syntax import assigned_target, last_name
-from gptcheck.diagnosis.repair.mutations.describing import describe_value
+from gptcheck.diagnosis.repair.mutations.wording.describing import describe_value
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, replace_node
 
 NOT_CALLED = Mutation(

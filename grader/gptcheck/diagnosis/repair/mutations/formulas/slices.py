@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from gptcheck.diagnosis.program.inspection import Program
-from gptcheck.diagnosis.repair.mutations.describing import (
+from gptcheck.diagnosis.repair.mutations.wording.describing import (
     compare_reshaping,
     join_sentences,
     state_value,

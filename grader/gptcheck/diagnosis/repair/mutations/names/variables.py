@@ -12,12 +12,12 @@ from torch import Tensor
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, value_kind
 from gptcheck.diagnosis.program.syntax import last_name
-from gptcheck.diagnosis.repair.mutations.describing import (
+from gptcheck.diagnosis.repair.mutations.wording.describing import (
     compare_reshaping,
     join_sentences,
     state_value,
 )
-from gptcheck.diagnosis.repair.mutations.provenance import (
+from gptcheck.diagnosis.repair.mutations.wording.provenance import (
     explain_unknown_name,
     explain_wrong_value,
     locate_needed_value,

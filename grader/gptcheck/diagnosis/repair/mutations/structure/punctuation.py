@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from gptcheck.diagnosis.program.inspection import Program
-from gptcheck.diagnosis.repair.mutations.statements import list_siblings
+from gptcheck.diagnosis.repair.mutations.structure.statements import list_siblings
 from gptcheck.diagnosis.repair.patches import (
     Mutation,
     Patch,

@@ -8,9 +8,13 @@ from functools import partial
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
 from gptcheck.diagnosis.program.vocabulary import unique
-from gptcheck.diagnosis.repair.mutations.call_site import CallSite, state_parameters
-from gptcheck.diagnosis.repair.mutations.describing import join_sentences
-from gptcheck.diagnosis.repair.mutations.glossary import KEYWORDS, choose_glossary, explain_call
+from gptcheck.diagnosis.repair.mutations.calls.call_site import CallSite, state_parameters
+from gptcheck.diagnosis.repair.mutations.wording.describing import join_sentences
+from gptcheck.diagnosis.repair.mutations.wording.glossary import (
+    KEYWORDS,
+    choose_glossary,
+    explain_call,
+)
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, Wording
 
 ARGUMENT_MISSING = Mutation(

@@ -6,7 +6,7 @@ from types import FrameType
 
 from torch import Tensor
 
-from gptcheck.diagnosis.results.meanings import MEANINGS
+from gptcheck.diagnosis.results.errors.meanings import MEANINGS
 from gptcheck.judging.comparing import WrongForm
 from gptcheck.judging.exercise import Exercise
 from gptcheck.judging.findings import ErrorSite, Finding, Shape, finding

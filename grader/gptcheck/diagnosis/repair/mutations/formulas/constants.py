@@ -9,13 +9,13 @@ from functools import partial
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.syntax import last_name, receiver_of
 from gptcheck.diagnosis.program.vocabulary import unique
-from gptcheck.diagnosis.repair.mutations.describing import (
+from gptcheck.diagnosis.repair.mutations.formulas.einsum import is_einsum_equation
+from gptcheck.diagnosis.repair.mutations.wording.describing import (
     compare_reshaping,
     join_sentences,
     shape_of,
 )
-from gptcheck.diagnosis.repair.mutations.einsum import is_einsum_equation
-from gptcheck.diagnosis.repair.mutations.glossary import KEYWORDS, explain_call
+from gptcheck.diagnosis.repair.mutations.wording.glossary import KEYWORDS, explain_call
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, replace_node
 
 WRONG_NUMBER = Mutation(

@@ -8,7 +8,7 @@ from itertools import combinations
 
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.syntax import last_name
-from gptcheck.diagnosis.repair.mutations.describing import Shape, shape_of
+from gptcheck.diagnosis.repair.mutations.wording.describing import Shape, shape_of
 from gptcheck.diagnosis.repair.patches import (
     Mutation,
     Patch,

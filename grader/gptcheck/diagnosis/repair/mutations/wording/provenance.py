@@ -6,7 +6,7 @@ from torch import nn
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
 from gptcheck.diagnosis.program.syntax import last_name, names_in, walk_header
-from gptcheck.diagnosis.repair.mutations.describing import (
+from gptcheck.diagnosis.repair.mutations.wording.describing import (
     compare_reshaping,
     describe_value,
     join_sentences,

@@ -48,7 +48,7 @@ FUNCTION_AS_METHOD = Mutation(
 
 
 def rename_shadowing_variable(program: Program, call: ast.Call) -> Iterator[Patch]:
-    """Turn `softmax = softmax(x)` into `softmax_ = softmax(x)`, and rename the variable's uses."""
+    """Turn `total = total(x)` into `total_ = total(x)`, and rename the variable's uses."""
     if program.failing_node not in (call, call.func) or not isinstance(call.func, ast.Name):
         return
     name = call.func.id
@@ -118,7 +118,7 @@ def _order_of_evaluation(node: ast.Name) -> tuple[int, bool]:
 
 
 def call_as_function(program: Program, call: ast.Call) -> Iterator[Patch]:
-    """Turn `self.gelu(x)` or `x.gelu()` into `gelu(x)`, if there is no such method."""
+    """Turn `self.helper(x)` or `x.helper()` into `helper(x)`, if there is no such method."""
     name = last_name(call.func)
     receiver = receiver_of(call)
     if call.func is not program.failing_node or receiver is None:

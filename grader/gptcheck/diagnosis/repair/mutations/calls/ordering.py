@@ -6,9 +6,9 @@ from functools import partial
 from itertools import combinations
 
 from gptcheck.diagnosis.program.inspection import Program
-from gptcheck.diagnosis.repair.mutations.call_site import CallSite, state_parameters
-from gptcheck.diagnosis.repair.mutations.describing import compare_reshaping, join_sentences
-from gptcheck.diagnosis.repair.mutations.glossary import explain_call
+from gptcheck.diagnosis.repair.mutations.calls.call_site import CallSite, state_parameters
+from gptcheck.diagnosis.repair.mutations.wording.describing import compare_reshaping, join_sentences
+from gptcheck.diagnosis.repair.mutations.wording.glossary import explain_call
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, overwrite
 
 WRONG_ORDER = Mutation(

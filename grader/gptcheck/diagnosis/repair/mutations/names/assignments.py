@@ -10,9 +10,9 @@ from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, value_kind
 from gptcheck.diagnosis.program.syntax import assigned_target, last_name, names_in, receiver_of
 from gptcheck.diagnosis.program.tree import Write
 from gptcheck.diagnosis.program.vocabulary import LIBRARIES, unique
-from gptcheck.diagnosis.repair.mutations.describing import line_number
-from gptcheck.diagnosis.repair.mutations.operators import SIGNS
-from gptcheck.diagnosis.repair.mutations.statements import list_siblings
+from gptcheck.diagnosis.repair.mutations.formulas.operators import SIGNS
+from gptcheck.diagnosis.repair.mutations.structure.statements import list_siblings
+from gptcheck.diagnosis.repair.mutations.wording.describing import line_number
 from gptcheck.diagnosis.repair.patches import (
     Effect,
     Mutation,

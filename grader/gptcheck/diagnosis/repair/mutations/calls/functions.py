@@ -9,18 +9,18 @@ from types import ModuleType
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program, attribute_names
 from gptcheck.diagnosis.program.syntax import last_name, receiver_of
 from gptcheck.diagnosis.program.vocabulary import LIBRARIES, unique
-from gptcheck.diagnosis.repair.mutations.describing import join_sentences
-from gptcheck.diagnosis.repair.mutations.glossary import (
-    TORCH_FUNCTIONS,
-    choose_glossary,
-    explain_function,
-)
-from gptcheck.diagnosis.repair.mutations.provenance import explain_unknown_name
-from gptcheck.diagnosis.repair.mutations.variables import (
+from gptcheck.diagnosis.repair.mutations.names.variables import (
     OWNER_MISSING,
     UNKNOWN_NAME,
     WRONG_OWNER,
 )
+from gptcheck.diagnosis.repair.mutations.wording.describing import join_sentences
+from gptcheck.diagnosis.repair.mutations.wording.glossary import (
+    TORCH_FUNCTIONS,
+    choose_glossary,
+    explain_function,
+)
+from gptcheck.diagnosis.repair.mutations.wording.provenance import explain_unknown_name
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, replace_node
 from gptcheck.topics import EXERCISES
 

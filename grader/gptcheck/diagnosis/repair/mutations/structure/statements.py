@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.source import Splice
 from gptcheck.diagnosis.program.syntax import assigned_target
-from gptcheck.diagnosis.repair.mutations.describing import join_sentences, line_number
-from gptcheck.diagnosis.repair.mutations.glossary import explain_function
+from gptcheck.diagnosis.repair.mutations.wording.describing import join_sentences, line_number
+from gptcheck.diagnosis.repair.mutations.wording.glossary import explain_function
 from gptcheck.diagnosis.repair.patches import (
     Effect,
     Mutation,

@@ -7,7 +7,7 @@ import torch
 
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.syntax import assigned_target
-from gptcheck.diagnosis.repair.mutations.describing import describe_value
+from gptcheck.diagnosis.repair.mutations.wording.describing import describe_value
 from gptcheck.diagnosis.repair.patches import (
     Mutation,
     Patch,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
-from gptcheck.diagnosis.repair.mutations.glossary import explain_call
-from gptcheck.diagnosis.repair.mutations.ordering import WRONG_ORDER
+from gptcheck.diagnosis.repair.mutations.calls.ordering import WRONG_ORDER
+from gptcheck.diagnosis.repair.mutations.wording.glossary import explain_call
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_node
 
 WRONG_OPERATOR = Mutation(

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.source import Splice
 from gptcheck.diagnosis.program.syntax import last_name, names_in
-from gptcheck.diagnosis.repair.mutations.statements import reindent
+from gptcheck.diagnosis.repair.mutations.structure.statements import reindent
 from gptcheck.diagnosis.repair.patches import (
     Effect,
     Mutation,
@@ -91,7 +91,7 @@ def correct_signature(program: Program, function: ast.FunctionDef) -> Iterator[P
 
 
 def add_base_class(program: Program, node: ast.ClassDef) -> Iterator[Patch]:
-    """Turn `class Scale:` into `class Scale(nn.Module):`."""
+    """Turn `class Layer:` into `class Layer(nn.Module):`."""
     has_forward = any(getattr(member, "name", "") == "forward" for member in node.body)
     if has_forward and not node.bases:
         start = program.span(node).start

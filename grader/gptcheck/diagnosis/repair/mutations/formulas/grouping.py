@@ -6,7 +6,7 @@ from typing import Any
 
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.syntax import last_name, receiver_of
-from gptcheck.diagnosis.repair.mutations.operators import read_operation
+from gptcheck.diagnosis.repair.mutations.formulas.operators import read_operation
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, replace_node
 
 MISPLACED_BRACKET = Mutation(

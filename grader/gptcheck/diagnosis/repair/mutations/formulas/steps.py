@@ -10,14 +10,14 @@ from torch import Tensor, nn
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
 from gptcheck.diagnosis.program.syntax import last_name, receiver_of
-from gptcheck.diagnosis.repair.mutations.describing import (
+from gptcheck.diagnosis.repair.mutations.wording.describing import (
     compare_shapes,
     describe_value,
     join_sentences,
     predict_shape,
     shape_of,
 )
-from gptcheck.diagnosis.repair.mutations.glossary import explain_call, explain_function
+from gptcheck.diagnosis.repair.mutations.wording.glossary import explain_call, explain_function
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_node
 
 STEP_MISSING = Mutation(

@@ -1,0 +1,1 @@
+"""Patches for a call: its function, its brackets and its arguments."""

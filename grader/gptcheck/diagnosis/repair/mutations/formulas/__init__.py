@@ -1,0 +1,1 @@
+"""Patches for what an expression computes: its operators, numbers, indices and steps."""

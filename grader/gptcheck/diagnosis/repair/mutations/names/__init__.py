@@ -1,0 +1,1 @@
+"""Patches for which value a name stands for."""

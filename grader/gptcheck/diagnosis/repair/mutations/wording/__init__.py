@@ -1,0 +1,1 @@
+"""Sentences that the patches share, about the learner's values and about torch's functions."""

@@ -1,0 +1,1 @@
+"""Explaining an exception that an answer has raised."""
