@@ -3,17 +3,11 @@
 suspects.py          which lines are shown when no repair is found, and what is said of them
 origin.py            the line of a mistake that a repair only makes up for
 ranking.py           the statements in order of likelihood, by the sum of their clues
-clues.py             the kinds of clue, and their weights
-
-value_clues.py       the first value that a known mistake would spoil
-cause_clues.py       what the cause names, what raised, and which of the results is wrong
-similarity.py        the words that a statement shares with the cause
-code_clues.py        what is suspect in any statement, such as a result that is thrown away
+clues/               the kinds of clue, their weights, and how each is found
 
 dataflow.py          which statement made each of the answer's values
 edited_reference.py  the reference's values, with and without a known mistake
 value_sets.py        matching one value with those
-named_lines.py       the code that a cause names, such as the line that makes a faulty layer
 layers.py            the expression in `__init__` that made a layer
 substitution.py      the first line at which a value of the reference's puts the result right
 reference_log.py     the values of the reference that are put in

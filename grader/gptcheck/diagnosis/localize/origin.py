@@ -3,7 +3,7 @@
 import ast
 from dataclasses import replace
 
-from gptcheck.diagnosis.localize.clues import Clue, Kind
+from gptcheck.diagnosis.localize.clues.kinds import Clue, Kind
 from gptcheck.diagnosis.localize.ranking import rank_statements
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.results.analysis import Analysis

@@ -4,13 +4,13 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gptcheck.diagnosis.localize.cause_clues import find_cause_clues, find_method_clues
-from gptcheck.diagnosis.localize.clues import WEIGHTS, Clue, Kind
-from gptcheck.diagnosis.localize.code_clues import find_code_clues
+from gptcheck.diagnosis.localize.clues.from_cause import find_cause_clues, find_method_clues
+from gptcheck.diagnosis.localize.clues.from_code import find_code_clues
+from gptcheck.diagnosis.localize.clues.from_values import find_value_clues
+from gptcheck.diagnosis.localize.clues.from_words import find_explanation_clues, find_mistake_clues
+from gptcheck.diagnosis.localize.clues.kinds import WEIGHTS, Clue, Kind
 from gptcheck.diagnosis.localize.dataflow import Dataflow
 from gptcheck.diagnosis.localize.edited_reference import contrast_mistakes
-from gptcheck.diagnosis.localize.similarity import find_explanation_clues, find_mistake_clues
-from gptcheck.diagnosis.localize.value_clues import find_value_clues
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.results.analysis import Analysis
 from gptcheck.judging.findings import Place

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from gptcheck.diagnosis.localize.cause_clues import find_substitution_clues
-from gptcheck.diagnosis.localize.clues import Clue, Kind
+from gptcheck.diagnosis.localize.clues.from_cause import find_substitution_clues
+from gptcheck.diagnosis.localize.clues.kinds import Clue, Kind
 from gptcheck.diagnosis.localize.divergence import find_divergence
 from gptcheck.diagnosis.localize.ranking import Suspect, rank_statements
 from gptcheck.diagnosis.localize.side_effects import find_harmful_line

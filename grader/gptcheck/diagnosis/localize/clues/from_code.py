@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from gptcheck.diagnosis.localize.clues import Clue, Kind
+from gptcheck.diagnosis.localize.clues.kinds import Clue, Kind
 from gptcheck.diagnosis.localize.dataflow import Dataflow, find_changed_in_place
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.syntax import assigned_target, has_body, last_name, walk_header

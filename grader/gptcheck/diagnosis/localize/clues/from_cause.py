@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from gptcheck.diagnosis.localize.clues import Clue, Kind
+from gptcheck.diagnosis.localize.clues.kinds import Clue, Kind
+from gptcheck.diagnosis.localize.clues.named_lines import find_named_code
 from gptcheck.diagnosis.localize.dataflow import Dataflow
 from gptcheck.diagnosis.localize.layers import find_wrong_layer
-from gptcheck.diagnosis.localize.named_lines import find_named_code
 from gptcheck.diagnosis.localize.substitution import Leads
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.runner import Stage

@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gptcheck.diagnosis.localize.clues import Clue, Kind
+from gptcheck.diagnosis.localize.clues.kinds import Clue, Kind
 from gptcheck.diagnosis.localize.dataflow import Dataflow, Value
 from gptcheck.diagnosis.localize.edited_reference import Contrast, Status
 from gptcheck.diagnosis.localize.layers import find_activation_builder

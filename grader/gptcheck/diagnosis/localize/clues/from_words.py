@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from gptcheck.catalogue import Variant
-from gptcheck.diagnosis.localize.clues import Clue, Kind
+from gptcheck.diagnosis.localize.clues.kinds import Clue, Kind
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.syntax import walk_header
 from gptcheck.reference import reference_source

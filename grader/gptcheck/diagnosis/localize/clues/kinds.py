@@ -14,7 +14,7 @@ from typing import NamedTuple
 class Kind(Enum):
     """What a clue says of its statement."""
 
-    # What the cause, or the failure itself, points to. See `cause_clues.py`.
+    # What the cause, or the failure itself, points to. See `from_cause.py`.
     NAMED = auto()  # The cause is about it, as when it makes a layer of the wrong shape.
     FEEDS_NAMED = auto()
     WRONG_LAYER = auto()  # It makes a layer that gives a wrong output for a right input.
@@ -28,7 +28,7 @@ class Kind(Enum):
     WRITES_WRONG_ITEM = auto()  # Of several results, it makes one that is wrong.
     PATCHED = auto()  # A patch there makes the check pass.
 
-    # How its values compare with the reference's. See `value_clues.py`.
+    # How its values compare with the reference's. See `from_values.py`.
     FIRST_WRONG = auto()  # It makes the first value that only the edited reference has.
     SPOILS_RIGHT_VALUES = auto()  # It does so, and all that it reads is right.
     FEEDS_FIRST_WRONG = auto()  # That line reads its value, which is not known to be right.
@@ -41,7 +41,7 @@ class Kind(Enum):
     READS_WRONG = auto()  # What it reads is wrong already.
     LEADS_TO_RIGHT = auto()  # A right value is made from it.
 
-    # The words that it shares with the cause. See `similarity.py`.
+    # The words that it shares with the cause. See `from_words.py`.
     LIKE_MISTAKE = auto()
     HAS_ADDED_WORDS = auto()  # Those that the mistake's edit puts into the reference.
     HAS_QUOTED_WORDS = auto()  # Those that the explanation has between backticks.
@@ -49,7 +49,7 @@ class Kind(Enum):
     SAME_KEYWORD = auto()  # Both it and the edited line are an `if`, a `for` or a `return`.
     SAME_METHOD = auto()  # Both it and the fault are in `__init__`, or neither is.
 
-    # What it is like in itself. See `code_clues.py`.
+    # What it is like in itself. See `from_code.py`.
     HAS_NO_EFFECT = auto()
     UNUSUAL_CALL = auto()  # It calls something that the reference does not.
     UNUSUAL_NUMBER = auto()
