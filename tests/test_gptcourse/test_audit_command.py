@@ -21,6 +21,22 @@ net = Model(depth=1)
 main()
 torch.save(net.state_dict(), "trained.pt")
 """
+COACH = """
+import torch
+
+class Coach:
+    def run(self, model):
+        while True:
+            model(torch.zeros(1, 4, dtype=torch.long)).sum().backward()
+"""
+WITH_ARGUMENTS = """
+import argparse
+from .parts import Model
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--depth", type=int, required=True)
+model = Model(vocabulary=len(open("input.txt").read()), depth=parser.parse_args().depth)
+"""
 
 
 @pytest.fixture
@@ -53,8 +69,42 @@ def test_a_script_is_not_trained_and_its_checkpoint_is_not_overwritten(audit_tex
     (tmp_path / "trained.pt").write_text("a week of training")
     result = audit_text(RIGHT + TRAINING)
     assert result.exit_code == 0
-    assert "does not train" in result.output and "Auditing `net`" in result.output
+    assert "would train the model" in result.output and "Auditing `net`" in result.output
     assert (tmp_path / "trained.pt").read_text() == "a week of training"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "import neighbour\nneighbour.Coach().run(model)\ntorch.save(model, 'kept.pt')",
+        "torch.save(model.state_dict(), 'kept.pt')",
+        "from safetensors.torch import save_file\nsave_file(model.state_dict(), 'kept.pt')",
+        "try:\n    open('kept.pt', 'w')\nexcept Exception:\n    pass",
+        "import os\nopen('b', 'w').close()\nopen('b', 'a').close()\nos.replace('b', 'kept.pt')",
+        "import shutil\nshutil.rmtree('.')",
+    ],
+    ids=["imported trainer", "save", "safetensors", "open", "replace", "rmtree"],
+)
+def test_however_a_script_trains_or_saves_it_destroys_nothing(audit_text, tmp_path, ending):
+    (tmp_path / "kept.pt").write_text("a week of training")
+    (tmp_path / "neighbour.py").write_text(COACH)
+    result = audit_text(f"{RIGHT}\nmodel = Model(depth=1)\n{ending}")
+    last_line = len(f"{RIGHT}\n\n{ending}".splitlines())
+    assert result.exit_code == 0 and "The audit stopped running the file" in result.output
+    assert "replace" not in ending or f"at line {last_line}," in result.output
+    assert (tmp_path / "kept.pt").read_text() == "a week of training"
+    (tmp_path / "kept.pt").write_text("Other code can still write.")
+
+
+def test_a_file_runs_in_its_own_folder_and_package_with_its_arguments(audit_text, tmp_path):
+    (tmp_path / "my_package").mkdir()
+    (tmp_path / "my_package" / "parts.py").write_text(RIGHT)
+    (tmp_path / "my_package" / "input.txt").write_text("abcdefghij")
+    name = "my_package/gpt.py"
+    refused = audit_text(WITH_ARGUMENTS, name=name).output
+    assert "arguments are required: --depth" in refused and "after a `--`" in refused
+    output = audit_text(WITH_ARGUMENTS, "--", "--depth", "1", name=name).output
+    assert "blocks 1, heads 3, width 24, vocabulary 10." in output
 
 
 def test_a_notebook_is_audited_past_its_magics_and_a_cell_that_fails(audit_text):
@@ -75,13 +125,14 @@ def test_a_file_may_import_its_neighbour(audit_text, tmp_path):
         ("def broken(:", [], "not valid Python, on line 1"),
         ("x = 1", [], "defines no `nn.Module`"),
         ("import no_such_package\n" + RIGHT, ["--model", "Other()"], "Install that package"),
+        ("import no_such_package", [], "Fix the error above"),
         (RIGHT + "one = Model()\ntwo = Model()", [], "several models: one, two"),
         (RIGHT, ["--model", "Model"], "is a class"),
         (RIGHT, ["--model", "x = 1"], "one Python expression"),
         (RIGHT, ["--model", "Model(heads=0)"], "`self.size = width // heads`"),
         (RIGHT.replace("vocabulary=50", "vocabulary"), [], '--model "Model(vocabulary, context'),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_input_gets_its_cause_and_its_fix(audit_text, text, options, words):
     result = audit_text(text, *options)

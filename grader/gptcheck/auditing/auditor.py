@@ -73,7 +73,22 @@ def undisturbed() -> Iterator[None]:
 
 def examine(model: nn.Module) -> Examination:
     """Run every check that needs only the model's code, on a copy with random weights."""
-    subject = Subject(model)
+    examination = _examine_subject(Subject(model))
+    if not {"mixes-rows", "raises"} & {problem.cause for problem in examination.notes.problems}:
+        return examination
+    # The model may be right, and want its ids the other way round, as torch's own layers do.
+    turned = _examine_subject(Subject(model, is_sequence_first=True))
+    if turned.notes.problems or turned.notes.unknowns:
+        return examination
+    turned.notes.choice(
+        "sequence-first",
+        "The model takes ids of shape (positions, batch), where GPT-2 takes (batch, positions).",
+        suits_gpt2_weights=True,
+    )
+    return turned
+
+
+def _examine_subject(subject: Subject) -> Examination:
     examination = Examination(subject, Notes())
     notes = examination.notes
     try:
@@ -121,8 +136,10 @@ def _check_behaviour(examination: Examination, graph: Graph, ids: torch.Tensor) 
     behaviour.check_causal(subject, notes, ids)
     behaviour.check_batch(subject, notes)
     behaviour.check_lengths(subject, notes, context_length)
-    training.check_gradients(subject, notes, graph, ids)
     training_graph = behaviour.check_training_mode(subject, notes, ids)
+    training.check_gradients(subject, notes, graph, training_graph, ids)
+    if training_graph:
+        notes.has_dropout = any(item.name == "bernoulli" for item in training_graph.operations)
     if training_graph and anatomy:
         is_pre_norm = "post-norm" not in notes.choices
         training.check_dropout(subject, notes, training_graph, anatomy, is_pre_norm)

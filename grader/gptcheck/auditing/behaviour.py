@@ -57,7 +57,9 @@ def note_error(subject: Subject, notes: Notes, error: BaseException, shape: str)
     if sites:
         places = [place_of(sites[-1]), *subject.lines.feeding(sites[-1])]
         shapes = subject.lines.describe_shapes(sites[-1])
-    if "attn_mask is" in str(error):
+    if "'tuple' object is not callable" in str(error):
+        shapes = " A comma at the end of a line makes a tuple of the layer that stands before it."
+    if "attn_mask is" in str(error) and _has_sequence_first_layer(subject):
         shapes += f" {BATCH_FIRST}"
         layers = subject.lines.containing(["batch_first", "EncoderLayer(", "MultiheadAttention("])
         places = layers[:1] + places
@@ -66,6 +68,11 @@ def note_error(subject: Subject, notes: Notes, error: BaseException, shape: str)
         f"For token ids of shape {shape}, the model raises {one_line(error).rstrip('.')}.{shapes}",
         places,
     )
+
+
+def _has_sequence_first_layer(subject: Subject) -> bool:
+    modules = subject.contents.modules.values()
+    return any(getattr(module, "batch_first", None) is False for module in modules)
 
 
 def check_repeatable(subject: Subject, notes: Notes, graph: Graph, ids: Tensor) -> bool:
@@ -209,12 +216,12 @@ def check_batch(subject: Subject, notes: Notes) -> None:
         return
     alone = torch.cat([subject.logits(row[None]) for row in ids])
     if not are_close(together, alone, LOOSE):
+        hint = f" {BATCH_FIRST}" if _has_sequence_first_layer(subject) else ""
         notes.problem(
             "mixes-rows",
             "A sequence gets different logits in a batch than it does alone. The sequences of a "
             "batch must not affect one another, and a sequence's place in the batch must not "
-            "matter. Look for a step that takes the batch axis for another one. "
-            f"{BATCH_FIRST}",
+            f"matter. Look for a step that takes the batch axis for another one.{hint}",
             _locate_mixing(subject, ids),
         )
 

@@ -46,6 +46,7 @@ class Notes:
         self.choices: dict[str, Choice] = {}
         self.warnings: list[Problem] = []  # They matter only for some uses of the model.
         self.has_checked_behaviour = False
+        self.has_dropout = False
         self.block: int | None = None  # The block that is being looked at, if any.
 
     def problem(self, cause: str, text: str, places: Iterable[Place] = ()) -> None:

@@ -17,6 +17,7 @@ from gptref import CourseError, GPTConfig, ModernConfig
 ALWAYS_DRAWN = {
     "eps", "no-biases", "untied-head", "head-bias", "separate-heads", "hidden-width",
     "grouped-queries", "scaled-embedding", "log-probabilities", "norm-without-scale",
+    "sequence-first",
 }  # fmt: skip
 DRAWN_IF_CLASSIC = {"activation", "sinusoidal-positions", "norm-without-shift"}
 MODERN = {"rope", "rms-norm", "gated"}

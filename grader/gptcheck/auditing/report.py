@@ -107,8 +107,8 @@ def write_report(notes: Notes, summary: Summary) -> AuditReport:
         lines += [f"- {choice.text}" for choice in notes.choices.values()]
     if verdict == "right":
         lines += ["", *OTHER_EXPLANATIONS]
-        if summary.is_training:
-            lines.append("This model is in training mode now, so check the first of those first.")
+        if summary.is_training and notes.has_dropout:
+            lines.append("This model is in training mode now, so its dropout is on.")
     return AuditReport(
         verdict,
         "\n".join(lines),

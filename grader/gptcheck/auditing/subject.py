@@ -11,7 +11,13 @@ from torch import Tensor, nn
 
 from gptcheck.auditing.copying import copy_model, list_contents
 from gptcheck.auditing.notes import list_names
-from gptcheck.auditing.tracing.graph import Graph, Node, parameters_behind, tensors_in
+from gptcheck.auditing.tracing.graph import (
+    MATRIX_PRODUCTS,
+    Graph,
+    Node,
+    parameters_behind,
+    tensors_in,
+)
 from gptcheck.auditing.tracing.lines import Lines
 from gptcheck.auditing.tracing.recorder import Recorder, Standardiser, unfused
 from gptcheck.judging.findings import Place
@@ -27,10 +33,11 @@ PATIENCE = 4  # How many times a check's time limit one call of the model may ta
 class Subject:
     """A private copy of the user's model, in evaluation mode."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, is_sequence_first: bool = False) -> None:
         _check_model(model)
         model = getattr(model, "_orig_mod", model)  # What `torch.compile` has wrapped.
         self.was_training = model.training
+        self.is_sequence_first = is_sequence_first  # It takes ids of shape (positions, batch).
         self.model, self.originals = copy_model(model)
         self._list_contents()
         tensors = self.contents.tensors.values()
@@ -69,7 +76,7 @@ class Subject:
         lookups = find_lookups(graph)
         if lookups:
             (self.token_table, *_) = parameters_behind(table_of(lookups[0]))
-            self.vocab_size = len(self.token_table)
+            self.vocab_size = _count_tokens(lookups[0], self.token_table)
         else:
             self.vocab_size = graph.logits.shape[-1]
         if self.logits(ids).shape[1] < length and _takes_second_argument(self.model):
@@ -86,6 +93,8 @@ class Subject:
         """Return the model's logits with shape (B, T, V), or (B, 1, V) if it gives only those."""
         with Standardiser():
             logits = self._call(ids.clone(), with_targets)
+        if self.is_sequence_first and logits.dim() == 3:
+            logits = logits.transpose(0, 1)
         return _arrange_logits(logits, ids)
 
     @torch.no_grad()
@@ -99,6 +108,8 @@ class Subject:
     def _call(self, ids: Tensor, with_targets: bool | None) -> Tensor:
         if with_targets is None:
             with_targets = self.needs_targets
+        if self.is_sequence_first:
+            ids = ids.T.contiguous()
         self.last_shape = str(tuple(ids.shape))
         arguments = [ids, ids.clone()] if with_targets else [ids]
         with unfused(), time_limit(times=PATIENCE):
@@ -156,6 +167,13 @@ def table_of(lookup: Node) -> Node:
     return next(view.node for view in lookup.inputs if view.node.is_weight)
 
 
+def _count_tokens(lookup: Node, table: Tensor) -> int:
+    """Return the size of the vocabulary. One-hot vectors may meet a table that is transposed."""
+    if lookup.operation and lookup.operation.name in MATRIX_PRODUCTS:
+        return lookup.inputs[-1].shape[-2]
+    return len(table)
+
+
 class NoLogits(Exception):
     """The model's result is not logits. The message says what it is."""
 
@@ -164,7 +182,8 @@ def _pick_logits(result: Any) -> Tensor:
     if isinstance(result, Mapping):
         result = result.get("logits", list(result.values()))
     result = getattr(result, "logits", result)
-    for tensor in tensors_in(result):
+    items = result if isinstance(result, tuple | list) else [result]
+    for tensor in tensors_in([getattr(item, "logits", item) for item in items]):
         if tensor.is_floating_point() and tensor.dim() >= 2:
             return tensor
     if isinstance(result, Tensor):

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from gptcheck.auditing.notes import Notes
 from gptcheck.auditing.steps.common import are_close
-from gptcheck.auditing.steps.embedding import is_sinusoidal
+from gptcheck.auditing.steps.embedding import is_sinusoidal, note_sinusoids
 from gptcheck.auditing.steps.walk import Anatomy
 from gptcheck.auditing.subject import Subject
 from gptcheck.auditing.tracing.graph import MATRIX_PRODUCTS, Graph, Node, ancestors, operations_of
@@ -71,8 +71,13 @@ def _is_meant_as_weight(subject: Subject, node: Node) -> bool:
     return is_matrix and tensor.unique().numel() > 0.9 * tensor.numel()
 
 
-def check_gradients(subject: Subject, notes: Notes, graph: Graph, ids: Tensor) -> None:
-    """Check that every parameter is used, and gets a gradient."""
+def check_gradients(
+    subject: Subject, notes: Notes, graph: Graph, training: Graph | None, ids: Tensor
+) -> None:
+    """Check that every parameter is used, and gets a gradient.
+
+    `graph` was recorded in evaluation mode, and `training` in training mode if that works.
+    """
     used = {id(node.original) for node in graph.used}
     unused = [parameter for parameter in subject.parameters if id(parameter) not in used]
     # A mixture of experts chooses some of its layers for each token, and may rightly leave others.
@@ -92,7 +97,10 @@ def check_gradients(subject: Subject, notes: Notes, graph: Graph, ids: Tensor) -
 
     needed = [parameter for parameter in subject.parameters if id(parameter) in used]
     frozen = [parameter for parameter in needed if not parameter.requires_grad]
-    frozen = [parameter for parameter in frozen if not is_sinusoidal(subject.original(parameter))]
+    others = [parameter for parameter in frozen if not is_sinusoidal(subject.original(parameter))]
+    if len(others) < len(frozen):
+        note_sinusoids(notes)
+    frozen = others
     if 2 * len(frozen) > len(needed):
         notes.warning("mostly-frozen", "Most of its parameters are frozen, so they will not train.")
     elif frozen:
@@ -102,7 +110,15 @@ def check_gradients(subject: Subject, notes: Notes, graph: Graph, ids: Tensor) -
             "False there. Unless you have frozen that on purpose, it keeps its starting values.",
             subject.lines.containing(["requires_grad", "freeze"]) + subject.define(frozen),
         )
-    _check_backward(subject, notes, graph, ids, needed)
+    if training is None:
+        _check_backward(subject, notes, graph, ids, needed)
+        return
+    # A model may rightly detach values in evaluation mode, as for a KV cache.
+    subject.set_training(True)
+    try:
+        _check_backward(subject, notes, training, ids, needed)
+    finally:
+        subject.set_training(False)
 
 
 def _check_backward(
@@ -112,12 +128,12 @@ def _check_backward(
     parameters = [parameter for parameter in parameters if parameter.is_floating_point()]
     for parameter in parameters:
         parameter.requires_grad_(True)
+        parameter.grad = None
     try:
         with torch.enable_grad():
             total = subject.logits(ids)[:, :, :2].sum()
-            gradients: tuple[Tensor | None, ...] = (None,) * len(parameters)
             if total.requires_grad:
-                gradients = torch.autograd.grad(total, parameters, allow_unused=True)
+                total.backward()  # `autograd.grad` would refuse a model that uses checkpointing.
     except RuntimeError as error:
         in_place = [item for item in operations_of(graph.used) if item.written]
         in_place = [item for item in in_place if item.written[0].node.is_activation]
@@ -130,8 +146,11 @@ def _check_backward(
             subject.lines.at(*in_place),
         )
         return
-    pairs = zip(parameters, gradients, strict=True)
-    cut_off = [parameter for parameter, gradient in pairs if gradient is None]
+    cut_off = [parameter for parameter in parameters if parameter.grad is None]
+    for parameter in parameters:
+        parameter.grad = None  # They take as much memory as the model does.
+    if any(item.is_random and item.name != "bernoulli" for item in graph.operations):
+        cut_off = []  # Training may skip some layers at random.
     if cut_off or cuts:
         what = f"No gradient reaches {subject.name(cut_off)}" if cut_off else "A gradient is lost"
         notes.problem(

@@ -3,7 +3,7 @@
 import ast
 import dataclasses
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,20 @@ from torch import nn
 
 from gptcheck import AuditReport, audit
 from gptcheck.auditing.subject import MAX_PARAMETERS
+from gptcourse.models.guarding import Stopped, no_training_or_saving
 from gptcourse.models.running_files import MODULE_NAME, as_users_script, describe_error, run_file
 from gptref import CourseError
 
 
-def audit_file(path: Path, expression: str | None) -> AuditReport:
+def audit_file(path: Path, expression: str | None, arguments: Sequence[str]) -> AuditReport:
     """Run a file, build the model that an expression gives or else its own, and audit that."""
-    with as_users_script(path) as namespace:
+    path = path.resolve()
+    with as_users_script(path, arguments) as namespace:
         run = run_file(path, namespace)
         if run.interruption:
             click.echo(f"{run.interruption}\n")
-        expression = expression or _choose_expression(path, namespace)
+        with no_training_or_saving():
+            expression = expression or _choose_expression(path, namespace, run.first_error)
         click.echo(f"Auditing `{expression}` from {path.name}.\n")
         return audit(_evaluate(expression, namespace, run.first_error))
 
@@ -37,7 +40,13 @@ def _evaluate(expression: str, namespace: dict[str, Any], earlier_error: str) ->
             '--model takes one Python expression, as in --model "GPT(GPTConfig())".'
         ) from None
     try:
-        return eval(code, namespace)
+        with no_training_or_saving():
+            return eval(code, namespace)
+    except Stopped as stop:
+        raise CourseError(
+            f"`{expression}` would {stop}, so the audit has stopped it. Give --model an expression "
+            "that only builds the model."
+        ) from None
     except (Exception, SystemExit) as error:
         message = f"`{expression}` raises {describe_error(error)}"
         if isinstance(error, NameError) and earlier_error:
@@ -45,7 +54,7 @@ def _evaluate(expression: str, namespace: dict[str, Any], earlier_error: str) ->
         raise CourseError(message) from None
 
 
-def _choose_expression(path: Path, namespace: dict[str, Any]) -> str:
+def _choose_expression(path: Path, namespace: dict[str, Any], earlier_error: str) -> str:
     """Return the name of the file's model, or else a call that builds its last class."""
     models = {name: value for name, value in namespace.items() if _is_language_model(value)}
     parts = {id(part) for model in models.values() for part in list(model.modules())[1:]}
@@ -60,15 +69,25 @@ def _choose_expression(path: Path, namespace: dict[str, Any]) -> str:
         )
 
     classes = [name for name, value in namespace.items() if _is_users_module_class(value)]
-    if not classes:
-        raise CourseError(f"{path.name} defines no `nn.Module`. Give the file that has your GPT.")
     for expression in _list_constructions(classes, namespace):
-        with suppress(Exception), torch.device("meta"):  # Building it there takes no memory.
+        # Building a model on the `meta` device takes no memory.
+        with suppress(Exception, Stopped), torch.device("meta"):
             model = eval(expression, namespace)
             size = sum(parameter.numel() for parameter in model.parameters())
             if _is_language_model(model) and size <= MAX_PARAMETERS:
                 return expression
+    if earlier_error and not classes:
+        raise CourseError(
+            f"No model could be built. Fix the error above, and audit {path.name} again."
+        )
+    if not classes:
+        raise CourseError(f"{path.name} defines no `nn.Module`. Give the file that has your GPT.")
     arguments = ", ".join(inspect.signature(namespace[classes[-1]]).parameters)
+    if earlier_error and not arguments:
+        raise CourseError(
+            f"`{classes[-1]}()` could not be built, perhaps because of the error above. Fix that, "
+            f"and audit {path.name} again."
+        )
     raise CourseError(
         f"{path.name} makes no model that the audit can find. Say how to build one, with your own "
         f'values in the brackets: --model "{classes[-1]}({arguments})"'

@@ -213,6 +213,7 @@ def finetune(data: Path, out: Path, device: str, overwrite: bool, **options: Any
 
 @click.command()
 @click.argument("file", type=FILE)
+@click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
 @click.option(
     "--model",
     "expression",
@@ -220,14 +221,15 @@ def finetune(data: Path, out: Path, device: str, overwrite: bool, **options: Any
     help='Audit the model that this Python expression gives, as in "GPT(GPTConfig())". The '
     "default is the model that the file makes.",
 )
-def audit(file: Path, expression: str | None) -> None:
+def audit(file: Path, arguments: tuple[str, ...], expression: str | None) -> None:
     """Say what is wrong with the GPT in FILE, a script or a notebook in any style.
 
-    This runs FILE, up to the point where it would begin to train.
+    This runs FILE in its own folder, up to the point where it would train or save. Any ARGUMENTS
+    are passed on to it.
     """
     from gptcourse.models.auditing import audit_file
 
-    report = audit_file(file, expression)
+    report = audit_file(file, expression, arguments)
     click.echo(report.message)
     sys.exit(AUDIT_EXIT_CODES[report.verdict])
 

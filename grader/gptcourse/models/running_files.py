@@ -1,7 +1,7 @@
 """Running a user's script or notebook far enough to build its model, but not to train it.
 
-Statements run in order, up to the first that trains or raises. After that only definitions run, so
-that a later `torch.save` cannot put an untrained model in the place of a trained one.
+Statements run in order, up to the first that trains, saves or raises. After that only definitions
+run, since the rest of the file may rely on what was left out.
 """
 
 import ast
@@ -9,8 +9,8 @@ import io
 import linecache
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,12 +24,16 @@ from gptcheck.notebooks.statements import compile_statement
 from gptcheck.notebooks.statements import statements as cell_statements
 from gptcheck.tracebacks import one_line
 from gptcourse.files import decoded
+from gptcourse.models.guarding import Stopped, no_training_or_saving
 from gptref import CourseError
 
 # Not "__main__", so that whatever stands under `if __name__ == "__main__":` does not run.
 MODULE_NAME = "audited_file"
 MAX_SCRIPT_BYTES = 5_000_000
 TRAINING_METHODS = {"backward", "fit"}
+HOW_TO_PASS_ARGUMENTS = (
+    "If your script needs arguments, put them at the end of this command, after a `--`."
+)
 DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 HARMLESS_FUNCTIONS = {"len", "sorted", "min", "max", "torch.cuda.is_available"}
 
@@ -52,14 +56,24 @@ class Run:
 
 
 @contextmanager
-def as_users_script(path: Path) -> Iterator[dict[str, Any]]:
-    """Yield an empty module's namespace, with the surroundings that `python FILE` would give it."""
+def as_users_script(path: Path, arguments: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Yield an empty module's namespace, with the surroundings that its own folder gives it.
+
+    `path` must be absolute. The file may be part of a package, and import the rest of that.
+    """
+    top_package = path.parent
+    while (top_package.parent / "__init__.py").exists() and top_package != top_package.parent:
+        top_package = top_package.parent
     module = ModuleType(MODULE_NAME)
-    module.__file__ = str(path.resolve())
+    module.__file__ = str(path)
+    module.__package__ = ".".join(path.parent.relative_to(top_package.parent).parts)
     sys.modules[MODULE_NAME] = module
+    # The project's root is not known. These come last, so that they hide no installed package.
+    possible_roots = [str(folder) for folder in [*top_package.parents][:2]]
     with (
-        patch.object(sys, "path", [str(path.resolve().parent), *sys.path]),
-        patch.object(sys, "argv", [str(path)]),
+        chdir(path.parent),
+        patch.object(sys, "path", [str(path.parent), *sys.path, *possible_roots]),
+        patch.object(sys, "argv", [path.name, *arguments]),
         patch.object(sys, "stdin", io.StringIO()),  # So that `input()` fails, and does not wait.
     ):
         yield vars(module)
@@ -69,17 +83,14 @@ def run_file(path: Path, namespace: dict[str, Any]) -> Run:
     statements = _read_statements(path)
     trainers = _find_training_functions(statements)
     run = Run()
-    with captured_output():
+    with captured_output(), no_training_or_saving():
         for statement in statements:
             if not run.interruption and _trains(statement.node, trainers):
-                run.interruption = (
-                    f"The audit does not train your model. It stopped before {statement.location}, "
-                    "and ran only the definitions after that."
-                )
+                run.interruption = _describe_stop(statement, "train the model")
             elif not run.interruption:
                 _run_or_interrupt(statement, namespace, run)
             elif _only_defines(statement.node, namespace):
-                with suppress(Exception):
+                with suppress(Exception, SystemExit, Stopped):
                     exec(statement.compile(), namespace)
     return run
 
@@ -97,14 +108,28 @@ def describe_error(error: BaseException) -> str:
 
 
 def _run_or_interrupt(statement: Statement, namespace: dict[str, Any], run: Run) -> None:
+    complaints = io.StringIO()
     try:
-        exec(statement.compile(), namespace)
+        with redirect_stderr(complaints):
+            exec(statement.compile(), namespace)
+    except Stopped as stop:
+        run.interruption = _describe_stop(statement, str(stop))
     except (Exception, SystemExit) as error:
         run.first_error = describe_error(error)
+        if isinstance(error, SystemExit) and complaints.getvalue().strip():
+            last_words = complaints.getvalue().strip().splitlines()[-1]
+            run.first_error += f"\nIt said: {last_words}\n{HOW_TO_PASS_ARGUMENTS}"
         run.interruption = (
             f"Running the file raised {run.first_error}\nThe audit ran only the definitions after "
-            "that, so any weights that the file loads later are not loaded."
+            "that. If the file loads weights further down, they have not been loaded."
         )
+
+
+def _describe_stop(statement: Statement, action: str) -> str:
+    return (
+        f"The audit stopped running the file at {statement.location}, which would {action}. "
+        "It ran only the definitions after that."
+    )
 
 
 def _read_statements(path: Path) -> list[Statement]:
@@ -115,7 +140,7 @@ def _read_statements(path: Path) -> list[Statement]:
             f"{path.name} is no Python script. Give the .py or .ipynb file with your model's code."
         )
     try:
-        return _parse_script(decoded(path.read_bytes()), str(path.resolve()))
+        return _parse_script(decoded(path.read_bytes()), str(path))
     except SyntaxError as error:
         where = f", on line {error.lineno}" if error.lineno else ""
         raise CourseError(f"{path.name} is not valid Python{where}: {error.msg}.") from None
@@ -152,7 +177,11 @@ def _called_names(node: ast.AST) -> set[str]:
 
 
 def _find_training_functions(statements: list[Statement]) -> set[str]:
-    """Return the names whose call trains a model, by itself or through another function."""
+    """Return the names whose call trains a model, by itself or through another function.
+
+    The guard would stop training too, but only after whatever comes before the first gradient, such
+    as minutes of measuring the loss.
+    """
     nodes = [node for statement in statements for node in ast.walk(statement.node)]
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
     trainers = set(TRAINING_METHODS)

@@ -211,7 +211,7 @@ def _check_treatments(
             "rotated in the same way.",
             calls + locate_rotation(context, operand),
         )
-    else:
+    elif not any("rotary" in problem.cause for problem in notes.problems):
         notes.choice(
             "rope",
             "Positions enter by rotating the queries and keys (RoPE), with a base of about "

@@ -85,6 +85,9 @@ def examine_weights(weighing: Weighing) -> bool:
         if scale is not None:
             _check_scale(weighing, scale)
             _check_overflow(weighing)
+            if any(item.name == "tanh" for item in weighing.operations):
+                text = "The attention scores are kept within a limit by tanh (soft-capping)."
+                weighing.context.notes.choice("capped-scores", text)
         elif is_causal:
             _note_other_formula(weighing)
         return is_causal

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gptcheck.auditing.notes import CannotFollow
+from gptcheck.auditing.notes import CannotFollow, Notes
 from gptcheck.auditing.steps.common import (
     Context,
     are_close,
@@ -28,6 +28,7 @@ from gptcheck.judging.findings import Place
 
 WAVES_TRIED = 8001
 WAVE_TOLERANCE = 0.02
+FASTEST_WAVE = 3.1  # Just below pi, whose sine is 0 at every position, as a very slow wave's is.
 SLOWEST_WAVE = 0.1  # In radians a position. A table of sinusoids has slower waves than this.
 
 
@@ -242,9 +243,12 @@ def _check_sinusoids(context: Context, embedding: Embedding, vectors: Tensor) ->
             _put_waves_first(makers),
         )
     else:
-        context.notes.choice(
-            "sinusoidal-positions", "The positions are fixed sinusoids, where GPT-2 learns them."
-        )
+        note_sinusoids(context.notes)
+
+
+def note_sinusoids(notes: Notes) -> None:
+    text = "The positions are fixed sinusoids, where GPT-2 learns them."
+    notes.choice("sinusoidal-positions", text)
 
 
 def _put_waves_first(makers: list[Place]) -> list[Place]:
@@ -262,7 +266,7 @@ def _find_wave_fault(vectors: Tensor) -> str:
     if len(vectors) < 3 or are_close(vectors, vectors[:1].expand_as(vectors)):
         return "every position gets the same vector"
     # Each feature is compared with many waves, since a table may have been rounded to 16 bits.
-    candidates = torch.linspace(-math.pi, math.pi, WAVES_TRIED)
+    candidates = torch.linspace(-FASTEST_WAVE, FASTEST_WAVE, WAVES_TRIED)
     angles = candidates[:, None] * torch.arange(len(vectors))
     waves = torch.cat([angles.sin(), angles.cos()])
     nearest = torch.cdist(vectors.T.float(), waves, p=math.inf).min(dim=1)

@@ -9,6 +9,7 @@ output layer. The other layers pair up as feed-forward networks, and the last is
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 import torch
 from torch import Tensor
@@ -25,6 +26,8 @@ from gptcheck.auditing.tracing.graph import (
 )
 
 Reader = Callable[[View], Tensor]
+
+UNKNOWN_LAYERS = {"convolution", "_trilinear", "mkldnn_rnn_layer"}
 
 
 def read_recorded(view: View) -> Tensor:
@@ -104,6 +107,12 @@ class Layout:
         self.lookups = [node for node in find_lookups(context.graph) if node in used]
         if not self.lookups:
             raise CannotFollow("find a token embedding, where the ids pick rows of a learned table")
+        table = context.subject.token_table
+        if table is None or len(table) != context.subject.vocab_size:
+            raise CannotFollow(
+                "read a token embedding that has a column for each token, and not a row",
+                context.lines.at(self.lookups[0].operation),
+            )
         self.linears: dict[Node, Linear] = {}
         self.products: list[Node] = []
         # For each node, the nearest lookups, linear layers and products that it was made from.
@@ -137,6 +146,11 @@ class Layout:
             else:  # A product with a fixed matrix, which is one way of writing RoPE.
                 return
             self.sources[node] = frozenset([node])
+        elif node.operation and node.operation.name in UNKNOWN_LAYERS:
+            raise CannotFollow(
+                "follow this layer, which is of a kind that a GPT does not have",
+                self._context.lines.at(node.operation),
+            )
 
     def sources_of_inputs(self, node: Node) -> frozenset[Node]:
         return frozenset().union(*(self.sources[view.node] for view in node.inputs))
@@ -158,6 +172,7 @@ class Layout:
 
         sublayers = []
         for averages in averages_by_depth.values():
+            self._require_whole_attention(averages, scores)
             feeders = frozenset().union(*map(self.sources_of_inputs, averages))
             feeders |= frozenset().union(*map(self.sources_of_inputs, feeders & scores))
             readers = []
@@ -168,17 +183,45 @@ class Layout:
                 elif self.sources[layer.input.node] <= set(averages):
                     writers.append(layer)
             if not writers:
-                self._context.notes.problem(
-                    "output-layer-missing",
-                    "The result of attention goes on without passing through a linear layer of "
-                    "its own. In a GPT, the heads' results are joined and then go through an "
-                    "output layer, which lets every head write to every feature.",
-                    self._context.lines.following(_last_step(averages[0]))
-                    + self._context.lines.at(_last_step(averages[0])),
-                )
-                raise CannotFollow("go past an attention layer that has no output layer")
+                self._stop_at_missing_output_layer(averages[0])
             sublayers.append(Sublayer(readers, writers, averages))
         return sublayers
+
+    def _require_whole_attention(self, averages: list[Node], scores: set[Node]) -> None:
+        """Raise CannotFollow if attention is computed in pieces, as in a loop or in tiles."""
+        length = self._context.length
+        for average in averages:
+            if average.value.numel() % length:
+                raise CannotFollow(
+                    "follow attention that is computed for some of the positions at a time",
+                    self._context.lines.at(average.operation),
+                )
+        for layer in self.linears.values():
+            sources = self.sources[layer.input.node]
+            if sources & scores and sources & set(averages):
+                raise CannotFollow(
+                    "follow attention whose scores are still used after the values have been "
+                    "mixed, as they are in flash attention",
+                    self._context.lines.at(averages[0].operation),
+                )
+
+    def _stop_at_missing_output_layer(self, average: Node) -> NoReturn:
+        lines = self._context.lines
+        places = lines.following(_last_step(average)) + lines.at(_last_step(average))
+        # A model can learn without that layer. It is a mistake if the layer is there, unused.
+        if self._context.has_unused_parameters:
+            self._context.notes.problem(
+                "output-layer-missing",
+                "The result of attention goes on without passing through a linear layer of its "
+                "own. In a GPT, the heads' results are joined and then go through an output layer, "
+                "which lets every head write to every feature.",
+                places,
+            )
+        raise CannotFollow(
+            "go past an attention layer that has no output layer. In GPT-2, the heads' results are "
+            "joined and then go through one more linear layer",
+            places,
+        )
 
     def _find_near_attention(self) -> list[Operation]:
         """Return the operations that combine two layers' results, as attention's scores do."""

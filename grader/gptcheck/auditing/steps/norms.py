@@ -8,7 +8,13 @@ import torch
 from torch import Tensor
 
 from gptcheck.auditing.steps import norm_mistakes
-from gptcheck.auditing.steps.common import Context, are_close, find_first_stray, find_vectors
+from gptcheck.auditing.steps.common import (
+    Context,
+    are_close,
+    find_first_stray,
+    find_vectors,
+    is_scaling,
+)
 from gptcheck.auditing.tracing.graph import (
     REDUCTIONS,
     Node,
@@ -83,6 +89,16 @@ def examine_norms(context: Context, start: Node, end: View) -> list[Norm]:
     for part in _split(probe):
         if all(_identify(piece) for piece in part):
             return [_examine_right_norm(piece) for piece in part]
+    if is_scaling(probe.operations[-1]) and len(probe.path) > 1:
+        (unscaled,) = [view for view in probe.operations[-1].inputs if view.node.is_activation]
+        before_scaling = NormProbe(context, start, unscaled)
+        if before_scaling.reductions and _identify(before_scaling):
+            context.notes.unknown(
+                "A norm's result is multiplied or divided by a fixed number. GPT-2 does not do "
+                "that, but a few models, such as T5, do it on purpose.",
+                context.lines.with_settings(probe.operations[-1]),
+            )
+            return [_examine_right_norm(before_scaling)]
     _note_mistake(probe)
     return [Norm(end, probe.operations[0])]
 

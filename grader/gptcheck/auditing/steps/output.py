@@ -18,6 +18,10 @@ def examine_head(context: Context, head: Linear) -> None:
     actual = actual.reshape(-1, actual.shape[-1])
     if len(actual) == 1:
         expected = expected[-1:]
+    if _drops_padding(context, head):
+        text = "The LM head has spare outputs, which are cut off from the logits."
+        notes.choice("padded-head", text, suits_gpt2_weights=True)
+        expected = expected[:, : actual.shape[1]]
     if are_close(actual, expected) or not expected.isfinite().all():
         return
     operations = operations_of(nodes_between([head.end], [context.graph.logits.node]))
@@ -54,11 +58,18 @@ def examine_head(context: Context, head: Linear) -> None:
         )
 
 
+def _drops_padding(context: Context, head: Linear) -> bool:
+    """Return whether only the first logits are returned. A round width makes a GPU faster."""
+    logits = context.graph.logits
+    is_slice = any(step.name == "slice" for step in logits.history)
+    return is_slice and logits.shape[-1] < head.width and logits.shape[-1] != context.length
+
+
 def _check_weight(context: Context, head: Linear) -> None:
     table = context.subject.token_table
     assert table is not None
     lines = context.lines
-    if head.width != len(table):
+    if len(table) not in (head.width, context.graph.logits.shape[-1]):
         context.notes.problem(
             "vocabulary-mismatch",
             f"The LM head gives {head.width} logits, but the token embedding has {len(table)} "

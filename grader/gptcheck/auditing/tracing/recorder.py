@@ -74,6 +74,9 @@ class Recorder(Standardiser):
     def dispatch(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if len(self._nodes) > MAX_NODES:
             raise CourseError(f"One forward pass takes more than {MAX_NODES:,} operations.")
+        if function is torch.ops.aten.convolution.default and _is_pointwise(*args):
+            with self:  # A mode is switched off while it handles an operation.
+                return _convolve_by_product(*args[:3])
         stack = _users_stack()
         held_args, held_kwargs = tree_map_only(Tensor, self._view_of, (args, kwargs))
         written = _written_arguments(function, held_args, held_kwargs)
@@ -96,7 +99,10 @@ class Recorder(Standardiser):
 
     def _note_rearrangement(self, operation: Operation, tensors: list[Tensor]) -> None:
         history = operation.inputs[0].history if operation.inputs else ()
-        history += (Rearrangement(operation.name, operation.stack),)
+        # torch itself detaches some new tensors, such as that of `zeros_like`. That loses nothing.
+        is_learned = any(view.node.is_learned for view in operation.inputs)
+        if operation.name != "detach" or is_learned:
+            history += (Rearrangement(operation.name, operation.stack),)
         for tensor in tensors:
             self._histories[id(tensor)] = tensor, history
 
@@ -143,6 +149,32 @@ def unfused() -> Iterator[None]:
 def is_users(module_name: str) -> bool:
     """Return whether code in a module is the model's own, and not a library's that it calls."""
     return module_name.partition(".")[0] not in {*LIBRARIES, "gptcheck"}
+
+
+def _is_pointwise(
+    x: Tensor,
+    weight: Tensor,
+    _bias: Tensor | None,
+    stride: list[int],
+    padding: list[int],
+    _dilation: list[int],
+    is_transposed: bool,
+    _output_padding: list[int],
+    groups: int,
+) -> bool:
+    """Return whether a convolution reads one position at a time, and so is a linear layer."""
+    is_plain = stride == [1] and padding == [0] and groups == 1 and not is_transposed
+    return is_plain and x.dim() == 3 and weight.shape[2] == 1
+
+
+def _convolve_by_product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Return what a pointwise convolution does, by the operations that `nn.Linear` uses."""
+    batch_size, width, length = x.shape
+    rows = x.transpose(1, 2).clone(memory_format=torch.contiguous_format).view(-1, width)
+    matrix = weight.squeeze(2).t()
+    result = rows.mm(matrix) if bias is None else bias.addmm(rows, matrix)
+    result = result.view(batch_size, length, -1).transpose(1, 2)
+    return result.clone(memory_format=torch.contiguous_format)
 
 
 def _address(tensor: Tensor) -> int:
