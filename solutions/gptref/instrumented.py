@@ -130,8 +130,9 @@ class Inspector:
                 return
         self.n_heads = min(gaps, key=gaps.__getitem__)
         warnings.warn(
-            f"This model's logits differ from the inspector's by {gaps[self.n_heads]:.2g}, so what "
-            "is shown is the course's arithmetic on its weights, and not its own code's.",
+            f"This model's logits differ by {gaps[self.n_heads]:.2g} from those that the course's "
+            "code computes with the same weights. What you see comes from the course's code, so it "
+            "is not quite what your model does. `gptcheck.audit(model)` may find the reason.",
             stacklevel=3,
         )
 
