@@ -37,6 +37,11 @@ from gptref import encode_prompt, gpt2_tokenizer, load_gpt2
 
 earlier_answers("00_welcome")
 
+# %% [markdown] notebook_only=true
+r"""
+You can skip the first half of that cell. It matters only on Google Colab, where it installs the course.
+"""
+
 # %% [markdown]
 r"""
 Every chapter begins with a set-up like that one. From torch it takes `Tensor` and `nn`, which this chapter explains, and `F`, a collection of ready-made functions that later chapters use. It also imports the course's three packages. `gptviz`, which we call `viz`, draws pictures. `gptcheck` checks your answers. `gptref` loads the real GPT-2, and holds a correct answer to every exercise, which we call **the reference**. The last line, `earlier_answers`, loads the code that you wrote in earlier chapters, so that you can build on it. Here it has nothing to load.

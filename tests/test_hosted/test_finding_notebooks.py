@@ -23,6 +23,7 @@ WELCOME, EMBEDDINGS = "00_welcome", "01_embeddings"
 @pytest.fixture(autouse=True)
 def kernels_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(hosts, "COLABS_FOLDER", tmp_path)
     for variable in ("JPY_SESSION_NAME", "COLAB_RELEASE_TAG"):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(
@@ -61,6 +62,42 @@ def test_colab_says_each_step_until_it_finds_the_answers(name, colab, set_up, tm
     assert "To use your own" not in said
     solve(tmp_path)
     assert "notebooks here" in set_up()
+
+
+@pytest.mark.parametrize("to", ["drive", "drive/MyDrive", "drive/MyDrive/a/b", "sample_data"])
+def test_drive_is_found_after_cd(to, colab, set_up, tmp_path, monkeypatch):
+    (tmp_path / "drive" / "MyDrive").mkdir(parents=True)
+    (tmp_path / to).mkdir(parents=True, exist_ok=True)
+    monkeypatch.chdir(tmp_path / to)
+    work = tmp_path / "drive" / "MyDrive" / "my-work"
+    said = set_up()
+    assert "mount" not in said and f"keep the chapters in `{work}`" in said
+    solve(work)
+    assert ": yours." in set_up()
+
+
+@pytest.mark.parametrize("situation", ["agrees", "refuses", "has uploaded", "is graded"])
+def test_colab_asks_for_drive_once_and_only_if_needed(situation, set_up, tmp_path, monkeypatch):
+    asked = []
+
+    def mount(place):
+        asked.append(place)
+        if situation == "refuses":
+            raise RuntimeError("credential propagation was unsuccessful")
+        solve(Path(place, "MyDrive", "my-work"))
+
+    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace())
+    monkeypatch.setitem(sys.modules, "google.colab.drive", SimpleNamespace(mount=mount))
+    hosts._ask_for_drive.cache_clear()
+    if situation == "has uploaded":
+        solve(tmp_path)
+    if situation == "is graded":
+        monkeypatch.setenv("NBGRADER_EXECUTION", "autograde")
+    for _ in range(2):
+        said = set_up()
+        assert ("Drive is not connected" in said) == (situation == "refuses")
+        assert (": yours." in said) == (situation in ("agrees", "has uploaded"))
+    assert asked == ([str(tmp_path / "drive")] if situation in ("agrees", "refuses") else [])
 
 
 def test_drive_is_not_searched_off_colab(set_up, tmp_path):

@@ -18,7 +18,7 @@ from gptcheck.judging.findings import Report, finding
 from gptcheck.judging.limits import OnStage
 from gptcheck.notebooks.assembling import NO_NOTEBOOK, Part, assemble
 from gptcheck.notebooks.history import record_mistakes
-from gptcheck.notebooks.hosts import address_of, chapters_folder, how_to_be_found
+from gptcheck.notebooks.hosts import address_of, chapters_folder, connect_drive, how_to_be_found
 from gptcheck.topics import CHALLENGES, CHAPTERS, EXERCISES, find_exercise
 from gptref import CourseError
 
@@ -88,10 +88,12 @@ def earlier_answers(chapter: str) -> None:
     """Define every exercise of the chapters before this one, and say whose each answer is.
 
     They come from the notebooks beside this one, except under grading, where all are the
-    reference's: a mistake is charged once.
+    reference's: a mistake is charged once. On Colab, this first asks to mount Google Drive.
     """
     if chapter not in CHAPTERS:
         raise CourseError(f"There is no chapter {chapter!r}: choose from {', '.join(CHAPTERS)}.")
+    if not under_grading() and (refusal := connect_drive()):
+        notice("wait", refusal)
     folder = None if under_grading() else chapters_folder()
     parts = assemble(folder, before=chapter)
     callers_globals = sys._getframe(1).f_globals

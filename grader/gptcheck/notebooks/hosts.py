@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from gptcheck.topics import CHAPTERS
 # Folders of a Google Drive: the one that the manual suggests, and the one that Colab uploads into.
 SUGGESTED_FOLDER = "my-work"
 DRIVE_FOLDERS = (SUGGESTED_FOLDER, "Colab Notebooks")
+COLABS_FOLDER = Path("/content")  # Where Colab starts a kernel, and where Drive is mounted.
 
 
 def is_colab() -> bool:
@@ -104,6 +106,29 @@ def how_to_be_found() -> str:
     )
 
 
+def connect_drive() -> str:
+    """Mount Google Drive in Colab's kernel, unless it or the chapters are there already.
+
+    Returns a message for the learner if that was refused or failed, and otherwise "".
+    """
+    if "google.colab" not in sys.modules or _mounted_drives() or _holds_a_chapter(Path.cwd()):
+        return ""
+    return _ask_for_drive()
+
+
+@cache  # A learner who has refused is not asked again until the kernel restarts.
+def _ask_for_drive() -> str:
+    print("Colab will ask to connect Google Drive, where the course finds your earlier chapters.")
+    try:
+        import_module("google.colab.drive").mount(str(COLABS_FOLDER / "drive"))
+    except Exception:  # Colab raises one of several errors, which it does not document.
+        return (
+            "Google Drive is not connected. This chapter works without it, but cannot use your "
+            "answers from earlier chapters. To be asked again, choose Runtime > Restart session."
+        )
+    return ""
+
+
 def cells_on_colab() -> list[dict[str, Any]]:
     """Return the open notebook's cells from Colab's page, or [] elsewhere or with no reply."""
     if "google.colab" in sys.modules:
@@ -115,9 +140,14 @@ def cells_on_colab() -> list[dict[str, Any]]:
 
 
 def _mounted_drives() -> list[Path]:
+    """Return the top folder of each mounted Google Drive, wherever `%cd` has taken the kernel."""
     if not is_colab():
         return []
-    return sorted(Path.cwd().glob("*/MyDrive"))
+    here = Path.cwd()
+    for folder in [here, *here.parents]:
+        if (folder / "MyDrive").is_dir():  # The kernel is inside Drive.
+            return [folder / "MyDrive"]
+    return sorted({*here.glob("*/MyDrive"), *COLABS_FOLDER.glob("*/MyDrive")})
 
 
 def _holds_a_chapter(folder: Path) -> bool:

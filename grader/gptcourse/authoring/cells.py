@@ -16,6 +16,7 @@ from gptcheck.notebooks import grade_ids
 from gptcheck.reference import reference_source
 from gptcheck.topics import CHALLENGES, EXERCISES
 from gptcourse.authoring.quizzes import render_quiz, render_self_checks
+from gptcourse.authoring.setup_cell import add_install_lines
 from gptcourse.notebook import figures
 from gptref import CourseError
 
@@ -53,7 +54,8 @@ def expand_cell(cell: NotebookNode, source: Path) -> list[NotebookNode]:
     if "exercise" in options:
         return _make_exercise(cell, source)
     if "setup" in options:
-        return [new_code_cell(cell.source, metadata=_nbgrader_metadata(grade_ids.SETUP))]
+        code = add_install_lines(cell.source)
+        return [new_code_cell(code, metadata=_nbgrader_metadata(grade_ids.SETUP))]
     # Any other code is a demonstration.
     magic = f"%%demo {options.get('demo', '')}".strip()
     return [new_code_cell(f"{magic}\n{cell.source}")]

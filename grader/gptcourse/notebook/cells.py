@@ -13,6 +13,8 @@ Attachments = dict[str, dict[str, str]]
 
 FINGERPRINT_LENGTH = 10
 DEFINITION = re.compile(r"^(?:def|class) +(\w+)", re.MULTILINE)
+# The line of a set-up cell that says where Colab gets the course. `site --url` fills it in.
+WEBSITE_LINE = re.compile(r'COURSE_WEBSITE *= *"(?P<address>[\w:/.%~-]*)"')
 
 
 class Substance(NamedTuple):
@@ -24,8 +26,25 @@ class Substance(NamedTuple):
 
 
 def without_whitespace(source: str) -> str:
-    """Return text with all its white space removed, since editors change that."""
+    """Return text in the form in which it is compared: with all its white space removed.
+
+    Editors change white space. The website's address is removed too, since a chapter is the same
+    edition whichever site it was downloaded from.
+    """
+    if "COURSE_WEBSITE" in source:
+        source = with_website(source, "")
     return "".join(source.split())
+
+
+def website_in(source: str) -> str:
+    """Return the address from which a set-up cell installs the course, or "" if it has none."""
+    line = WEBSITE_LINE.search(source)
+    return line["address"] if line else ""
+
+
+def with_website(source: str, address: str) -> str:
+    """Return a set-up cell's text with another address in it."""
+    return WEBSITE_LINE.sub(lambda _: f'COURSE_WEBSITE = "{address}"', source)
 
 
 def fingerprint(cell: Cell) -> str:

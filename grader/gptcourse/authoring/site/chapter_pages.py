@@ -12,6 +12,7 @@ from nbformat import NotebookNode
 from gptcheck.notebooks import grade_ids
 from gptcheck.notebooks.statements import demonstration_body
 from gptcourse.authoring.cells import CHALLENGE_CHECK, NOTEBOOK_ONLY
+from gptcourse.authoring.setup_cell import remove_install_lines
 from gptcourse.notebook.locations import notebooks
 from gptviz.demo import answer_choice
 from gptviz.ui.stills import ADVICE
@@ -25,7 +26,6 @@ HINTS_AFTER_A_SOLUTION = re.compile(
 )
 # Chapter 00 says this within its written question, whose released wording has to stay.
 HOW_TO_TYPE_AN_ANSWER = re.compile(r"(?m)^Double-click the cell below.*$")
-HOW_TO_SET_UP = re.compile(r"# Run this cell first.*")
 FENCE = "`" * 6  # Longer than any fence within a cell or an output.
 ABOUT = (
     "This page shows a real run of the solved chapter, with a still picture of each widget. In the "
@@ -69,7 +69,7 @@ def _render_cell(cell: NotebookNode, unsolved_source: str) -> list[str]:
     if cell.cell_type == "markdown":
         return [HOW_TO_TYPE_AN_ANSWER.sub("", cell.source)]
     if cell.id == grade_ids.SETUP:
-        code = _render_code(HOW_TO_SET_UP.sub("", cell.source))
+        code = _render_code(remove_install_lines(cell.source))
         return [f"```{{note}}\n{ABOUT}\n```", *_fold("The set-up", code)]
     if cell.id.startswith((grade_ids.ANSWER, grade_ids.CHALLENGE)):
         solution = _render_code(SOLUTION_MARKER.sub("", cell.source))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from gptcheck.notebooks.grade_ids import grade_id
+from gptcheck.notebooks.grade_ids import SETUP, grade_id
 from gptcourse.learner.repair.damage import RECOVERED_FROM
 from gptcourse.learner.repair.merges import labels_of
 from gptcourse.learner.repair.recovery import recover_cells
@@ -12,6 +12,8 @@ from gptcourse.notebook.cells import (
     fingerprint,
     is_code,
     is_empty,
+    website_in,
+    with_website,
     without_whitespace,
 )
 from gptcourse.notebook.master import Master, is_answer_cell, is_challenge, questions_in
@@ -51,7 +53,22 @@ def update_notebook(notebook: Notebook, master: Master) -> Notebook:
     for place, original in enumerate(master.cells):
         cells.append(answers.get(place, original))
         cells += own_cells[place]
-    return master.notebook | {"cells": cells}
+    return master.notebook | {"cells": keep_website(cells, notebook)}
+
+
+def keep_website(cells: list[Cell], old_notebook: Notebook) -> list[Cell]:
+    """Return the cells, with the old notebook's website in the set-up cell if that names none.
+
+    Without it, a chapter that was downloaded for Colab could no longer install the course there.
+    """
+    addresses = [website_in(cell["source"]) for cell in old_notebook["cells"]]
+    old_address = next(filter(None, addresses), "")
+    kept = []
+    for cell in cells:
+        if old_address and grade_id(cell) == SETUP and not website_in(cell["source"]):
+            cell = cell | {"source": with_website(cell["source"], old_address)}
+        kept.append(cell)
+    return kept
 
 
 def _relabel(match: Match, master: Master) -> Cell:

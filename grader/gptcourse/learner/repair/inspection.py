@@ -29,7 +29,10 @@ def find_damage(notebook: Notebook, matches: list[Match], master: Master) -> lis
     cells_by_place = {match.place: match.cell for match in matches if match.is_matched}
     for place, original in enumerate(master.cells):
         if place in cells_by_place:
-            problem = _find_problem(cells_by_place[place], original, place in in_order)
+            cell = cells_by_place[place]
+            # A locked cell may differ from today's because the authors have changed it.
+            is_older_text = is_outdated and fingerprint(cell) in handed_out
+            problem = _find_problem(cell, original, place in in_order, is_older_text)
         elif is_outdated and fingerprint(original) not in handed_out:
             problem = None  # The learner's edition never had this cell.
         else:
@@ -82,7 +85,9 @@ def _is_in_order_handed_out(matches: list[Match], handed_out: list[str]) -> bool
     return positions == sorted(positions)
 
 
-def _find_problem(cell: Cell, original: Cell, is_in_order: bool) -> Problem | None:
+def _find_problem(
+    cell: Cell, original: Cell, is_in_order: bool, is_older_text: bool
+) -> Problem | None:
     """Return the first thing that is wrong with the learner's copy of a master's cell."""
     if RECOVERED_FROM in cell:
         return cell[RECOVERED_FROM]
@@ -92,7 +97,7 @@ def _find_problem(cell: Cell, original: Cell, is_in_order: bool) -> Problem | No
         return Problem.MOVED
     if is_empty(cell):
         return Problem.EMPTIED
-    if is_edited_though_locked(cell, original):
+    if is_edited_though_locked(cell, original) and not is_older_text:
         return Problem.EDITED
     if grade_id(cell) != grade_id(original):
         return Problem.LOST_METADATA

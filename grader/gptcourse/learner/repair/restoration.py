@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from gptcourse.learner.repair.damage import Damage
-from gptcourse.learner.repair.editions import plain_copy, update_notebook
+from gptcourse.learner.repair.editions import keep_website, plain_copy, update_notebook
 from gptcourse.learner.repair.inspection import (
     find_damage,
     find_places_in_order,
@@ -56,7 +56,7 @@ def _repair_once(notebook: Notebook, master: Master) -> Repair:
     metadata = dict(master.notebook["metadata"])
     if isinstance(notebook.get("metadata"), dict):
         metadata |= notebook["metadata"]
-    cells = _rebuild_cells(matches, master)
+    cells = keep_website(_rebuild_cells(matches, master), notebook)
     return Repair(master.notebook | {"cells": cells, "metadata": metadata}, damage)
 
 
