@@ -28,6 +28,7 @@ class Value:
     statement: ast.stmt  # The one that holds the expression.
     # For a variable or a helper's result, the statements that gave it this value, the latest last.
     writers: tuple[ast.stmt, ...]
+    callee: Any  # For a call, what was called this time. In a loop over layers, that changes.
 
     @property
     def is_read(self) -> bool:
@@ -56,9 +57,20 @@ class Dataflow:
         self.program = program
         self.values: list[Value] = []
         self._writers: dict[Variable, tuple[ast.stmt, ...]] = defaultdict(tuple)
+        self._latest: dict[ast.AST, Any] = {}
         for node, value in program.evaluations:
             self._record(node, value)
         self.statements_read = {writer for value in self.values for writer in value.writers}
+
+    def find_private_feeders(self, statement: ast.stmt) -> set[ast.stmt]:
+        """Return the statements that make a value which only this statement reads."""
+        read_here = {value.maker for value in self.values if value.statement is statement}
+        read_elsewhere = {
+            value.maker
+            for value in self.values
+            if value.writers and value.statement is not statement
+        }
+        return read_here - read_elsewhere - {statement}
 
     def _record(self, node: ast.AST, value: Any) -> None:
         statement = self.program.statement_of(node)
@@ -67,7 +79,10 @@ class Dataflow:
             writers = self._writers[self._identify(node)]
         elif isinstance(node, ast.Call) and self._is_helpers_result(node):
             writers = (self.values[-1].statement,)
-        self.values.append(Value(node, read_numbers(value), value is None, statement, writers))
+        self._latest[node] = value
+        callee = self._latest.get(node.func) if isinstance(node, ast.Call) else None
+        numbers = read_numbers(value)
+        self.values.append(Value(node, numbers, value is None, statement, writers, callee))
 
         parent = self.program.parents[node]
         for target in _list_targets(parent, node):

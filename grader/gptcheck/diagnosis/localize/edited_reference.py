@@ -68,6 +68,18 @@ class Contrast:
                 return True
         return False
 
+    def list_needed_values(self) -> list[Numbers]:
+        """Return the operands of the first step that the reference takes only when it is right."""
+        latest: dict[ast.AST, Numbers] = {}
+        for node, value in self.right.evaluations:
+            if value.is_single_integer:
+                continue
+            if not self.wrong.values.has(value, Match.EQUAL):
+                operands = [child for child in ast.iter_child_nodes(node) if child in latest]
+                return [latest[operand] for operand in operands]
+            latest[node] = value
+        return []
+
 
 def contrast_mistakes(
     exercise: Exercise, trial: Trial, mistakes: tuple[Variant, ...]

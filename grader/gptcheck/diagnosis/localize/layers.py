@@ -30,12 +30,11 @@ def find_builder(program: Program, module: Any, path: str) -> ast.AST | None:
     return None
 
 
-def find_activation_builder(program: Program, node: ast.AST) -> ast.AST | None:
-    """Return the call that made the layer which a node calls, if that layer is a fixed function.
+def find_activation_builder(program: Program, layer: Any) -> ast.AST | None:
+    """Return the call that made a layer, if that layer is a fixed function.
 
     Such a layer has no weights, so nothing has compared it with a layer of the reference's.
     """
-    layer = program.value(node.func) if isinstance(node, ast.Call) else None
     if not isinstance(layer, nn.Module) or isinstance(layer, nn.Dropout):
         return None
     return None if list(layer.parameters()) else _find_call_that_made(program, layer)

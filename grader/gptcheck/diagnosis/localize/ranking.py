@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from gptcheck.diagnosis.localize.clues.from_cause import find_cause_clues, find_method_clues
 from gptcheck.diagnosis.localize.clues.from_code import find_code_clues
+from gptcheck.diagnosis.localize.clues.from_neighbours import find_neighbour_clues
 from gptcheck.diagnosis.localize.clues.from_values import find_value_clues
 from gptcheck.diagnosis.localize.clues.from_words import find_explanation_clues, find_mistake_clues
 from gptcheck.diagnosis.localize.clues.kinds import WEIGHTS, Clue, Kind
@@ -52,6 +53,8 @@ def rank_statements(
             clues += find_method_clues(program)
         sentences = (mistake.message,) if mistake else analysis.finding.explanation
         clues += find_explanation_clues(program, " ".join(sentences))
+        ranked = [suspect.statement for suspect in _rank(program, clues)]
+        clues += find_neighbour_clues(flow, ranked)
         rankings.append(_rank(program, clues))
     return sorted(filter(None, rankings), key=lambda ranking: -ranking[0].score)
 

@@ -20,6 +20,7 @@ from gptcheck.judging.verdict import Judge
 
 MAX_PLACES = 3
 CLOSE_SCORE = 1.5  # A statement that scores within this of the likeliest is shown too.
+RUNNER_UP_SCORE = 3.0  # If there is none, the next is shown if it scores within this.
 
 
 def add_suspect_lines(
@@ -75,10 +76,20 @@ def _choose_suspects(rankings: list[list[Suspect]]) -> list[Suspect]:
     for best, *others in rankings:
         if not _is_proved(best):
             chosen += [other for other in others if other.score >= best.score - CLOSE_SCORE]
+    if len(chosen) == 1:
+        chosen += _find_runner_up(rankings[0])
     statements = unique(suspect.statement for suspect in chosen)[:MAX_PLACES]
     return [
         next(each for each in chosen if each.statement is statement) for statement in statements
     ]
+
+
+def _find_runner_up(ranking: list[Suspect]) -> list[Suspect]:
+    """Return a second statement to show, since a single line sounds surer than a guess is."""
+    best, *others = ranking
+    if _is_proved(best) or best.has(Kind.NAMED) or best.has(Kind.WRONG_LAYER):
+        return []
+    return [other for other in others[:1] if other.score >= best.score - RUNNER_UP_SCORE]
 
 
 def _is_proved(suspect: Suspect) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from gptcheck.diagnosis.localize.origin import add_origin
+from gptcheck.diagnosis.localize.origin import add_line_behind_patch, add_origin
 from gptcheck.diagnosis.localize.suspects import MAX_PLACES
 from gptcheck.diagnosis.program.runner import Stage
 from gptcheck.diagnosis.program.vocabulary import unique
@@ -78,6 +78,8 @@ def explain_repair(analysis: Analysis, patches: Patches) -> Finding:
         error=known.error,
         repair=Repair(tuple(pointers), size=len(patches)),
     )
+    new_code = first.splices[0].text.strip("()")
+    fault = add_line_behind_patch(fault, first.program, first.nodes[0], first.mutation.id, new_code)
     if first.mutation.can_compensate:
         fault = add_origin(fault, analysis, first.program, first.nodes[0])
     # The line that raised is not shown, so "this line" would be read as the patched one.

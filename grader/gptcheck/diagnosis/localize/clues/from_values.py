@@ -8,7 +8,8 @@ from gptcheck.diagnosis.localize.clues.kinds import Clue, Kind
 from gptcheck.diagnosis.localize.dataflow import Dataflow, Value
 from gptcheck.diagnosis.localize.edited_reference import Contrast, Status
 from gptcheck.diagnosis.localize.layers import find_activation_builder
-from gptcheck.diagnosis.program.syntax import walk
+from gptcheck.diagnosis.localize.value_sets import Match, ValueSet
+from gptcheck.diagnosis.program.syntax import assigned_target, walk
 
 
 def find_value_clues(flow: Dataflow, contrast: Contrast) -> Iterator[Clue]:
@@ -21,6 +22,7 @@ def find_value_clues(flow: Dataflow, contrast: Contrast) -> Iterator[Clue]:
     wrong = [value for value, status in data.items() if status is Status.WRONG]
     if wrong:
         yield from _blame_first_wrong(flow, wrong[0], statuses)
+        yield from _blame_overwriting(flow, wrong[0], contrast)
     for value in wrong:
         if value.writers and value.statement not in (value.maker, wrong[0].maker):
             yield Clue(Kind.READS_WRONG, value.statement)
@@ -53,8 +55,25 @@ def _blame_first_wrong(
     yield from (Clue(Kind.FEEDS_FIRST_WRONG, value.maker) for value in doubtful)
     if all(value.is_single_integer for value in doubtful):
         yield Clue(Kind.SPOILS_RIGHT_VALUES, first.origin)
-        if builder := find_activation_builder(flow.program, first.origin):
+        if builder := find_activation_builder(flow.program, first.callee):
             yield Clue(Kind.WRONG_LAYER, builder)
+
+
+def _blame_overwriting(flow: Dataflow, first: Value, contrast: Contrast) -> Iterator[Clue]:
+    """Blame a line like `x = norm(x)`, if the first wrong value needed the `x` that it loses."""
+    earlier = flow.values[: flow.values.index(first)]
+    variables = [value for value in earlier if isinstance(value.node, ast.Name)]
+    for operand in contrast.list_needed_values():
+        needed = ValueSet([operand])
+        reads = [
+            value for value in variables if value.numbers and needed.has(value.numbers, Match.EQUAL)
+        ]
+        if not reads or reads[-1].statement is first.maker:
+            continue
+        last_read = reads[-1]
+        target = assigned_target(last_read.statement)
+        if target and flow.program.text(target) == flow.program.text(last_read.node):
+            yield Clue(Kind.LOSES_NEEDED_VALUE, last_read.statement)
 
 
 def _is_doubtful(value: Value, statuses: dict[Value, Status]) -> bool:

@@ -32,6 +32,7 @@ class Kind(Enum):
     FIRST_WRONG = auto()  # It makes the first value that only the edited reference has.
     SPOILS_RIGHT_VALUES = auto()  # It does so, and all that it reads is right.
     FEEDS_FIRST_WRONG = auto()  # That line reads its value, which is not known to be right.
+    LOSES_NEEDED_VALUE = auto()  # It overwrites the variable that that line should have read.
     FIRST_LIKE_EDIT = auto()  # It is the first to make a wrong value of the edited code itself.
     LIKE_EDIT = auto()  # It makes any value of the edited code.
     WRONG_INTEGER = auto()  # It makes a size or an index that only the edited reference has.
@@ -51,14 +52,21 @@ class Kind(Enum):
 
     # What it is like in itself. See `from_code.py`.
     HAS_NO_EFFECT = auto()
+    OVERWRITES_ENTRY = auto()  # It stores twice under one key of a dict, and so loses a value.
     UNUSUAL_CALL = auto()  # It calls something that the reference does not.
     UNUSUAL_NUMBER = auto()
     UPDATES = auto()  # It is in a loop, or has an operator like `+=`.
     LENGTH = auto()  # A long line collects other clues by chance.
     SETS_UP = auto()  # It computes nothing: it names a value, or makes a blank one.
     RETURNS = auto()  # It gives the answer's result, which is wrong wherever the mistake is.
+    ONLY_PASSES_ON = auto()  # It is a `return` of values that other lines have made.
+    COMPUTES_NUMBER = auto()  # It works out a plain number, such as a count or a factor.
     BEGINS_BLOCK = auto()  # It is the head of a `for` or a `with`.
     NEVER_RAN = auto()
+
+    # How it bears on the statement that the other clues make likeliest. See `from_neighbours.py`.
+    FEEDS_LIKELIEST = auto()  # It makes a value which only that statement reads.
+    GUARDS_LIKELY = auto()  # It is the `if` that decides whether a likely statement runs.
 
 
 WEIGHTS = {
@@ -77,6 +85,7 @@ WEIGHTS = {
     Kind.FIRST_WRONG: 0.2,
     Kind.SPOILS_RIGHT_VALUES: 0.6,
     Kind.FEEDS_FIRST_WRONG: 0.7,
+    Kind.LOSES_NEEDED_VALUE: 4.5,
     Kind.FIRST_LIKE_EDIT: 0.6,
     Kind.LIKE_EDIT: 0.5,
     Kind.WRONG_INTEGER: 0.9,
@@ -92,14 +101,19 @@ WEIGHTS = {
     Kind.SAME_KEYWORD: 1.1,
     Kind.SAME_METHOD: 1.1,
     Kind.HAS_NO_EFFECT: 3.0,
+    Kind.OVERWRITES_ENTRY: 3.0,
     Kind.UNUSUAL_CALL: 0.8,
     Kind.UNUSUAL_NUMBER: 0.7,
     Kind.UPDATES: 0.7,
     Kind.LENGTH: -0.7,
     Kind.SETS_UP: -0.6,
     Kind.RETURNS: -0.7,
+    Kind.ONLY_PASSES_ON: -1.0,
+    Kind.COMPUTES_NUMBER: 0.3,
     Kind.BEGINS_BLOCK: -0.9,
     Kind.NEVER_RAN: -1.1,
+    Kind.FEEDS_LIKELIEST: 0.5,
+    Kind.GUARDS_LIKELY: 0.5,
 }
 
 

@@ -4,6 +4,7 @@ import ast
 
 from torch import Tensor
 
+from gptcheck.diagnosis.localize.dataflow import find_changed_in_place
 from gptcheck.diagnosis.localize.layers import find_builder
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.runner import Stage
@@ -26,6 +27,7 @@ CULPRITS = {
 # These leave autograd behind, if they are given a tensor of floats.
 GRADIENT_CUTTERS = {"item", "tolist", "numpy", "detach", "tensor", "float"}
 GRADIENT_SWITCHES = {"no_grad", "inference_mode"}
+MODE_SETTERS = {"eval", "train", "requires_grad_"}
 
 
 def find_named_code(program: Program, fault: Finding) -> ast.AST | None:
@@ -41,11 +43,22 @@ def find_named_code(program: Program, fault: Finding) -> ast.AST | None:
         cutters = [call for call in calls if _cuts_gradient(program, call)]
         cutters += [call for call in calls if last_name(call.func) in GRADIENT_SWITCHES]
         return cutters[0] if cutters else None
+    if "original-changed" in fault.causes:
+        return next((call for call in calls if _sets_mode_of_argument(program, call)), None)
     if "wrong-type" in fault.causes and program.run.stage >= Stage.RAISES:
         return program.returns_run[-1] if program.returns_run else None
     if fault.part:
         return _find_maker_of_part(program, fault.part)
     return None
+
+
+def _sets_mode_of_argument(program: Program, call: ast.Call) -> bool:
+    """Return whether a call is like `model.eval()`, on the very model that the answer was given."""
+    if last_name(call.func) not in MODE_SETTERS:
+        return False
+    receiver = program.value(receiver_of(call))
+    made_call = program.run.outcome.call
+    return made_call is not None and any(receiver is argument for argument in made_call.args)
 
 
 def _cuts_gradient(program: Program, call: ast.Call) -> bool:
@@ -58,8 +71,21 @@ def _cuts_gradient(program: Program, call: ast.Call) -> bool:
     return any(isinstance(value, Tensor) and value.is_floating_point() for value in values)
 
 
+def find_change_to_part(program: Program, part: str) -> ast.stmt | None:
+    """Return the last line like `self.head.weight.data.copy_(...)`, which tries to set a part."""
+    for node in reversed(program.nodes):
+        changed = find_changed_in_place(node)
+        if changed and program.text(changed).removesuffix(".data") == f"self.{part}":
+            is_copying = isinstance(node, ast.Call) and last_name(node.func) == "copy_"
+            if is_copying:
+                return program.statement_of(node)
+    return None
+
+
 def _find_maker_of_part(program: Program, part: str) -> ast.AST | None:
     """Return the code that makes `self.<part>`, or else something that holds it."""
+    if change := find_change_to_part(program, part):
+        return change
     # The dots at the ends keep `self.norm` from matching `self.norm2`.
     path = f"self.{part}."
     assignments = {
