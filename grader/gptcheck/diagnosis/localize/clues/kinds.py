@@ -112,7 +112,7 @@ WEIGHTS = {
     Kind.COMPUTES_NUMBER: 0.3,
     Kind.BEGINS_BLOCK: -0.9,
     Kind.NEVER_RAN: -1.1,
-    Kind.FEEDS_LIKELIEST: 0.5,
+    Kind.FEEDS_LIKELIEST: 0.3,
     Kind.GUARDS_LIKELY: 0.5,
 }
 
