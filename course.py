@@ -200,13 +200,25 @@ def fingerprint(requirements: str) -> str:
     return hashlib.sha256(content + os.fsencode(ROOT)).hexdigest()
 
 
+def installer_variables() -> "dict[str, str]":
+    """The environment for pip, which fails on Windows if it cannot print a letter of a path."""
+    return {**os.environ, "PYTHONIOENCODING": ":backslashreplace"}
+
+
 def succeeds(*command: object, quiet: bool = False) -> bool:
     # Progress goes to stderr, so that stdout holds only what the user's command prints.
     output = subprocess.DEVNULL if quiet else sys.stderr
     try:
-        return subprocess.call(list(map(str, command)), cwd=ROOT, stdout=output, stderr=output) == 0
+        status = subprocess.call(
+            list(map(str, command)),
+            cwd=ROOT,
+            env=installer_variables(),
+            stdout=output,
+            stderr=output,
+        )
     except OSError:
         return False
+    return status == 0
 
 
 def prepare_environment() -> None:
@@ -284,6 +296,20 @@ def ensure_pip() -> None:
     )
 
 
+def write_course_paths_in_ascii(environment: Path) -> None:
+    """Mend the .pth file that tells an environment's Python where the course's packages are.
+
+    pip writes it in UTF-8, but Python 3.11 reads it in the system's own encoding. On Windows, a
+    letter with an accent in the path then hides the course, or keeps Python from starting at all.
+    """
+    for packages in ("Lib/site-packages", "lib/python*/site-packages"):
+        for file in environment.glob(f"{packages}/*gptcourse.pth"):
+            content = file.read_bytes()
+            if any(byte > 127 for byte in content):
+                folders = ascii(content.decode("utf-8").splitlines())
+                file.write_text(f"import sys; sys.path.extend({folders})\n", encoding="ascii")
+
+
 def advice(complaints: str, status: int) -> str:
     """What to do about a failure of pip's."""
     if status < 0:
@@ -296,11 +322,17 @@ def run_pip(requirements: str) -> None:
     command = [str(PYTHON), "-m", "pip", "install", "-r", requirements]
     complaints = ""
     with subprocess.Popen(
-        command, cwd=ROOT, stdout=sys.stderr, stderr=subprocess.PIPE, errors="replace"
+        command,
+        cwd=ROOT,
+        env=installer_variables(),
+        stdout=sys.stderr,
+        stderr=subprocess.PIPE,
+        errors="replace",
     ) as pip:
         for line in pip.stderr or ():
             print(line, end="", file=sys.stderr, flush=True)
             complaints += line
+    write_course_paths_in_ascii(VENV)
     if pip.returncode:
         sys.exit(f"The install failed. {advice(complaints, pip.returncode)}")
 

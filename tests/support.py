@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import nbformat
 import pytest
+import torch
 from click.testing import CliRunner
 from nbclient import NotebookClient
 
@@ -28,6 +29,15 @@ KNOWN_OUTPUTS = json.loads((ROOT / "tests" / "known_outputs.json").read_text(enc
 KNOWN = KNOWN_OUTPUTS["cases"]
 PROMPT = KNOWN[0]["prompt"]
 HERE = SimpleNamespace(begin=lambda step: "")  # Steps, for harmless code in the test's own process.
+# torch's float16 product comes with FBGEMM, which its builds for Windows and for Arm leave out.
+HAS_FLOAT16 = "fbgemm" in torch.backends.quantized.supported_engines
+NEEDS_FLOAT16 = pytest.mark.skipif(not HAS_FLOAT16, reason="this torch has no float16 kernel")
+
+
+def take_away_float16(monkeypatch):
+    """Leave torch with no float16 kernel, by choosing the engine that it has on Arm."""
+    if HAS_FLOAT16:
+        monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
 
 
 def breaking_the_checker(exercise, expression):

@@ -5,14 +5,14 @@ Each imports the code that does its work only when it runs, so that --help need 
 """
 
 import errno
-import io
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gptcourse import errors, instructor_commands
+from gptcourse import errors, instructor_commands, terminal
 from gptcourse.learner import commands as learner_commands
 from gptcourse.learner.advice import TYPED_ARGUMENTS, course_command
 from gptcourse.models import commands as model_commands
@@ -20,10 +20,19 @@ from gptcourse.notebook.locations import chapter_names, notebook_root
 from gptcourse.options import FOLDER
 
 STATE_COLUMN_WIDTH = 8  # In what `doctor` prints.
+# Windows's error numbers for a DLL that is missing, too old, or fails as it starts. torch raises
+# these from its import, as an OSError.
+LIBRARY_DOES_NOT_LOAD = (126, 127, 1114)
 
 
 class CommandGroup(click.Group):
     """Runs a command, and prints an error that the user can put right as one line."""
+
+    def main(self, args: Sequence[str] | None = None, *others: Any, **options: Any) -> Any:
+        terminal.keep_every_character()
+        if args is None and sys.platform == "win32":
+            args = terminal.expand_paths(sys.argv[1:])  # click expands none that it is handed.
+        return super().main(args, *others, **options)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Remember the arguments as they were typed, so that advice can repeat them."""
@@ -31,9 +40,6 @@ class CommandGroup(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):  # A console may not know every character.
-                stream.reconfigure(errors="replace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # As in `gptcourse ... | head`, which click ends quietly.
@@ -48,10 +54,12 @@ class CommandGroup(click.Group):
             # This is no CourseError, since that needs torch, which may be the broken package.
             sys.exit(f"Error: {_describe_import_error(error)}")
         except OSError as error:
+            if getattr(error, "winerror", None) in LIBRARY_DOES_NOT_LOAD:
+                sys.exit(f"Error: {_describe_import_error(error)}")
             raise errors.CourseError(_describe_os_error(error)) from None
 
 
-def _describe_import_error(error: ImportError) -> str:
+def _describe_import_error(error: ImportError | OSError) -> str:
     doctor_command = course_command("doctor")
     if isinstance(error, ModuleNotFoundError) and error.name == "nbgrader":
         return (

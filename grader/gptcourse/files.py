@@ -4,16 +4,22 @@ An atomic write goes to a temporary file, which is then renamed. So a command th
 leaves the old file or the new one, and never half of either. Missing folders are created.
 """
 
+import errno
 import os
 import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bs4 import UnicodeDammit
 from filelock import FileLock, Timeout
 
 from gptcourse import errors
+
+# Seconds to wait before each new try at replacing a file that another program has open.
+RETRY_PAUSES = (0.05, 0.2, 0.5, 1)
 
 
 def decoded(content: bytes) -> str:
@@ -31,9 +37,26 @@ def in_one_step(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Rename a file over another. Windows refuses that while any program has either one open.
+
+    A virus scanner or OneDrive opens each new file for a moment, so this waits and tries again.
+    """
+    if sys.platform != "win32":
+        partial.replace(path)
+        return
+    for pause in (0, *RETRY_PAUSES):
+        time.sleep(pause)
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+    reason = "it is open in another program, or is read-only. Close it, and run this again"
+    raise PermissionError(errno.EACCES, reason, str(path))
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -7,7 +7,7 @@ from gptcourse.models.chatting import Conversation, _stop_at
 from gptcourse.models.generating import TextGenerator
 from gptref.fast.decoder import CachedDecoder
 from gptref.io.chat_templates import ChatTemplate
-from support import invoke
+from support import invoke, take_away_float16
 from tiny_models import CONFIGS, edit, tiny_folder
 
 
@@ -112,7 +112,7 @@ def test_a_weight_that_is_nan_is_named(tiny, command, precision):
 def test_with_no_kernel_it_says_so_and_uses_float32(tiny, monkeypatch):
     options = ["generate", "a", "--model", tiny, "--temperature", 0]
     wanted = invoke(*options).stdout
-    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
+    take_away_float16(monkeypatch)
     result = invoke(*options, "--precision", "float16")
     assert result.stdout == wanted and result.stderr.startswith("Using float32, since torch has no")
 

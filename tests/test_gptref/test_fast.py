@@ -24,7 +24,7 @@ from gptref.fast.layers import layers_of
 from gptref.fast.lora import LoRAModel
 from gptref.fast.products import product
 from gptref.io.gpt2_layout import as_gpt2_tensors, gpt2_shapes
-from support import KNOWN
+from support import HAS_FLOAT16, KNOWN, NEEDS_FLOAT16, take_away_float16
 
 SMALL = replace(ch07_block.SMALL, context_length=11, eps=0.1)
 
@@ -124,7 +124,9 @@ def test_the_real_gpt2(gpt2):
         assert list(gptref.stream_ids(fast, ids, 20, 1024)) == known["greedy_ids"]
 
 
-@pytest.mark.parametrize(("name", "error"), [("float16", 1e-3), ("int8", 2e-2)])
+@pytest.mark.parametrize(
+    ("name", "error"), [pytest.param("float16", 1e-3, marks=NEEDS_FLOAT16), ("int8", 2e-2)]
+)
 @pytest.mark.parametrize("rows", [1, 3, 40])
 @pytest.mark.parametrize("shape", [(12, 17), (7, 64), (5, 4200)])
 def test_a_low_precision_product_is_near_and_minds_no_huge_input(name, error, rows, shape):
@@ -141,7 +143,9 @@ def stored_weights(plain):
     return as_gpt2_tensors(plain) if isinstance(plain, gptref.GPT) else plain.state_dict()
 
 
-@pytest.mark.parametrize(("name", "error"), [("float16", 0.01), ("int8", 0.1)])
+@pytest.mark.parametrize(
+    ("name", "error"), [pytest.param("float16", 0.01, marks=NEEDS_FLOAT16), ("int8", 0.1)]
+)
 def test_a_low_precision_decoder_is_near_the_plain_model(pair, name, error):
     plain, fast = pair
     low = CachedDecoder(layers_of(fast.config, stored_weights(plain), precision.PRECISIONS[name]))
@@ -151,9 +155,10 @@ def test_a_low_precision_decoder_is_near_the_plain_model(pair, name, error):
 
 
 def test_a_machine_without_a_kernel_is_told_apart(monkeypatch):
-    assert [precision.why_unsupported(name) for name in precision.PRECISIONS] == [""] * 3
+    supported = [name for name in precision.PRECISIONS if not precision.why_unsupported(name)]
+    assert supported == (["float32", "float16", "int8"] if HAS_FLOAT16 else ["float32", "int8"])
     assert "only on a CPU" in precision.why_unsupported("int8", "cuda")
-    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")  # As on Arm.
+    take_away_float16(monkeypatch)
     assert "no working float16 kernel" in precision.why_unsupported("float16")
 
 

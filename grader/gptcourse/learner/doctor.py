@@ -22,6 +22,10 @@ BEYOND_THE_CHAPTERS = {
     ["dateparser", "latex2mathml", "nbgrader", "python-calamine", "tzlocal", "xlsxwriter"],
     "an instructor's commands",
 )
+INSTALL_VISUAL_CPP = (
+    "torch needs the latest Microsoft Visual C++ Redistributable for x64, which does not come with "
+    "Windows or with Python. Install it from Microsoft's website."
+)
 OLDEST_PYTHON = (3, 11)
 TIMEOUT = 180  # Seconds. A first import of torch is slow under a virus scanner.
 
@@ -104,7 +108,10 @@ def _check_packages() -> Iterator[Finding]:
     result = subprocess.run(trial, capture_output=True, errors="replace", timeout=TIMEOUT)
     if result.returncode:
         reason = (result.stderr.strip() or "Python crashed").splitlines()[-1]
-        yield Finding("problem", f"they do not import: {reason}", _advise_reinstall())
+        fix = _advise_reinstall()
+        if "WinError" in reason and ".dll" in reason:
+            fix = f"{INSTALL_VISUAL_CPP} If that does not help: {fix}"
+        yield Finding("problem", f"they do not import: {reason}", fix)
     else:
         which = "all" if do_all_fit else "the other"
         yield Finding("ok", f"{which} {fitting_count}, with torch {result.stdout.strip()}")
@@ -113,9 +120,11 @@ def _check_packages() -> Iterator[Finding]:
 def _check_kernel() -> Iterator[Finding]:
     """Check that the kernel which notebooks get starts, and runs in this Python."""
     from jupyter_client.manager import run_kernel
+    from jupyter_core.utils import ensure_event_loop
 
     if is_colab():  # A cell is running this, so the kernel works.
         return
+    ensure_event_loop(prefer_selector_loop=True)  # zmq warns about Windows's usual kind of loop.
     listing = python_command("-m", "jupyter", "kernelspec", "list")
     replacing = python_command("-m", "ipykernel", "install", "--user")
     fix = f"See where it comes from with `{listing}`, and replace it with: {replacing}"

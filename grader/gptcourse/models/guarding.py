@@ -76,6 +76,8 @@ def _stop_if_destructive(event: str, arguments: tuple) -> None:
         if isinstance(arguments[index], int):
             continue  # A file that is open already, whose opening has been seen.
         path = Path(os.fsdecode(arguments[index])).absolute()
+        if event == "open" and path.is_dir():
+            continue  # `tempfile` does this to make a new file there.
         if not path.exists():
             new_files.add(path)
         elif event != "os.mkdir" and path not in new_files and _could_be_users_work(path):

@@ -29,6 +29,10 @@ KERNEL_MODULE = "gptcourse.sandbox.kernel"
 WATCHDOG_MODULE = "gptcourse.sandbox.watchdog"
 # The only environment variables of the grader's that a kernel gets. Python may need them to start.
 INHERITED_VARIABLES = ("SYSTEMROOT", "LD_LIBRARY_PATH", "OPENBLAS_CORETYPE")
+# On Windows it gets these too. torch reads them to find its DLLs, and matplotlib to find fonts.
+INHERITED_ON_WINDOWS = ("PATH", "PROCESSOR_ARCHITECTURE", "PROGRAMFILES", "WINDIR")
+# Windows ignores `start_new_session`. This flag is its way to keep Ctrl+C from a process.
+NEW_PROCESS_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 # A long case makes one tensor of several MB after another. By default glibc gives each back to the
 # system, and the next must then be mapped 4 kB at a time. These reuse the memory, in large pages.
 ALLOCATOR_SETTINGS = (
@@ -160,6 +164,7 @@ class Launcher:
             env=self._build_environment(self._home.name),
             text=True,
             start_new_session=True,  # Ctrl+C is for the grader, and must not fail an answer.
+            creationflags=NEW_PROCESS_GROUP,
             **streams,
         )
 
@@ -181,7 +186,10 @@ class Launcher:
             "NBGRADER_EXECUTION": "autograde",
             "GLIBC_TUNABLES": ":".join(ALLOCATOR_SETTINGS),
         }
-        for name in INHERITED_VARIABLES:
+        inherited = list(INHERITED_VARIABLES)
+        if sys.platform == "win32":
+            inherited += INHERITED_ON_WINDOWS
+        for name in inherited:
             if name in os.environ:
                 environment[name] = os.environ[name]
         if self.uses_unprivileged_user:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nbformat
 import torch
+from jupyter_core.utils import ensure_event_loop
 from nbclient import NotebookClient
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
@@ -69,6 +70,7 @@ def _run_notebook(chapter: str, folder: Path) -> NotebookNode:
     notebook = nbformat.read(notebooks("solutions")[chapter], as_version=4)
     # The rubric's cell is left out, since the page shows the whole model answer.
     notebook.cells = [cell for cell in notebook.cells if POINTS not in cell.metadata]
+    ensure_event_loop(prefer_selector_loop=True)  # zmq warns about Windows's usual kind of loop.
     client = NotebookClient(
         notebook, allow_errors=True, store_widget_state=False, coalesce_streams=True
     )

@@ -44,8 +44,10 @@ def main() -> None:
         tokenizer = gpt2_tokenizer(options.model)
     except CourseError as error:
         sys.exit(str(error))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may not know every character.
-        sys.stdout.reconfigure(errors="replace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal may not know every character. A file or a pipe gets them all, in UTF-8.
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="replace")
     torch.manual_seed(options.seed)
     new_ids = stream_ids(
         gpt,
