@@ -4,6 +4,7 @@ from collections import Counter
 from importlib import import_module
 
 import pytest
+import torch
 from importlinter.cli import lint_imports
 
 from gptcheck.topics import CHAPTERS, EXERCISES
@@ -67,6 +68,27 @@ def particulars(text):
     )
 
 
+# These tables are about torch's functions, and some of those have the same name as an exercise.
+TABLES_OF_TORCH_FUNCTIONS = {"TORCH_FUNCTIONS", "MISSING_AXES"}
+
+
+def without_torchs_names(source):
+    """A source without the keys of those tables that name a function of torch's."""
+    lines = source.splitlines()
+    for statement in ast.parse(source).body:
+        is_assignment = isinstance(statement, ast.Assign)
+        if is_assignment and ast.unparse(statement.targets[0]) in TABLES_OF_TORCH_FUNCTIONS:
+            for key in statement.value.keys:
+                if hasattr(torch, key.value):
+                    lines[key.lineno - 1] = lines[key.lineno - 1].replace(f'"{key.value}":', "")
+    return "\n".join(lines)
+
+
+def test_only_torchs_names_in_its_tables_are_let_through():
+    source = 'TORCH_FUNCTIONS = {"relu": "gelu", "attend_one": ""}\nOTHER = {"softmax": ""}'
+    assert particulars(without_torchs_names(source)) == ["gelu", "attend_one", "softmax"]
+
+
 def test_the_judging_and_the_diagnosis_name_no_exercise():
     package = ROOT / "grader" / "gptcheck"
     paths = [
@@ -74,7 +96,7 @@ def test_the_judging_and_the_diagnosis_name_no_exercise():
         *package.glob("diagnosis/**/*.py"),
         *package.glob("*.py"),
     ]
-    found = {path.name: particulars(path.read_text("utf-8")) for path in paths}
+    found = {path: particulars(without_torchs_names(path.read_text("utf-8"))) for path in paths}
     assert len(paths) > 10 and {name: each for name, each in found.items() if each} == {}
     assert particulars('if name == "gelu":  # In chapter 03.') == ["gelu", "chapter 03"]
 

@@ -64,6 +64,37 @@ LAYER_NOT_CALLED = """class GPT(nn.Module):
         h = self.h(x)
         h = self.final_norm
         return h @ self.head.weight.T"""
+WRONG_ACCUMULATOR = """def attend_one(query, keys, values):
+    alpha = softmax(keys @ query / math.sqrt(len(query)))
+    total = torch.zeros_like(query)
+    for t in range(len(values)):
+        total = total + alpha[t] * values[t]
+    return total"""
+ONE_ROW_REPEATED = """def causal_mask(length):
+    grid = [[False] * length] * length
+    for i in range(length):
+        for j in range(i + 1):
+            grid[i][j] = True
+    return torch.tensor(grid)"""
+MASK_AS_CONDITION = """def attention(q, k, v, mask=None):
+    attn_scores = attention_scores(q, k)
+    if mask:
+        attn_scores.masked_fill_(mask.bool(), -torch.inf)
+    attn_weights = softmax(attn_scores, dim=-1)
+    context = attn_weights @ v
+    return context, attn_weights"""
+MASK_AS_INDEX = """def attention(q, k, v, mask=None):
+    S = pairwise_dots(q, k) / math.sqrt(k.shape[-1])
+    if mask is not None:
+        S[~mask] = -math.inf
+    A = softmax(S)
+    return (A @ v, A)"""
+LOOP_OVER_TEXTS = """def merge_heads(x):
+    heads = [h for h in x]
+    return torch.cat(heads, dim=-1)"""
+MEAN_OF_ALL = """def reply_loss(logits, targets):
+    per_tok = F.cross_entropy(logits.mT, targets, ignore_index=IGNORE, reduction="none")
+    return per_tok.mean()"""
 SUPER_NOT_CALLED = """class Scale(nn.Module):
     def __init__(self, d_model):
         super().__init__
@@ -156,3 +187,21 @@ def test_a_known_mistake_with_the_same_results_is_not_named(name, source, lookal
 def test_patches_that_pass_by_accident_are_no_repair(name, source, repair_alone):
     report = report_on(name, source)
     assert not report.is_whole, report.message
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize(
+    ("name", "source", "true", "misleading"),
+    [
+        ("attend_one", WRONG_ACCUMULATOR, "shape does not suit", "first entry"),
+        ("causal_mask", ONE_ROW_REPEATED, "the very same object", "plain Python sequence"),
+        ("attention", MASK_AS_CONDITION, "single True or False", "no mask at all"),
+        ("attention", MASK_AS_INDEX, "is not broadcast", "does not pick the part"),
+        ("merge_heads", LOOP_OVER_TEXTS, "along its first dimension", "A step is missing"),
+        ("reply_loss", MEAN_OF_ALL, "all the positions", "One small change"),
+    ],
+    ids=["accumulator", "repeated row", "condition", "index", "loop", "mean"],
+)
+def test_a_patch_that_only_steers_round_the_mistake_is_not_told(name, source, true, misleading):
+    message = report_on(name, source).message
+    assert true in message and misleading not in message, message

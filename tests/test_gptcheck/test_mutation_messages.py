@@ -146,3 +146,36 @@ def test_every_patch_that_is_proposed_can_be_put_into_words(monkeypatch, repair_
         for patch in generate_patches(program):
             text = patch.mutation.template.format(detail=patch.detail, **patch.quotes)
             assert text.strip().endswith("."), text
+
+
+BRACKETS_MISSING = """def cosine_similarities(table, vector):
+    dots = (table * vector).sum(axis=1)
+    row_len = (table ** 2).sum(axis=1).sqrt()
+    vec_len = (vector ** 2).sum().sqrt()
+    return dots / row_len * vec_len"""
+VIEW_OF_TRANSPOSE = """def merge_heads(x):
+    b, nh, t, hs = x.size()
+    y = x.permute(0, 2, 1, 3)
+    return y.view(b, t, nh * hs)"""
+RESHAPE_FOR_TRANSPOSE = """def pairwise_dots(a, b):
+    *lead, N, D = b.shape
+    b_t = b.reshape(*lead, D, N)
+    return torch.matmul(a, b_t)"""
+SPLIT_FOR_CHUNK = """def split_qkv(fused):
+    q, k, v = torch.split(fused, 3, dim=-1)
+    return q, k, v"""
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "told", "needless"),
+    [
+        ("cosine_similarities", BRACKETS_MISSING, "you multiply by the length", "the right steps"),
+        ("merge_heads", VIEW_OF_TRANSPOSE, "`reshape` does the same job", "another operation"),
+        ("pairwise_dots", RESHAPE_FOR_TRANSPOSE, "you need a transpose", "this earlier one"),
+        ("split_qkv", SPLIT_FOR_CHUNK, "pieces of a given size", "number of dimensions"),
+    ],
+    ids=["catalogue", "exception", "earlier line", "vague exception"],
+)
+def test_a_mistake_is_explained_once(name, source, told, needless):
+    message = tell(name, source)
+    assert told in message and needless not in message, message

@@ -61,7 +61,7 @@ def report_on(name, source):
             "shift-initial-value variance-n-minus-1 eps-outside-root",
             {4, 8},
         ),
-        ("TransformerBlock", SHARED_NORM, "shared-parameter shortcut-stale", {4, 11}),
+        ("TransformerBlock", SHARED_NORM, "shared-parameter wrong-variable", {4, 11}),
         ("softmax", PRINTS_WRONG_SOFTMAX, "returns-none softmax-dim-ignored", {3, 4}),
     ],
     ids=["changed input", "dtype and gradient", "starting value", "shared layer", "no return"],

@@ -18,8 +18,8 @@ from gptcheck.diagnosis.repair.partial import explain_partial_repair
 from gptcheck.diagnosis.repair.search import RepairSearch, find_repair
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty, analyse_results
 from gptcheck.diagnosis.results.broken_rules import find_broken_rules, is_fully_explained
-from gptcheck.diagnosis.results.errors.operands import refine_with_operands
 from gptcheck.diagnosis.results.idle_lines import explain_idle_line
+from gptcheck.diagnosis.results.operands import refine_with_operands
 from gptcheck.diagnosis.results.parts import FindFault
 from gptcheck.diagnosis.results.symptoms import take_sample
 from gptcheck.judging.cases import first_failed

@@ -41,7 +41,7 @@ POINTER_OPENINGS = {
     Reason.SIDE_EFFECT: "The change happens on this line:",
     Reason.BEST_GUESS: "The mistake is most likely to be here:",
     Reason.RELATED: "It may also help to look here:",
-    Reason.FEEDS_PATCH: "That change may only make up for an earlier mistake, so look here too:",
+    Reason.FEEDS_PATCH: "That line uses a value from this earlier one, so check it too:",
 }
 COMPLETE_REPAIRS = {
     1: "One small change there is enough to pass the check.",

@@ -12,7 +12,6 @@ CAUSES_WITHOUT_PASSAGE = {"checker-failed", "not-written", "uses-reference"}
 _MODULES = "00: Modules: functions that own numbers"
 # The basics of torch, which any exercise can get wrong. A topic's own entry for a cause goes first.
 GENERAL_PASSAGES = {
-    "assumes-rank": "00: Adding up along a dimension",
     "whole-tensor-statistic": "00: Adding up along a dimension",
     "keepdim-missing": "00: Keeping a dimension",
     "size-one-axis": "00: Broadcasting",
@@ -39,10 +38,14 @@ def find_passage(name: str, finding: Finding) -> Passage | None:
         name = finding.faulty_helpers[-1].exercise
     if name not in CHECKED or CAUSES_WITHOUT_PASSAGE.intersection(finding.causes):
         return None
-    for cause in finding.causes:
+    chapter = CHECKED[name].chapter
+    for index, cause in enumerate(finding.causes):
         for passage in _passages_about(cause, name):
-            # A chapter that the learner has not reached cannot be read "again".
-            if passage and passage.chapter <= CHECKED[name].chapter:
+            # A chapter that the learner has not reached cannot be read "again". And they start
+            # with the first mistake, so a later one does not send them away from their chapter.
+            if passage and (
+                passage.chapter == chapter or (index == 0 and passage.chapter < chapter)
+            ):
                 return passage
     return _look_up(name, key=name)
 

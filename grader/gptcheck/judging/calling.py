@@ -33,6 +33,18 @@ class Watcher(TorchFunctionMode):
             super().__exit__(*exception)
 
 
+class CallCounter(Watcher):
+    """Counts the calls of torch's functions, which measures work alike on every machine."""
+
+    calls = 0
+
+    def __torch_function__(
+        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        self.calls += 1
+        return func(*args, **(kwargs or {}))
+
+
 class Spy(Watcher):
     """Notes the torch functions that are called, and makes dropout repeatable.
 
@@ -108,6 +120,8 @@ def attempt(function: Callable[[], Any]) -> Outcome:
             outcome.error = error
     outcome.printed = printed.text
     outcome.drew_random = not torch.equal(random_state, torch.get_rng_state())
+    if outcome.drew_random:
+        outcome.random_state = random_state
     return outcome
 
 

@@ -68,6 +68,7 @@ class Outcome:
     torch_calls: set[str] = field(default_factory=set)
     dropouts: list[float] = field(default_factory=list)  # The probability of each one applied.
     drew_random: bool = False
+    random_state: Tensor | None = None  # That of torch's generator before the call, if it drew.
     printed: str = ""
     changed_settings: list[str] = field(default_factory=list)  # A sentence for each of torch's.
 

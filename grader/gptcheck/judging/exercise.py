@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from gptcheck.judging.cases import Call, Case, Trial
 from gptcheck.judging.findings import Finding
 from gptcheck.mistakes import Edit, Meaning
@@ -47,6 +49,9 @@ class Exercise:
     # For messages.
     arguments: tuple[str, ...] = ()  # Their names, where the reference's signature lacks them.
     results: tuple[str, ...] = ()  # The names of a tuple's items.
+    # Takes a tensor of the answer's and the shape that it should have. Returns what the difference
+    # means in this exercise, or "".
+    explain_shape: Callable[[Tensor, tuple[int, ...]], str] | None = None
 
     # For the diagnosis.
     properties: frozenset[str] = frozenset()  # Such as ROWS.

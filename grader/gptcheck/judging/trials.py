@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gptcheck.judging.calling import construct, randomise, run, run_backward
+from gptcheck.judging.calling import CallCounter, construct, randomise, run, run_backward
 from gptcheck.judging.cases import Call, Outcome, Trial, Weights
 from gptcheck.judging.comparing import Difference, difference, dtype_difference
 from gptcheck.judging.exercise import Exercise
@@ -17,6 +17,9 @@ from gptcheck.judging.settings import standard_torch
 
 # For dropout that is written by hand, which is judged by its statistics over many draws.
 DROPOUT_DRAWS = 2000
+# An answer that loops over the rows of a batch gets fewer, to keep it far from the time limit.
+MAX_CALLS_FOR_DRAWS = 60_000  # Calls of torch's functions.
+MIN_DROPOUT_DRAWS = 200
 MAX_MEAN_ERROR = 6  # In standard errors.
 MAX_VARIANCE_ERROR = 0.13  # The root mean square of the log of the ratio of the variances.
 
@@ -149,16 +152,30 @@ def _has_right_dropout_statistics(trial: Trial) -> bool:
     if kinds - {"dropout", "native_dropout"}:  # Dropout1d and its kin drop whole rows.
         return False
     row = trial.case.call.args[0][:1]
-    batch = row.expand(DROPOUT_DRAWS, *row.shape[1:]).contiguous()
-
-    def variance_and_mean(module: nn.Module) -> tuple[Tensor, Tensor]:
-        return torch.var_mean(module.train()(batch.clone()), dim=0)
-
-    variance, mean = variance_and_mean(trial.subject)
-    expected_variance, expected_mean = variance_and_mean(trial.reference)
+    draws = _choose_draws(trial.subject, row)
+    variance, mean = torch.var_mean(_draw(trial.subject, row, draws), dim=0)
+    expected = _draw(trial.reference, row, DROPOUT_DRAWS)
+    expected_variance, expected_mean = torch.var_mean(expected, dim=0)
     # The small constants keep an entry that never varies from dividing by zero.
-    standard_error = ((variance + expected_variance) / DROPOUT_DRAWS + 1e-10).sqrt()
+    standard_error = (variance / draws + expected_variance / DROPOUT_DRAWS + 1e-10).sqrt()
     mean_errors = (mean - expected_mean).abs() / standard_error
     log_ratios = ((variance + 1e-8) / (expected_variance + 1e-8)).log()
     variance_error = log_ratios.square().mean().sqrt()
-    return bool(mean_errors.max() < MAX_MEAN_ERROR and variance_error < MAX_VARIANCE_ERROR)
+    extra_noise = ((DROPOUT_DRAWS / draws + 1) / 2) ** 0.5  # It is 1 with all the draws.
+    has_right_variance = variance_error < MAX_VARIANCE_ERROR * extra_noise
+    return bool(mean_errors.max() < MAX_MEAN_ERROR and has_right_variance)
+
+
+def _draw(module: nn.Module, row: Tensor, draws: int) -> Tensor:
+    """Return a module's results in training mode, for a batch that repeats one row."""
+    return module.train()(row.expand(draws, *row.shape[1:]).clone())
+
+
+def _choose_draws(module: nn.Module, row: Tensor) -> int:
+    """Return how many draws an answer can afford, from the work that one more row costs it."""
+    with CallCounter() as one_row:
+        _draw(module, row, 1)
+    with CallCounter() as two_rows:
+        _draw(module, row, 2)
+    calls_per_row = max(1, two_rows.calls - one_row.calls)
+    return min(DROPOUT_DRAWS, max(MIN_DROPOUT_DRAWS, MAX_CALLS_FOR_DRAWS // calls_per_row))

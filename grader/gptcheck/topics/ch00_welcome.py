@@ -126,8 +126,8 @@ MISTAKES = [
     Mistake(
         "transpose-missing",
         "The tensor on the right of your matrix product has the right shape, but its numbers are "
-        "in the wrong places. `reshape` and `view` only deal the same numbers out again, in the "
-        "same order. To turn rows into columns, you need a transpose.",
+        "in the wrong places. If you use `reshape` or `view`, they only deal the same numbers out "
+        "again, in the same order. To turn rows into columns, you need a transpose.",
         Edit("pairwise_dots", "b.transpose(-2, -1)", "b.reshape(b.mT.shape)"),
     ),
     Mistake(

@@ -220,7 +220,8 @@ MISTAKES = [
     Mistake(
         "tie-rightmost",
         "When two pairs have the same rank, you choose the rightmost, but the docstring asks for "
-        "the leftmost. Look at what your comparison does when two ranks are equal.",
+        "the leftmost. Look at what your code does when it meets the same rank a second time: the "
+        "earlier pair must stay the best.",
         Edit("best_pair", BEST, "min(candidates, key=lambda c: (c[0], -c[1]))[1]"),
     ),
     Mistake(
@@ -241,15 +242,15 @@ MISTAKES = [
     Mistake(
         "pair-skipped",
         "You never choose the last pair of pieces, even when it has the lowest rank. Four pieces "
-        "have three pairs, at the indices 0, 1 and 2. Check where your loop ends, and remember "
-        "that `range(n)` stops before n.",
+        "have three pairs, at the indices 0, 1 and 2. Check which pairs you look at. If you use "
+        "`range(n)`, remember that it stops before n.",
         Edit("best_pair", "len(pieces) - 1", "len(pieces) - 2"),
     ),
     Mistake(
         "pair-skipped",
         "You never choose the first pair of pieces, even when it has the lowest rank. That pair "
-        "has the index 0. Check where your loop starts, and that no test treats an index of 0 as "
-        "false.",
+        "has the index 0. Check which pair you look at first, and that no test treats an index of "
+        "0 as false.",
         Edit("best_pair", "if pair in ranks", "if pair in ranks and i"),
     ),
     Mistake(
@@ -284,7 +285,8 @@ MISTAKES = [
         "merge-slice",
         "Your joined piece is right, but a piece beside it is lost or appears twice. The pair "
         "takes up two places, `index` and the one after it, and every other piece must be kept "
-        "once. Check your slices, and remember that `pieces[:n]` stops just before n.",
+        "once. If you use slices, remember that `pieces[:n]` stops just before n. If you use a "
+        "loop, check that it skips the second piece of the pair.",
         Edit("merge_pair", "index + 2 :", "index + 1 :", spreads=False),
         Edit("merge_pair", "index + 2 :", "index + 3 :", spreads=False),
         Edit("merge_pair", "[:index]", "[: index + 1]", spreads=False),
@@ -370,7 +372,7 @@ MISTAKES = [
     Mistake(
         "positions-from-one",
         "Your positions start at 1, so each token gets the vector that belongs to the next "
-        "position. Positions are counted from 0. Check where your range of positions starts.",
+        "position. Positions are counted from 0. Check which position the first token gets.",
         Edit("InputEmbedding", POSITIONS, f"{POSITIONS} + 1"),
         Edit("sinusoidal_positions", "arange(length)", "arange(1, length + 1)"),
     ),
@@ -510,8 +512,9 @@ MISTAKES = [
     ),
     Mistake(
         "dot-not-cosine",
-        "You divide by the length of each row, but you multiply by the length of `vector`. Python "
-        "reads `a / b * c` from left to right, so it multiplies by `c`. Check your brackets.",
+        "You divide by the length of each row, but you multiply by the length of `vector`. If you "
+        "wrote something like `a / b * c`, Python reads it from left to right, and so multiplies "
+        "by `c`. Brackets change that order.",
         Edit("cosine_similarities", " * vector.norm())", ") * vector.norm()"),
     ),
     Mistake(
@@ -534,8 +537,9 @@ MISTAKES = [
     ),
     Mistake(
         "row-lengths",
-        "You find the length of each column of `table`, but you need the length of each row. "
-        "`dim` names the dimension that disappears, and the lengths should have shape (V,).",
+        "You find the length of each column of `table`, but you need the length of each row. The "
+        "lengths should have shape (V,). If you pass a `dim`, it names the dimension that "
+        "disappears.",
         Edit("cosine_similarities", "dim=-1", "dim=0"),
     ),
     Mistake(
@@ -570,7 +574,7 @@ MISTAKES = [
     Mistake(
         "analogy-keeps-inputs",
         "Your answers can include `a`, `b` or `c`, and the docstring says to leave out all three. "
-        "Check that your test removes each of them.",
+        "Check that each of the three is left out.",
         Edit("analogy", "not in (a, b, c)", "not in ()"),
         Edit("analogy", "not in (a, b, c)", "not in (c,)"),
         Edit("analogy", "not in (a, b, c)", "not in (a, b)"),

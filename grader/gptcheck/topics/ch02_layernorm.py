@@ -181,8 +181,9 @@ MISTAKES = [
     ),
     Mistake(
         "eps-ignored",
-        "You add `eps` after the division, where it cannot stop you from dividing by 0. It "
-        "belongs under the square root, with the variance. Check your brackets.",
+        "You add `eps` after the division, where it cannot stop you from dividing by 0. It belongs "
+        "under the square root, with the variance. If you wrote that as one expression, check its "
+        "brackets.",
         Edit("layer_norm", DIVISOR, "torch.sqrt(variance) + eps"),
     ),
     Mistake(

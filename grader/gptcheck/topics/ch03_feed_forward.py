@@ -101,13 +101,15 @@ MISTAKES = [
     Mistake(
         "gelu-brackets",
         "Inside tanh, your factor √(2/π) multiplies only `x`, and not the term with the cube. It "
-        "should multiply the whole sum of the two, so check your brackets.",
+        "should multiply the whole sum of the two. If you wrote that as one expression, check its "
+        "brackets.",
         Edit("gelu", CUBIC, "x + 0.044715 * x**3"),
     ),
     Mistake(
         "gelu-brackets",
         "Inside tanh, you cube more than just `x`. In the chapter's formula for u, only `x` is "
-        "cubed, and the constant 0.044715 multiplies it afterwards. Check your brackets.",
+        "cubed, and the constant 0.044715 multiplies it afterwards. If you wrote that as one "
+        "expression, check its brackets.",
         Edit("gelu", CUBIC, "(x + (0.044715 * x) ** 3)"),
         Edit("gelu", CUBIC, "(x + 0.044715 * x) ** 3"),
     ),
@@ -115,7 +117,7 @@ MISTAKES = [
         "gelu-brackets",
         "You add tanh to half of `x`, so `x` never multiplies the tanh. The gate is half of the "
         "whole sum 1 + tanh(u), and `x` multiplies all of that gate. Python multiplies before it "
-        "adds, so check your brackets.",
+        "adds, so brackets may be missing.",
         Edit("gelu", "(1 + torch.tanh(inner))", "1 + torch.tanh(inner)"),
     ),
     Mistake(

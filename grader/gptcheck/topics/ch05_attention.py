@@ -299,9 +299,9 @@ MISTAKES = [
     ),
     Mistake(
         "keepdim-missing",
-        "In your softmax, the maximum or the total loses the dimension along which it is taken. "
-        "It then no longer lines up with its own row when torch broadcasts. `amax` and `sum` keep "
-        "that dimension, with size 1, if you give them `keepdim=True`.",
+        "In your softmax, the maximum or the total loses the dimension along which it is taken. It "
+        "then no longer lines up with its own row when torch broadcasts. If you use `amax` or "
+        "`sum`, `keepdim=True` keeps that dimension, with size 1.",
         Edit("softmax", TOTAL, "exponentials.sum(dim=dim)"),
         Edit("softmax", MAXIMUM, "x.amax(dim=dim)"),
         Edit("softmax", ", keepdim=True", ""),
@@ -435,16 +435,17 @@ MISTAKES = [
     Mistake(
         "mask-inverted",
         "Your mask works the wrong way round: it hides the keys that a query may attend to, and "
-        "leaves the forbidden ones. In the mask, True means that the key is allowed. "
-        "`masked_fill` fills the places where its condition is True, and `~` flips a boolean "
+        "leaves the forbidden ones. In the mask, True means that the key is allowed. If you use "
+        "`masked_fill`, it fills the places where its condition is True. `~` flips a boolean "
         "tensor.",
         Edit("attention", "~mask", "mask"),
     ),
     Mistake(
         "mask-discarded",
-        "The mask has no effect on your result, so forbidden keys still get weight. Check that "
-        "you use the mask, and that the masked scores are the ones that go into the softmax. "
-        "`masked_fill` returns a new tensor, and leaves the original as it was.",
+        "Your result is the same as with no mask at all, so forbidden keys still get weight. Check "
+        "that a mask reaches the scores, and that the masked scores are the ones that go into the "
+        "softmax. If you fill the scores yourself, remember that `masked_fill` returns a new "
+        "tensor, and leaves the original as it was.",
         Edit("attention", FILL, "scores"),
     ),
     Mistake(
@@ -556,8 +557,8 @@ MISTAKES = [
     Mistake(
         "values-not-averaged",
         "Your output holds only the last value, multiplied by its weight. It should be the total "
-        "of all the weighted values. Check that each turn of your loop adds to the total, and "
-        "does not replace it.",
+        "of all the weighted values. If you use a loop, check that each turn adds to the total, "
+        "and does not replace it.",
         Edit("attend_one", "output + weight * value", "weight * value"),
     ),
     Mistake(

@@ -295,9 +295,9 @@ MISTAKES = [
     Mistake(
         "weight-poured",
         "Your matrix for each head has the right shape, but holds the wrong numbers of `weight`. "
-        "`reshape` never changes the order of the numbers, so it cannot turn columns into rows. "
-        "Use it only to cut the dimension of the inputs into heads, and move dimensions with a "
-        "transpose.",
+        "If you use `reshape`, it never changes the order of the numbers, so it cannot turn "
+        "columns into rows. Use it only to cut the dimension of the inputs into heads, and move "
+        "dimensions with a transpose.",
         Edit("per_head_updates", MATRICES, "weight.reshape(n_heads, -1, d_head).mT"),
     ),
     Mistake(

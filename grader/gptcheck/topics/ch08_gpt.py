@@ -437,8 +437,8 @@ MISTAKES = [
         "qkv-wrong-axis",
         "You cut along a dimension that is not always the last. The three parts lie side by side "
         "in the last dimension, both in a weight, which has two dimensions, and in a bias, which "
-        "has one. `chunk` cuts dimension 0 unless you give it a `dim`, which may count from the "
-        "end.",
+        "has one. If you use `chunk` or `split`, it cuts dimension 0 unless you give it a `dim`, "
+        "which may count from the end.",
         Edit("split_qkv", "dim=-1", "dim=0"),
         Edit("split_qkv", "dim=-1", "dim=1"),
         Edit("split_qkv", THIRDS, "return fused.chunk(3)"),

@@ -16,7 +16,9 @@ from gptcheck.topics.ch05_attention import sums_to_one
 from gptref.challenges import ch09
 
 VOCABULARY = 13
-DRAWS = 6000
+# How far a share of the draws may be from its probability, in standard errors. A right answer is
+# further away in fewer than one check in a million.
+MAX_SHARE_ERROR = 5.5
 
 
 class ToyModel(nn.Module):
@@ -142,25 +144,49 @@ def next_token_probs() -> Iterator[Case]:
 
 
 def sample_next_token() -> Iterator[Case]:
-    logits = torch.stack([LOGITS, LOGITS[torch.randperm(6)]]).repeat(DRAWS, 1)
-    settings: list[tuple[dict[str, float], str]] = [
-        ({}, ""),
-        ({"temperature": 3.0}, "with a temperature"),
-        ({"top_k": 2}, "with top_k"),
-        ({"top_p": 0.5}, "with top_p"),
-        ({"temperature": 3.0, "top_k": 3, "top_p": 0.6}, "with all three settings"),
-    ]
-    for options, when in settings:
-        # Over 6 standard errors of the difference between two shares, in every case.
-        yield Case(Call(logits, **options), when, tolerance=0.18)
+    """Few draws, since an answer may make them one row at a time.
+
+    So each case has logits on which its setting moves a lot of probability: the filters get flat
+    ones, and the temperature gets steep ones.
+    """
+    yield _drawing([LOGITS], draws=750)
+    yield _drawing([3 * LOGITS], "with a temperature", temperature=3.0)
+    yield _drawing([LOGITS / 3], "with top_k", top_k=2)
+    yield _drawing([LOGITS], "with top_p", top_p=0.5)
+    rows = [LOGITS, LOGITS.roll(int(randint(1, len(LOGITS), ())))]
+    when = "with all three settings, and rows that differ"
+    yield _drawing(rows, when, temperature=3.0, top_k=3, top_p=0.6)
+
+
+def _drawing(rows: list[Tensor], when: str = "", draws: int = 300, **settings: Any) -> Case:
+    """A batch in which these rows take turns, until each has come `draws` times."""
+    logits = torch.stack(rows)
+    largest_share = float(gptref.next_token_probs(logits, **settings).max())
+    tolerance = _allowed_error(draws) / largest_share
+    return Case(Call(logits.repeat(draws, 1), **settings), when, tolerance=tolerance)
+
+
+def _allowed_error(draws: int) -> float:
+    """How far a share may be from its probability. That of a probability of 0.5 varies most."""
+    return MAX_SHARE_ERROR * 0.5 / draws**0.5
 
 
 def frequencies(ids: Any, call: Call) -> Any:
-    """The form of a draw, and how often each id came up in the even and in the odd rows."""
-    if not isinstance(ids, Tensor) or ids.shape != (2 * DRAWS, 1) or ids.is_floating_point():
+    """The form of a draw, and how often each id came up for each of the distinct rows.
+
+    Shares that are within chance of the probabilities are replaced by those. An answer is then
+    compared with exact numbers, and not with the reference's own luck, which halves the draws
+    that it takes.
+    """
+    logits = call.args[0]
+    if not isinstance(ids, Tensor) or ids.shape != (len(logits), 1) or ids.is_floating_point():
         return ids, None
-    hits = ids.reshape(DRAWS, 2, 1) == torch.arange(call.args[0].shape[-1])
-    return torch.zeros_like(ids), hits.float().mean(dim=0)
+    distinct_rows = len(logits.unique(dim=0))
+    hits = ids.reshape(-1, distinct_rows, 1) == torch.arange(logits.shape[-1])
+    shares = hits.float().mean(dim=0)
+    probs = gptref.next_token_probs(logits[:distinct_rows], **call.kwargs)
+    is_within_chance = (shares - probs).abs().max() <= _allowed_error(len(hits))
+    return torch.zeros_like(ids), probs if is_within_chance else shares
 
 
 def _filtered_logits(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
@@ -277,8 +303,8 @@ MISTAKES = [
     Mistake(
         "sorted-ascending",
         "You go through the tokens from the least likely up, so the running total fills with the "
-        "tail first. Top-p starts from the likeliest token. `sort` puts the smallest first unless "
-        "you give it `descending=True`.",
+        "tail first. Top-p starts from the likeliest token. If you use torch's `sort`, it puts the "
+        "smallest first unless you give it `descending=True`.",
         Edit("top_p_filter", "descending=True", "descending=False"),
     ),
     Mistake(
@@ -365,14 +391,14 @@ MISTAKES = [
     ),
     Mistake(
         "token-count",
-        "You add one token more than `max_new_tokens`. Count the turns of your loop: with a limit "
-        "of 0, it should add nothing.",
+        "You add one token more than `max_new_tokens`. Follow your code with a limit of 0, where "
+        "it should add nothing.",
         Edit(GREEDY, "range(max_new_tokens)", "range(max_new_tokens + 1)"),
     ),
     Mistake(
         "token-count",
-        "You add one token fewer than `max_new_tokens`. Count the turns of your loop: with a "
-        "limit of 1, it should add one token.",
+        "You add one token fewer than `max_new_tokens`. Follow your code with a limit of 1, where "
+        "it should add one token.",
         Edit(GREEDY, "range(max_new_tokens)", "range(max_new_tokens - 1)"),
     ),
     Mistake(
@@ -383,9 +409,9 @@ MISTAKES = [
     ),
     Mistake(
         "token-count",
-        "Your result has only one new token, however many are asked for. Check that nothing "
-        "leaves the loop after its first turn, and that each turn builds on the longer text from "
-        "the turn before.",
+        "Your result has only one new token, however many are asked for. It takes a loop to add "
+        "several. Check that nothing ends it after its first turn, and that each turn builds on "
+        "the longer text from the turn before.",
         Edit(GREEDY, "range(max_new_tokens)", "range(min(max_new_tokens, 1))"),
     ),
     Mistake(
@@ -417,8 +443,8 @@ MISTAKES = [
     ),
     Mistake(
         "top-k-off-by-one",
-        "You keep one token too few. The threshold is itself one of the k largest logits, so it "
-        "must stay. Look at what your comparison does with a logit that equals the threshold.",
+        "You keep one token too few. The smallest of the k largest logits must stay too. If you "
+        "compare the logits with a threshold, look at what happens to the one that equals it.",
         Edit("top_k_filter", "logits < largest", "logits <= largest"),
     ),
     Mistake(
@@ -436,8 +462,9 @@ MISTAKES = [
     ),
     Mistake(
         "top-k-threshold",
-        "You keep only the largest logit of each row, whatever `k` is. The threshold should be "
-        "the smallest of the k largest logits. `topk` returns them with the largest first.",
+        "You keep only the largest logit of each row, whatever `k` is. The threshold should be the "
+        "smallest of the k largest logits. If you use `topk`, it returns them with the largest "
+        "first.",
         Edit("top_k_filter", "largest[..., -1:]", "largest[..., :1]"),
     ),
     Mistake(
@@ -464,8 +491,8 @@ MISTAKES = [
     Mistake(
         "filter-inverted",
         "You cut the likeliest tokens and keep unlikely ones, which is the wrong way round. It is "
-        "the logits below the threshold that should be cut. Check your comparison, and remember "
-        "that `masked_fill` fills the places where its condition is True.",
+        "the logits below the threshold that should be cut. If you use `masked_fill`, remember "
+        "that it fills the places where its condition is True.",
         Edit("top_k_filter", "logits < largest", "logits >= largest"),
         Edit("top_k_filter", "logits < largest", "logits > largest"),
         Edit("top_k_filter", "-1).values", "-1, largest=False).values", "logits <", "logits >"),
@@ -542,8 +569,9 @@ MISTAKES = [
     Mistake(
         "top-p-not-unsorted",
         "You reorder your decisions in the wrong direction, so you keep the right number of "
-        "tokens, but the wrong ones. `gather` fetches from the listed places, which does the sort "
-        "again. `scatter` sends values to the listed places, which undoes it.",
+        "tokens, but the wrong ones. If you use `gather` or an index, that fetches from the listed "
+        "places, which does the sort again. `scatter` sends values to the listed places, which "
+        "undoes it.",
         Edit("top_p_filter", SCATTER, "keep_sorted.gather(-1, order)"),
     ),
     Mistake(

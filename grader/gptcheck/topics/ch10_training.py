@@ -474,8 +474,8 @@ MISTAKES = [
     Mistake(
         "floor-wrong-context",
         "Your context for a position leaves out that position's own input. At position t, the "
-        "model sees the inputs from 0 up to and including t. Remember that a slice stops just "
-        "before its end.",
+        "model sees the inputs from 0 up to and including t. If you use a slice, remember that it "
+        "stops just before its end.",
         Edit("lowest_possible_loss", "row[: t + 1]", "row[:t]"),
     ),
     Mistake(

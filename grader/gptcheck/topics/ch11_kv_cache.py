@@ -352,8 +352,8 @@ MISTAKES = [
     Mistake(
         "cache-wrong-axis",
         "You concatenate the cached and the new tensors along the wrong dimension. They have the "
-        "shapes (B, past, D) and (B, new, D), and it is the number of tokens that must grow. "
-        "Check the `dim` that you give to `torch.cat`.",
+        "shapes (B, past, D) and (B, new, D), and it is the number of tokens that must grow. If "
+        "you use `torch.cat`, check the `dim` that you give it.",
         Edit(LAYER, "dim=1", "dim=0"),
         Edit(LAYER, "dim=1", "dim=-1"),
     ),
@@ -392,9 +392,9 @@ MISTAKES = [
     ),
     Mistake(
         "cache-not-extended",
-        "Your loop does not keep the longer caches from every call of `cached_forward`, so the "
-        "model forgets tokens that it has already been fed. That function does not change the "
-        "caches that you pass in. It returns new ones, which the next call needs.",
+        "You do not keep the longer caches from every call of `cached_forward`, so the model "
+        "forgets tokens that it has already been fed. That function does not change the caches "
+        "that you pass in. It returns new ones, which the next call needs.",
         Edit(GENERATE, "logits, caches =", "logits, _ ="),
         Edit(
             GENERATE,

@@ -308,8 +308,8 @@ MISTAKES = [
     Mistake(
         "score-wrong-queries",
         "Your mean leaves out a query at one end of the stripe. Compare the first and the last "
-        "query that you use with those in the docstring. Remember that a range or a slice stops "
-        "just before its end.",
+        "query that you use with those in the docstring. If you use a range or a slice, remember "
+        "that it stops just before its end.",
         Edit(PREVIOUS, ".mean(dim=-1)", "[..., 1:].mean(dim=-1)"),
         Edit(INDUCTION, "arange(period,", "arange(period + 1,"),
         Edit(INDUCTION, "(period, 2 * period)", "(period, 2 * period - 1)"),
@@ -360,9 +360,9 @@ MISTAKES = [
     ),
     Mistake(
         "score-over-a-square",
-        "You average a whole rectangle of weights, but only one key counts for each query. "
-        "Indexing with two slices takes every row with every column. Indexing with two tensors of "
-        "positions pairs them up, and takes one entry for each pair.",
+        "You average a whole rectangle of weights, but only one key counts for each query. If you "
+        "index with two slices, that takes every row with every column. Indexing with two tensors "
+        "of positions pairs them up, and takes one entry for each pair.",
         Edit(
             INDUCTION,
             "[..., queries, queries - period + 1]",
@@ -371,9 +371,9 @@ MISTAKES = [
     ),
     Mistake(
         "wrong-axis",
-        "You slice the texts or the tokens, and not the features. `merged` has shape (B, T, D), "
-        "and the heads lie side by side in its last dimension. In an index, `...` stands for all "
-        "the leading dimensions.",
+        "You pick out texts or tokens, and not features. `merged` has shape (B, T, D), and the "
+        "heads lie side by side in its last dimension. In an index, `...` stands for all the "
+        "leading dimensions.",
         Edit(SILENCE, "[..., head", "[:, head"),
         Edit(SILENCE, "[..., head", "[head"),
     ),

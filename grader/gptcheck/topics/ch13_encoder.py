@@ -204,6 +204,20 @@ ANY_STREAM = torch.ones(*REAL.shape, SMALL.d_model)
 MASK_IN_LAYER = partial(misused_mask, Call(ANY_STREAM, PADDED))
 MASK_IN_MODEL = partial(misused_mask, Call(REAL.long()))
 
+
+def explain_mask_shape(mask: Tensor, needed: tuple[int, ...]) -> str:
+    """Words for a mask that is one column, where it should be one row."""
+    if mask.dtype != torch.bool or mask.dim() < 2:
+        return ""
+    rows, columns = mask.shape[-2:]
+    if rows == 1 or columns != 1 or needed[-2:] != (1, rows):
+        return ""
+    return (
+        "With your shape, the mask hides whole rows of the attention scores, which are queries. "
+        "It has to hide columns, which are keys."
+    )
+
+
 EXERCISES = [
     Exercise(gptref.padding_mask, padding_mask, trace=_additive_result),
     Exercise(
@@ -212,11 +226,20 @@ EXERCISES = [
         READY_MADE_ATTENTION,
         properties=ROWS,
         trace=MASK_IN_LAYER,
+        explain_shape=explain_mask_shape,
         parts_in_any_order=True,
     ),
     Exercise(gptref.PositionWise, position_wise, properties=ROWS_AND_POSITIONS),
-    Exercise(gptref.EncoderBlock, encoder_block, properties=ROWS, trace=MASK_IN_LAYER),
-    Exercise(gptref.BERT, bert, properties=ROWS, trace=MASK_IN_MODEL),
+    Exercise(
+        gptref.EncoderBlock,
+        encoder_block,
+        properties=ROWS,
+        trace=MASK_IN_LAYER,
+        explain_shape=explain_mask_shape,
+    ),
+    Exercise(
+        gptref.BERT, bert, properties=ROWS, trace=MASK_IN_MODEL, explain_shape=explain_mask_shape
+    ),
     Exercise(gptref.fill_blanks, fill_blanks, gradients=False, returns_copy=True),
 ]
 CHALLENGE = Exercise(
@@ -400,8 +423,8 @@ MISTAKES = [
     ),
     Mistake(
         "every-token-replaced",
-        "You keep the blanks and replace all the other tokens, which is the wrong way round. "
-        "Check your condition, and which value you choose where it is True.",
+        "You keep the blanks and replace all the other tokens, which is the wrong way round. Check "
+        "which value a blank gets, and which value any other token gets.",
         Edit("fill_blanks", "ids == blank_id", "ids != blank_id"),
     ),
     Mistake(
@@ -415,9 +438,9 @@ MISTAKES = [
     RETURNS_PROBABILITIES.made_by(Edit("BERT", f"{TOP})", f"{TOP}).softmax(-1)")),
     Mistake(
         "blocks-not-chained",
-        "Only your last block affects the result, and it reads the embeddings directly. Each "
-        "block must read the output of the block before it. Check that your loop calls every "
-        "block, and passes each result on to the next.",
+        "Only your last block affects the result, and it reads the embeddings directly. Each block "
+        "must read the output of the block before it. Check that you call every block, and pass "
+        "each result on to the next.",
         Edit("BERT", "in self.blocks:", "in self.blocks[-1:]:"),
     ),
     EXTRA_SHORTCUT.made_by(Edit(ENCODER, "post_norm(x", "x + post_norm(x")),

@@ -249,23 +249,23 @@ MISTAKES = [
     Mistake(
         "token-count",
         "You write one token too many, or one too few. The result must have exactly `length` "
-        "tokens in each row, and the start token does not count as one of them. Check how many "
-        "steps your loop takes.",
+        "tokens in each row, and the start token does not count as one of them. Count how many "
+        "tokens you add, and how many you return.",
         Edit("translate", "range(length)", "range(length - 1)"),
         Edit("translate", "range(length)", "range(length + 1)"),
     ),
     Mistake(
         "blocks-not-chained",
         "Your last encoder block reads the source's embeddings directly, so the earlier encoder "
-        "blocks have no effect. Each block must read the output of the block before it. Check "
-        "that your loop passes each result on.",
+        "blocks have no effect. Each block must read the output of the block before it. Check that "
+        "you pass each result on.",
         Edit("Translator", "block(memory, mask)", "block(self.embedding(source), mask)"),
     ),
     Mistake(
         "blocks-not-chained",
         "Your last decoder block reads the target's embeddings directly, so the earlier decoder "
-        "blocks have no effect. Each block must read the output of the block before it. Check "
-        "that your loop passes each result on.",
+        "blocks have no effect. Each block must read the output of the block before it. Check that "
+        "you pass each result on.",
         Edit("Translator", "block(x, memory", "block(self.embedding(target), memory"),
     ),
     EXTRA_SHORTCUT.made_by(Edit(DECODER, "post_norm(x", "x + post_norm(x")),
@@ -302,7 +302,7 @@ MISTAKES = [
         "one-end-stops-all",
         "You stop the whole batch as soon as one row writes `end_id`, which cuts the longer "
         "translations short. The other rows must go on until they end too, or reach `max_length`. "
-        "Check the condition that ends your loop.",
+        "Check what makes your code stop.",
         Edit("translate_until_end", "len(going) > 0", "len(going) == len(source)"),
     ),
     Mistake(

@@ -160,7 +160,7 @@ MISTAKES = [
     Mistake(
         "eps-outside-root",
         "You add `eps` after taking the square root. The docstring says that it is added to the "
-        "mean square, under the root. Check your brackets.",
+        "mean square, under the root. If you wrote that as one expression, check its brackets.",
         Edit("RMSNorm", ROOT, "(row_means(x**2).sqrt() + self.eps)"),
     ),
     Mistake(
@@ -191,8 +191,9 @@ MISTAKES = [
     ),
     Mistake(
         "gate-misplaced",
-        "You apply SiLU to the product of `gate` and `expand`. It must act on the result of "
-        "`gate` alone, before the two are multiplied. Check your brackets.",
+        "You apply SiLU to the product of `gate` and `expand`. It must act on the result of `gate` "
+        "alone, before the two are multiplied. If you wrote that as one expression, check its "
+        "brackets.",
         Edit("SwiGLU", GATED, "F.silu(self.gate(x) * self.expand(x))"),
     ),
     Mistake(
@@ -235,7 +236,7 @@ MISTAKES = [
     Mistake(
         "rotary-exponent",
         "Your division by `d_head` comes after the power, but it must be part of the exponent. "
-        "Python does `**` before `/`, so check your brackets.",
+        "Python does `**` before `/`, so brackets may be missing.",
         Edit(
             "rotary_angles",
             "(torch.arange(0, d_head, 2) / d_head)",

@@ -217,8 +217,8 @@ MISTAKES = [
     Mistake(
         "difference-divisor",
         "You divide the change in `f` by the wrong number, so every slope is off by the same "
-        "factor. Ask yourself how far apart your two points are. Check your brackets too: Python "
-        "reads `a / b * c` as `(a / b) * c`.",
+        "factor. Ask yourself how far apart your two points are. If you wrote something like `a / "
+        "b * c`, Python reads that as `(a / b) * c`.",
         Edit(NUDGED, "(2 * h)", "h"),
         Edit(NUDGED, "(2 * h)", "2 * h"),
         Edit(NUDGED, "(2 * h)", "2"),
@@ -355,8 +355,8 @@ MISTAKES = [
     ),
     Mistake(
         "batch-dimensions-ignored",
-        "`.T` reverses all the dimensions of a tensor, so it does not work as a matrix transpose "
-        "on a batch of shape (B, T, out). The weight's gradient must add over both B and T. Think "
+        "Your transpose does not suit a batch of shape (B, T, out). If you use `.T`, it reverses "
+        "all the dimensions of a tensor. The weight's gradient must add over both B and T. Think "
         "about how to put all the tokens in the rows of one matrix first.",
         Edit(LINEAR, "grad_rows.T @ rows", "(grad_y.T @ x).sum(dim=0)"),
     ),
@@ -556,9 +556,9 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-rule-incomplete",
-        "In your step back through softmax, the weighted average is not multiplied by the "
-        "weights. In the chapter's formula, each weight multiplies the whole difference between "
-        "its gradient and that average. Check that multiplication, and your brackets.",
+        "In your step back through softmax, the weighted average is not multiplied by the weights. "
+        "In the chapter's formula, each weight multiplies the whole difference between its "
+        "gradient and that average. Check that multiplication, and any brackets around it.",
         Edit(ATTENTION, SOFTMAX_RULE, "grad_weights - average"),
         Edit(ATTENTION, SOFTMAX_RULE, "weights * grad_weights - average"),
     ),
@@ -580,15 +580,15 @@ MISTAKES = [
     Mistake(
         "softmax-rule-average",
         "In your step back through softmax, the weighted average is taken over the queries. "
-        "Softmax works on each query's row separately, so the average must be taken over the "
-        "keys. The weights have shape (..., Tq, Tk), so check your `dim`.",
+        "Softmax works on each query's row separately, so the average must be taken over the keys. "
+        "The weights have shape (..., Tq, Tk), so check which dimension you add along.",
         Edit(ATTENTION, "dim=-1", "dim=-2"),
     ),
     Mistake(
         "transpose-wrong-axes",
         "Your code works on single matrices, but fails when there are leading dimensions for the "
-        "batch and the heads. `.T` reverses all the dimensions of a tensor. To swap only the last "
-        "two, use `transpose(-2, -1)`.",
+        "batch and the heads. If you use `.T`, it reverses all the dimensions of a tensor. To swap "
+        "only the last two, use `transpose(-2, -1)`.",
         Edit(ATTENTION, ".transpose(-2, -1)", ".T"),
     ),
     Mistake(

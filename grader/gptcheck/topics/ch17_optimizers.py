@@ -200,7 +200,7 @@ MISTAKES = [
         "velocity-averaged",
         "Your new velocity gains only a part of the gradient. In this form of momentum, which is "
         "torch's, `beta` multiplies only the old velocity, and the gradient is added whole. Check "
-        "what multiplies the gradient, and look at your brackets.",
+        "what multiplies the gradient, and look at any brackets around it.",
         Edit(MOMENTUM, "+ grad", "+ (1 - beta) * grad"),
         Edit(MOMENTUM, "beta * velocity + grad", "velocity + beta * grad"),
         Edit(MOMENTUM, "beta * velocity + grad", "beta * (velocity + grad)"),
@@ -281,8 +281,8 @@ MISTAKES = [
     Mistake(
         "bias-correction-wrong",
         "In your bias correction, the whole of 1 - beta is raised to the power `step`. It is the "
-        "starting zero's share that shrinks by the factor beta at every step, so the power "
-        "belongs to beta alone. Check your brackets.",
+        "starting zero's share that shrinks by the factor beta at every step, so the power belongs "
+        "to beta alone. If you wrote that as one expression, check its brackets.",
         Edit(
             ADAM,
             "(1 - beta1**step)",
@@ -357,7 +357,7 @@ MISTAKES = [
     Mistake(
         "adam-eps",
         "You add `eps` to the result of the division, so it cannot prevent a division by 0. It "
-        "must be part of the divisor. Python divides before it adds, so check your brackets.",
+        "must be part of the divisor. Python divides before it adds, so brackets may be missing.",
         Edit(ADAM, DIVISOR, "corrected_square.sqrt() + eps"),
     ),
     Mistake(
@@ -475,9 +475,9 @@ MISTAKES = [
     ),
     Mistake(
         "nothing-clipped",
-        "You return the gradients unchanged, even when their norm is above `max_norm`. Check your "
-        "comparison with the limit, and check that you return the scaled tensors. Assigning to a "
-        "loop's variable does not change the list that you loop over.",
+        "You return the gradients unchanged, even when their norm is above `max_norm`. Check that "
+        "you compare the norm with the limit, and that you return the scaled tensors. If you use a "
+        "loop, assigning to its variable does not change the list that you loop over.",
         Edit(CLIP, CLIPPED, "grad for"),
     ),
     Mistake(

@@ -629,7 +629,8 @@ MISTAKES = [
     Mistake(
         "lora-scaling",
         "You multiply the output of `base` by `scaling` too, which changes what the frozen layer "
-        "computes. That factor is only for the adapter's output. Check your brackets.",
+        "computes. That factor is only for the adapter's output. If you wrote that as one "
+        "expression, check its brackets.",
         Edit(
             LAYER, "self.base(x) + self.scaling * ", "self.scaling * self.base(x) + self.scaling * "
         ),
@@ -651,7 +652,7 @@ MISTAKES = [
         "lora-scaling",
         "You multiply the weight of `base` by `scaling` too. In the layer, that factor applies "
         "only to the adapter's output, so it must apply only to the adapter's part of the merged "
-        "weight. Check your brackets.",
+        "weight. If you wrote that as one expression, check its brackets.",
         Edit(MERGE, "merged.weight +=", "merged.weight *= layer.scaling; merged.weight +="),
     ),
     Mistake(
@@ -699,8 +700,8 @@ MISTAKES = [
     ),
     Mistake(
         "wrong-layers-wrapped",
-        "Only the first block gets its adapters, and every block needs them. Check that your loop "
-        "goes over all of `model.blocks`, and does not return early.",
+        "Only the first block gets its adapters, and every block needs them. Check that you go "
+        "through all of `model.blocks`, and do not return early.",
         Edit(ADD, "model.blocks", "model.blocks[:1]"),
     ),
     Mistake(

@@ -241,9 +241,9 @@ MISTAKES = [
     ),
     Mistake(
         "mask-inverted",
-        "You average over the positions whose target is `IGNORE`, and leave out all the others. "
-        "It must be the other way round, since `IGNORE` marks the positions that are not part of "
-        "a reply. Check your comparison.",
+        "You average over the positions whose target is `IGNORE`, and leave out all the others. It "
+        "must be the other way round, since `IGNORE` marks the positions that are not part of a "
+        "reply. Check how you choose the positions.",
         Edit(DRIFT, "targets != IGNORE", "targets == IGNORE"),
     ),
     Mistake(
@@ -461,8 +461,8 @@ MISTAKES = [
     Mistake(
         "log-ratio",
         "In your rewards, `beta` multiplies only the policy's log-probability. It must multiply "
-        "the whole logarithm of the ratio, so that the reward is 0 when the two models agree. "
-        "Check your brackets.",
+        "the whole logarithm of the ratio, so that the reward is 0 when the two models agree. If "
+        "you wrote that as one expression, check its brackets.",
         Edit(DPO, "beta * (now - before)", "beta * now - before"),
     ),
     Mistake(

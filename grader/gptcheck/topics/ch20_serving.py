@@ -375,8 +375,8 @@ MISTAKES = [
         "tile-mask",
         "Your mask hides keys that a query should see, and leaves a query with no key at all, "
         "which gives `nan`. A query may attend to its own key and to all the earlier ones. Check "
-        "your comparison of the positions, and remember that `masked_fill` hides the places that "
-        "are True.",
+        "how you choose the keys to hide. If you use `masked_fill`, it hides the places that are "
+        "True.",
         Edit(TILED, "positions[here] >", "positions[here] >="),
         Edit(TILED, "positions[here] >", "positions[here] <="),
     ),
@@ -401,7 +401,7 @@ MISTAKES = [
     Mistake(
         "last-tile-dropped",
         "You leave out the keys that come after the last full tile. When T is not a multiple of "
-        "`tile`, those keys make one more, shorter tile. Check where your loop stops.",
+        "`tile`, those keys make one more, shorter tile. Check which tile is your last.",
         Edit(TILED, "range(0, len(positions), tile)", "range(0, len(positions) - tile + 1, tile)"),
         Edit(
             TILED,

@@ -7,17 +7,21 @@ computation and putting another in its place.
 import ast
 import re
 from dataclasses import replace
+from itertools import permutations
+
+from torch import Tensor
 
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.program.runner import Runner, Stage
 from gptcheck.diagnosis.program.source import Source
-from gptcheck.diagnosis.program.syntax import has_body
+from gptcheck.diagnosis.program.syntax import has_body, last_name, receiver_of
 from gptcheck.diagnosis.program.values import find_final_steps
 from gptcheck.diagnosis.repair.patches import Patch
 from gptcheck.diagnosis.results.corroboration import returns_input
 from gptcheck.judging.comparing import difference
 
 COMPUTING_MUTATIONS = {"wrong-function", "step-missing"}
+REDUCTIONS = {"mean", "sum"}
 MAX_STATEMENTS_WITHOUT_ATTEMPT = 2  # One that copies the input, and the `return`.
 MAX_NUMBERS_TESTED = 3
 LARGEST_INDEX = 4  # A whole number up to this may be an axis or a count, and is not tested.
@@ -25,7 +29,12 @@ LARGEST_INDEX = 4  # A whole number up to this may be an axis or a count, and is
 
 def passes_by_accident(patches: tuple[Patch, ...], patched: Source, runner: Runner) -> bool:
     """Return whether patches that make the check pass do so without correcting the mistake."""
-    return _bypasses_computation(patches[0], runner) or _disables_a_number(patches, patched, runner)
+    return (
+        _bypasses_computation(patches[0], runner)
+        or any(_rearranges_there_and_back(patch) for patch in patches)
+        or _disables_a_number(patches, patched, runner)
+        or _disables_a_reduction(patches[0].program, patched, runner)
+    )
 
 
 def abandons_computation(patch: Patch, patched: Program) -> bool:
@@ -54,6 +63,42 @@ def _bypasses_computation(patch: Patch, runner: Runner) -> bool:
     has_attempt = len(simple_statements) > MAX_STATEMENTS_WITHOUT_ATTEMPT
     trials = [trial for trial in runner.trials if trial.has_run and not trial.actual.error]
     return has_attempt and all(returns_input(trial.case, trial.actual) for trial in trials)
+
+
+def _rearranges_there_and_back(patch: Patch) -> bool:
+    """Return whether a patch swaps two dimensions of a value, and again of what is made from it.
+
+    The code in between then works along another dimension. That is its mistake, and no step is
+    missing.
+    """
+    if patch.mutation.id != "step-missing" or "transpose" not in str(patch.group):
+        return False
+    program = patch.program
+    statements = [program.statement_of(node) for node in patch.nodes]
+    return any(first in program.feeders(second) for first, second in permutations(statements, 2))
+
+
+def _disables_a_reduction(original: Program, patched: Source, runner: Runner) -> bool:
+    """Return whether a repair leaves the learner's own mean or sum with one number to work on.
+
+    An earlier call then does that job in its place, and the faulty line is still there.
+    """
+    before = _list_reduced_tensors(original)
+    if original.run.stage is not Stage.WRONG_VALUES or not before:
+        return False
+    after = _list_reduced_tensors(Program(patched, runner))
+    return any(before[code].dim() > 0 and after[code].dim() == 0 for code in before.keys() & after)
+
+
+def _list_reduced_tensors(program: Program) -> dict[str, Tensor]:
+    """Return the tensor that each mean or sum of a variable was given, by the call's code."""
+    tensors = {}
+    for node in program.nodes:
+        if isinstance(node, ast.Call) and last_name(node.func) in REDUCTIONS:
+            for operand in [receiver_of(node), *node.args[:1]]:
+                if isinstance(operand, ast.Name) and program.kind(operand) == "tensor":
+                    tensors[program.text(node)] = program.value(operand)
+    return tensors
 
 
 def _disables_a_number(patches: tuple[Patch, ...], patched: Source, runner: Runner) -> bool:

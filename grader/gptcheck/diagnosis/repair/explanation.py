@@ -1,10 +1,12 @@
 """Joining a repair with what the results had shown, to make one finding."""
 
+import ast
 from dataclasses import dataclass, replace
 
 from gptcheck.diagnosis.localize.origin import add_line_behind_patch, add_origin
 from gptcheck.diagnosis.localize.suspects import MAX_PLACES
 from gptcheck.diagnosis.program.runner import Stage
+from gptcheck.diagnosis.program.syntax import last_name
 from gptcheck.diagnosis.program.vocabulary import unique
 from gptcheck.diagnosis.repair.cost import OBVIOUS_PRIOR
 from gptcheck.diagnosis.repair.patches import Mutation, Patch, moves_a_step
@@ -12,7 +14,7 @@ from gptcheck.diagnosis.repair.search import Patches
 from gptcheck.diagnosis.results.analysis import Analysis, Certainty
 from gptcheck.diagnosis.results.errors.exceptions import explain_error
 from gptcheck.judging.comparing import difference
-from gptcheck.judging.findings import Finding, Patched, Place, Repair, point_to
+from gptcheck.judging.findings import Finding, Patched, Place, Reason, Repair, point_to
 
 STEP_MISPLACED = Mutation(
     "step-misplaced",
@@ -26,6 +28,16 @@ VAGUE_MUTATIONS = {
     "wrong-function", "wrong-number", "wrong-operator", "wrong-part", "wrong-result", "wrong-size",
     "wrong-switch", "wrong-variable",
 }  # fmt: skip
+# For a cause that is read from an exception: the mutations whose sentences it has said already.
+SAID_BY_CAUSE = {
+    "float-size": {"step-missing", "wrong-operator"},
+    "mask-not-broadcast": {"wrong-slice"},
+    "tensor-as-condition": {"zero-is-false"},
+    "values-and-indices": {"pair-not-unpacked"},
+    "view-after-transpose": {"step-missing", "wrong-function"},
+}
+# These only put an exception into other words, so any patch's sentence says more.
+VAGUE_CAUSES = {"assumes-rank"}
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,8 @@ def explain_repair(analysis: Analysis, patches: Patches) -> Finding:
         known = Finding(evidence=known.evidence, error=known.error)
     elif first.mutation.is_mechanical and known.causes in [("returns-none",), (first.mutation.id,)]:
         known = replace(known, explanation=())  # The patch says the same, of the learner's code.
+    elif set(known.causes) <= VAGUE_CAUSES:
+        known = replace(known, explanation=())
     is_reproduced = bool(known.causes) and analysis.certainty is Certainty.REPRODUCED
 
     causes = list(known.causes)
@@ -61,10 +75,7 @@ def explain_repair(analysis: Analysis, patches: Patches) -> Finding:
             has_cause = not is_separate or (has_cause and not _has_right_numbers(patch))
         if not has_cause and not _repeats_known_cause(patch, patches, known.causes):
             causes.append(patch.mutation.id)
-        is_explained = has_cause and analysis.certainty is not Certainty.SYMPTOM
-        is_redundant = (
-            is_explained and bool(known.explanation) and not _adds_to_explanation(patch, known)
-        )
+        is_redundant = has_cause and _is_said_already(patch, known, analysis)
         reason = Patched(patch.mutation.template, patch.quotes, patch.detail, is_redundant)
         pointers.append(point_to(correction.places, reason))
 
@@ -82,6 +93,10 @@ def explain_repair(analysis: Analysis, patches: Patches) -> Finding:
     fault = add_line_behind_patch(fault, first.program, first.nodes[0], first.mutation.id, new_code)
     if first.mutation.can_compensate:
         fault = add_origin(fault, analysis, first.program, first.nodes[0])
+    if known.explanation and analysis.certainty is not Certainty.SYMPTOM:
+        # The mistake is known, so the learner need not be sent to look for an earlier one.
+        sure = [pointer for pointer in fault.pointers if pointer.reason is not Reason.FEEDS_PATCH]
+        fault = replace(fault, pointers=tuple(sure))
     # The line that raised is not shown, so "this line" would be read as the patched one.
     if known.is_about_error_site and known.site and known.site.place.line not in patched_lines:
         return replace(fault, explanation=())
@@ -157,6 +172,32 @@ def _repeats_known_cause(patch: Patch, patches: Patches, causes: tuple[str, ...]
     if program.error and patch.mutation == patches[0].mutation:
         removed_causes = explain_error(program.exercise, program.error).causes
     return bool(removed_causes) and set(removed_causes) <= set(causes)
+
+
+def _is_said_already(patch: Patch, known: Finding, analysis: Analysis) -> bool:
+    """Return whether a patch's sentence would only repeat the explanation of a known cause."""
+    if not known.explanation:
+        return False
+    if any(patch.mutation.id in SAID_BY_CAUSE.get(cause, ()) for cause in known.causes):
+        return True
+    if analysis.certainty is Certainty.SYMPTOM:
+        # A topic knows why a number is wrong, and a patch knows only that it is.
+        return analysis.is_broken_invariant and patch.mutation.id == "wrong-number"
+    # The catalogue explains the idea, but cannot know how Python read the learner's line.
+    if known.is_from_catalogue and (
+        not _is_about_python(patch.mutation) or _names_patched_call(known, patch)
+    ):
+        return True
+    return not _adds_to_explanation(patch, known)
+
+
+def _names_patched_call(known: Finding, patch: Patch) -> bool:
+    """Return whether an explanation speaks of the very call whose result a patch keeps."""
+    node = patch.nodes[0]
+    call = node.value if isinstance(node, ast.Expr) else node
+    if patch.mutation.id != "result-discarded" or not isinstance(call, ast.Call):
+        return False
+    return f"`{last_name(call.func)}` returns a new" in " ".join(known.explanation)
 
 
 def _adds_to_explanation(patch: Patch, known: Finding) -> bool:

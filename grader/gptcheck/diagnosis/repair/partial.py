@@ -19,7 +19,7 @@ from gptcheck.diagnosis.results.parts import FindFault
 from gptcheck.judging.findings import Finding, Reason, point_to
 
 OVERFITTING_MUTATIONS = {"wrong-axis", "wrong-number"}  # A patch may suit one case alone.
-DELETING_MUTATIONS = {"step-needless", "term-needless", "line-needless"}
+DELETING_MUTATIONS = {"step-needless", "term-needless", "line-needless", "needless-condition"}
 MECHANICAL_CAUSES = {"returns-none", "not-called", "layer-for-tensor"}
 
 
@@ -40,6 +40,11 @@ def explain_partial_repair(
     rest = analyse_results(judge, failure, find_fault)
     if set(rest.finding.causes) & set(first.causes):
         return None  # The patch has not removed its cause after all.
+
+    if _cuts_code_off(candidate):
+        # What is wrong with the copy may be the gap that the patch has left, which the learner's
+        # own code does not have.
+        rest = Analysis(Finding(), Certainty.SYMPTOM)
 
     is_sure = patch.mutation.is_mechanical or candidate.program.run.trials_passed > 0
     is_reproduced = rest.certainty is Certainty.REPRODUCED
@@ -69,6 +74,7 @@ def _choose_candidate(search: RepairSearch) -> Candidate | None:
         if len(candidate.patches) == 1
         and _removes_first_failure(candidate)
         and not _deletes_what_raised(candidate)
+        and not _raises_again(candidate)
         and not _suits_special_input(candidate)
         and not _breaks_passing_trial(candidate, search.runner)
     ]
@@ -91,9 +97,49 @@ def _removes_first_failure(candidate: Candidate) -> bool:
 def _deletes_what_raised(candidate: Candidate) -> bool:
     """Return whether a patch just takes out the operation that raised, which proves nothing."""
     (patch,) = candidate.patches
+    if patch.mutation.id == "needless-condition":  # The branch that raised no longer runs.
+        return patch.program.error is not None
     raised_in_operation = isinstance(patch.program.failing_node, ast.Call | ast.BinOp)
     is_deletion = patch.mutation.id in DELETING_MUTATIONS
     return is_deletion and raised_in_operation and candidate.program.run.trials_passed == 0
+
+
+def _raises_again(candidate: Candidate) -> bool:
+    """Return whether a patched line raises the same kind of error as before, on another input.
+
+    The patch then only fits the line to one input's shapes.
+    """
+    (patch,) = candidate.patches
+    before = patch.program
+    after = candidate.program
+    if patch.mutation.is_mechanical or not before.failing_node or not after.failing_node:
+        return False
+    lines = {
+        before.line_of(patch.statement).line,
+        before.line_of(before.statement_of(before.failing_node)).line,
+        after.line_of(after.statement_of(after.failing_node)).line,
+    }
+    return len(lines) == 1 and type(before.error) is type(after.error)
+
+
+def _cuts_code_off(candidate: Candidate) -> bool:
+    """Return whether a patch deletes code, or leaves one of the learner's values unused."""
+    (patch,) = candidate.patches
+    if patch.mutation.is_mechanical:
+        return False
+    if patch.mutation.id in DELETING_MUTATIONS:
+        return True
+    no_longer_read = patch.program.names_read - candidate.program.names_read
+    return not no_longer_read.isdisjoint(_list_variables(patch.program))
+
+
+def _list_variables(program: Program) -> set[str]:
+    """Return the names of a program's parameters, and those that it assigns to."""
+    names = {node.arg for node in program.nodes if isinstance(node, ast.arg)}
+    for node in program.nodes:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+    return names
 
 
 def _suits_special_input(candidate: Candidate) -> bool:

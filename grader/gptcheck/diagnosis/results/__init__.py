@@ -11,4 +11,5 @@ numerics.py        how near two results are, and fitting a mistyped constant
 probes.py          general tests, which explain mistakes that nobody has listed
 relations.py       a simple relation between the wrong result and the right one
 errors/            where an exception was raised, and what it means
+operands.py        a better reading of an exception, from the values that it was about
 """

@@ -45,6 +45,7 @@ class Analysis:
     # mistake that is not named because a rival would do as well.
     hypothesis: tuple[Variant, ...] = ()
     is_telling: bool = False  # The results are varied enough that they could hide no other mistake.
+    is_broken_invariant: bool = False  # The finding is that of the exercise's own `invariants`.
 
 
 def analyse_results(judge: Judge, failure: Failure, find_fault: FindFault) -> Analysis:
@@ -88,14 +89,23 @@ def _analyse_trials(judge: Judge, find_fault: FindFault) -> Analysis:
     if mistakes := search.find_mistakes():
         return _name_known_mistakes(search, mistakes, describe_trial(exercise, trial))
 
+    is_broken_invariant = False
     if exception:
         fault = replace(exception, evidence=call_evidence(exercise, trial.case))
     else:
         symptom = describe_trial(exercise, trial)
         fault = next(_run_probes(exercise, trials, trial, part_calls, symptom), symptom)
+        is_broken_invariant = _is_broken_invariant(fault, exercise, trial)
     if not fault.causes:
         fault = replace(fault, scope=probes.measure_scope(trials, trial))
-    return Analysis(fault, Certainty.SYMPTOM, work=search.work)
+    return Analysis(
+        fault, Certainty.SYMPTOM, work=search.work, is_broken_invariant=is_broken_invariant
+    )
+
+
+def _is_broken_invariant(fault: Finding, exercise: Exercise, trial: Trial) -> bool:
+    invariant = probes.find_broken_invariant(exercise, trial)
+    return invariant is not None and invariant.causes == fault.causes
 
 
 def _find_direct_cause(exercise: Exercise, trials: list[Trial], trial: Trial) -> Finding | None:

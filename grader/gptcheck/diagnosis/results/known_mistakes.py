@@ -250,6 +250,9 @@ class MistakeSearch:
         outcome = None
         subject = build_mistaken(self.exercise, hypothesis, trial)
         if subject is not None:
+            if self.exercise.summarise and trial.actual.random_state is not None:
+                # With the answer's own random numbers, the same mistake makes the very same draws.
+                torch.set_rng_state(trial.actual.random_state)
             # Only an exercise that is judged by its effects can need gradients.
             with torch.set_grad_enabled(self.exercise.observe is not None):
                 outcome = run(self.exercise, subject, trial.case)

@@ -96,6 +96,7 @@ MUTATORS: list[tuple[Any, Mutator]] = [
     (ast.Lambda | ast.FunctionDef, definitions.bind_loop_variable),
     # A wrong use of a list, a shape or a loop.
     (ast.BinOp, containers.wrap_item),
+    (ast.BinOp, containers.separate_repeated_item),
     (ast.Assign, containers.append_for_index),
     (ast.Assign, containers.change_unpacking),
     (ast.Assign, containers.separate_shared_value),

@@ -7,15 +7,10 @@ from itertools import combinations
 
 from gptcheck.diagnosis.program.inspection import Program
 from gptcheck.diagnosis.repair.mutations.calls.call_site import CallSite, state_parameters
+from gptcheck.diagnosis.repair.mutations.formulas.operators import WRONG_ORDER
 from gptcheck.diagnosis.repair.mutations.wording.describing import compare_reshaping, join_sentences
 from gptcheck.diagnosis.repair.mutations.wording.glossary import explain_call
-from gptcheck.diagnosis.repair.patches import Mutation, Patch, overwrite
-
-WRONG_ORDER = Mutation(
-    "wrong-order",
-    "The rest of your code needs `{code}` and `{other}` the other way round. {detail}",
-    can_compensate=True,
-)
+from gptcheck.diagnosis.repair.patches import Patch, overwrite
 
 MAX_ITEMS_TO_SWAP = 5
 

@@ -52,8 +52,8 @@ def _list_regroupings(program: Program, node: ast.BinOp) -> Iterator[tuple[str, 
 
 def _explain_precedence(first: str, sign: str) -> str:
     return (
-        f"As it is written, Python works out `{first}` first, and applies the `{sign}` to all of "
-        f"that. The `{sign}` should apply to only a part of it."
+        f"As it is written, Python works out `{first}` first, and the `{sign}` after that. Here "
+        f"the `{sign}` has to be worked out earlier."
     )
 
 

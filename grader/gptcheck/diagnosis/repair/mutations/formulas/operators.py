@@ -9,7 +9,6 @@ from typing import NamedTuple
 import torch
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
-from gptcheck.diagnosis.repair.mutations.calls.ordering import WRONG_ORDER
 from gptcheck.diagnosis.repair.mutations.wording.glossary import explain_call
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_node
 
@@ -45,6 +44,11 @@ TERM_NEEDLESS = Mutation(
     "The part `{code}` should not be in `{whole}`. Either the docstring does not ask for it, or "
     "another part of your code already takes care of it.",
     Effect.REMOVES,
+)
+WRONG_ORDER = Mutation(
+    "wrong-order",
+    "The rest of your code needs `{code}` and `{other}` the other way round. {detail}",
+    can_compensate=True,
 )
 ZERO_IS_FALSE = Mutation(
     "zero-is-false",

@@ -11,11 +11,13 @@ from torch import Tensor, nn
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
 from gptcheck.diagnosis.program.syntax import last_name, receiver_of
 from gptcheck.diagnosis.repair.mutations.wording.describing import (
+    Shape,
     compare_shapes,
     describe_value,
     join_sentences,
     predict_shape,
     shape_of,
+    state_value,
 )
 from gptcheck.diagnosis.repair.mutations.wording.glossary import explain_call, explain_function
 from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_node
@@ -32,11 +34,24 @@ STEP_NEEDLESS = Mutation(
     "step. {detail}",
     Effect.REMOVES,
 )
+WRONG_STARTING_SHAPE = Mutation(
+    "wrong-size",
+    "`{code}` makes a tensor whose shape does not suit the rest of your code. {detail} Work out "
+    "which shape it needs from the values that it is combined with.",
+)
+LOOP_OVER_WRONG_DIMENSION = Mutation(
+    "wrong-axis",
+    "A loop over `{code}` goes along its first dimension, but the rest of your code needs it to go "
+    "along another. {detail} Ask yourself what each dimension stands for.",
+)
 PAIR_NOT_UNPACKED = Mutation(
     "pair-not-unpacked",
     "`{code}` is {detail}, but your code goes on as if it were just one of them. Look at what "
     "each item is, and take the one that you need.",
 )
+
+# Each fills a new tensor with one number, so there is nothing in it to pick out or rearrange.
+FILLING_FUNCTIONS = {"zeros", "ones", "full", "zeros_like", "ones_like", "full_like", "new_zeros"}
 
 # For each kind of value: how to say that a step is needed without writing it down, and its forms.
 # The words follow the value's code. In a form, {} stands for the value.
@@ -137,28 +152,45 @@ def add_step(program: Program, node: ast.expr) -> Iterator[Patch]:
     if isinstance(value, Tensor):
         steps += _list_steps_from_scope(program, node)
         steps += _list_references_steps(program, value)
+    is_filled = isinstance(node, ast.Call) and last_name(node.func) in FILLING_FUNCTIONS
+    is_looped_over = isinstance(parent, ast.For | ast.comprehension) and parent.iter is node
     for step in steps:
+        mutation = STEP_MISSING
+        detail = partial(_explain_step, program, node, step)
+        if is_filled and _predict_step(program, node, step) not in (None, shape_of(program, node)):
+            mutation = WRONG_STARTING_SHAPE
+            detail = partial(state_value, program, node)
+        elif is_looped_over and step.form == "{}.transpose(0, 1)":
+            mutation = LOOP_OVER_WRONG_DIMENSION
+            detail = partial(state_value, program, node)
         yield replace_node(
             program,
             node,
             step.form.replace("{}", f"({text})"),
-            STEP_MISSING,
+            mutation,
             prior=base_prior + step.prior,
-            detail=partial(_explain_step, program, node, step),
+            detail=detail,
             group=step.form,
             step=step.name,
         )
 
 
+def _predict_step(program: Program, node: ast.expr, step: ExtraStep) -> Shape | None:
+    """Return the shape that a step would give, if it only rearranges or indexes a tensor."""
+    if not step.form.startswith(("{}.", "{}[")):
+        return None
+    return predict_shape(program, node, program.value(node), step.form.removeprefix("{}"))
+
+
 def _explain_step(program: Program, node: ast.expr, step: ExtraStep) -> str:
-    needed = None
-    if step.form.startswith(("{}.", "{}[")):
-        needed = predict_shape(program, node, program.value(node), step.form.removeprefix("{}"))
+    needed = _predict_step(program, node, step)
     return join_sentences(step.detail, compare_shapes(program, node, needed))
 
 
 def _list_usual_steps(program: Program, node: ast.expr) -> Iterator[ExtraStep]:
     parent = program.parents[node]
+    if _repeats_one_list(program.value(node)):
+        return  # A conversion would copy the rows apart, and hide that they are one.
     if parent is program.failing_node and isinstance(parent, ast.Call):
         for detail, forms in CONVERSIONS.get(program.kind(node), {}).items():
             yield from (ExtraStep(form, detail, prior=1) for form in forms)
@@ -166,6 +198,13 @@ def _list_usual_steps(program: Program, node: ast.expr) -> Iterator[ExtraStep]:
         for form in forms:
             only_reference_uses_it = _name_function(form) in program.missing_words
             yield ExtraStep(form, detail, prior=1.3 if only_reference_uses_it else 2.1)
+
+
+def _repeats_one_list(value: object) -> bool:
+    """Return whether a list starts with the very same list twice, as `[[0] * n] * n` does."""
+    if not isinstance(value, list) or len(value) < 2:
+        return False
+    return isinstance(value[0], list) and value[0] is value[1]
 
 
 @cache

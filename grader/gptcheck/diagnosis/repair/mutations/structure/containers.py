@@ -33,6 +33,13 @@ ONE_OBJECT_TWO_NAMES = Mutation(
     "its own.",
     is_mechanical=True,
 )
+ONE_OBJECT_REPEATED = Mutation(
+    "not-a-copy",
+    "`*` makes no copies of a list's items, so every place in `{code}` holds the very same object. "
+    "A change to one of them shows in all the others. Make a new item for each place, with a loop "
+    "or a list comprehension.",
+    is_mechanical=True,
+)
 TENSOR_FOR_SHAPE = Mutation(
     "tensor-for-shape",
     "You unpack the tensor `{code}` itself, which hands out its slices along the first dimension. "
@@ -78,6 +85,23 @@ def separate_shared_value(program: Program, node: ast.Assign) -> Iterator[Patch]
         value = program.text(node.value)
         new = "; ".join(f"{program.text(target)} = {value}" for target in node.targets)
         yield replace_node(program, node, new, ONE_OBJECT_TWO_NAMES, prior=-1)
+
+
+def separate_repeated_item(program: Program, node: ast.BinOp) -> Iterator[Patch]:
+    """Turn `[[0] * n] * m` into `[[0] * n for _ in range(m)]`."""
+    if not isinstance(node.op, ast.Mult):
+        return
+    for items, count in [(node.left, node.right), (node.right, node.left)]:
+        if not isinstance(items, ast.List) or len(items.elts) != 1:
+            continue
+        item = items.elts[0]
+        can_change = isinstance(program.value(item), list | dict | torch.Tensor | torch.nn.Module)
+        code = program.text(item)
+        if isinstance(item, ast.Name):  # Reading a name again would give the same object.
+            code = f"{code}.clone()" if program.kind(item) == "tensor" else f"{code}.copy()"
+        if can_change:
+            new = f"[{code} for _ in range({program.text(count)})]"
+            yield replace_node(program, node, new, ONE_OBJECT_REPEATED, prior=-0.5)
 
 
 def change_unpacking(program: Program, node: ast.Assign) -> Iterator[Patch]:

@@ -195,7 +195,10 @@ def _move_to_sibling(mover: Mover, sibling: Any, offset: int) -> Iterator[Patch]
 
 def remove_condition(program: Program, node: ast.If | ast.IfExp) -> Iterator[Patch]:
     """Make a test always hold, or never. Turn an `elif` into an `if`."""
-    if program.has_run(node):
+    failing = program.failing_node
+    # A test that raised was neither true nor false, so nothing is known about its branches.
+    has_raised = failing is not None and program.statement_of(failing) is program.statement_of(node)
+    if program.has_run(node) and not has_raised:
         yield replace_node(program, node.test, "True", ALWAYS_NEEDED, prior=1.3)
         yield replace_node(program, node.test, "False", NEVER_NEEDED, prior=1.3)
     if program.text(node).startswith("elif"):

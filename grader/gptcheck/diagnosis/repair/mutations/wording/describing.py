@@ -8,7 +8,6 @@ import ast
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from gptcheck.diagnosis.program.inspection import UNKNOWN, Program
@@ -19,10 +18,6 @@ Shape = tuple[int, ...]
 # These only rearrange a tensor, so it is safe and quick to run one again with other arguments.
 RESHAPING_METHODS = {"view", "reshape", "transpose", "permute", "unsqueeze", "squeeze", "flatten"}
 SIZE_FUNCTIONS = {"size", "len"}
-ROWS_FOR_COLUMNS = (
-    "With your shape, the mask hides whole rows of the attention scores, which are queries. "
-    "It has to hide columns, which are keys."
-)
 
 
 def join_sentences(*sentences: str) -> str:
@@ -71,18 +66,9 @@ def compare_shapes(program: Program, node: ast.AST, needed: Shape | None) -> str
     if actual is None:
         return f"In one test, the rest of your code needs shape {needed} here."
     sentence = f"In one test you get shape {actual}, and the rest of your code needs {needed}."
-    if _hides_rows_for_columns(program, program.value(node), needed):
-        return f"{sentence} {ROWS_FOR_COLUMNS}"
+    if explain_shape := program.exercise.explain_shape:
+        return join_sentences(sentence, explain_shape(program.value(node), needed))
     return sentence
-
-
-def _hides_rows_for_columns(program: Program, tensor: Tensor, needed: Shape) -> bool:
-    """Return whether a mask for attention is one column, where it should be one row."""
-    is_attention_mask = tensor.dtype == torch.bool and "attention" in program.vocabulary.words
-    if not is_attention_mask or tensor.dim() < 2:
-        return False
-    rows, columns = tensor.shape[-2:]
-    return rows > 1 and columns == 1 and needed[-2:] == (1, rows)
 
 
 def compare_reshaping(program: Program, step: ast.AST, edits: Mapping[ast.AST, str]) -> str:

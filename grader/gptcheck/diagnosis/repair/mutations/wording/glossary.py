@@ -32,7 +32,7 @@ TORCH_FUNCTIONS = {
     "topk": "gives the k largest values together with their indices",
     "softmax": "turns scores into weights that add up to 1 along one dimension",
     "log_softmax": "turns scores into the logarithms of probabilities",
-    "cross_entropy": "takes raw logits, applies the softmax itself, and gives the loss",
+    "cross_entropy": "takes raw logits, makes the probabilities itself, and gives the loss",
     "relu": "replaces each negative number by 0",
     "sqrt": "takes the square root",
     "rsqrt": "gives 1 divided by the square root",
