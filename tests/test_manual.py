@@ -15,6 +15,7 @@ import gptref
 from accidents import solved
 from foreign_gpts import edited_source
 from gptcourse import cli
+from gptcourse.authoring.site.front_page import FRONT_PAGE
 from gptcourse.grading.marking_sheets.formats import encode_sheet, read_rows
 from support import CHAPTERS, ROOT, chapter, invoke
 
@@ -120,6 +121,17 @@ def test_the_schedule_gives_every_chapter_once_with_its_points():
         for prefix, stated in [("check-", automatic), ("written-", written)]:
             graded = [cell for cell in cells if cell.id.startswith(prefix)]
             assert sum(cell.metadata.nbgrader.points for cell in graded) == int(stated)
+
+
+def test_the_readme_and_the_front_page_give_the_chapters_own_hours():
+    texts = ["".join(cell.source for cell in chapter(name).cells) for name in CHAPTERS]
+    minutes = [int(re.search(r"Allow about (\d+) minutes", text)[1]) for text in texts]
+    claim = r"an estimated (\d+) hours\. All (\d+) chapters, .*? take about (\d+)\."
+    for page in ((ROOT / "README.md").read_text("utf-8"), FRONT_PAGE):
+        part_1, count, whole = map(int, re.search(claim, " ".join(page.split())).groups())
+        assert count == len(CHAPTERS)
+        assert part_1 == pytest.approx(sum(minutes[:10]) / 60, abs=1)
+        assert whole == pytest.approx(sum(minutes) / 60, abs=1)
 
 
 def test_the_glossarys_formulas_name_real_answers():

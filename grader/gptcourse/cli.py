@@ -146,10 +146,15 @@ def build() -> None:
     help="Write the site into this folder, which must be new or hold an earlier site.",
 )
 @click.option("--chapters", help="Include only these chapters, as in 02,03.")
-def site(out: Path, chapters: str | None) -> None:
+@click.option(
+    "--url",
+    metavar="ADDRESS",
+    help="The site's public address. On Colab, its chapters install the course from there.",
+)
+def site(out: Path, chapters: str | None, url: str | None) -> None:
     """Build the course as a static website. The first time, this runs every chapter."""
     names = chapter_names(chapters)
     from gptcourse.authoring.site.command import build_site
 
-    for line in build_site(out, names):
+    for line in build_site(out, names, url):
         click.echo(line)

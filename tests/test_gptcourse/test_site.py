@@ -80,6 +80,17 @@ def test_a_chapter_points_to_nothing_that_only_a_notebook_has(site):
         assert not re.findall(ONLY_IN_A_NOTEBOOK, page.article.get_text()), page.title
 
 
+def test_the_front_page_has_a_real_diagnosis_and_leads_to_the_downloads(site):
+    front, start = (
+        BeautifulSoup((site / name).read_bytes(), "html.parser")
+        for name in ("index.html", "start.html")
+    )
+    assert front.select_one(".diagnosis mark").text == "x.var(dim=-1, keepdim=True)"
+    assert "divides it by D" in front.select_one(".diagnosis").text
+    offered = {site / link["href"] for link in start.select("a[download]")}
+    assert offered == set(site.glob("downloads/*")) and len(offered) == len(CHAPTERS) + 2
+
+
 @contextmanager
 def served(folder):
     class Quiet(SimpleHTTPRequestHandler):

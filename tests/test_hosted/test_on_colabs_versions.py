@@ -18,14 +18,15 @@ from nbformat.v4 import new_code_cell
 from playwright.sync_api import expect
 
 from conftest import unavailable
+from gptcourse.notebook.cells import with_website
 from lab import browsing, serving
+from newcomer import offering_downloads
 from support import ROOT, cell, chapter, edited_source, errors, save, text_of
 
 pytestmark = pytest.mark.slow
 
 PAGE = (ROOT / "docs" / "hosted.md").read_text("utf-8")
 (INSTALL,) = re.findall(r"(?m)^%pip .*", PAGE)
-FIRST_CELL = re.findall(r"(?s)```python\n(.*?)```", PAGE)[0]
 COMMANDS = re.findall(r"(?m)^!gptcourse .*", PAGE)
 PYTHON = "3.13"
 NORM, HEADS, GPT = "02_layernorm", "06_multi_head", "08_gpt"
@@ -106,7 +107,7 @@ def colab(tmp_path_factory):
             unavailable(made.stderr)
         assert made.returncode == 0, made.stderr
         print(colab.call("--version"))
-        zip_the_course(colab.work.with_name("gptcourse.zip"))
+        zip_the_course(colab.content / "gptcourse.zip")
         colab.before = colab.packages()
         # No restart: the same kernel goes on to use what it has installed.
         colab.installing = colab.run_cells(INSTALL, "import gptviz; print(gptviz.__file__)")
@@ -121,9 +122,18 @@ def test_the_documented_line_replaces_nothing(colab):
     assert [each.partition("==")[0] for each in colab.packages() ^ colab.before] == ["gptcourse"]
 
 
+def test_a_set_up_cell_installs_from_the_website_and_replaces_nothing(colab, tmp_path):
+    colab.call("-m", "pip", "uninstall", "--yes", "gptcourse")
+    with offering_downloads(tmp_path) as (address, _):
+        setup = with_website(cell(chapter(NORM), "setup").source, address)
+        said = text_of(*colab.run_cells(setup))
+    assert "Successfully installed gptcourse" in said and "Earlier answers" in said
+    assert [each.partition("==")[0] for each in colab.packages() ^ colab.before] == ["gptcourse"]
+
+
 def test_the_documented_commands_run_and_doctor_tells_the_truth(colab, weights):
     notebook = chapter(NORM)
-    notebook.cells.insert(0, new_code_cell(FIRST_CELL))
+    notebook.cells.insert(0, new_code_cell(INSTALL))
     save(notebook, colab.work / f"{NORM}.ipynb")
     start, progress, check, doctor = map(text_of, colab.run_cells(*COMMANDS))
     assert "copied 20 chapters, kept 1" in start

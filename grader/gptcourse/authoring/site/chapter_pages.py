@@ -30,7 +30,9 @@ FENCE = "`" * 6  # Longer than any fence within a cell or an output.
 ABOUT = (
     "This page shows a real run of the solved chapter, with a still picture of each widget. In the "
     "notebook, the widgets have controls, and each exercise has a check that tests your answer and "
-    "says what is wrong with it. To work that way, [get the course](../start.md)."
+    "says what is wrong with it. To work that way, [get the course](../start.md), or "
+    '<a href="../downloads/{chapter}.ipynb" download>download this chapter</a> for '
+    "[Google Colab](../start.md#google-colab)."
 )
 
 
@@ -50,7 +52,7 @@ def render_chapter(chapter: str, notebook: NotebookNode) -> Iterator[tuple[str, 
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = EMBEDDED_PNG.sub(extract_figure, cell.source)
-        blocks += _render_cell(cell, unsolved_sources[cell.id])
+        blocks += _render_cell(cell, unsolved_sources[cell.id], chapter)
     page = "\n\n".join(block for block in blocks if block)
     # In a notebook the hints follow the answer's cell, but a reader should come to them first.
     page = HINTS_AFTER_A_SOLUTION.sub(r"\g<hints>\n\n\g<solution>", page)
@@ -60,7 +62,7 @@ def render_chapter(chapter: str, notebook: NotebookNode) -> Iterator[tuple[str, 
         yield f"chapters/{name}", png
 
 
-def _render_cell(cell: NotebookNode, unsolved_source: str) -> list[str]:
+def _render_cell(cell: NotebookNode, unsolved_source: str, chapter: str) -> list[str]:
     """Return the blocks of Markdown for a cell. `unsolved_source` is what a learner has in it."""
     if cell.id.startswith(grade_ids.WRITTEN):
         return _fold("A model answer", cell.source)
@@ -70,7 +72,8 @@ def _render_cell(cell: NotebookNode, unsolved_source: str) -> list[str]:
         return [HOW_TO_TYPE_AN_ANSWER.sub("", cell.source)]
     if cell.id == grade_ids.SETUP:
         code = _render_code(remove_install_lines(cell.source))
-        return [f"```{{note}}\n{ABOUT}\n```", *_fold("The set-up", code)]
+        about = ABOUT.format(chapter=chapter)
+        return [f"```{{note}}\n{about}\n```", *_fold("The set-up", code)]
     if cell.id.startswith((grade_ids.ANSWER, grade_ids.CHALLENGE)):
         solution = _render_code(SOLUTION_MARKER.sub("", cell.source))
         return [_render_code(unsolved_source), *_fold("The solution", solution)]

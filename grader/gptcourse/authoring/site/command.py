@@ -8,10 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from gptcourse.authoring.site import chapter_pages, executing, manual_pages
+from gptcourse.authoring.site.downloads import course_files, packing, page
+from gptcourse.authoring.site.downloads.address import parse_address
 from gptcourse.files import write_whole
 from gptref import CourseError
 
-REQUIRED_PACKAGES = ["sphinx", "furo", "myst_parser", "ziamath"]
+REQUIRED_PACKAGES = ["sphinx", "furo", "myst_parser", "ziamath", "hatchling"]
 STATIC = Path(__file__).with_name("static")
 MANIFEST = ".gptcourse-site"  # The files that a build wrote, and that the next may replace.
 SPHINX_SETTINGS = {
@@ -26,7 +28,7 @@ SPHINX_SETTINGS = {
     "html_math_renderer": "mathml",
     "html_theme": "furo",
     "html_static_path": ["_static"],
-    "html_css_files": ["site.css"],
+    "html_css_files": ["site.css", "welcome.css"],
     "html_js_files": ["site.js"],
     "html_favicon": "_static/icon.svg",
     "html_copy_source": False,
@@ -36,8 +38,12 @@ SPHINX_SETTINGS = {
 }
 
 
-def build_site(out: Path, chapters: list[str]) -> Iterator[str]:
-    """Build the site in `out`, and yield lines of progress, since that takes minutes."""
+def build_site(out: Path, chapters: list[str], url: str | None = None) -> Iterator[str]:
+    """Build the site in `out`, and yield lines of progress, since that takes minutes.
+
+    `url` is the address at which the site will be public, if that is known.
+    """
+    website = "" if url is None else parse_address(url)
     if missing := [name for name in REQUIRED_PACKAGES if not find_spec(name)]:
         raise CourseError(
             f"`site` needs {', '.join(missing)}. In the course's folder, run "
@@ -45,6 +51,12 @@ def build_site(out: Path, chapters: list[str]) -> Iterator[str]:
         )
     if out.is_dir() and not (out / MANIFEST).exists() and _has_visible_files(out):
         raise CourseError(f"{out} holds other files, which might be lost. Name a new folder.")
+
+    files = course_files.list_course_files()
+    for name in course_files.find_unlisted_modules(files):
+        yield f"The downloads leave out {name}, which has no line in {course_files.TREE_PAGE}."
+    yield "Packing the downloads."
+    downloads = packing.pack_downloads(files, website)
 
     out.mkdir(parents=True, exist_ok=True)
     # Beside the site, from where a gptcourse-models folder is found as it is from a notebook.
@@ -59,8 +71,14 @@ def build_site(out: Path, chapters: list[str]) -> Iterator[str]:
             notebook = executing.execute_chapter(chapter, Path(scratch, "work"))
             _write_files(source, chapter_pages.render_chapter(chapter, notebook))
         _write_files(source, manual_pages.render_manual(chapters))
+        _write_files(source, [page.render_page(downloads, has_address=bool(website))])
         _run_sphinx(source, built, Path(scratch, "doctrees"))
+        downloads.write_into(built)
         _install_site(built, out)
+    if website:
+        yield f"On Colab, the chapters will install the course from {website}"
+    else:
+        yield "With no --url, Colab's users will have to upload the course's zip by hand."
     yield f"Built the site. Open {out / 'index.html'}, or put the folder on any web server."
 
 

@@ -4,33 +4,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from gptcourse.authoring.site.front_page import render_front_page
 from gptcourse.notebook.locations import notebook_root
 
-FRONT_PAGE = """---
-hide-toc: true
----
-
-# Build GPT-2 from scratch
-
-A Jupyter course in PyTorch. You write each part of a transformer, and watch your own code run the
-real weights. [Read the first chapter](chapters/{first}.md), or [get the course](start.md).
-
-Below is the real GPT-2, recorded on a few prompts. Click a head in the grid, or break the model at
-the bottom. In chapter 08 the same explorer runs your own GPT-2, on any prompt.
-
-```{{raw}} html
-<div id="explorer"><noscript>The explorer needs JavaScript.</noscript></div>
-<link rel="stylesheet" href="_static/explorer.css">
-<script src="_static/explorer.js"></script>
-```
-"""
+# The README's picture of a chapter, which the front page shows too.
+CHAPTER_PICTURE = re.compile(r"!\[(?P<description>.*)\]\(docs/images/chapter\.png\)")
 # A row of the README's table of pages, such as "| [Hosting](docs/hosted.md) | ...".
 MANUAL_ROW = re.compile(r"(?m)^\| \[.*?\]\((docs/[\w-]+)\.md\)")
 # A row of its table of chapters: "| **Part 1: ...** |", or "| 02 Layer norm |".
 PART_OR_CHAPTER_ROW = re.compile(r"(?m)^\| (?:\*\*(?P<part>Part .*?)\*\*|(?P<number>\d\d) )")
 # How a link begins, in the README and in docs/, if it leads to a file that the site lacks.
 OFF_SITE_FROM_README = r"(?!http|docs/|#)"
-OFF_SITE_FROM_DOCS = r"\.\./(?!start\.md)"
+OFF_SITE_FROM_DOCS = r"\.\./(?!overview\.md)"
 
 
 def render_manual(chapters: list[str]) -> Iterator[tuple[str, bytes]]:
@@ -39,11 +24,11 @@ def render_manual(chapters: list[str]) -> Iterator[tuple[str, bytes]]:
     readme = (root / "README.md").read_text("utf-8")
     pages = _list_pages(root, readme)
     yield "index.md", _render_front_page(readme, chapters, pages).encode()
-    yield "start.md", _render_start_page(readme, chapters).encode()
+    yield "overview.md", _render_overview(readme, chapters).encode()
     for page in pages:
-        text = (root / f"{page}.md").read_text("utf-8").replace("../README.md", "../start.md")
+        text = (root / f"{page}.md").read_text("utf-8").replace("../README.md", "../overview.md")
         yield f"{page}.md", _remove_links(text, OFF_SITE_FROM_DOCS).encode()
-    for image in root.glob("docs/images/*"):
+    for image in root.glob("docs/images/*.png"):
         yield f"docs/images/{image.name}", image.read_bytes()
 
 
@@ -55,7 +40,11 @@ def _list_pages(root: Path, readme: str) -> list[str]:
 
 
 def _render_front_page(readme: str, chapters: list[str], manual_pages: list[str]) -> str:
-    blocks = [FRONT_PAGE.format(first=chapters[0]), _render_toctree(["start"], ":hidden:")]
+    (chapter_picture,) = CHAPTER_PICTURE.findall(readme)
+    blocks = [
+        render_front_page(chapters[0], chapter_picture),
+        _render_toctree(["start", "overview"], ":hidden:"),
+    ]
     for part, part_chapters in _group_by_part(readme, chapters).items():
         pages = [f"chapters/{chapter}" for chapter in part_chapters]
         blocks.append(_render_toctree(pages, f":caption: {part}"))
@@ -85,10 +74,11 @@ def _render_toctree(pages: list[str], option: str) -> str:
     return "\n".join(["```{toctree}", option, ":maxdepth: 1", "", *pages, "```", ""])
 
 
-def _render_start_page(readme: str, chapters: list[str]) -> str:
+def _render_overview(readme: str, chapters: list[str]) -> str:
     """Return the README under a new title, with its table of chapters made into links."""
-    text = re.sub(r"\A# .*", "# Get the course", readme)
+    text = re.sub(r"\A# .*", "# Overview", readme)
     text = _remove_links(text, OFF_SITE_FROM_README)
+    text = text.replace("*Get the course*", "[Get the course](start.md)")
     for chapter in chapters:
         first_column = rf"(?m)^\| ({chapter[:2]} [^|]*?) \|"
         text = re.sub(first_column, rf"| [\1](chapters/{chapter}.md) |", text)

@@ -1,0 +1,1 @@
+"""What the site offers for download, and the page that says how to use it."""
