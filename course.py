@@ -4,14 +4,18 @@ This keeps a private environment in .venv up to date, and runs `gptcourse` there
 run on Python 3.6, so that it can say what is wrong with that.
 """
 
+import difflib
+import glob
 import hashlib
 import os
 import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+import textwrap
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +26,55 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # Marks a .venv that this script made. The name has the system in it, because a .venv that was
 # made under Windows looks broken from WSL, and the other way round, although it works.
 MADE_HERE = VENV / f"made-by-course-py-on-{sys.platform}"
-TEST_HELP = "`python course.py test [--quick | --all | --slow] [PYTEST OPTIONS]` runs the tests."
+
+# The help has to be printed before anything is installed, so the first sentence of each command's
+# own help is repeated here. tests/test_gptcourse/test_launcher_help.py keeps the two the same.
+COMMANDS = {
+    "To take the course": {
+        "start": "Open your next chapter, or the one that you name, in JupyterLab.",
+        "check": "Show the marks that grading would give.",
+        "progress": "Show which exercises pass, and what to do next.",
+        "practice": "Write a new notebook of bugs to find, in exercises that you have passed.",
+        "repair": "Make a chapter whole again, keeping your answers and your own cells.",
+        "reset": "Start a chapter afresh, with blank answers.",
+        "export": (
+            "Write your answers, of every chapter, as DIR/my_gpt.py, which runs without the course."
+        ),
+        "download": "Download the course's models ahead of time.",
+        "doctor": "Check that this machine can run the course, and say how to fix any problem.",
+    },
+    "To use a model": {
+        "audit": "Say what is wrong with the GPT in FILE, a script or a notebook in any style.",
+        "generate": "Continue PROMPT with GPT-2, SmolLM2 or a model that you trained.",
+        "chat": "Talk to a model.",
+        "train": "Train a small GPT on TEXT_FILE, or on Python's own help pages.",
+        "finetune": "Tune a model with LoRA on DATA: a text, or conversations in JSON Lines.",
+    },
+    "To teach a class": {
+        "release": "Make an nbgrader course, and a zip to hand out.",
+        "grade": "Grade the submissions of a class, and export the results.",
+        "mark": "Mark the written answers, in nbgrader's formgrader or in spreadsheets.",
+    },
+    "To work on the course itself": {
+        "build": (
+            "Generate solutions/, chapters/ and the manual's reference pages from their sources."
+        ),
+        "site": "Build the course as a static website.",
+        "test": "Run the tests. It takes --quick, --all or --slow, and any option of pytest's.",
+    },
+}
+SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
+HELP_OPTIONS = ("--help", "-h")
+HELP_WIDTH = 79
+
+TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+TORCH_VARIABLE = "GPTCOURSE_TORCH"  # The user may set it to "cpu" or "gpu".
+TORCH_CHOICE = VENV / "chosen-torch-build"  # Remembers that variable, for later updates.
+NVIDIA_DEVICES = "/dev/nvidia[0-9]*"
+# WSL has no such device files, and does not always put its own nvidia-smi on the PATH.
+NVIDIA_SMI_PROGRAMS = ("nvidia-smi", "/usr/lib/wsl/lib/nvidia-smi")
+# The settings that tell pip where to look for packages.
+PIP_SOURCES = "index-url|pypi-url|extra-index-url|find-links|no-index"
 
 OLDEST, NEWEST = (3, 11), (3, 15)
 NEWEST_BEFORE_MACOS_14 = (3, 14)
@@ -39,7 +91,8 @@ LONG_PATHS = (
 PIP_FAILURES = {
     r"No space left|not enough space|quota exceeded": (
         "The disk, or the temporary folder, is full. Make room, or set TMPDIR to a folder that has "
-        "some, and run this again. On Linux, the README says how to get a far smaller torch."
+        "some, and run this again. If pip was fetching nvidia packages, see Installing in "
+        "docs/learners.md for a far smaller torch."
     ),
     r"Long Path|WinError 206": f"A path is too long for Windows. {LONG_PATHS}",
     r"Permission denied|WinError (5|32)\]": (
@@ -318,8 +371,13 @@ def advice(complaints: str, status: int) -> str:
     return next(known, f"pip's message is above. If that does not help, delete .venv. {COLAB}")
 
 
-def run_pip(requirements: str) -> None:
-    command = [str(PYTHON), "-m", "pip", "install", "-r", requirements]
+def tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def pip_install(*arguments: str) -> "tuple[int, str]":
+    """Run `pip install` in .venv, in full view. Return its exit status and its complaints."""
+    command = [str(PYTHON), "-m", "pip", "install", *arguments]
     complaints = ""
     with subprocess.Popen(
         command,
@@ -333,19 +391,156 @@ def run_pip(requirements: str) -> None:
             print(line, end="", file=sys.stderr, flush=True)
             complaints += line
     write_course_paths_in_ascii(VENV)
-    if pip.returncode:
-        sys.exit(f"The install failed. {advice(complaints, pip.returncode)}")
+    return pip.returncode, complaints
+
+
+def output_of(*command: object, **variables: str) -> "str | None":
+    """What a command prints, with these environment variables added. None if it fails."""
+    try:
+        return subprocess.check_output(
+            list(map(str, command)),
+            cwd=ROOT,
+            env={**os.environ, **variables},
+            stderr=subprocess.DEVNULL,
+            errors="replace",
+            timeout=60,  # nvidia-smi can hang when its driver is broken.
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def has_nvidia_gpu() -> bool:
+    """Whether there is an NVIDIA GPU with a driver. pip's usual torch can use no other kind."""
+    if glob.glob(NVIDIA_DEVICES):  # noqa: PTH207 (Path.glob takes no absolute pattern.)
+        return True
+    listings = (output_of(program, "--list-gpus") or "" for program in NVIDIA_SMI_PROGRAMS)
+    return any(re.search(r"^GPU \d", listing, re.M) for listing in listings)
+
+
+def configured_sources(requirements_text: str) -> "list[str]":
+    """The names of the settings with which the user has told pip where to find packages."""
+    # pip itself is asked, since it knows all its files. A "quiet" setting would hide the answer.
+    listing = output_of(PYTHON, "-m", "pip", "config", "list", PIP_QUIET="0")
+    if listing is None:
+        return ["`pip config list` fails, so they are unknown"]
+    settings = re.findall(rf"^((?:global|install|:env:)\.(?:{PIP_SOURCES}))=(.*)", listing, re.M)
+    switched_off = ("", "0", "false", "no", "off")
+    names = [name for name, value in settings if value.strip("'\" ").lower() not in switched_off]
+    return names + re.findall(rf"^\s*(--(?:{PIP_SOURCES})|-i|-f)\b", requirements_text, re.M)
+
+
+def installed_torch() -> str:
+    """The version of the torch in .venv, such as "2.13.0+cpu". Empty if there is none."""
+    program = "from importlib.metadata import version; print(version('torch'))"
+    return (output_of(PYTHON, "-c", program) or "").strip()
+
+
+def requested_build() -> str:
+    """The build of torch that the environment variable asks for: "cpu", "gpu" or none."""
+    build = os.environ.get(TORCH_VARIABLE, "").strip().lower()
+    if build not in ("", "cpu", "gpu"):
+        sys.exit(f'{TORCH_VARIABLE} is "{build}". Set it to cpu or gpu, or leave it unset.')
+    return build
+
+
+def explain_an_ignored_request() -> None:
+    """Say so if the user asks for one build of torch, and .venv has the other."""
+    build = requested_build()
+    if not build:
+        return
+    if sys.platform != "linux":
+        tell(f"{TORCH_VARIABLE} has an effect only on Linux. See Installing in docs/learners.md.")
+        return
+    version = installed_torch()
+    if version and version.endswith("+cpu") != (build == "cpu"):
+        tell(
+            f"{TORCH_VARIABLE} asks for the {build.upper()} build, but .venv has torch {version}, "
+            "which is kept. To change it, delete .venv and run this again."
+        )
+
+
+def should_fetch_cpu_torch(requirements_text: str, installed_version: str) -> bool:
+    """Whether to ask PyTorch's own index for torch, and not pip's usual source."""
+    if TORCH_CHOICE.exists():
+        return TORCH_CHOICE.read_text() == "cpu"
+    has_cpu_build = installed_version.endswith("+cpu")  # An update keeps to that build.
+    if not has_cpu_build and has_nvidia_gpu():
+        tell(
+            "This machine has an NVIDIA GPU, so torch comes with several GB of libraries for it. "
+            f"For the small CPU build, press Ctrl+C, and run this again with {TORCH_VARIABLE}=cpu."
+        )
+        return False
+    sources = configured_sources(requirements_text)
+    if sources:
+        tell(
+            f"pip has its own sources ({', '.join(sources)}), so torch comes from those. If that "
+            "brings several GB of nvidia packages, you can press Ctrl+C, and run this again with "
+            f"{TORCH_VARIABLE}=cpu for PyTorch's small CPU build."
+        )
+        return False
+    return True
+
+
+def install_cpu_torch(requirements: str) -> None:
+    """On Linux, install torch's CPU build first, where that is the right one.
+
+    pip's usual torch for Linux brings several GB of GPU libraries. The CPU build has the same
+    version with "+cpu" added, so pip keeps it when it installs the other requirements.
+    """
+    text = (ROOT / requirements).read_text(encoding="utf-8")
+    pins = re.findall(r"^torch *[=<>~!][^#\n]*", text, re.M)  # pip picks the one for this Python.
+    if sys.platform != "linux" or not pins:
+        return
+    # Without its dependencies, so that nothing but torch comes from PyTorch's index.
+    torch_alone = ["--no-deps", "--only-binary", ":all:", "--disable-pip-version-check", *pins]
+    version = installed_torch()
+    if version:
+        without_sources = {"PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": ""}
+        trial = [PYTHON, "-m", "pip", "install", "--no-index", *torch_alone]
+        if output_of(*trial, **without_sources) is not None:  # It is the version that is needed.
+            return
+    if requested_build():
+        TORCH_CHOICE.write_text(requested_build())
+    if not should_fetch_cpu_torch(text, version):
+        return
+
+    tell(f"Fetching torch's small CPU build from {TORCH_CPU_INDEX}.")
+    status, complaints = pip_install("--index-url", TORCH_CPU_INDEX, "--retries", "2", *torch_alone)
+    if status == 0:
+        return
+    # pip says this both if the index cannot be reached and if it lacks the version.
+    is_unavailable = "No matching distribution" in complaints
+    problem = f"{TORCH_CPU_INDEX} cannot be reached, or lacks this version of torch."
+    if is_unavailable and not TORCH_CHOICE.exists():
+        tell(
+            f"{problem} So pip's usual torch is installed instead. It works just as well, but "
+            "brings several GB of GPU libraries. If you would rather try for the small build "
+            "later, press Ctrl+C, and run this again then."
+        )
+        return
+    sys.exit(
+        f"The install failed. {problem if is_unavailable else advice(complaints, status)}\n"
+        f"To take pip's usual torch instead, run this again with {TORCH_VARIABLE}=gpu. That build "
+        "also works without a GPU, but takes several GB."
+    )
+
+
+def is_installed(requirements: str) -> bool:
+    stamp = VENV / f"{requirements}.installed"
+    return PYTHON.exists() and stamp.exists() and stamp.read_text() == fingerprint(requirements)
 
 
 def install(requirements: str) -> None:
     """Install a requirements file, unless a stamp, written last, shows that it is installed."""
-    stamp = VENV / f"{requirements}.installed"
-    if PYTHON.exists() and stamp.exists() and stamp.read_text() == fingerprint(requirements):
+    if is_installed(requirements):
         return
     prepare_environment()
-    print(f"Installing {requirements} into .venv. This takes a few minutes, once.", file=sys.stderr)
-    run_pip(requirements)
-    stamp.write_text(fingerprint(requirements))
+    tell(f"Installing {requirements} into .venv. This takes a few minutes, once.")
+    install_cpu_torch(requirements)
+    status, complaints = pip_install("-r", requirements)
+    if status:
+        sys.exit(f"The install failed. {advice(complaints, status)}")
+    (VENV / f"{requirements}.installed").write_text(fingerprint(requirements))
 
 
 def python_as_typed() -> str:
@@ -359,15 +554,89 @@ def python_as_typed() -> str:
     return sys.executable
 
 
+def launcher_as_typed() -> str:
+    """The words that start this script from the current folder, such as `python course.py`."""
+    script = "course.py" if Path.cwd().resolve() == ROOT else str(ROOT / "course.py")
+    words = [python_as_typed(), script]
+    if os.name != "nt":
+        return " ".join(map(shlex.quote, words))
+    return subprocess.list2cmdline(words)
+
+
+def general_help() -> str:
+    launcher = launcher_as_typed()
+    lines = [
+        f"Usage: {launcher} COMMAND [ARGUMENTS]",
+        "",
+        "Build GPT-2 from scratch, and run the real weights through your own code.",
+        f"If you are new, run `{launcher} start`.",
+        "The first command that you run installs the course into .venv.",
+    ]
+    for title, group in COMMANDS.items():
+        lines += ["", f"{title}:"]
+        for name, summary in group.items():
+            label = f"  {name:10}"
+            indent = " " * len(label)
+            lines += textwrap.wrap(label + summary, HELP_WIDTH, subsequent_indent=indent)
+    lines += ["", "For a command's options, add --help after its name."]
+    return "\n".join(lines)
+
+
+def help_before_installing(name: str) -> str:
+    return (
+        f"{name}: {SUMMARIES[name]}\n\n"
+        "The manual describes its options: begin at README.md. They are also listed here once "
+        f"the command's packages are installed, which happens when you first run `{name}`."
+    )
+
+
+def describe_unknown_command(word: str) -> str:
+    launcher = launcher_as_typed()
+    message = f"Error: there is no command '{word}'."
+    similar = difflib.get_close_matches(word.lower().lstrip("-"), SUMMARIES, n=1)
+    if word.startswith("-"):
+        message += " Options come after the command's name."
+    elif similar:
+        message += f" Did you mean '{similar[0]}'?"
+    return f"{message}\nFor a list of the commands, run `{launcher} --help`."
+
+
+def requirements_for(name: str) -> "list[str]":
+    """The requirements files that a command needs."""
+    files = ["requirements.txt"]
+    if name in ("site", "test"):
+        files.append("requirements-site.txt")
+    if name == "test":
+        files.append("requirements-test.txt")
+    return files
+
+
 def main(arguments: "list[str]") -> int:
-    install("requirements.txt")
-    testing = arguments[:1] == ["test"]
-    if testing or arguments[:1] == ["site"]:
-        install("requirements-site.txt")
-    if testing:
-        install("requirements-test.txt")
-    if arguments in ([], ["--help"]):
-        print(TEST_HELP, flush=True)
+    if not arguments or arguments[0] in (*HELP_OPTIONS, "help"):
+        if len(arguments) < 2 or arguments[1] not in SUMMARIES:
+            print(general_help())
+            return 0
+        arguments = [arguments[1], "--help"]  # As in `help start`.
+    name = arguments[0]
+    if name not in SUMMARIES:
+        tell(describe_unknown_command(name))
+        return 2
+
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if not any(option in HELP_OPTIONS for option in options):
+        requested_build()  # A wrong value is refused before anything is installed.
+        for requirements in requirements_for(name):
+            install(requirements)
+        explain_an_ignored_request()
+    elif not is_installed("requirements-test.txt" if name == "test" else "requirements.txt"):
+        print(help_before_installing(name))
+        return 0
+    return run_in_environment(arguments)
+
+
+def run_in_environment(arguments: "list[str]") -> int:
+    """Run a command with .venv's Python, and return its exit status."""
+    testing = arguments[0] == "test"
     command = ["pytest", *arguments[1:]] if testing else ["gptcourse", *arguments]
     path = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "PATH": path}

@@ -75,7 +75,7 @@ def _describe_os_error(error: OSError) -> str:
     return f"Cannot use {error.filename or 'a file'}: {error.strerror or error}."
 
 
-@click.group(cls=CommandGroup)
+@click.group(cls=CommandGroup, context_settings={"help_option_names": ["-h", "--help"]})
 def main() -> None:
     """Build GPT-2 from scratch, and run the real weights through your own code."""
 
