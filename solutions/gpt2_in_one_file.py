@@ -1,8 +1,8 @@
 """GPT-2 in one file: the whole model, the loading of its trained weights, and generation.
 
-To run it, install four packages and give it a prompt. The first run downloads about 550 MB.
+To run it, install five packages and give it a prompt. The first run downloads about 550 MB.
 
-    pip install torch safetensors tokenizers huggingface_hub
+    pip install torch numpy safetensors tokenizers huggingface_hub
     python gpt2_in_one_file.py "Data visualization empowers users to"
 
 Each part is defined before it is used, so you can read from the top. For the big picture first,

@@ -16,6 +16,7 @@ from gptcourse.learner.advice import python_command
 from gptcourse.learner.export import ending
 from gptcourse.learner.export.imports import import_lines
 from gptcourse.learner.export.linker import Linker
+from gptcourse.learner.export.packages import find_requirements
 from gptref import CourseError
 
 FILENAME = "my_gpt.py"
@@ -64,12 +65,18 @@ def _link(parts: dict[str, Part]) -> Linker:
     for name in [*parts, "main"]:
         reference_only.add_from_module(name, ending)
 
-    # A second finds the exercises that `main` needs.
-    main_only = Linker(parts, reference_only.meanings)
+    # A second reserves the names of whatever else the learner's answers import from gptref.
+    everything = Linker(parts, reference_only.meanings)
+    for name in parts:
+        everything.add_exercise(name)
+    reserved = reference_only.meanings | everything.course_meanings
+
+    # A third finds the exercises that `main` needs.
+    main_only = Linker(parts, reserved)
     main_only.add_from_module("main", ending)
 
-    # The third puts the exercises in the order of the course.
-    linker = Linker(parts, reference_only.meanings)
+    # The last puts the exercises in the order of the course.
+    linker = Linker(parts, reserved)
     for name, part in parts.items():
         if part.is_learners or name in main_only.exercises:
             linker.add_exercise(name)
@@ -79,6 +86,8 @@ def _link(parts: dict[str, Part]) -> Linker:
 
 def _find_broken_exercise(steps: Steps, linker: Linker) -> str | None:
     """Run the joined code, and return the first exercise that raises, hangs or fails its check."""
+    if linker.tied_to_course:  # It might run here, where the course is, but nowhere else.
+        return linker.tied_to_course[0]
     namespace: dict[str, Any] = {"__name__": __name__}
     # `steps.begin` says whether a step hung or crashed an earlier worker. Each try has one answer
     # fewer, so this count keeps the steps of one try apart from those of the next.
@@ -134,14 +143,23 @@ def _describe_authorship(linker: Linker) -> list[str]:
 
 
 def _write_source(linker: Linker, authorship: list[str]) -> str:
+    imports = "\n".join(import_lines(linker.imports))
+    body = [piece.source for piece in linker.pieces]
+    code = "\n\n\n".join([imports, *body, 'if __name__ == "__main__":\n    main()\n'])
+    packages, other_modules = find_requirements(code)
     heading = [
         '"""My own GPT-2, written in gptcourse.\n',
-        "    pip install torch tiktoken safetensors huggingface_hub",
+        f"    pip install {' '.join(packages)}",
         f'    python {FILENAME} "Once upon a time"\n',
+    ]
+    if other_modules:
+        heading += [
+            f"Your code also imports {', '.join(other_modules)}, which pip has not installed here.",
+            "If that is a file of your own, keep it beside this one.\n",
+        ]
+    heading += [
         *authorship,
         "The config, and the code that reads the model's files, were given by the course.",
         '"""\n',
-        *import_lines(linker.imports),
     ]
-    body = [piece.source for piece in linker.pieces]
-    return "\n\n\n".join(["\n".join(heading), *body, 'if __name__ == "__main__":\n    main()\n'])
+    return "\n".join([*heading, code])

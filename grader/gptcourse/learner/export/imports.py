@@ -41,15 +41,25 @@ class Import:
 
 
 def find_imports(statements: Iterable[Statement]) -> Iterator[Import]:
-    """Yield each name that these statements import."""
+    """Yield each name that is imported by those of these statements that are imports."""
     for statement in statements:
-        node = statement.node
-        if isinstance(node, ast.Import):
-            for imported in node.names:
-                yield Import(imported.name, "", imported.asname or "")
-        elif isinstance(node, ast.ImportFrom):
-            for imported in node.names:
-                yield Import(node.module or "", imported.name, imported.asname or "")
+        yield from imports_in(statement.node)
+
+
+def find_imports_at_any_depth(source: str) -> Iterator[Import]:
+    """Yield each name that the code imports, also inside its functions, classes and blocks."""
+    for node in ast.walk(ast.parse(source)):
+        yield from imports_in(node)
+
+
+def imports_in(node: ast.AST) -> Iterator[Import]:
+    """Yield each name that this one node imports, if it is an import."""
+    if isinstance(node, ast.Import):
+        for imported in node.names:
+            yield Import(imported.name, "", imported.asname or "")
+    elif isinstance(node, ast.ImportFrom):
+        for imported in node.names:
+            yield Import(node.module or "", imported.name, imported.asname or "")
 
 
 def import_lines(imports: set[Import]) -> list[str]:

@@ -3,15 +3,24 @@
 import importlib
 import inspect
 import re
+import sys
 from dataclasses import dataclass, replace
 from functools import cache
 from types import ModuleType
 
 import gptref
 from gptcheck.notebooks.assembling import Part
+from gptcheck.notebooks.definitions import Program
 from gptcheck.notebooks.statements import IMPORTS, Statement, statements
 from gptcheck.topics import EXERCISES
-from gptcourse.learner.export.imports import Import, find_imports
+from gptcourse.learner.export.course_imports import ImportRemover, Member, find_target
+from gptcourse.learner.export.imports import (
+    COURSE_PACKAGES,
+    Import,
+    find_imports,
+    find_imports_at_any_depth,
+)
+from gptcourse.learner.export.packages import imported_packages
 from gptcourse.learner.export.renaming import rename_globals
 
 # What an answer may use without importing it, besides gptref's names.
@@ -47,6 +56,8 @@ class Linker:
         self.imports: set[Import] = set()
         self.pieces: list[Piece] = []
         self.exercises: list[str] = []  # Those that have been added.
+        self.course_meanings: dict[str, str] = {}  # Those of the names that gptref's code needs.
+        self.tied_to_course: list[str] = []  # Answers that need something which cannot be copied.
         self._added: set[Statement] = set()
 
     def add_exercise(self, name: str) -> None:
@@ -76,23 +87,47 @@ class Linker:
         for statement in _statements_of(module):
             if name in statement.binds and statement not in self._added:
                 self._added.add(statement)
-                self.meanings[name] = f"gptref {name}"
+                self.meanings[name] = self.course_meanings[name] = f"gptref {name}"
                 for used in sorted(statement.uses - {name}):
                     self.add_from_module(used, module)
                 self.pieces.append(Piece(comment + statement.source, None))
 
     def _add_import(self, item: Import) -> None:
-        """Keep an import of a library. For one from gptref, copy in the code itself."""
+        """Add an import of gptref's own. For one from gptref, copy in the code itself."""
         if not item.is_from_course:
             self.imports.add(item)
-            self.meanings[item.name] = item.meaning
-        elif item.module.startswith("gptref") and item.member:
-            self.add_from_module(item.member, importlib.import_module(item.module))
+            self.meanings[item.name] = self.course_meanings[item.name] = item.meaning
+        elif isinstance(target := find_target(item), Member):
+            self.add_from_module(target.name, target.module)
 
     def _add_learners_answer(self, name: str) -> None:
-        chapter = EXERCISES[name].chapter
         code = self.parts[name].code
         body = [statement for statement in code if not isinstance(statement.node, IMPORTS)]
+        first_new_piece = len(self.pieces)
+        new_names = self._add_what_is_used(name, body)
+
+        sources = [rename_globals(statement.source, new_names) for statement in body]
+        inner_imports = [item for source in sources for item in find_imports_at_any_depth(source)]
+        remover = ImportRemover([*find_imports(code), *inner_imports])
+        sources = [remover.rewrite(source) for source in sources]
+        for member in remover.needed:
+            self.add_from_module(member.name, member.module)
+
+        for statement, source in zip(body, sources, strict=True):
+            if statement not in self._added:
+                self._added.add(statement)
+                self.pieces.append(Piece(MARKERS.sub("", source).rstrip(), name))
+
+        # A check runs only some of an answer's branches, so the code is also searched.
+        used = {word for statement in statements("\n".join(sources)) for word in statement.uses}
+        added_source = "\n".join(piece.source for piece in self.pieces[first_new_piece:])
+        if used & remover.lost_names or imported_packages(added_source) & set(COURSE_PACKAGES):
+            self.tied_to_course.append(name)
+
+    def _add_what_is_used(self, name: str, body: list[Statement]) -> dict[str, str]:
+        """Add what an answer takes from elsewhere, and return the names that it has in the file."""
+        chapter = EXERCISES[name].chapter
+        code = self.parts[name].code
         used = {word for statement in body for word in statement.uses}
         defined = {word for statement in body for word in statement.binds}
 
@@ -101,28 +136,30 @@ class Linker:
             new_names[helper] = self._reserve_name(helper, f"{chapter} {helper}", chapter)
 
         imports = {item.name: item for item in find_imports([*statements(USUAL_IMPORTS), *code])}
+        modules = [*_starred_modules(code), gptref]
         for needed in sorted(used - defined - {name}):
             if needed in imports:
                 new_names[needed] = self._add_learners_import(imports[needed], chapter)
-            elif needed in EXERCISES or hasattr(gptref, needed):
-                self.add_from_module(needed, gptref)
+                continue
+            for module in modules:
+                if needed in EXERCISES or hasattr(module, needed):
+                    self.add_from_module(needed, module)
+                    break
         for item in find_imports(code):
             if item.name == "*" and not item.is_from_course:  # It may bind any name, so it stays.
                 self.imports.add(item)
-
-        for statement in body:
-            if statement not in self._added:
-                self._added.add(statement)
-                source = rename_globals(statement.source, new_names)
-                self.pieces.append(Piece(MARKERS.sub("", source).rstrip(), name))
+        return new_names
 
     def _add_learners_import(self, item: Import, chapter: str) -> str:
         """Add an import of the learner's, and return the name that it has in the file."""
         if item.is_from_course:
-            self._add_import(item)
-            return item.member or item.name
+            target = find_target(item)
+            if not isinstance(target, Member):  # `ImportRemover` sees to the uses of a module.
+                return item.name
+            self.add_from_module(target.name, target.module)
+            return target.name
         name = self._reserve_name(item.name, item.meaning, chapter)
-        self._add_import(item if name == item.name else replace(item, alias=name))
+        self.imports.add(item if name == item.name else replace(item, alias=name))
         return name
 
     def _reserve_name(self, name: str, meaning: str, chapter: str) -> str:
@@ -131,6 +168,16 @@ class Linker:
             name += f"_{chapter[:2]}"
         self.meanings[name] = meaning
         return name
+
+
+def _starred_modules(code: Program) -> list[ModuleType]:
+    """Return the modules of gptref's from which the code imports `*`."""
+    modules = []
+    for statement in code:
+        for item in find_imports_at_any_depth(statement.source):
+            if item.name == "*" and item.package == "gptref" and item.module in sys.modules:
+                modules.append(sys.modules[item.module])
+    return modules
 
 
 @cache
