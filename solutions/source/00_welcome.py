@@ -39,7 +39,7 @@ earlier_answers("00_welcome")
 
 # %% [markdown] notebook_only=true
 r"""
-You can skip the first half of that cell. It matters only on Google Colab, where it installs the course.
+You need not understand the first half of that cell. It checks that the course is installed, and on Google Colab it installs it.
 """
 
 # %% [markdown]

@@ -53,15 +53,10 @@ def test_the_sites_zip_starts_and_a_first_check_passes(site, chromium, tmp_path,
     copied, opening = download_and_unzip(site, chromium, tmp_path)
     course = tmp_path / "gptcourse"
 
-    # To save some GB, .venv borrows its packages. pip fetches only what builds the course itself.
+    # To save some GB, .venv borrows its packages. pip fetches only those whose versions differ.
     python_without_the_course(course / ".venv")
-    tools = tmp_path / "build-tools"
-    fetched = run("download", "--dest", tools, "hatchling", "editables", module="pip")
-    assert fetched.returncode == 0, fetched.stderr
     jupyter_data = Path(sys.prefix, "share", "jupyter")
     variables = {
-        "PIP_NO_INDEX": "1",
-        "PIP_FIND_LINKS": tools,
         "PYTHONPATH": "",
         "JUPYTER_PATH": jupyter_data,
         "JUPYTERLAB_DIR": jupyter_data / "lab",

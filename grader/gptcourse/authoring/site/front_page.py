@@ -28,7 +28,7 @@ chapters, in which you go on to train a model and tune it into an assistant, tak
 
 ```{{raw}} html
 <p class="actions">
-<a class="action main" href="start.html">Get the course</a>
+<a class="action primary" href="start.html">Get the course</a>
 <a class="action" href="chapters/{first}.html">Read the first chapter</a>
 </p>
 ```
@@ -36,7 +36,7 @@ chapters, in which you go on to train a model and tune it into an assistant, tak
 ## When your answer is wrong, the course tells you why
 
 Every exercise has a check, which tests your answer. Here is a first attempt at the exercise
-`layer_norm`. It runs without an error, and its numbers are nearly right.
+`layer_norm`. It looks right, and it runs without an error.
 
 ```python
 {answer}
