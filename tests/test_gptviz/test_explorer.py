@@ -125,6 +125,15 @@ def test_a_prompt_that_cannot_be_drawn(model, prompt, told):
     assert not explorer.message and explorer.overview["ids"] == [2]
 
 
+def test_a_loss_that_flatters_a_broken_model_is_explained(explorer):
+    explorer.breaks = ["mask", "gelu"]
+    assert "can now see the answer" in explorer.comparison[1]["caution"]
+    explorer.breaks = ["shortcuts"]
+    intact, broken = explorer.comparison
+    assert float(broken["loss"]) < float(intact["loss"])
+    assert "by chance" in broken["caution"] and not intact["caution"]
+
+
 def test_on_gpt2(gpt2):
     explorer = viz.explore(gpt2)
     assert [c["id"] for c in explorer.candidates[:5]] == KNOWN[0]["top_ids"]
@@ -132,6 +141,8 @@ def test_on_gpt2(gpt2):
     for name in ("head 0.0", "shortcuts", "norms"):
         explorer.breaks = [name]
         losses["intact"], losses[name] = (side["loss"] for side in explorer.comparison)
+        if name == "shortcuts":
+            assert not explorer.comparison[1]["caution"]
     # Chapter 08 says so.
     assert math.isclose(float(losses["head 0.0"]), float(losses["intact"]), rel_tol=0.1)
     assert float(losses["shortcuts"]) > 1.5 * float(losses["intact"])

@@ -99,6 +99,7 @@ def test_the_explorer_and_the_still_that_it_leaves(tmp_path, chromium, weights):
 
         explorer.get_by_label("the mask").check()
         expect(explorer.locator(".comparison")).to_contain_text("Without mask")
+        expect(explorer.locator(".comparison .caution")).to_contain_text("can now see the answer")
         expect(explorer.locator(".comparison")).to_contain_text("visualize and visualize data")
         for stage in ["", "embedding", "feed-forward", "stream", "logits"]:
             if stage:

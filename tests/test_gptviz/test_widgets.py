@@ -7,7 +7,8 @@ import gptviz as viz
 from gptviz.labs.part1_attention.ch05_qkv import EXPERIMENTS, NEXT
 from gptviz.labs.part1_model.ch07_block import block_stages
 from gptviz.labs.part1_model.ch08_parameters import parameters_by_part
-from gptviz.ui.panel import choice
+from gptviz.ui.markup import paragraph
+from gptviz.ui.panel import Panel, choice, slider, switch
 from support import PROMPT
 
 Q = torch.tensor([[1.0, 0.0], [0.0, 2.0], [-1.0, 0.5]])
@@ -166,9 +167,16 @@ def test_a_dropdown_may_not_have_none_for_a_value():
         choice("Top-k", [("off", None), ("1", 1)])
 
 
+def test_the_title_of_a_fold_reads_as_english():
+    controls = {"masked": switch("Use your mask", True), "block": slider("Block:", 0, 0, 5)}
+    lab = Panel(lambda **_: paragraph(""), controls, discussed=[{"masked": False, "block": 4}])
+    assert ">With “Use your mask” switched off and “Block” set to 4<" in lab.still().html
+
+
 def test_a_still_shows_what_its_chapter_discusses():
     lab = viz.qkv_lab(gptref.attention, gptref.attention_scores, Q, K, V, round=1)
-    assert "With Change: Q times 20" in lab.still().html and "V = 0" not in lab.still().html
+    assert "With “Change” set to “Q times 20”" in lab.still().html
+    assert "V = 0" not in lab.still().html
     assert ">40.00<" in lab.still().html  # A query of (0, 2), times 20.
     scores = {"previous": torch.rand(6, 6), "induction": torch.full((6, 6), 0.25)}
     still = viz.head_score_lab(torch.rand(6, 6, 4, 4), scores).still().html

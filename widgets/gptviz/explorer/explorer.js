@@ -17,6 +17,8 @@ const SWITCHES = {
   scale: "the √dk scale", mask: "the mask", norms: "the norms",
   shortcuts: "the shortcuts", gelu: "GELU", positions: "the positions",
 };
+// After Back, a browser would put its own memory of each control's value in place of the model's.
+const NOT_REFILLED = { autocomplete: "off" };
 
 function bars(candidates, choose, longest = candidates[0]?.probability) {
   if (!candidates.length) return [element("p", {}, "The logits are not numbers: they have overflowed.")];
@@ -55,7 +57,7 @@ function render({ model, el }) {
   };
   const slider = (name, title, min, max, step, off) => {
     const shown = element("output");
-    const input = element("input", { type: "range", name, min, max, step, oninput: () => set({ [name]: +input.value }) });
+    const input = element("input", { ...NOT_REFILLED, type: "range", name, min, max, step, oninput: () => set({ [name]: +input.value }) });
     watch(name, () => {
       input.value = model.get(name);
       shown.textContent = model.get(name) === off ? "off" : model.get(name);
@@ -69,8 +71,8 @@ function render({ model, el }) {
   message.setAttribute("role", "status");
 
   const prompt = recorded
-    ? element("select", { name: "prompt" }, ...recorded.map((text) => element("option", {}, text)))
-    : element("input", { type: "text", name: "prompt" });
+    ? element("select", { ...NOT_REFILLED, name: "prompt" }, ...recorded.map((text) => element("option", {}, text)))
+    : element("input", { ...NOT_REFILLED, type: "text", name: "prompt" });
   const typed = () => prompt.value.replaceAll("↵", "\n");
   const holdNext = () => {
     const isStale = !recorded && prompt.value !== model.get("shown_prompt").replaceAll("\n", "↵");
@@ -128,7 +130,7 @@ function render({ model, el }) {
 
   let isolate = () => {}, drawnIds = "";
   const showDetail = () => {
-    const { at, weights = [], grids = [] } = model.get("detail"), { tokens = [] } = model.get("overview");
+    const { at, weights = [], grids = [], caution } = model.get("detail"), { tokens = [] } = model.get("overview");
     // The overview and the detail arrive together, and each is announced before the other is set.
     if (!at || (weights.length && weights.length !== tokens.length)) return;
     const [block, head, stage] = at, scrolled = lines.scrollTop;
@@ -145,15 +147,20 @@ function render({ model, el }) {
     const where = { attention: `Block ${block}, head ${head}. `, "feed-forward": `Block ${block}. ` }[stage] ?? "";
     const caption = !stage ? "Choose a stage above to see its numbers."
       : grids.length ? `${where}${captions[stage]} Point at a square, or use the arrow keys, to read it.`
-      : recorded ? "These numbers were recorded for the intact model only. Untick the switch to see them."
       : `Block ${block} is switched off.`;
-    detail.replaceChildren(element("p", {}, caption), ...grids.map((grid) => heatMap(grid, tokens, colours)));
+    detail.replaceChildren(
+      element("p", {}, caption),
+      ...(caution ? [element("p", { class: "caution" }, caution)] : []),
+      ...grids.map((grid) => heatMap(grid, tokens, colours)));
     detail.dataset.at = at.join(" ");
   };
   watch("detail overview", showDetail);
   const append = (id) => holdNext() || model.send({ append: id, after: model.get("overview").ids });
-  watch("candidates", () => {
-    refill(next, bars(model.get("candidates"), recorded ? null : append), () => next.querySelector("button") ?? prompt);
+  watch("candidates overview", () => {
+    // Until a prompt has been run there are no candidates either, but nothing has overflowed.
+    const hasRun = Boolean(model.get("overview").tokens);
+    const rows = hasRun ? bars(model.get("candidates"), recorded ? null : append) : [];
+    refill(next, rows, () => next.querySelector("button") ?? prompt);
     holdNext();
   });
 
@@ -161,7 +168,7 @@ function render({ model, el }) {
     const here = recorded ? [] : [`head ${model.get("block")}.${model.get("head")}`, `block ${model.get("block")}`];
     const names = new Set([...Object.keys(SWITCHES), ...here, ...model.get("breaks")]);
     refill(switches, [...names].map((name) => {
-      const input = element("input", { type: "checkbox", name, onchange: () => toggle(name) });
+      const input = element("input", { ...NOT_REFILLED, type: "checkbox", name, onchange: () => toggle(name) });
       input.checked = model.get("breaks").includes(name);
       return element("label", {}, input, switchNames[name] ?? name);
     }), (focused) => switches.querySelector(`[name="${focused.name}"]`));
@@ -171,7 +178,8 @@ function render({ model, el }) {
     element("div", {},
       element("b", {}, side.title), ...bars(side.candidates, null, likeliest()),
       element("p", {}, "Greedy text: ", side.candidates.length ? element("code", {}, side.text) : "none, as no token is likeliest"),
-      element("p", { class: "loss" }, `Loss on the prompt (lower is better): ${side.loss}`))),
+      element("p", { class: "loss" }, `Loss on the prompt (lower is better): ${side.loss}`),
+      ...(side.caution ? [element("p", { class: "caution" }, side.caution)] : []))),
     ...(model.get("comparison").length ? [element("p", {}, COMPARED)] : [])));
 
   const highlight = (token) => {
@@ -202,7 +210,7 @@ function render({ model, el }) {
         slider("temperature", "Temperature", 0.1, 2, 0.1), slider("top_k", "Top-k", 0, 50, 1, 0),
         slider("top_p", "Top-p", 0.05, 1, 0.05, 1))),
     element("nav", {}, "ids", ...stages.flatMap((button) => [" → ", button])), detail,
-    element("fieldset", {}, element("legend", {}, `Break it. Every picture above follows. Switch off${recorded ? " one of" : ""}:`), switches, comparison),
+    element("fieldset", {}, element("legend", {}, recorded ? "Break it. Switch off one of:" : "Break it. Every picture above follows. Switch off:"), switches, comparison),
   ));
 }
 

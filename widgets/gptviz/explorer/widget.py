@@ -25,6 +25,15 @@ HERE = Path(__file__).parent
 SCRIPT = script(ATTENTION_LINES_SCRIPT, HERE / "grids.js", HERE / "explorer.js")
 STYLE = (HERE / "explorer.css").read_text(encoding="utf-8")
 PROMPT = "Data visualization empowers users to"
+SEES_THE_ANSWER = (
+    "Without the mask, each token can look at the tokens after it, so the model can now see the "
+    "answer that it is asked to predict. So this loss is no fair test, even where it is the lower "
+    "one. When a model writes new text, there is no later token for it to look at."
+)
+LOWER_BY_CHANCE = (
+    "A broken model can have the lower loss on one short prompt by chance. It takes a lot of text "
+    "to tell which of two models is better."
+)
 
 
 class Explorer(WithStill, anywidget.AnyWidget):
@@ -180,7 +189,18 @@ class Explorer(WithStill, anywidget.AnyWidget):
             "candidates": top,
             "text": visible(b"".join(written)).replace("␣", " "),
             "loss": loss,
+            "caution": self._caution_about_loss(run),
         }
+
+    def _caution_about_loss(self, run: Run) -> str:
+        """Return why a broken model's loss might mislead, or "" if it will not."""
+        if run.loss is None or not self.intact or self.intact.loss is None:
+            return ""
+        if "mask" in run.breaks:
+            return SEES_THE_ANSWER
+        if round(run.loss, 2) < round(self.intact.loss, 2):
+            return LOWER_BY_CHANCE
+        return ""
 
     def still(self) -> Picture:
         if self.message or not self.candidates:

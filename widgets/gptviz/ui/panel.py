@@ -80,7 +80,7 @@ class Panel(WithStill, widgets.VBox):
             # A lab may be given another model than its chapter's, with fewer blocks or heads.
             if all(_can_take(self.controls[name], value) for name, value in changes.items()):
                 changed = self.try_drawing(self.draw_still, changes)
-                picture += variation(self._describe(changes), changed)
+                picture += variation(self._describe_changes(changes), changed)
         return Picture(picture.html, picture.text.strip("\n"))
 
     def _describe(self, settings: Settings) -> str:
@@ -91,6 +91,21 @@ class Panel(WithStill, widgets.VBox):
             if control.description:
                 phrases.append(f"{control.description.rstrip(':')}: {_format(control, value)}")
         return " · ".join(phrases)
+
+    def _describe_changes(self, changes: Settings) -> str:
+        """Return words that can follow "With", as in "“Block” set to 4 and “Head” set to 2"."""
+        phrases = []
+        for name, value in changes.items():
+            control = self.controls[name]
+            label = control.description.rstrip(":") or name
+            setting = _format(control, value)
+            if isinstance(control, widgets.Checkbox):
+                phrases.append(f"“{label}” switched {setting}")
+            elif isinstance(control, widgets.Dropdown):
+                phrases.append(f"“{label}” set to “{setting}”")
+            else:
+                phrases.append(f"“{label}” set to {setting}")
+        return " and ".join(phrases)
 
 
 def _labelled_options(dropdown: widgets.Dropdown) -> list[tuple[str, Any]]:

@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Callable
 from functools import wraps
+from html import escape
 from typing import Any
 
 import matplotlib
@@ -57,7 +58,8 @@ def plot(draw: Callable[..., Figure]) -> Callable[..., Picture]:
             drawn = draw(*args, **kwargs)
             svg = _render_svg(drawn, layouts)
         titles = [axes.get_title().replace("\n", " ") for axes in drawn.axes if axes.get_title()]
-        return Picture(_embed_svg(svg), f"[Plot: {'; '.join(titles)}]")
+        description = f"Plot: {'; '.join(titles)}"
+        return Picture(_embed_svg(svg, description), f"[{description}]")
 
     return draw_picture
 
@@ -97,10 +99,14 @@ def _widest(labels: list[Text]) -> int:
     return max((len(text) + text.count("\N{MINUS SIGN}") for text in texts), default=0)
 
 
-def _embed_svg(document: str) -> str:
-    """Return an SVG document as HTML, which fits the page's width and takes its text colour."""
+def _embed_svg(document: str, description: str) -> str:
+    """Return an SVG document as HTML, which fits the page's width and takes its text colour.
+
+    A screen reader reads out `description` in place of the picture.
+    """
     svg = document[document.index("<svg") :]
     svg = re.sub(r"<(style|metadata).*?</\1>", "", svg, flags=re.DOTALL)
     svg = svg.replace(INK, "currentColor")
-    svg = svg.replace("<svg", '<svg role="img" style="max-width: 100%; height: auto"', 1)
+    label = f'role="img" aria-label="{escape(description)}"'
+    svg = svg.replace("<svg", f'<svg {label} style="max-width: 100%; height: auto"', 1)
     return f'<div style="display: inline-block; vertical-align: top; max-width: 100%">{svg}</div>'
