@@ -14,8 +14,10 @@ from bs4 import BeautifulSoup
 from playwright.sync_api import expect
 
 import gptviz
-from gptcourse.authoring.site import command
+from gptcourse.authoring.site import command, formulas
 from lab import browsing
+from site_checks import WIDTHS, axe_findings, layout_faults, unfold
+from site_reader import STEPS
 from support import CHAPTERS, PROMPT, ROOT, invoke, offline, run
 
 RAW_FORMULA = re.compile(r"\$[^\s\d$][^$\n]*\$|\\(frac|sqrt|sum|text|mu|begin|qquad)\b")
@@ -23,10 +25,6 @@ ONLY_IN_A_NOTEBOOK = (
     r"(?i)\b(?:drag|hover|double-click|shift\+enter|press enter|save (?:the|this) notebook"
     r"|run (?:the|this) cell|slider|This runs on)\b.*"
 )
-FAULTS = """() => [
-  document.documentElement.scrollWidth > innerWidth && "scrolls sideways",
-  ...[...document.images].map((each) => !each.naturalWidth && `no picture: ${each.src}`),
-].filter(Boolean)"""
 
 
 @pytest.fixture(
@@ -37,7 +35,12 @@ FAULTS = """() => [
     ],
 )
 def site(request, tmp_path_factory, downloads):
-    """Set SITE to a folder, to keep the site and to reuse the chapters' runs."""
+    """Set SITE to a folder, to keep the site and to reuse the chapters' runs.
+
+    Or set BUILT_SITE to a site that is already built, to test that one as it is.
+    """
+    if "BUILT_SITE" in os.environ:
+        return Path(os.environ["BUILT_SITE"]).resolve()
     folder = tmp_path_factory.mktemp("served")
     out = Path(os.environ.get("SITE", folder / "the cöurse"))
     cache = {} if "SITE" in os.environ else {"XDG_CACHE_HOME": str(folder / "cache")}
@@ -164,8 +167,8 @@ def test_it_works_on_a_desktop_and_on_a_phone(site, width, scheme, chromium, gpt
                 work_a_chapter(page)
             if shots := os.environ.get("SCREENSHOTS"):
                 page.screenshot(path=Path(shots) / f"site-{width}-{path.stem}.png", full_page=True)
-            page.evaluate("document.querySelectorAll('details').forEach((d) => d.open = true)")
-            assert page.evaluate(FAULTS) == [], path.name
+            unfold(page)
+            assert layout_faults(page, [width]) == [], path.name
         red = re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))
         assert (int(red[0]) < 128) == (scheme == "dark")
         page.goto(f"{address}/search.html?q=variance")
@@ -173,6 +176,60 @@ def test_it_works_on_a_desktop_and_on_a_phone(site, width, scheme, chromium, gpt
         page.goto((site / "index.html").as_uri())
         expect(page.locator(".next")).to_contain_text("15.8%")
         assert browser.errors == [] and failed == []
+
+
+def test_a_reader_with_a_keyboard_and_a_poor_connection(site, chromium):
+    with served(site) as address, browsing(chromium, f"{address}/", notebook=False) as browser:
+        page = browser.page
+        page.emulate_media(reduced_motion="reduce")
+        assert layout_faults(page, WIDTHS) == []
+        page.goto(f"{address}/chapters/02_layernorm.html")
+        unfold(page)
+        assert layout_faults(page, [1100, 1313, 1366, 1920, 360]) == []
+        assert axe_findings(page) == []
+        for step in STEPS:
+            step(page, address)
+        assert browser.errors == []
+
+
+@pytest.mark.slow
+def test_every_page_at_every_width_and_in_both_themes(site, chromium):
+    """The themes differ only in colour, so each width is laid out once, and axe-core sees both."""
+    faults = []
+    with served(site) as address, browsing(chromium, f"{address}/", notebook=False) as browser:
+        page = browser.page
+        for path in sorted(site.rglob("*.html")):
+            name = path.relative_to(site).as_posix()
+            page.goto(f"{address}/{name}?q=variance")  # Only the search page reads the query.
+            page.wait_for_load_state("networkidle")
+            unfold(page)
+            found = layout_faults(page, WIDTHS)
+            for width, scheme in [(1920, "light"), (360, "dark")]:
+                page.emulate_media(color_scheme=scheme)
+                layout_faults(page, [width])
+                found += [f"{width}, {scheme}: {finding}" for finding in axe_findings(page)]
+            print(name, len(found), *found, sep="\n  ", flush=True)
+            faults += [f"{name} at {fault}" for fault in found]
+        assert faults == [] and browser.errors == []
+
+
+@pytest.mark.parametrize(
+    ("tex", "wanted"),
+    [
+        (r"x = -1", '<mo form="prefix">−</mo>'),
+        (r"2 \times (-1)", '<mo form="prefix">−</mo>'),
+        (r"(a) - 1", "<mo>−</mo>"),
+        (r"\ln 2", "<mi>ln</mi><mspace"),
+        (r"\text{total} - \text{warmup}", '<mi mathvariant="normal">total</mi><mo>−</mo>'),
+        (r"\|g\|", 'lspace="0" rspace="0"'),
+        (r"a \odot b", 'largeop="false"'),
+        (r"\hat{m}", '<mover accent="true">'),
+        (r"a < b", "&lt;"),
+        (r"a + b + c + d + e = f + g + h", "=</mo></mrow></math><wbr><math>"),
+    ],
+)
+def test_a_formula_is_spaced_as_tex_would_space_it(tex, wanted):
+    assert wanted in formulas._to_mathml(tex, "inline")
 
 
 def test_a_folder_of_other_files_is_refused(tmp_path):

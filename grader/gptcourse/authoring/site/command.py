@@ -29,7 +29,7 @@ SPHINX_SETTINGS = {
     "html_theme": "furo",
     "html_static_path": ["_static"],
     "html_css_files": ["site.css", "welcome.css"],
-    "html_js_files": ["site.js"],
+    "html_js_files": ["site.js", "keyboard.js", "excerpts.js"],
     "html_favicon": "_static/icon.svg",
     "html_copy_source": False,
     "html_show_copyright": False,

@@ -6,7 +6,7 @@ loads in a page that is opened from disk.
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,9 @@ PROMPTS = [
 BREAKS = ["scale", "mask", "norms", "shortcuts", "gelu", "positions"]
 STAGES = ["embedding", "attention", "feed-forward", "stream", "logits"]
 STAGES_OUTSIDE_THE_BLOCKS = ["embedding", "logits"]
+# The explorer opens on this block. It is the only one whose matrices are recorded for the broken
+# models too, since recording every block's would add about 100 MB to the site.
+FIRST_SHOWN_BLOCK = 4
 
 
 def record_explorer() -> Iterator[tuple[str, bytes]]:
@@ -31,10 +34,11 @@ def record_explorer() -> Iterator[tuple[str, bytes]]:
     for number, prompt in enumerate(PROMPTS):
         explorer.breaks = []
         explorer.prompt = prompt
-        yield from _record_stages(explorer, number)
+        yield from _record_stages(explorer, f"{number}-intact", range(explorer.inspector.n_layers))
         yield _make_recording(f"{number}-intact", _capture_run(explorer))
         for broken_part in BREAKS:
             explorer.breaks = [broken_part]
+            yield from _record_stages(explorer, f"{number}-{broken_part}", [FIRST_SHOWN_BLOCK])
             yield _make_recording(f"{number}-{broken_part}", _capture_run(explorer))
 
 
@@ -42,7 +46,11 @@ def _bundle_script(explorer: Explorer) -> str:
     """Return the widget's script, joined to player.js, which answers it in place of a kernel."""
     widget_code = widget.SCRIPT.replace("export default", "const explorer =")
     player_code = Path(__file__).with_name("player.js").read_text("utf-8")
-    state = {"sizes": explorer.sizes | {"recorded": PROMPTS}, "colours": explorer.colours}
+    state = {
+        "sizes": explorer.sizes | {"recorded": PROMPTS},
+        "colours": explorer.colours,
+        "block": FIRST_SHOWN_BLOCK,
+    }
     return f"{{\n{widget_code}\n{player_code}\nplay(explorer, {json.dumps(state)});\n}}\n"
 
 
@@ -66,16 +74,18 @@ def _capture_run(explorer: Explorer) -> dict[str, Any]:
     }
 
 
-def _record_stages(explorer: Explorer, prompt_number: int) -> Iterator[tuple[str, bytes]]:
-    """Yield a recording of each stage's matrices in each block. Attention's has every head."""
+def _record_stages(
+    explorer: Explorer, run_name: str, blocks: Sequence[int]
+) -> Iterator[tuple[str, bytes]]:
+    """Yield a recording of each stage's matrices in these blocks. Attention's has every head."""
     assert explorer.run
     trace = explorer.run.trace
     for stage in STAGES:
-        n_blocks = 1 if stage in STAGES_OUTSIDE_THE_BLOCKS else explorer.inspector.n_layers
+        stage_blocks = [0] if stage in STAGES_OUTSIDE_THE_BLOCKS else blocks
         n_heads = explorer.inspector.n_heads if stage == "attention" else 1
-        for block in range(n_blocks):
+        for block in stage_blocks:
             grids = [views.stage_grids(trace, stage, block, head) for head in range(n_heads)]
-            yield _make_recording(f"{prompt_number}-{stage}-{block}", grids)
+            yield _make_recording(f"{run_name}-{stage}-{block}", grids)
 
 
 def _make_recording(name: str, data: object) -> tuple[str, bytes]:
