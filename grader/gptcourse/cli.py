@@ -45,10 +45,12 @@ class CommandGroup(click.Group):
         except BrokenPipeError:  # As in `gptcourse ... | head`, which click ends quietly.
             raise
         except click.ClickException as error:
-            if "`doctor`" not in error.message:
-                raise
             # The code that raised this cannot know how the user starts a command.
-            message = error.message.replace("`doctor`", f"`{course_command('doctor')}`")
+            message = error.message
+            for name in ("doctor", "download"):
+                message = message.replace(f"`{name}`", f"`{course_command(name)}`")
+            if message == error.message:
+                raise
             raise click.ClickException(message) from None
         except ImportError as error:
             # This is no CourseError, since that needs torch, which may be the broken package.

@@ -14,6 +14,7 @@ from gptcourse import cli, jupyter
 from gptcourse.learner import advice, check
 from gptcourse.learner.advice import course_command, windows_command_line
 from gptcourse.sandbox.job import Result, Verdict
+from gptref import CourseError
 from support import CHAPTERS, ROOT, chapter, invoke, save
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="they are read as sh would")
@@ -164,6 +165,14 @@ def test_a_real_shell_runs_the_advice_through_the_launcher(tmp_path):
 def test_advice_from_outside_the_learners_commands_is_spelled_out_too(work, monkeypatch):
     monkeypatch.setattr(jupyter, "find_spec", lambda name: None)
     assert "run `python course.py doctor`" in invoke("start", "02", work).stderr
+
+
+def test_the_advice_to_download_is_spelled_out(work, monkeypatch):
+    def refuse(*_):
+        raise CourseError("It is not in the cache. Run `download`.")
+
+    monkeypatch.setattr("gptcourse.learner.export.command.export_workspace", refuse)
+    assert "Run `python course.py download`." in invoke("export", work).stderr
 
 
 def test_on_colab_the_advice_is_for_a_cell(monkeypatch):

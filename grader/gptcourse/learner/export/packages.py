@@ -14,7 +14,7 @@ ALWAYS_NEEDED = {"torch", "numpy"}
 
 def imported_packages(source: str) -> set[str]:
     """Return the top-level name of each module that the code imports, at any depth."""
-    packages = set()
+    packages: set[str] = set()
     for node in ast.walk(ast.parse(source)):
         packages.update(item.package for item in imports_in(node))
         if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant):
