@@ -33,9 +33,9 @@ REPEAT_PENALTY = 8
 DOCSTRING = re.compile(r'(?s)""".*?"""')
 COMMENT = re.compile(" *#.*")
 TOKEN = re.compile(r"[\w.]+|\S")
+PLACEHOLDER = re.compile(r"\bFIT\b")  # Stands for a constant that the diagnosis fits.
 # An edit need only reproduce a mistake's results. Nobody would type these ways of doing so.
 CONTRIVED_PATTERNS = [
-    r"\bFIT\b",  # The placeholder for a constant that the diagnosis fits.
     r"\bpass\b",
     r";",
     r"\b(?:if|and|or) (?:True|False)\b",  # A condition that is switched on or off.
@@ -165,6 +165,7 @@ def _looks_natural(right: str, wrong: str) -> bool:
     return (
         _count_new_tokens(old_code, new_code) <= MAX_NEW_TOKENS
         and DOCSTRING.findall(wrong) == DOCSTRING.findall(right)
+        and not PLACEHOLDER.search(new_code)
         and changed_lines.total() <= MAX_CHANGED_LINES
         and max(len(line) for line in wrong.split("\n")) <= MAX_LINE_LENGTH
         and len(CONTRIVED.findall(new_code)) <= len(CONTRIVED.findall(old_code))

@@ -1,3 +1,4 @@
+import builtins
 import random
 import re
 from collections import Counter
@@ -5,13 +6,16 @@ from itertools import islice
 
 import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 
 from gptcheck import evaluate
-from gptcheck.notebooks.assembling import define_answer
+from gptcheck.notebooks.assembling import PRELUDE, define_answer
 from gptcheck.notebooks.history import mistakes_made, record_mistakes
-from gptcheck.practice_bugs import candidate_bugs, choose_bugs, symptom_of
+from gptcheck.notebooks.statements import statements
+from gptcheck.practice_bugs import Bug, candidate_bugs, choose_bugs, symptom_of
 from gptcheck.reference import reference_source
 from gptcheck.topics import EXERCISES
+from gptcourse.learner import practice
 from support import CHAPTERS, chapter, errors, execute, invoke, save, text_of
 
 FIRST = [name for name, each in EXERCISES.items() if each.chapter == CHAPTERS[0]]
@@ -110,3 +114,70 @@ def test_a_symptom_gives_nothing_away():
     assert re.fullmatch(
         r"The check called `layer_norm\(.* gives .* should give .*", symptom_of(bug)
     )
+
+
+def fix_of(bug):
+    return Bug(bug.exercise, "", reference_source(bug.exercise))
+
+
+def code_cells_for(bug):
+    """The set-up cell, the code and the check of a practice notebook that has this bug alone."""
+    cells = practice._build_all_cells(1, {bug: "A symptom."})
+    return [cell.source for cell in cells if cell.cell_type == "code"]
+
+
+def after_running(*sources):
+    """A namespace that holds only what these cells define."""
+    namespace = {"__name__": "__main__"}
+    for source in sources:
+        exec(source, namespace)
+    return namespace
+
+
+def test_a_fix_may_use_any_name_that_an_answer_may():
+    assert {*PRELUDE, *EXERCISES} <= after_running(practice.SETUP).keys()
+
+
+@pytest.mark.lengthy
+def test_every_name_in_a_bug_or_its_fix_is_defined():
+    defined = {*after_running(practice.SETUP), *vars(builtins)}
+    for name in EXERCISES:
+        bugs = list(candidate_bugs(name))
+        for bug in [*bugs, *map(fix_of, bugs[:1])]:
+            (definition,) = statements(code_cells_for(bug)[1])
+            assert definition.uses <= defined and definition.binds == {f"{name}_1"}, bug.source
+
+
+@pytest.mark.kernel
+def test_bugs_and_fixes_that_need_an_import_run_in_a_fresh_kernel(tmp_path):
+    """Only the fix of the first bug calls `gelu`. The other bugs use `Any` and `copy`."""
+    bugs = [next(bug for bug in candidate_bugs("FeedForward") if "gelu(" not in bug.source)]
+    bugs += [next(candidate_bugs(name)) for name in ("scale_by_depth", "frozen_copy")]
+    cells = practice._build_all_cells(1, dict.fromkeys(bugs, "A symptom."))
+    for bug in bugs:
+        cells += map(new_code_cell, code_cells_for(fix_of(bug))[1:])
+    ran = execute(new_notebook(cells=cells), tmp_path)
+    said = [text_of(cell) for cell in ran.cells if cell.source.startswith("practise(")]
+    assert not errors(ran) and "NameError" not in "".join(said)
+    assert ["You found it" in text for text in said] == [False] * 3 + [True] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EXERCISES)
+def test_every_bug_and_its_fix_work_with_the_notebooks_own_names(name):
+    def verdict_in_a_notebook(bug):
+        setup, code, _check = code_cells_for(bug)
+        return evaluate(name, after_running(setup, code)[f"{name}_1"], diagnose=False)
+
+    def symptom(verdict):
+        return verdict.message.splitlines()[1]
+
+    bugs = list(candidate_bugs(name))
+    for bug in bugs:
+        verdict = verdict_in_a_notebook(bug)
+        assert not verdict.passed and "NameError" not in verdict.message, bug.source
+        # The notebook's text quotes the symptom that was found in this way.
+        promised = evaluate(name, define_answer(name, bug.source), diagnose=False)
+        assert symptom(verdict).replace(f"{name}_1", name) == symptom(promised), bug.source
+    if bugs:  # They all have the same fix.
+        assert verdict_in_a_notebook(fix_of(bugs[0])).passed

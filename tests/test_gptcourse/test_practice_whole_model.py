@@ -1,11 +1,14 @@
 import nbformat
 import pytest
+import torch
 from nbformat.v4 import new_code_cell
 
 from gptcheck.notebooks.assembling import Part
 from gptcheck.topics import EXERCISES
 from gptcheck.whole_model.bugs import BUGS
-from gptcheck.whole_model.parts import PARTS, source_of
+from gptcheck.whole_model.notebook import build_cells
+from gptcheck.whole_model.parts import PARTS, model_with, source_of
+from gptcheck.whole_model.running import SMALL, SMALL_IDS
 from gptcourse.learner import practice
 from support import CHAPTERS, chapter, errors, execute, invoke, offline, save, text_of
 
@@ -80,3 +83,21 @@ def test_the_notebook_is_worked_to_the_end_with_no_download(work):
     assert "There is a bug in" not in at_first and first.explanation in hint
     assert "1 bug remains." in one_fixed and set_up_again == one_fixed
     assert "No bugs remain." in both_fixed and "`hidden = gleu(self.expand(x))`" in broken
+
+
+@pytest.mark.lengthy
+def test_every_bug_and_its_fix_work_with_the_notebooks_own_names():
+    def logits(make_model):
+        torch.manual_seed(0)
+        return make_model(SMALL)(SMALL_IDS)
+
+    right = logits(model_with([]))
+    for bug in BUGS:
+        namespace = {"__name__": "__main__"}
+        cells = [cell for cell in build_cells(1, (bug,)) if cell.cell_type == "code"]
+        for cell in cells:
+            if not cell.source.startswith("hunt.symptoms"):  # That would load GPT-2.
+                exec(cell.source, namespace)
+        assert torch.equal(logits(namespace["GPT"]), logits(model_with([bug]))), bug
+        exec(source_of(bug.part), namespace)
+        assert torch.equal(logits(namespace["GPT"]), right), bug

@@ -1,6 +1,5 @@
 """`practice`: a notebook of bugs to find, in the exercises that a learner has passed."""
 
-import ast
 import os
 import random
 import re
@@ -11,7 +10,6 @@ import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-import gptref
 from gptcheck.notebooks.assembling import survey
 from gptcheck.notebooks.history import mistakes_made
 from gptcheck.notebooks.reading import read_notebook
@@ -36,15 +34,22 @@ Whatever the code calls from earlier exercises is right. Nothing here is graded,
 chapters.
 
 If you are stuck, add `explain=True` to the call of `practise`, and it gives the diagnosis."""
+# It is the same for any bugs. A fix may need a name that the faulty code lacks, and to import just
+# that name would give the bug away.
 SETUP = """# Run this cell first, and again whenever you restart the kernel.
+import copy
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gptcheck import practise"""
+from gptcheck import practise
+
+# The course's right answer to every exercise, so that the code below can call the earlier ones.
+from gptref import *"""
 
 
 def write_practice(
@@ -151,20 +156,10 @@ def _read_used_digests(folder: Path) -> set[str]:
 def _build_all_cells(number: int, symptoms: dict[Bug, str]) -> list[NotebookNode]:
     course_order = list(EXERCISES)
     bugs = sorted(symptoms, key=lambda bug: course_order.index(bug.exercise))
-    cells = [new_markdown_cell(OPENING.format(number=number)), new_code_cell(_write_setup(bugs))]
+    cells = [new_markdown_cell(OPENING.format(number=number)), new_code_cell(SETUP)]
     for bug_number, bug in enumerate(bugs, start=1):
         cells += _build_cells(bug_number, bug, symptoms[bug])
     return cells
-
-
-def _write_setup(bugs: list[Bug]) -> str:
-    """Return the first cell's code, which imports whatever the bugs use of gptref."""
-    used: set[str] = set()
-    for bug in bugs:
-        nodes = ast.walk(ast.parse(bug.source))
-        used.update(node.id for node in nodes if isinstance(node, ast.Name))
-    imports = [f"from gptref import {name}" for name in sorted(used & set(gptref.__all__))]
-    return "\n".join([SETUP, *imports])
 
 
 def _build_cells(number: int, bug: Bug, symptom: str) -> list[NotebookNode]:
