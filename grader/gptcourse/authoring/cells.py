@@ -83,12 +83,13 @@ def _make_challenge(name: str, source: Path) -> list[NotebookNode]:
     """Return a challenge's answer cell and its check.
 
     They have no nbgrader metadata, so that a released chapter can gain a challenge in mid-term.
+    So nbgrader does not protect the answer from being deleted, and that is done here.
     """
     if name not in CHALLENGES:
         raise CourseError(f"{source.name}: make {name!r} the CHALLENGE of its topic file.")
     answer = reference_source(name)
     starter = SOLUTION.sub(STUB, add_solution_markers(answer))
-    answer_cell = new_code_cell(answer, metadata={"starter": starter})
+    answer_cell = new_code_cell(answer, metadata={"starter": starter, "deletable": False})
     answer_cell[FIXED_ID] = grade_ids.CHALLENGE + name
     check_cell = new_code_cell(f'%%demo\ncheck("{name}", {name})')
     check_cell[FIXED_ID] = CHALLENGE_CHECK + name

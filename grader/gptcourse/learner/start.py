@@ -31,8 +31,7 @@ def start_course(
 
     changed = updates.changed_chapters(folder)
     if update:
-        for chapter in changed:
-            _update_chapter(folder, chapter, solutions)
+        _update_chapters(folder, changed, solutions)
     elif changed:
         _suggest_update(target.folder, changed, no_lab=no_lab, solutions=solutions)
 
@@ -55,6 +54,20 @@ def _copy_missing_chapters(folder: Path, solutions: bool) -> list[str]:
         folder = folder.resolve()
     click.echo(f"{folder}: copied {len(copied)} chapters, kept {kept_count}.")
     return copied
+
+
+def _update_chapters(folder: Path, changed: list[str], solutions: bool) -> None:
+    """Update the changed chapters, protect the others' challenges, and print what was done."""
+    for chapter in changed:
+        _update_chapter(folder, chapter, solutions)
+    protected = [] if solutions else updates.protect_challenges(folder)
+    if protected:
+        click.echo(
+            f"In {', '.join(protected)}, the challenge's answer cell can no longer be deleted by "
+            f"accident. The old notebooks are in {folder / 'backups'}."
+        )
+    if changed or protected:
+        click.echo("If one is open in JupyterLab, choose File > Reload Notebook from Disk.")
 
 
 def _update_chapter(folder: Path, chapter: str, solutions: bool) -> None:

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from gptcheck.notebooks.reading import read_notebook
-from gptcourse.files import replace_keeping_old
 from gptcourse.learner import workspace
 from gptcourse.learner.repair.editions import update_notebook
+from gptcourse.learner.repair.rewriting import has_unprotected_challenge, rewrite_notebook
 from gptcourse.notebook.cells import Notebook, substance
 from gptcourse.notebook.master import packaged_masters
 from gptcourse.notebook.stamps import as_handed_out, edition
@@ -42,7 +42,18 @@ def update_chapter(folder: Path, chapter: str) -> Path | None:
     path = folder / f"{chapter}.ipynb"
     notebook = read_notebook(path)
     updated = update_notebook(notebook, workspace.master_for(folder, chapter, notebook))
-    return replace_keeping_old(path, workspace.encode_notebook(updated))
+    return rewrite_notebook(path, updated)
+
+
+def protect_challenges(folder: Path) -> list[str]:
+    """Keep each challenge's answer cell from being deleted. Return the chapters that needed it."""
+    protected = []
+    for chapter in packaged_masters():
+        notebook = workspace.read_chapter(folder, chapter)
+        if notebook and has_unprotected_challenge(notebook):
+            rewrite_notebook(folder / f"{chapter}.ipynb", notebook)
+            protected.append(chapter)
+    return protected
 
 
 def has_an_outdated_answer(folder: Path, chapter: str) -> bool:

@@ -22,6 +22,7 @@ from gptcheck.topics import EXERCISES
 from gptref import CourseError
 from gptviz.demo import prerequisites, tracebacks
 from gptviz.demo.consequences import consequences
+from gptviz.demo.lost_cells import UNDO, explain_lost_cell
 from gptviz.demo.prerequisites import Cell
 from gptviz.demo.saved_notebook import saved_cells
 
@@ -117,16 +118,23 @@ class DemoMagics(Magics):
         return advice
 
     def _explain_name_error(self, error: NameError, cell: Cell) -> str:
-        """Return which cell above makes the missing name.
+        """Return which cell above makes the missing name, or made it until it was deleted.
 
-        If none does, the name is probably misspelt. Then add notes to the error, and return "".
+        If there is none, the name may be misspelt. Then add notes to the error, and return "".
         """
         name = error.name or ""
-        cells = self._saved_code_cells()
+        saved = self._saved_code_cells()
+        cells = [Cell.of(each["source"]) for each in saved]
         cells_above = cells[: cells.index(cell)] if cell in cells else cells
         made_above = {made for above in cells_above for made in above.makes}
         if name in made_above:
-            return self._say_what_to_run(name, cell, cells_above)
+            advice = self._say_what_to_run(name, cell, cells_above)
+            if not advice:
+                return ""
+            # The file still has a cell that was deleted after the last save.
+            return f"{advice}\nIf you have just deleted that cell, {UNDO} brings it back."
+        if saved and (advice := explain_lost_cell(name, cell, saved, self._chapter())):
+            return advice
         known_names = (self._defined_names() | made_above) - {name}
         for suggestion in get_close_matches(name, known_names, n=1, cutoff=SPELLING_CUTOFF):
             error.add_note(f"Did you mean `{suggestion}`?")
@@ -141,16 +149,19 @@ class DemoMagics(Magics):
     def _defined_names(self) -> set[str]:
         return {*self.shell.user_ns, *vars(builtins)}
 
-    def _saved_code_cells(self) -> list[Cell]:
-        """Return the code cells of this notebook's file, or [] if that cannot be found."""
-        # The set-up cell's call says which chapter this is.
+    def _chapter(self) -> str:
+        """Return the chapter that the set-up cell has named, or "" if that cell has not run."""
         history = "\n".join(self.shell.user_ns.get("In", []))
         chapters = re.findall(r'earlier_answers\("(\w+)"', history)
+        return chapters[-1] if chapters else ""
+
+    def _saved_code_cells(self) -> list[dict[str, Any]]:
+        """Return the code cells of this notebook's file, or [] if that cannot be found."""
         try:
-            cells = saved_cells(chapters[-1] if chapters else "")
+            cells = saved_cells(self._chapter())
         except CourseError:
             return []
-        return [Cell.of(cell["source"]) for cell in cells if cell.get("cell_type") == "code"]
+        return [cell for cell in cells if cell.get("cell_type") == "code"]
 
     def _unsolved_exercises(self, names: Collection[str]) -> list[str]:
         """Return the exercises among these names whose answers do not pass at this moment."""

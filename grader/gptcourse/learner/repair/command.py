@@ -4,18 +4,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gptcheck.notebooks.reading import read_notebook
-from gptcourse.files import replace_keeping_old
 from gptcourse.learner import workspace
 from gptcourse.learner.advice import course_command
 from gptcourse.learner.repair.damage import Damage, name_answer
 from gptcourse.learner.repair.inspection import find_damage, is_another_edition
 from gptcourse.learner.repair.recovery import recover_cells
 from gptcourse.learner.repair.restoration import repair_notebook
+from gptcourse.learner.repair.rewriting import has_unprotected_challenge, rewrite_notebook
 from gptcourse.notebook.cells import Cell, Notebook, fingerprint
 from gptcourse.notebook.master import Master, notebook_if_whole
 from gptref import CourseError
 
 MOST_LISTED = 12
+SAVE_FIRST = (
+    "`repair` sees only what has been saved. If the notebook is open in JupyterLab and looks "
+    "damaged there, save it, and then run this command again."
+)
+UNSAVED_CHANGES = (
+    "Reloading drops any changes that you have not saved. If you have some, save first, choose "
+    "Overwrite when JupyterLab asks, and then run this command again."
+)
 
 
 @dataclass(frozen=True)
@@ -56,8 +64,8 @@ def repair_file(path: Path) -> list[str]:
     master = workspace.master_for(path.parent, chapter, notebook)
     repair = repair_notebook(notebook, master)
     if not repair.damage:
-        return [f"{path} is whole. Nothing was changed."]
-    backup = replace_keeping_old(path, workspace.encode_notebook(repair.notebook))
+        return _finish_whole_notebook(path, notebook)
+    backup = rewrite_notebook(path, repair.notebook)
 
     lines = [f"Repaired {path}:", *_list_damage(repair.damage)]
     if is_another_edition(notebook, master):
@@ -67,7 +75,21 @@ def repair_file(path: Path) -> list[str]:
             lines.append(f"Your {name_answer(damage.cell)} is blank again.")
             if _checkpoint_has_answer(path, damage.cell, master):
                 lines.append(f"  An earlier version of it is in {_checkpoint_of(path)}.")
-    return [*lines, f"The old notebook is {backup}.", workspace.RELOAD]
+    return [*lines, f"The old notebook is {backup}.", workspace.RELOAD, UNSAVED_CHANGES]
+
+
+def _finish_whole_notebook(path: Path, notebook: Notebook) -> list[str]:
+    """Protect the challenge of a notebook that has no damage, and return what to say."""
+    if not has_unprotected_challenge(notebook):
+        return [f"{path} is whole, as it was last saved. Nothing was changed.", SAVE_FIRST]
+    backup = rewrite_notebook(path, notebook)
+    return [
+        f"{path} is whole, as it was last saved.",
+        "Its challenge's answer cell could be deleted by accident, and is now protected.",
+        f"The old notebook is {backup}.",
+        workspace.RELOAD,
+        UNSAVED_CHANGES,
+    ]
 
 
 def _list_damage(damage: list[Damage]) -> list[str]:

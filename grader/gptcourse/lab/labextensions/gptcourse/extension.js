@@ -14,16 +14,51 @@
     return `The run stopped here, ${why}. The cells below have not run.`;
   }
 
-  // ipywidgets sets this class on a restart, but not when the kernel dies or is shut down.
-  const watched = new WeakSet();
-  function retireWidgetsWithTheKernel(notebook) {
-    const session = notebook.parent?.sessionContext;
-    if (!session || watched.has(notebook)) return;
-    watched.add(notebook);
-    const retire = () => notebook.isDisposed || notebook.widgets.forEach(({ node }) =>
-      node.querySelectorAll(".gptviz-live").forEach((live) => live.classList.add("jupyter-widgets-disconnected")));
-    session.kernelChanged.connect(retire);
-    session.statusChanged.connect((_, status) => /restarting|dead/.test(status) && retire());
+  // Calls `action` for each notebook that is open, and for each that is opened later.
+  function forEveryNotebook(notebooks, action) {
+    notebooks.forEach(action);
+    notebooks.widgetAdded.connect((_, panel) => action(panel));
+  }
+
+  // ipywidgets has a class for a widget whose kernel has gone, but does not always set it. The watch
+  // begins when a notebook opens, since after a reload its widgets are alive before any cell is run.
+  function retireWidgetsWithTheKernel(panel) {
+    // The classes of the widgets that have been made since a kernel last went. Each has "gptviz-" and its id.
+    const madeSince = new Set();
+    panel.sessionContext.iopubMessage.connect((_, { header, content }) => {
+      if (header.msg_type === "comm_open") madeSince.add(`gptviz-${content.comm_id}`);
+    }, panel);
+
+    function markDeadWidgets() {
+      for (const widget of panel.node.querySelectorAll(".gptviz-live:not(.jupyter-widgets-disconnected)")) {
+        const isAlive = [...widget.classList].some((name) => madeSince.has(name));
+        if (!isAlive) widget.classList.add("jupyter-widgets-disconnected");
+      }
+    }
+    // A dead widget can be drawn afresh, as by "Reload Notebook from Disk" or by undoing a deletion.
+    const observer = new MutationObserver(markDeadWidgets);
+    panel.disposed.connect(() => observer.disconnect());
+
+    function retire() {
+      if (panel.isDisposed) return;
+      madeSince.clear();
+      markDeadWidgets();
+      observer.observe(panel.node, { childList: true, subtree: true });
+    }
+    panel.sessionContext.kernelChanged.connect((_, { oldValue }) => {
+      if (oldValue) retire();
+    }, panel);
+    // "starting" is all that this page hears of a restart that was asked for in another tab.
+    panel.sessionContext.statusChanged.connect((_, status) => {
+      if (["starting", "restarting", "autorestarting", "dead"].includes(status)) retire();
+    }, panel);
+  }
+
+  // A failed check brings this style with it, but JupyterLab drops that in a notebook that it does not trust.
+  const HIDE_REPEATED_FAILURE = ".jp-OutputArea-child:has(.gptcourse-failure) + .jp-OutputArea-child { display: none }";
+
+  function addStyle(textContent) {
+    document.head.append(Object.assign(document.createElement("style"), { textContent }));
   }
 
   const SOLVED_NOTICE = "This is the solved edition, with the course's answers. Work done here does not count as yours.";
@@ -42,7 +77,7 @@
   }
 
   function labelSolvedNotebooks(notebooks, { Widget }, { PageConfig }) {
-    document.head.append(Object.assign(document.createElement("style"), { textContent: SOLVED_STYLE }));
+    addStyle(SOLVED_STYLE);
     async function label(panel) {
       await panel.context.ready;
       if (panel.isDisposed) return;
@@ -63,16 +98,14 @@
       update();
       panel.context.pathChanged.connect(update, panel); // "Save As" can move it out of solutions/.
     }
-    notebooks.forEach(label);
-    notebooks.widgetAdded.connect((_, panel) => label(panel));
+    forEveryNotebook(notebooks, label);
   }
 
   function activate({ NotebookActions }, { Notification }) {
     const failures = new WeakMap();
     const isOurs = ({ model }) => Object.keys(model?.metadata ?? {}).some((key) => key.startsWith("gptcourse"));
     let notice = null;
-    NotebookActions.executionScheduled.connect((_, { notebook }) => {
-      retireWidgetsWithTheKernel(notebook);
+    NotebookActions.executionScheduled.connect(() => {
       if (notice) Notification.dismiss(notice);
       notice = null;
     });
@@ -103,17 +136,20 @@
     autoStart: true,
     activate: async () => activate(await library("@jupyterlab/notebook"), await library("@jupyterlab/apputils")),
   };
-  const solvedEditionPlugin = async () => ({
-    id: "gptcourse:solved-edition",
+  const openNotebooksPlugin = async () => ({
+    id: "gptcourse:open-notebooks",
     autoStart: true,
     requires: [(await library("@jupyterlab/notebook")).INotebookTracker],
-    activate: async (_, notebooks) =>
-      labelSolvedNotebooks(notebooks, await library("@lumino/widgets"), await library("@jupyterlab/coreutils")),
+    activate: async (_, notebooks) => {
+      addStyle(HIDE_REPEATED_FAILURE);
+      forEveryNotebook(notebooks, retireWidgetsWithTheKernel);
+      labelSolvedNotebooks(notebooks, await library("@lumino/widgets"), await library("@jupyterlab/coreutils"));
+    },
   });
   (window._JUPYTERLAB ??= {}).gptcourse = {
     init: (scope) => { shared = scope; },
     get: async () => {
-      const plugins = [plugin, await solvedEditionPlugin()];
+      const plugins = [plugin, await openNotebooksPlugin()];
       return () => ({ __esModule: true, default: plugins });
     },
   };
