@@ -624,6 +624,9 @@ def main(arguments: "list[str]") -> int:
 
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
     if not any(option in HELP_OPTIONS for option in options):
+        if name == "test" and not (ROOT / "requirements-test.txt").exists():
+            tell("The website's zip leaves out the tests. Run them in the course's repository.")
+            return 2
         requested_build()  # A wrong value is refused before anything is installed.
         for requirements in requirements_for(name):
             install(requirements)

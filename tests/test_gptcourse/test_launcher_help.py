@@ -40,6 +40,11 @@ def test_the_help_lists_every_command(launch, arguments):
     assert set(re.findall(r"(?m)^  (\w+) ", said)) == {"test", *cli.main.commands}
 
 
+def test_without_the_tests_it_says_where_they_are(launch):
+    status, said = launch("test")
+    assert status == 2 and "repository" in said
+
+
 @pytest.mark.parametrize("typed", ["start --help", "site --out x -h", "test -h", "help check"])
 def test_a_commands_help_installs_nothing(launch, typed):
     status, said = launch(*typed.split())
