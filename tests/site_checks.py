@@ -58,7 +58,27 @@ SERIOUS_FINDINGS = """async () => {
     .filter((rule) => !["minor", "moderate"].includes(rule.impact))
     .map((rule) => rule.id);
   const options = { runOnly, resultTypes: ["violations"], selectors: false, preload: false };
+
+  // Measuring the contrast of every word of code would take nine tenths of the time. So axe-core
+  // measures three elements for each combination of colour, font and backgrounds.
+  const contrast = axe._audit.rules.find((rule) => rule.id === "color-contrast");
+  const hasText = contrast.matches, counts = new Map();
+  const backgrounds = (node) => {
+    if (!node) return "";
+    const { backgroundColor, opacity } = getComputedStyle(node);
+    const isClear = backgroundColor === "rgba(0, 0, 0, 0)" && opacity === "1";
+    return (isClear ? "" : `${backgroundColor} ${opacity} `) + backgrounds(node.parentElement);
+  };
+  contrast.matches = (node, ...rest) => {
+    const { color, fontSize, fontWeight } = getComputedStyle(node);
+    const look = `${color} ${fontSize} ${fontWeight} ${backgrounds(node)}`;
+    const count = counts.get(look) ?? 0;
+    if (count === 3 || !hasText.call(contrast, node, ...rest)) return false;
+    counts.set(look, count + 1);
+    return true;
+  };
   const { violations } = await axe.run(options);
+  contrast.matches = hasText;
   return violations.flatMap((rule) => rule.nodes.map((node) =>
     `${rule.id}: ${node.html.slice(0, 120)} ${node.any[0]?.message ?? ""}`));
 }"""

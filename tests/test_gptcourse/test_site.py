@@ -186,7 +186,10 @@ def test_a_reader_with_a_keyboard_and_a_poor_connection(site, chromium):
         page.goto(f"{address}/chapters/02_layernorm.html")
         unfold(page)
         assert layout_faults(page, [1100, 1313, 1366, 1920, 360]) == []
-        assert axe_findings(page) == []
+        # Some faint text is planted, to show that axe-core would find it.
+        page.locator("article p").last.evaluate("paragraph => paragraph.style.color = '#bbb'")
+        findings = axe_findings(page)
+        assert findings and all("#bbbbbb" in finding for finding in findings), findings
         for step in STEPS:
             step(page, address)
         assert browser.errors == []
@@ -198,7 +201,7 @@ def test_every_page_at_every_width_and_in_both_themes(site, chromium):
     faults = []
     with served(site) as address, browsing(chromium, f"{address}/", notebook=False) as browser:
         page = browser.page
-        for path in sorted(site.rglob("*.html")):
+        for path in sorted(site.glob(os.environ.get("PAGES", "**/*.html"))):
             name = path.relative_to(site).as_posix()
             page.goto(f"{address}/{name}?q=variance")  # Only the search page reads the query.
             page.wait_for_load_state("networkidle")
