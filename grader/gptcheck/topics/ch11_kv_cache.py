@@ -224,9 +224,9 @@ MISTAKES = [
     ),
     Mistake(
         "position-offset-wrong",
-        "The number that you use for `past` is not the number of tokens in the cache, so the new "
-        "tokens get the wrong positions. `caches` has a pair for each block, and each tensor in a "
-        "pair has shape (B, past, D). Check which of those sizes you read.",
+        "The new tokens get the wrong positions, as happens when the number that you use for "
+        "`past` is not the number of tokens in the cache. `caches` has a pair for each block, and "
+        "each tensor in a pair has shape (B, past, D). Check which of those sizes you read.",
         Edit(FORWARD, PAST, "len(caches)"),
         Edit(FORWARD, PAST, "caches[0][0].shape[0]"),
     ),
@@ -248,24 +248,24 @@ MISTAKES = [
     ),
     Mistake(
         "cache-mask-missing",
-        "Your mask is True everywhere, so a new token can see the new tokens that come after it. "
+        "Nothing hides the later keys, so a new token can see the new tokens that come after it. "
         "That does no harm with a single new token. But when several are fed at once, as in a "
         "prompt, each must see only the keys up to its own.",
         Edit("cache_mask", ".tril(past)", ""),
     ),
     Mistake(
         "cache-mask-missing",
-        "You use a mask only while the cache is empty. Several new tokens can also arrive after "
-        "some cached ones, and then each can see the later ones. The mask is needed in that case "
-        "too.",
+        "When several new tokens arrive after some cached ones, each can see the later ones. That "
+        "happens if you use a mask only while the cache is empty, or if your mask hides nothing "
+        "once `past` is above 0. The later tokens must be hidden in that case too.",
         Edit(LAYER, "n_heads, mask)", "n_heads, None if old_keys.shape[1] else mask)"),
     ),
     Mistake(
         "scale-by-model-width",
-        "Your scores are divided by the square root of D, the size of a token's whole vector. "
-        "Each head works with only its own share of the features, so the divisor must come from "
-        "the size of one head. Your `attention` gets that right if it is given tensors that are "
-        "already split into heads.",
+        "Your scores are scaled down too much, as happens when they are divided by the square "
+        "root of D, the size of a token's whole vector. Each head works with only its own share "
+        "of the features, so the divisor must come from the size of one head. Your `attention` "
+        "gets that right if it is given tensors that are already split into heads.",
         Edit("attend_heads", "attention(q,", "attention(q / n_heads**0.5,"),
     ),
     Mistake(
@@ -298,22 +298,24 @@ MISTAKES = [
     ),
     Mistake(
         "cache-mask-arguments",
-        "Your mask has more columns than there are keys. That happens when `past` is read from "
-        "the keys after the new ones have been appended, so that the new tokens count twice. "
-        "`past` is the number of tokens in the cache as it arrived.",
+        "Your mask has more columns than there are keys. The new tokens may be counted twice, as "
+        "happens when `past` is read from the keys after the new ones have been appended, or when "
+        "you add their number to it yourself. `past` is the number of tokens in the cache as it "
+        "arrived.",
         Edit(LAYER, "old_keys.shape[1]", "keys.shape[1]"),
     ),
     Mistake(
         "cache-mask-arguments",
-        "Your mask has a row for each cached token, but it needs a row for each new token. "
-        "`cache_mask` takes `new` first and `past` second, so check the order of your arguments.",
+        "Your mask has a row for each cached token, but it needs a row for each new token. If you "
+        "use `cache_mask`, it takes `new` first and `past` second, so check the order of your "
+        "arguments.",
         Edit(LAYER, "x.shape[1], old_keys.shape[1]", "old_keys.shape[1], x.shape[1]"),
     ),
     Mistake(
         "heads-not-split",
-        "Your result is that of one head which uses all D features, so `n_heads` has no effect. "
-        "Each head must have its own scores and its own softmax. Split the queries, the keys and "
-        "the values into heads before you attend.",
+        "Your attention works as one head which uses all D features. Each head must have its own "
+        "scores and its own softmax. Split the queries, the keys and the values into heads before "
+        "you attend.",
         Edit("attend_heads", "(x, n_heads)", "(x, 1)"),
     ),
     Mistake(
@@ -334,8 +336,8 @@ MISTAKES = [
     ),
     Mistake(
         "key-value-swapped",
-        "Your output is right, but the cache that you return has the values first. A cache is the "
-        "pair (keys, values), and the next call will unpack it in that order.",
+        "The cache that you return has the values first. A cache is the pair (keys, values), and "
+        "the next call will unpack it in that order.",
         Edit(LAYER, "(mixed), (keys, values)", "(mixed), (values, keys)"),
     ),
     Mistake(
@@ -377,9 +379,9 @@ MISTAKES = [
     ),
     Mistake(
         "cache-not-extended",
-        "Your output is right, but you return the cache just as it arrived, without the new "
-        "tokens. The next call would then know nothing of them. A cache is never changed in "
-        "place, so keep the longer one that is made, and return that.",
+        "You return the cache just as it arrived, without the new tokens. The next call would "
+        "then know nothing of them. A cache is never changed in place, so keep the longer one "
+        "that is made, and return that.",
         Edit(LAYER, "(mixed), (keys, values)", "(mixed), cache"),
         Edit(BLOCK, "update, cache =", "update, _ ="),
         Edit(FORWARD, "x, cache = cached", "x, _ = cached"),
@@ -392,9 +394,10 @@ MISTAKES = [
     ),
     Mistake(
         "cache-not-extended",
-        "You do not keep the longer caches from every call of `cached_forward`, so the model "
-        "forgets tokens that it has already been fed. That function does not change the caches "
-        "that you pass in. It returns new ones, which the next call needs.",
+        "The model forgets tokens that it has already been fed. That happens if you do not keep "
+        "the longer caches from every call of `cached_forward`, or if you make empty ones again "
+        "at each step. That function does not change the caches that you pass in. It returns new "
+        "ones, which the next call needs.",
         Edit(GENERATE, "logits, caches =", "logits, _ ="),
         Edit(
             GENERATE,
@@ -527,9 +530,10 @@ MISTAKES = [
     ),
     Mistake(
         "cache-size-factor",
-        "Your count is wrong by a constant factor. Count what one block stores for one token, and "
-        "then allow for all the blocks, all the tokens, and the bytes in each number. Queries are "
-        "not cached, and the heads only share out the D features among them.",
+        "Your count has a factor too many, a factor too few, or a wrong one. Count what one block "
+        "stores for one token, and then allow for all the blocks, all the tokens, and the bytes "
+        "in each number. Queries are not cached, and the heads only share out the D features "
+        "among them.",
         Edit("cache_bytes", " * 2", ""),
         Edit("cache_bytes", " * 2", " * 3"),
         Edit("cache_bytes", " * 4", ""),
@@ -545,9 +549,9 @@ MISTAKES = [
     ),
     Mistake(
         "positions-added-twice",
-        "Each token gets two position vectors. Calling the whole `embedding` module already adds "
-        "those of positions 0, 1 and so on, and you then add the right ones as well. Its layer "
-        "`embedding.token` gives the tokens' vectors alone.",
+        "Each token gets two position vectors. If you call the whole `embedding` module, it "
+        "already adds those of positions 0, 1 and so on. Its layer `embedding.token` gives the "
+        "tokens' vectors alone.",
         Edit("embed_after", "embedding.token(ids)", "embedding(ids)"),
     ),
     Mistake(
@@ -559,8 +563,9 @@ MISTAKES = [
     ),
     Mistake(
         "mask-discarded",
-        "Your result is the same as with no mask, so the queries attend to keys that should be "
-        "hidden. Check that `mask` is passed on to `attention`.",
+        "No mask takes effect in your attention, so the queries attend to keys that should be "
+        "hidden. Check that a mask reaches the scores: `attention` and `attend_heads` hide "
+        "nothing unless they are given one.",
         Edit("attend_heads", "v, mask)", "v)"),
     ),
     Mistake(
@@ -571,9 +576,9 @@ MISTAKES = [
     ),
     Mistake(
         "prefix-not-reused",
-        "Your results are right, but you feed the model more tokens than it needs. The keys and "
-        "values of the prefix that both texts share are already in `old_caches`. Check how many "
-        "tokens you count as shared, and where you start feeding.",
+        "You feed the model more tokens than it needs. The keys and values of the prefix that "
+        "both texts share are already in `old_caches`. Check how many tokens you count as shared, "
+        "and where you start feeding.",
         Edit("reuse_caches", "while shared < most and", "while shared < 0 and"),
         Edit("reuse_caches", "    kept =", "    shared = max(shared - 1, 0)\n    kept ="),
     ),

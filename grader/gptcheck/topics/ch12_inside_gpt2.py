@@ -108,25 +108,23 @@ def _hand_made_head(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if len(rows) and torch.equal(favourites, rows):
         yield finding(
             "head-looks-at-itself",
-            "Each of your queries matches its own token's key best, so every token attends mostly "
-            "to itself. The query at position t must match the key at position t - 1. Compare the "
-            "rows of your `q` with those of your `k`.",
+            "Your queries match their own token's key best. The query at position t must match "
+            "the key at position t - 1. Compare the rows of your `q` with those of your `k`.",
         )
     elif len(rows) and torch.equal(favourites, rows + 1):
         yield finding(
             "head-looks-forward",
-            "Each of your queries matches the next token's key best, and the causal mask hides "
-            "that key. The query at position t must match the key at position t - 1. If you use "
-            "`roll`, check its direction, and remember that it moves whole rows only with "
-            "`dims=0`.",
+            "Your queries match the next token's key best, and the causal mask hides that key. "
+            "The query at position t must match the key at position t - 1. If you use `roll`, "
+            "check its direction, and remember that it moves whole rows only with `dims=0`.",
         )
     elif all_found:
         yield finding(
             "head-too-soft",
-            "Each of your queries matches the right key best, but that key's weight is not above "
-            "0.9. Softmax gives nearly all the weight to one key only if its score is far above "
-            "the others, and the scores are divided by the square root of dk first. What decides "
-            "how firmly a query chooses?",
+            "Each of your queries matches the right key best, but for at least one of them, that "
+            "key's weight is not above 0.9. Softmax gives nearly all the weight to one key only "
+            "if its score is far above the others, and the scores are divided by the square root "
+            "of dk first. What decides how firmly a query chooses?",
         )
     else:
         yield finding(
@@ -189,7 +187,9 @@ MISTAKES = [
         "hooks-left",
         "Some of your hooks are still on the model when you return, so they would run again on "
         "every later call. Each call of `register_forward_hook` returns a handle of its own. Keep "
-        "all of those handles, and call `remove()` on each.",
+        "all of those handles, and check that `remove()` really runs on each. It does not if it "
+        "lacks its brackets, comes after `return`, or is inside a `map` or a generator that "
+        "nothing loops over.",
         Edit(RECORD, "handle.remove()", "pass"),
         Edit(RECORD, "handle in handles", "handle in handles[-1:]"),
     ),
@@ -203,8 +203,8 @@ MISTAKES = [
     ),
     Mistake(
         "model-not-run",
-        "You never call the model, so no hook runs, and your list stays empty. Registering a hook "
-        "does not run anything. The hook waits until the model is called.",
+        "The model is never called, so no hook runs, and your list stays empty. Registering a "
+        "hook does not run anything. The hook waits until you call the model.",
         Edit(RECORD, "        model(ids)", "        pass"),
     ),
     Mistake(
@@ -257,9 +257,9 @@ MISTAKES = [
     ),
     Mistake(
         "layer-axis-missing",
-        "You join the blocks' readings along the batch dimension, so the result has no dimension "
-        "for the blocks. Its shape must be (n_layers, B, T, V). `torch.cat` joins tensors along a "
-        "dimension that they already have, while `torch.stack` makes a new one.",
+        "The blocks' readings are joined along the batch dimension, so the result has no "
+        "dimension for the blocks. Its shape must be (n_layers, B, T, V). `torch.cat` joins "
+        "tensors along a dimension that they already have, while `torch.stack` makes a new one.",
         Edit(LENS, "torch.stack(", "torch.cat("),
     ),
     Mistake(
@@ -299,9 +299,9 @@ MISTAKES = [
     ),
     Mistake(
         "score-wrong-queries",
-        "You add up the right weights, but divide by T, the number of all the tokens. Not every "
-        "query counts towards this score, and a mean must divide by the number that do. The "
-        "docstring says which those are.",
+        "Your mean divides by T, the number of all the tokens. That also happens if you average a "
+        "stripe that is filled up with zeros. Not every query counts towards this score, and a "
+        "mean must divide by the number that do. The docstring says which those are.",
         Edit(PREVIOUS, ".mean(dim=-1)", ".sum(dim=-1) / weights.shape[-1]"),
         Edit(INDUCTION, ".mean(dim=-1)", ".sum(dim=-1) / weights.shape[-1]"),
     ),
@@ -322,30 +322,30 @@ MISTAKES = [
     ),
     Mistake(
         "sum-not-mean",
-        "You return the sum of the weights on the stripe, which grows with the length of the "
-        "text. The score is their mean, so that a perfect head scores 1.",
+        "You return a sum of weights, which grows with the length of the text. The score is their "
+        "mean, so that a perfect head scores 1.",
         Edit(f"{PREVIOUS} {INDUCTION}", ".mean(", ".sum("),
     ),
     Mistake(
         "whole-tensor-statistic",
-        "You return one number for the whole tensor, which averages over the heads and the texts "
-        "too. Each T by T matrix needs a score of its own. With no `dim`, `mean` averages every "
+        "You return one number for the whole tensor, which takes in all the heads and the texts. "
+        "Each T by T matrix needs a score of its own. With no `dim`, `mean` averages every "
         "number, so tell it which dimension holds the stripe.",
         Edit(f"{PREVIOUS} {INDUCTION}", ".mean(dim=-1)", ".mean()"),
     ),
     Mistake(
         "wrong-axis",
-        "You take the diagonal of the first two dimensions, which is what `diagonal` does by "
-        "default. When there are leading dimensions, the queries and the keys are the last two. "
-        "Its arguments `dim1` and `dim2` choose the dimensions.",
+        "You look for the stripe in the first two dimensions. When there are leading dimensions, "
+        "the queries and the keys are the last two. If you use `diagonal`, it takes the first two "
+        "unless its arguments `dim1` and `dim2` choose others.",
         Edit(PREVIOUS, ", dim1=-2, dim2=-1", ""),
     ),
     Mistake(
         "head-wrong-features",
-        "You set the wrong features to zero. The D features are shared equally among the heads, "
-        "and each head's features stand side by side, starting with head 0's. Work out by hand "
-        "which features belong to head 1 when D is 6 and there are 3 heads, and compare that with "
-        "what your code selects.",
+        "The features that you select are not those of the listed heads. The D features are "
+        "shared equally among the heads, and each head's features stand side by side, starting "
+        "with head 0's. Work out by hand which features belong to head 1 when D is 6 and there "
+        "are 3 heads, and compare that with what your code selects.",
         Edit(SILENCE, SLICE, "head"),
         Edit(SILENCE, SLICE, "head::n_heads"),
         Edit(SILENCE, SLICE, "head : head + d_head"),
@@ -354,8 +354,8 @@ MISTAKES = [
     ),
     Mistake(
         "mask-inverted",
-        "You keep the features of the listed heads, and set all the others to zero. It must be "
-        "the other way round: `heads` lists the heads to silence.",
+        "You keep the features that you select, and set all the others to zero. It must be the "
+        "other way round: `heads` lists the heads to silence.",
         Edit(SILENCE, "return silenced", "return merged - silenced"),
     ),
     Mistake(

@@ -274,8 +274,9 @@ NORM_REUSED = Mistake(
 )
 EPS_NOT_PASSED = Mistake(
     "eps-not-passed",
-    "Your layer norms use the default eps, and not the one in the config. A `LayerNorm` uses 1e-5 "
-    "unless it is given another value when it is made. Check every place where you make one.",
+    "At least one of your layer norms uses the default eps, and not the one in the config. A "
+    "`LayerNorm` uses 1e-5 unless it is given another value when it is made. Check every place "
+    "where you make one.",
 )
 RETURNS_PROBABILITIES = Mistake(
     "returns-probabilities",
@@ -321,10 +322,9 @@ MISTAKES = [
     ),
     Mistake(
         "padding-mask-axes",
-        "Your mask has the right values, but not the shape (B, 1, 1, T). It must broadcast "
-        "against scores of shape (B, H, Tq, Tk), with the texts in the first dimension and the "
-        "keys in the last. In an index, each `:` keeps a dimension, and each `None` inserts a new "
-        "one of size 1.",
+        "Your mask does not have the shape (B, 1, 1, T). It must broadcast against scores of "
+        "shape (B, H, Tq, Tk), with the texts in the first dimension and the keys in the last. In "
+        "an index, each `:` keeps a dimension, and each `None` inserts a new one of size 1.",
         *(Edit("padding_mask", AXES, axes, spreads=False) for axes in OTHER_SHAPES),
     ),
     MASK_DISCARDED.made_by(
@@ -363,9 +363,9 @@ MISTAKES = [
     ),
     Mistake(
         "activation-wrong",
-        "Your results come from a different activation function from the one that is asked for. "
-        "If a function is passed in as `activation`, that is the one that must be applied. "
-        "Otherwise, use the one that the docstring names.",
+        "Your code applies a different activation function from the one that is asked for. If a "
+        "function is passed in as `activation`, that is the one that must be applied. Otherwise, "
+        "use the one that the docstring names.",
         *(
             Edit("PositionWise", "self.activation(", f"{name}(")
             for name in ("F.gelu", "F.relu", "nn.GELU('tanh')")
@@ -391,9 +391,10 @@ MISTAKES = [
     ),
     Mistake(
         "gelu-tanh-form",
-        "Your model uses GPT-2's tanh form of GELU, which is what your own `gelu` computes. BERT "
-        "was trained with the exact GELU, `F.gelu`, whose values differ slightly. Check both the "
-        "function that you give to the blocks and the one after `transform`.",
+        "In at least one place, your model uses GPT-2's tanh form of GELU, which is what your own "
+        "`gelu` computes. BERT was trained with the exact GELU, `F.gelu`, whose values differ "
+        "slightly. Check both the function that you give to the blocks and the one after "
+        "`transform`.",
         Edit("BERT", "F.gelu", "nn.GELU('tanh')"),
         Edit("BERT", "F.gelu(", "nn.GELU('tanh')("),
         Edit("BERT", "config, F.gelu", "config, nn.GELU('tanh')"),
@@ -416,9 +417,9 @@ MISTAKES = [
     ),
     Mistake(
         "every-token-replaced",
-        "You return the model's guess at every position, so tokens that are not blanks get "
-        "replaced too. Use the guess only where `ids` holds `blank_id`, and keep the original "
-        "token everywhere else.",
+        "You return a guess at every position, so tokens that are not blanks get replaced too. "
+        "Use the guess only where `ids` holds `blank_id`, and keep the original token everywhere "
+        "else.",
         Edit("fill_blanks", "guesses.where(ids == blank_id, ids)", "guesses"),
     ),
     Mistake(
@@ -453,9 +454,9 @@ MISTAKES = [
     ),
     Mistake(
         "too-much-blanked",
-        "You blank other tokens than the one that is being scored, so the model loses its clues. "
-        "Each copy of a text must have exactly one blank, and keep all its other tokens. Print "
-        "the copies of one short text to see where your blanks are.",
+        "The model sees blanks in place of tokens that are not being scored, so it loses its "
+        "clues. Each copy of a text must have exactly one blank, and keep all its other tokens. "
+        "Print the copies of one short text to see where your blanks are.",
         Edit("blanked_losses", "torch.eye(length).bool()", "torch.ones(length, length).bool()"),
         Edit("blanked_losses", "torch.eye(length).bool()", "~torch.eye(length).bool()"),
     ),

@@ -185,9 +185,9 @@ MISTAKES = [
     ),
     Mistake(
         "activation-wrong",
-        "Your feed-forward layers use GELU as their activation function. This model follows the "
-        "2017 transformer, and the docstring asks for ReLU. Check which function you pass when "
-        "you make them.",
+        "At least one of your feed-forward layers uses GELU as its activation function. This "
+        "model follows the 2017 transformer, and the docstring asks for ReLU. Check which "
+        "function each one gets when it is made.",
         *(
             Edit(f"{DECODER} Translator", ", relu)", f", {name})")
             for name in ("nn.GELU()", "nn.GELU('tanh')")
@@ -213,7 +213,7 @@ MISTAKES = [
     ),
     Mistake(
         "sinusoids-misused",
-        "You multiply the tokens' embeddings by the square root of D, as the 2017 paper does. "
+        "Your tokens' embeddings are multiplied by the square root of D, as in the 2017 paper. "
         "This model does not: the docstring asks for the plain sum, with neither part scaled.",
         Edit("SinusoidalEmbedding", "vectors + ", "vectors * vectors.shape[-1] ** 0.5 + "),
     ),
@@ -248,9 +248,9 @@ MISTAKES = [
     ),
     Mistake(
         "token-count",
-        "You write one token too many, or one too few. The result must have exactly `length` "
-        "tokens in each row, and the start token does not count as one of them. Count how many "
-        "tokens you add, and how many you return.",
+        "Your result has one written token too many, or one too few. Each row must have exactly "
+        "`length` of them, and the start token does not count. Count how many tokens you add, and "
+        "how many you return.",
         Edit("translate", "range(length)", "range(length - 1)"),
         Edit("translate", "range(length)", "range(length + 1)"),
     ),
@@ -289,9 +289,9 @@ MISTAKES = [
     ),
     Mistake(
         "ended-rows-fed",
-        "Your tokens are right, but you keep feeding the model rows that have already ended, "
-        "which wastes work. At each step, pick out the rows that are still going, from both the "
-        "source and the target, and feed only those.",
+        "You keep feeding the model rows that have already ended, which wastes work. At each "
+        "step, pick out the rows that are still going, from both the source and the target, and "
+        "feed only those.",
         Edit(
             "translate_until_end",
             "model(source[going], target[going, :length])[:, -1]",

@@ -137,22 +137,22 @@ BOTH = "rotate_pairs(q, angles), rotate_pairs(k, angles)"
 MISTAKES = [
     Mistake(
         "rms-centred",
-        "You divide by the standard deviation, which measures the features from their mean, as "
-        "layer norm does. RMS norm subtracts no mean anywhere, and works with the squares of the "
-        "features themselves. Note that torch's `var` and `std` subtract the mean for you.",
+        "Your divisor measures the features from their mean, as layer norm's standard deviation "
+        "does. RMS norm subtracts no mean anywhere, and works with the squares of the features "
+        "themselves. Note that torch's `var` and `std` subtract the mean for you.",
         Edit("RMSNorm", "return x", "x = x - row_means(x); return x"),
         Edit("RMSNorm", "row_means(x**2)", "x.var(-1, keepdim=True, correction=0)"),
         Edit("RMSNorm", "row_means(x**2)", "x.var(-1, keepdim=True)"),
     ),
     Mistake(
         "sum-not-mean",
-        "You divide by the vector's length, which comes from the sum of the squares. The root "
-        "mean square comes from their mean, so your result is too small.",
+        "Your divisor comes from the sum of the squares, as a vector's length does. The root mean "
+        "square comes from their mean.",
         Edit("RMSNorm", "row_means(x**2)", "(x**2).sum(-1, keepdim=True)"),
     ),
     Mistake(
         "root-missing",
-        "You divide by the mean of the squares, without taking its square root. The result's size "
+        "Your divisor is made from the squares, but no square root is taken. The result's size "
         'then still depends on the input\'s size. Read "root mean square" backwards to get the '
         "three steps.",
         Edit("RMSNorm", "torch.sqrt(", "("),
@@ -165,8 +165,8 @@ MISTAKES = [
     ),
     Mistake(
         "eps-ignored",
-        "Your result does not use `eps` at all, so a vector of zeros would be divided by 0. The "
-        "docstring says where to add it.",
+        "`eps` has no effect on your result. It is there so that a vector of zeros is not divided "
+        "by 0, and the docstring says where to add it.",
         Edit("RMSNorm", " + self.eps", ""),
     ),
     Mistake(
@@ -184,22 +184,22 @@ MISTAKES = [
     ),
     Mistake(
         "gate-misplaced",
-        "You apply SiLU to the result of `expand`, and leave that of `gate` as it is. Their jobs "
-        "are the other way round: `gate` decides how much gets through, and `expand` says what is "
-        "passed on.",
+        "You apply the activation function to the result of `expand`, and leave that of `gate` as "
+        "it is. Their jobs are the other way round: `gate` decides how much gets through, and "
+        "`expand` says what is passed on.",
         Edit("SwiGLU", GATED, "self.gate(x) * F.silu(self.expand(x))"),
     ),
     Mistake(
         "gate-misplaced",
-        "You apply SiLU to the product of `gate` and `expand`. It must act on the result of `gate` "
-        "alone, before the two are multiplied. If you wrote that as one expression, check its "
-        "brackets.",
+        "You apply the activation function after `gate` and `expand` have been combined. It must "
+        "act on the result of `gate` alone, before the two are multiplied. If you wrote that as "
+        "one expression, check its brackets.",
         Edit("SwiGLU", GATED, "F.silu(self.gate(x) * self.expand(x))"),
     ),
     Mistake(
         "gate-misplaced",
-        "You apply SiLU to the results of both `gate` and `expand`. Only the gate goes through "
-        "it, so that `expand` can still pass on negative numbers.",
+        "You apply the activation function to the results of both `gate` and `expand`. Only the "
+        "gate goes through it, so that `expand` can still pass on negative numbers.",
         Edit("SwiGLU", GATED, "F.silu(self.gate(x)) * F.silu(self.expand(x))"),
     ),
     Mistake(
@@ -228,9 +228,9 @@ MISTAKES = [
     ),
     Mistake(
         "rotary-exponent",
-        "Your later pairs turn faster than the first, but they should turn more slowly. The "
-        "docstring divides the position by the power of `base`. Check whether you multiply or "
-        "divide, and the sign of your exponent.",
+        "Your angles are the positions times a power of `base`. The docstring divides the "
+        "position by that power, so that the later pairs turn more slowly. Check whether you "
+        "multiply or divide, and the sign of your exponent.",
         Edit("rotary_angles", "positions / base", "positions * base"),
     ),
     Mistake(
@@ -278,16 +278,16 @@ MISTAKES = [
     ),
     Mistake(
         "rotary-layout",
-        "You rotate the right pairs, but put each pair's two numbers side by side in the result. "
-        "Each number must go back to the place that it came from, in the first half or in the "
-        "second. Check how you put the result together.",
+        "You put each pair's two numbers side by side in the result. Each number must go back to "
+        "the place that it came from, in the first half or in the second. Check how you put the "
+        "result together.",
         Edit(ROTATE, *WOVEN),
     ),
     Mistake(
         "rotary-layout",
-        "You pair the two halves correctly, but your angles are laid out for neighbouring "
-        "features, with each angle twice in a row. The two features of a pair, i and i + d/2, "
-        "must turn by the same angle. Check which angle each of them gets.",
+        "Your angles are laid out for neighbouring features, with each angle twice in a row. The "
+        "two features of a pair, i and i + d/2, must turn by the same angle. Check which angle "
+        "each of them gets.",
         Edit(
             ROTATE,
             "cos, sin =",
@@ -299,8 +299,8 @@ MISTAKES = [
     Mistake(
         "rotary-direction",
         "You rotate each pair clockwise, and the docstring asks for anticlockwise. A quarter turn "
-        "should take the point (1, 0) to (0, 1), and yours takes it to (0, -1). Check the signs "
-        "of the terms that have a sine in them.",
+        "should take the point (1, 0) to (0, 1), and not to (0, -1). Check the signs of the terms "
+        "that have a sine in them.",
         Edit(ROTATE, "angles.sin()", "-angles.sin()"),
     ),
     Mistake(
@@ -430,20 +430,20 @@ MISTAKES = [
         "mask-discarded",
         "Your attention has no causal mask, so each token can see the tokens that come after it. "
         "A decoder could then read the very token that it must predict. `attention` hides nothing "
-        "unless you pass it a mask.",
+        "unless you pass it a mask. If you use `masked_fill`, keep the new tensor that it returns.",
         Edit(GQA, ", causal_mask(length).to(x.device)", ""),
     ),
     Mistake(
         "keys-not-turned-back",
-        "You remove the right keys, but those after the gap are still rotated for their old "
-        "positions. They now stand at earlier positions, so a query would find them at the wrong "
-        "distance. They need a further rotation that makes up for the move.",
+        "The keys after the gap are still rotated for their old positions. They now stand at "
+        "earlier positions, so a query would find them at the wrong distance. They need a further "
+        "rotation that makes up for the move.",
         Edit("evict_rotated_keys", "[before, moved]", "[before, after]"),
     ),
     Mistake(
         "keys-turned-forward",
-        "You rotate the keys after the gap by the right amount, but in the wrong direction. They "
-        "move to earlier positions, where the angles are smaller, so they must turn back.",
+        "You rotate the keys after the gap in the wrong direction. They move to earlier "
+        "positions, where the angles are smaller, so they must turn back.",
         Edit("evict_rotated_keys", "-rotary_angles", "rotary_angles"),
     ),
     Mistake(
@@ -485,9 +485,10 @@ MEANINGS = [
     Meaning(
         r"\b4097\b",
         "table-too-short",
-        "Your layer fails on a text of 4,097 tokens, because a tensor that it uses, such as a "
-        "mask or a table of angles, has a smaller, fixed size. T may be anything up to the "
-        "config's context length, so that tensor's size must follow the input or the config.",
+        "Your layer fails on a text of 4,097 tokens. That usually means that a tensor which it "
+        "uses, such as a mask or a table of angles, has a smaller, fixed size. T may be anything "
+        "up to the config's context length, so that tensor's size must follow the input or the "
+        "config.",
         later_too=False,
     ),
     Meaning(

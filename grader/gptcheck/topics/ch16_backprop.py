@@ -131,10 +131,9 @@ def _rows_of_the_loss(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if not difference(taken_off, taken_off.round(), 1e-3):
         yield finding(
             "target-term",
-            "Your gradient has the right probabilities and the right divisor, but the part that "
-            "comes from the targets is wrong. At each position, only that position's own target "
-            "gets the extra term. Print your result for a text of two positions, and see which "
-            "entries are negative.",
+            "The part of your gradient that comes from the targets is wrong. At each position, "
+            "only that position's own target gets the extra term. Print your result for a text of "
+            "two positions, and see which entries are negative.",
         )
 
 
@@ -216,9 +215,8 @@ MISTAKES = [
     ),
     Mistake(
         "difference-divisor",
-        "You divide the change in `f` by the wrong number, so every slope is off by the same "
-        "factor. Ask yourself how far apart your two points are. If you wrote something like `a / "
-        "b * c`, Python reads that as `(a / b) * c`.",
+        "You divide the change in `f` by the wrong number. Ask yourself how far apart your two "
+        "points are. If you wrote something like `a / b * c`, Python reads that as `(a / b) * c`.",
         Edit(NUDGED, "(2 * h)", "h"),
         Edit(NUDGED, "(2 * h)", "2 * h"),
         Edit(NUDGED, "(2 * h)", "2"),
@@ -270,15 +268,15 @@ MISTAKES = [
     ),
     Mistake(
         "square-slope",
-        "All your gradients are half as large as they should be. They all start from the slope of "
-        "the loss for `y`, so look at that first step. What is the local derivative of a square?",
+        "A factor of 2 is missing from all your gradients. They all start from the slope of the "
+        "loss for `y`, so look at that first step. What is the local derivative of a square?",
         Edit(TINY, "2 * (y - target)", "y - target"),
     ),
     Mistake(
         "square-slope",
-        "All your gradients have the wrong sign. They all start from the slope of the loss for "
-        "`y`, so look at that first step. If `y` is above the target, does raising `y` make the "
-        "loss larger or smaller?",
+        "All your gradients have an extra factor of -1 in them. They all start from the slope of "
+        "the loss for `y`, so look at that first step. If `y` is above the target, does raising "
+        "`y` make the loss larger or smaller?",
         Edit(TINY, "2 * (y - target)", "2 * (target - y)"),
     ),
     Mistake(
@@ -307,16 +305,16 @@ MISTAKES = [
     ),
     Mistake(
         "results-swapped",
-        "Your gradients have the right values, but you return them in the wrong order. Compare "
-        "your `return` with the first line of the docstring.",
+        "You return your gradients in the wrong order. Compare your `return` with the first line "
+        "of the docstring.",
         Edit(TINY, TINY_RESULTS, "grad_z * x, grad_y * h, grad_y + grad_z * w"),
         Edit(NORM, NORM_SUMS, "grad_y.sum(dim=(0, 1)), (grad_y * n).sum(dim=(0, 1))"),
     ),
     Mistake(
         "gradient-averaged",
-        "A parameter's gradient is averaged over the tokens or the texts, which makes it too "
-        "small. Every token uses the same parameter, and the gradients from several uses add. The "
-        "division for the loss's mean is already in `grad_y`, so do not divide again.",
+        "A parameter's gradient is averaged over the tokens or the texts. Every token uses the "
+        "same parameter, and the gradients from several uses add. The division for the loss's "
+        "mean is already in `grad_y`, so do not divide again.",
         Edit(LINEAR, "grad_rows.sum(dim=0)", "grad_rows.mean(dim=0)"),
         Edit(LINEAR, "@ rows", "@ rows / len(rows)"),
         Edit(LINEAR, "@ rows", "@ rows / len(x)"),
@@ -348,16 +346,16 @@ MISTAKES = [
     ),
     Mistake(
         "gradient-transposed",
-        "Your `grad_weight` has the right numbers, but it is transposed. A gradient has the same "
-        "shape as the tensor that it belongs to, and the weight has shape (out, in). Check the "
-        "order of the factors in your product.",
+        "Your `grad_weight` is transposed. A gradient has the same shape as the tensor that it "
+        "belongs to, and the weight has shape (out, in). Check the order of the factors in your "
+        "product.",
         Edit(LINEAR, "grad_rows.T @ rows", "rows.T @ grad_rows"),
     ),
     Mistake(
         "batch-dimensions-ignored",
-        "Your transpose does not suit a batch of shape (B, T, out). If you use `.T`, it reverses "
-        "all the dimensions of a tensor. The weight's gradient must add over both B and T. Think "
-        "about how to put all the tokens in the rows of one matrix first.",
+        "Your product for `grad_weight` does not suit a batch of shape (B, T, out). If you use "
+        "`.T`, it reverses all the dimensions of a tensor. The weight's gradient must add over "
+        "both B and T. Think about how to put all the tokens in the rows of one matrix first.",
         Edit(LINEAR, "grad_rows.T @ rows", "(grad_y.T @ x).sum(dim=0)"),
     ),
     Mistake(
@@ -399,9 +397,9 @@ MISTAKES = [
     ),
     Mistake(
         "mean-forgotten",
-        "Your gradient is off by a constant factor, because it is not divided by the number of "
-        "positions. The loss is a mean over all the positions of all the texts, so each position "
-        "has only its share of the effect. Check whether you divide, and what exactly you count.",
+        "Your gradient is not divided by the number of positions. The loss is a mean over all the "
+        "positions of all the texts, so each position has only its share of the effect. Check "
+        "whether you divide, and what exactly you count.",
         Edit(LOSS, " / targets.numel()", ""),
         Edit(LOSS, "targets.numel()", "len(targets)"),
         Edit(LOSS, "targets.numel()", "targets.shape[1]"),
@@ -409,8 +407,8 @@ MISTAKES = [
     ),
     Mistake(
         "gradient-sign",
-        "Your gradient has the right size but the wrong sign. Raising the target's logit lowers "
-        "the loss, so the target's entry must be negative, and all the others positive. Check the "
+        "Your gradient has an extra factor of -1 in it. Raising the target's logit lowers the "
+        "loss, so the target's entry must be negative, and all the others positive. Check the "
         "order of your subtraction.",
         Edit(LOSS, "probs - one_hot", "one_hot - probs"),
     ),
@@ -432,9 +430,10 @@ MISTAKES = [
     ),
     Mistake(
         "one-hot-too-narrow",
-        "Your one-hot vectors are shorter than the vocabulary. Unless `F.one_hot` is told their "
-        "length, it guesses that from the largest target, and the highest ids may never be "
-        "targets. Pass it the size of the vocabulary as its second argument.",
+        "Your one-hot vectors are shorter than the vocabulary. Their length cannot be found from "
+        "the largest target, because the highest ids may never be targets. If you use "
+        "`F.one_hot`, that is what it does unless you pass the size of the vocabulary as its "
+        "second argument.",
         Edit(LOSS, "probs - one_hot", "probs - torch.nn.functional.one_hot(targets)"),
     ),
     Mistake(
@@ -502,10 +501,9 @@ MISTAKES = [
     ),
     Mistake(
         "norm-spread-skipped",
-        "Your `grad_x` is off by one factor for each token, because it is not divided by the "
-        "divisor s exactly once. The forward pass divides by s, the square root of the variance "
-        "plus eps, so all three paths have that division in them. Check the last step of your "
-        "formula.",
+        "Your `grad_x` is not divided by the divisor s exactly once. The forward pass divides by "
+        "s, the square root of the variance plus eps, so all three paths have that division in "
+        "them. Check the last step of your formula.",
         Edit(NORM, "* n)) / spread", "* n))"),
         Edit(NORM, "* n)) / spread", "* n)) / spread**2"),
         Edit(NORM, "* n)) / spread", "* n)) * spread"),
@@ -533,9 +531,8 @@ MISTAKES = [
     ),
     Mistake(
         "norm-forward-differs",
-        "Your result does not use the `eps` that is passed in, so it is right only for the "
-        "default. The backward pass must use the same divisor as the forward pass, and that "
-        "includes this `eps`.",
+        "Your result does not use the `eps` that is passed in. The backward pass must use the "
+        "same divisor as the forward pass, and that includes this `eps`.",
         Edit(NORM, "+ eps)", "+ 1e-5)"),
     ),
     Mistake(
@@ -573,8 +570,8 @@ MISTAKES = [
     Mistake(
         "softmax-rule-average",
         "In your step back through softmax, the weighted average is divided by the number of "
-        "keys, which makes it too small. A row's weights add up to 1 already, so a weighted "
-        "average needs no further division.",
+        "keys. A row's weights add up to 1 already, so a weighted average needs no further "
+        "division.",
         Edit(ATTENTION, ".sum(dim=-1", ".mean(dim=-1"),
     ),
     Mistake(
@@ -586,17 +583,17 @@ MISTAKES = [
     ),
     Mistake(
         "transpose-wrong-axes",
-        "Your code works on single matrices, but fails when there are leading dimensions for the "
-        "batch and the heads. If you use `.T`, it reverses all the dimensions of a tensor. To swap "
-        "only the last two, use `transpose(-2, -1)`.",
+        "Your code does not allow for leading dimensions, such as those for the batch and the "
+        "heads. If you use `.T`, it reverses all the dimensions of a tensor. To swap only the "
+        "last two, use `transpose(-2, -1)`.",
         Edit(ATTENTION, ".transpose(-2, -1)", ".T"),
     ),
     Mistake(
         "scale-not-passed-back",
-        "Your `grad_q` or `grad_k` is off by a constant factor. The forward pass divides the dot "
-        "products by the square root of dk, the number of features in a query, so the backward "
-        "pass must go through that same division. Check that it reaches both gradients, exactly "
-        "once.",
+        "Your `grad_q` or `grad_k` is not scaled as the scores were. The forward pass divides the "
+        "dot products by the square root of dk, the number of features in a query, so the "
+        "backward pass must go through that same division. Check that it reaches both gradients, "
+        "exactly once.",
         Edit(ATTENTION, " / math.sqrt(q.shape[-1])", ""),
         Edit(ATTENTION, " / math.sqrt", " * math.sqrt"),
         Edit(ATTENTION, "math.sqrt(q.shape[-1])", "q.shape[-1]"),
@@ -612,9 +609,8 @@ MISTAKES = [
     ),
     Mistake(
         "gradient-averaged",
-        "You divide the gradients by a count of tokens, which makes them too small. When a row is "
-        "used several times, its gradient is the sum of what comes back from each use, and not "
-        "the mean.",
+        "You divide the gradients by a count of tokens. When a row is used several times, its "
+        "gradient is the sum of what comes back from each use, and not the mean.",
         Edit(TABLE, "+= grad", "+= grad / (ids == token).sum()"),
         Edit(TABLE, "+= grad", "+= grad / ids.numel()"),
     ),

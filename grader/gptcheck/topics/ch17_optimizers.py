@@ -233,8 +233,8 @@ MISTAKES = [
     ),
     Mistake(
         "step-uphill",
-        "Your weight moves in the direction in which the loss rises. A gradient points uphill, so "
-        "the weight must move against it. Check the sign of your step.",
+        "Your weight takes its step with the wrong sign. A gradient points uphill, so the weight "
+        "must move against it. Check the sign of your step.",
         Edit(MOMENTUM, "weight - lr", "weight + lr"),
         Edit(ADAMW, "- lr * direction", "+ lr * direction"),
     ),
@@ -261,9 +261,8 @@ MISTAKES = [
     ),
     Mistake(
         "bias-correction-wrong",
-        "Your bias correction is the same at every step, so it is right only at step 1. The "
-        "starting zero's share of a running average shrinks with each step, so the correction "
-        "must depend on `step`.",
+        "Your bias correction is the same at every step. The starting zero's share of a running "
+        "average shrinks with each step, so the correction must depend on `step`.",
         Edit(ADAM, "**step", ""),
     ),
     Mistake(
@@ -300,9 +299,9 @@ MISTAKES = [
     ),
     Mistake(
         "corrected-averages-kept",
-        "Your direction is right, but you return the averages with their bias correction. The "
-        "next step would then correct them a second time. Use the corrected values only for the "
-        "direction, and return the uncorrected ones.",
+        "You return the averages with their bias correction. The next step would then correct "
+        "them a second time. Use the corrected values only for the direction, and return the "
+        "uncorrected ones.",
         Edit(ADAM, "eps), mean, square", "eps), corrected_mean, corrected_square"),
     ),
     Mistake(
@@ -362,15 +361,14 @@ MISTAKES = [
     ),
     Mistake(
         "adam-eps",
-        "Your divisor has no `eps` in it. When a weight's gradients have all been 0, you then "
-        "divide 0 by 0, which gives `nan`. The docstring says where `eps` goes.",
+        "`eps` has no effect on your divisor. It is there for a weight whose gradients have all "
+        "been 0, where dividing 0 by 0 would give `nan`. The docstring says where `eps` goes.",
         Edit(ADAM, DIVISOR, "corrected_square.sqrt()"),
     ),
     Mistake(
         "adam-eps",
-        "You add `eps` to the square root of the uncorrected `square`, so the bias correction "
-        "changes `eps` too. Correct the average first. Then take the square root, and add `eps` "
-        "last.",
+        "The bias correction of `square` is in the wrong place in your divisor, and it changes "
+        "`eps` too. Correct the average first. Then take the square root, and add `eps` last.",
         Edit(ADAM, DIVISOR, "(square.sqrt() + eps) * (1 - beta2**step) ** 0.5"),
     ),
     Mistake(
@@ -396,8 +394,8 @@ MISTAKES = [
     ),
     Mistake(
         "decay-amount",
-        "Your weight loses the share `decay` of itself, which is too much. The docstring says "
-        "that the share also depends on the learning rate.",
+        "Your weight decay does not depend on the learning rate. The docstring says that the "
+        "share which a weight loses depends on both `decay` and `lr`.",
         Edit(ADAMW, "lr * decay) -", "decay) -"),
     ),
     Mistake(
@@ -414,7 +412,7 @@ MISTAKES = [
     ),
     Mistake(
         "decay-amount",
-        "Your result is that of plain Adam, so `decay` has no effect. Check that you shrink the "
+        "`decay` has no effect on your result, as in plain Adam. Check that you shrink the "
         "weight, and that the shrunken weight is the one that you move and return.",
         Edit(ADAMW, " * (1 - lr * decay)", ""),
     ),
@@ -427,7 +425,8 @@ MISTAKES = [
     Mistake(
         "settings-not-passed",
         "Your result uses the default `betas` or `eps`, and not the values that were passed in. "
-        "`adam_direction` falls back on its own defaults unless you pass both of them on to it.",
+        "If you call `adam_direction`, it falls back on its own defaults unless you pass both of "
+        "them on to it.",
         Edit(ADAMW, "step, betas, eps)", "step)"),
         Edit(ADAMW, "step, betas, eps)", "step, betas)"),
     ),
@@ -463,10 +462,10 @@ MISTAKES = [
     ),
     Mistake(
         "joint-length",
-        "You scale the gradients by the wrong factor, because your gradient norm is wrong. It is "
-        "the length of one long vector that holds the numbers of all the tensors. Try your code "
-        "on the tensors (3, 4) and (12), whose norms are 5 and 12: together their norm must be "
-        "13.",
+        "You scale the gradients by the wrong factor, as happens when the gradient norm is wrong. "
+        "That norm is the length of one long vector that holds the numbers of all the tensors. "
+        "Try your code on the tensors (3, 4) and (12), whose norms are 5 and 12: together their "
+        "norm must be 13.",
         Edit(CLIP, LENGTH, "sum(grad.norm().item() for grad in grads)"),
         Edit(CLIP, LENGTH, "max(grad.norm().item() for grad in grads)"),
         Edit(CLIP, "math.sqrt(", "("),
@@ -482,8 +481,8 @@ MISTAKES = [
     ),
     Mistake(
         "clipped-to-one",
-        "You scale large gradients down to a norm of 1, whatever `max_norm` is. After clipping, "
-        "their norm must equal `max_norm`, so the factor has to depend on it.",
+        "The factor by which you scale large gradients does not depend on `max_norm`. After "
+        "clipping, their norm must equal `max_norm`, and not 1.",
         Edit(CLIP, "max_norm / max(length, max_norm)", "1 / length if length > max_norm else 1"),
     ),
     Mistake(
@@ -539,29 +538,28 @@ MISTAKES = [
     ),
     Mistake(
         "cosine-range",
-        "Your rate falls along only a quarter of a turn of the cosine, so it stays too high and "
-        "then drops steeply. The docstring asks for half a turn, which levels off at both ends. "
-        "Halfway through the fall, the rate must be midway between `peak` and `floor`.",
+        "Your rate follows only a quarter of a turn of the cosine. The docstring asks for half a "
+        "turn, which levels off at both ends. Halfway through the fall, the rate must be midway "
+        "between `peak` and `floor`.",
         Edit(RATE, COSINE, "math.cos(math.pi * progress / 2)"),
     ),
     Mistake(
         "cosine-range",
-        "Your rate falls from `peak` to `floor` in a straight line. The docstring asks for half a "
+        "After the warm-up, your rate falls in a straight line. The docstring asks for half a "
         "turn of a cosine, which falls slowly at first, then faster, and then slowly again.",
         Edit(RATE, COSINE, "(1 - progress)"),
     ),
     Mistake(
         "branches-miscounted",
-        "Your factor counts one sublayer for each block, so the weights do not shrink enough. A "
-        "block has two sublayers, attention and feed-forward, and each of them adds to the "
-        "residual stream.",
+        "Your factor counts only one sublayer for each block. A block has two sublayers, "
+        "attention and feed-forward, and each of them adds to the residual stream.",
         Edit(DEPTH, "2 * len", "len"),
     ),
     Mistake(
         "variance-for-spread",
-        "You divide the weights by the number of sublayers, which shrinks them too much. It is "
-        "the variance of each output that must be divided by that number. Multiplying a weight by "
-        "c multiplies the variance of its layer's output by c squared.",
+        "You divide the weights by a plain count of layers. It is the variance of each output "
+        "that must be divided by the number of sublayers. Multiplying a weight by c multiplies "
+        "the variance of its layer's output by c squared.",
         Edit(DEPTH, "math.sqrt(branches)", "branches"),
     ),
     Mistake(
@@ -589,8 +587,8 @@ MISTAKES = [
     ),
     Mistake(
         "biases-scaled",
-        "You shrink the biases of those layers as well as their weights. The docstring says to "
-        "change only the weights. Note that a layer's `parameters()` include its bias.",
+        "You shrink biases as well as weights. The docstring says to change only the weights. "
+        "Note that a layer's `parameters()` include its bias.",
         Edit(
             DEPTH,
             f"{OUT}{SHRINK}",

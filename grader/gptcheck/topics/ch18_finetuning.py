@@ -287,8 +287,8 @@ def _bias_left_behind(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
         if again and torch.equal(own[0], again[0]) and not torch.equal(own[2], again[2]):
             yield finding(
                 "merged-bias",
-                "Your merged layer has a random bias, as every new `nn.Linear` does. It must have "
-                "the same bias as `layer.base`, or no bias if that has none.",
+                "Your merged layer has a random bias, as a new `nn.Linear` does. It must have the "
+                "same bias as `layer.base`, or no bias if that has none.",
             )
 
 
@@ -363,8 +363,9 @@ MISTAKES = [
     ),
     Mistake(
         "stop-token-not-learned",
-        "The EOS token at the end of each reply has the flag False. The model must write that "
-        "token by itself, or it will never stop, so it has to be learned along with the reply.",
+        "The last token of each reply, which should be its EOS token, has the flag False. The "
+        "model must write the EOS token by itself, or it will never stop, so it has to be learned "
+        "along with the reply.",
         Edit(CHAT, "[is_reply] * len(body)", "[is_reply] * (len(body) - 1) + [False]"),
     ),
     Mistake(
@@ -496,16 +497,16 @@ MISTAKES = [
     ),
     Mistake(
         "stop-taken-for-padding",
-        "You set every target that equals `pad_id` to `IGNORE`. The EOS token can have that same "
-        "id, and then the model never learns to stop. Find the padding from each conversation's "
-        "length, and not from its id.",
+        "Every target that equals `pad_id` becomes `IGNORE` in your batch. The EOS token can have "
+        "that same id, and then the model never learns to stop. Find the padding from each "
+        "conversation's length, and not from its id.",
         Edit(BATCH, "if keep else", "if keep and token != pad_id else"),
     ),
     Mistake(
         "targets-not-shifted",
-        "Each of your targets is the same token as its input, so the model would only learn to "
-        "copy. The target at each place must be the token that comes next. The loss does not "
-        "shift the targets, so this function has to.",
+        "Your targets are not shifted against your inputs, so the model would only learn to copy. "
+        "The target at each place must be the token that comes next. The loss does not shift the "
+        "targets, so this function has to.",
         Edit(BATCH, "wanted[1:]", "wanted[:-1]"),
     ),
     Mistake(
@@ -554,8 +555,8 @@ MISTAKES = [
     ),
     Mistake(
         "last-id-kept",
-        "The inputs of a shorter conversation still include its last id. That happens when the "
-        "last column is cut off after padding, since a short row then loses only padding. Every "
+        "The inputs of a shorter conversation still include its last id. That happens if the last "
+        "column is cut off after padding, since a short row then loses only padding. Every "
         "conversation must lose its own last id.",
         Edit(BATCH, "ids[:-1] + [pad_id] * missing", "(ids + [pad_id] * missing)[:-1]"),
     ),
@@ -584,9 +585,9 @@ MISTAKES = [
     ),
     Mistake(
         "divided-by-all-positions",
-        "You add up the losses of the targets that count, but do not divide by how many of them "
-        "there are. The loss then grows with the length of the replies. It must be one mean over "
-        "all such targets in the batch.",
+        "You add up the losses, but do not divide by the number of targets that count. The loss "
+        "then grows with the length of the replies. It must be one mean over all such targets in "
+        "the batch.",
         Edit(LOSS, COUNTED, f"{EACH}.sum()"),
         Edit(LOSS, COUNTED, f"{EACH}.sum() / len(targets)"),
     ),
@@ -606,9 +607,9 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-before-loss",
-        "Your loss is what comes out when softmax is applied twice: the logits become "
-        "probabilities, and those are then treated as logits again. The cross-entropy has the "
-        "softmax inside it, so it must be given the raw logits.",
+        "In your loss, softmax is applied twice: the logits become probabilities, and those are "
+        "then treated as logits again. The cross-entropy has the softmax inside it, so it must be "
+        "given the raw logits.",
         Edit(LOSS, "logits[counts]", "logits[counts].softmax(dim=-1)"),
     ),
     Mistake(
@@ -622,8 +623,8 @@ MISTAKES = [
     ),
     Mistake(
         "lora-scaling",
-        "Your `scaling` is rounded down to a whole number. `//` drops the fraction, while `/` "
-        "keeps it, and the docstring asks for a float.",
+        "Your `scaling` is rounded down to a whole number. `//` and `int` drop the fraction, "
+        "while `/` keeps it, and the docstring asks for a float.",
         Edit(LAYER, "= alpha / rank", "= alpha // rank"),
     ),
     Mistake(
@@ -679,15 +680,16 @@ MISTAKES = [
         "base-not-frozen",
         "Parameters outside the adapters, such as the embeddings, can still be trained. Each "
         "`LoRALinear` freezes only its own `base`, so the rest of the model must be frozen too, "
-        "both inside the blocks and outside them.",
+        "both inside the blocks and outside them. Neither `eval()` nor assigning False to a "
+        "module's `requires_grad` freezes anything.",
         Edit(ADD, FREEZE, "pass"),
         Edit(ADD, FREEZE, "model.blocks.requires_grad_(False)"),
     ),
     Mistake(
         "branches-frozen",
-        "Your new adapters are frozen along with the rest, so nothing in the model could learn. "
-        "`requires_grad_(False)` freezes whatever is in the model at the time. Check the order in "
-        "which you freeze the model and put the adapters in.",
+        "Your new adapters are frozen, so they could not learn. `requires_grad_(False)` freezes "
+        "whatever is in the model at the time. Check the order in which you freeze the model and "
+        "put the adapters in.",
         Edit(ADD, VALUE, f"{VALUE}; {FREEZE}"),
     ),
     Mistake(
@@ -706,9 +708,9 @@ MISTAKES = [
     ),
     Mistake(
         "wrong-layers-wrapped",
-        "The model has no `LoRALinear` in it afterwards. Making one, or assigning it to a "
-        "variable, does not change the model. It must be assigned to the attribute of `attention` "
-        "that holds the old layer.",
+        "No layer of the model has been replaced by a `LoRALinear`. Making one, or assigning it "
+        "to a variable, does not change the model. It must be assigned to the attribute of "
+        "`attention` that holds the old layer.",
         Edit(ADD, QUERY, "pass", VALUE, "pass"),
     ),
     Mistake(
@@ -741,8 +743,8 @@ MISTAKES = [
     ),
     Mistake(
         "packed-sees-future",
-        "Your mask keeps the conversations apart, but within each one, a token can attend to "
-        "later tokens. It could then read its own target. The mask must be causal as well.",
+        "Your mask lets a token attend to later tokens of its own conversation. It could then "
+        "read its own target. The mask must be causal as well.",
         Edit(PACKED, " & causal_mask(sum(lengths))", ""),
     ),
     Mistake(

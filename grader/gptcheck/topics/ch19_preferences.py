@@ -22,9 +22,9 @@ TARGETS = tensor([[IGNORE, 2, 1]])
 EXTREME, EXTREME_TARGETS = tensor([[[1.0, 2.0], [1000.0, -1000.0]]]), tensor([[IGNORE, 1]])
 VOCABULARY = 7
 LOOSE_REFERENCE = (
-    "Your loss is right, but its gradient also reaches `reference`. The reference model must "
-    "stay still, and it may arrive without being frozen. Check that torch keeps no record for "
-    "gradients during either of its runs."
+    "The gradient of your loss reaches `reference`. The reference model must stay still, and it "
+    "may arrive without being frozen. Check that torch keeps no record for gradients during "
+    "either of its runs."
 )
 
 
@@ -110,9 +110,9 @@ def _freezing(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
         )
     elif mode != "eval":
         text = (
-            "Some layers of your copy are still in training mode, so dropout would make its "
-            "results random. Assigning to `training` changes only the outermost module, while the "
-            "method `eval()` reaches every layer."
+            "Some layers of your copy are still in training mode, where dropout makes the results "
+            "random. Assigning to `training` changes only the outermost module, while the method "
+            "`eval()` reaches every layer."
         )
         yield finding("reference-in-training", text)
 
@@ -219,17 +219,17 @@ OPTIMUM = "(reference_probs.log() + rewards / beta).softmax(dim=-1)"
 MISTAKES = [
     Mistake(
         "reply-mean-not-sum",
-        "You return the mean of the tokens' log-probabilities, which is not the log-probability "
-        "of the whole reply. A reply's probability is the product of its tokens' probabilities. "
-        "What does the logarithm turn a product into?",
+        "You take a mean over each row's tokens, which does not give the log-probability of the "
+        "whole reply. A reply's probability is the product of its tokens' probabilities. What "
+        "does the logarithm turn a product into?",
         Edit(REPLY, SUMMED, f"{SUMMED} / counts.sum(dim=-1)"),
         Edit(REPLY, "0).sum(dim=-1)", "0).mean(dim=-1)"),
     ),
     Mistake(
         "ignored-targets-counted",
         "Positions whose target is `IGNORE` add to your total, as if their target were token 0. "
-        "Giving them a harmless id lets `gather` run, but it still fetches a log-probability "
-        "there. Those entries must add nothing.",
+        "Giving them a harmless id avoids an error, but a number is still fetched there. Those "
+        "entries must add nothing.",
         Edit(REPLY, "log_probs.masked_fill(~counts, 0)", "log_probs"),
     ),
     Mistake(
@@ -256,9 +256,8 @@ MISTAKES = [
     ),
     Mistake(
         "log-probability-sign",
-        "Your result has the right size but the wrong sign. This function returns a "
-        "log-probability, which is never above 0. It is only a loss that has a minus sign in "
-        "front.",
+        "Your result has an extra minus sign. This function returns a log-probability, which is "
+        "never above 0. It is only a loss that has a minus sign in front.",
         Edit(REPLY, "return log", "return -log", spreads=False),
     ),
     Mistake(
@@ -290,25 +289,27 @@ MISTAKES = [
     ),
     Mistake(
         "loss-unstable",
-        "Your result is right for ordinary logits, but not for extreme ones. A tiny probability "
-        "underflows to 0, and its logarithm is then minus infinity. Find the log-probabilities "
-        "without computing the probabilities first, as `log_softmax` does.",
+        "Your code is not numerically stable on extreme logits. That happens if a tiny "
+        "probability underflows to 0 before you take its logarithm, or if the exponential of a "
+        "large logit overflows. Find the log-probabilities without computing the probabilities "
+        "first, as `log_softmax` does.",
         Edit(REPLY, ".log_softmax(dim=-1)", ".softmax(dim=-1).log()", spreads=False),
         Edit(DRIFT, ".log_softmax(dim=-1)", ".softmax(dim=-1).log()"),
     ),
     Mistake(
         "loss-unstable",
-        "Your result is right for short replies, but not for very unlikely or long ones. The "
-        "probability of such a reply underflows to 0, and its logarithm is then minus infinity. "
-        "Work with log-probabilities throughout, and never compute the whole reply's probability.",
+        "Your code is not numerically stable on very unlikely or long replies. If you compute the "
+        "probability of such a reply, it underflows to 0, and its logarithm is then minus "
+        "infinity. Work with log-probabilities throughout, and never compute the whole reply's "
+        "probability.",
         Edit(REPLY, SUMMED, f"{SUMMED}.exp().log()", spreads=False),
     ),
     Mistake(
         "loss-unstable",
-        "Your loss is wrong when the rejected reply's reward is far higher. The probability that "
-        "the chosen reply wins then rounds to 0 before you take its logarithm, and adding a small "
-        "number only hides that. `F.logsigmoid` does the sigmoid and the logarithm in one stable "
-        "step.",
+        "Your loss is not numerically stable when a pair's two rewards are far apart. That "
+        "happens if a probability rounds to 0 before you take its logarithm, or if an exponential "
+        "overflows. Adding a small number only hides the problem. `F.logsigmoid` does the sigmoid "
+        "and the logarithm in one stable step.",
         Edit(PAIRS, "F.logsigmoid(margins)", "margins.sigmoid().log()", spreads=False),
         *(
             Edit(
@@ -319,16 +320,15 @@ MISTAKES = [
     ),
     Mistake(
         "preference-reversed",
-        "Your margin has the wrong sign, so the loss is lowest when the rejected reply has the "
-        "higher reward. Training would then favour the rejected replies. Check the order of each "
-        "subtraction, and of the arguments that you pass on.",
+        "Your margin has the wrong sign, as if the rejected reply were the one that should win. "
+        "Check the order of each subtraction, and of the arguments that you pass on.",
         Edit(PAIRS, "chosen_rewards - rejected_rewards", "rejected_rewards - chosen_rewards"),
     ),
     Mistake(
         "loss-sign",
-        "Your loss has the right size but the wrong sign. The logarithm of a probability is never "
-        "positive, while a loss should be positive, and lower for a better model. Compare your "
-        "signs with the formula in the docstring.",
+        "A minus sign is missing from your loss, or it has one too many. The logarithm of a "
+        "probability is never positive, while a loss should be positive, and lower for a better "
+        "model. Compare your signs with the formula in the docstring.",
         Edit(PAIRS, "return -", "return "),
     ),
     Mistake(
@@ -341,8 +341,8 @@ MISTAKES = [
     ),
     Mistake(
         "loss-without-log",
-        "Your loss is just minus the mean of the margins. The Bradley-Terry model first turns "
-        "each margin into the probability that the chosen reply wins, and the loss comes from the "
+        "Your loss is made directly from the margins. The Bradley-Terry model first turns each "
+        "margin into the probability that the chosen reply wins, and the loss comes from the "
         "logarithm of that probability.",
         Edit(PAIRS, "F.logsigmoid(margins)", "margins"),
     ),
@@ -382,9 +382,8 @@ MISTAKES = [
     ),
     Mistake(
         "reference-in-training",
-        "Your copy is still in training mode, so dropout would make its results different on "
-        "every run. Freezing the parameters does not change the mode, which has to be set "
-        "separately.",
+        "Your copy is still in training mode, where dropout makes the results different on every "
+        "run. Freezing the parameters does not change the mode, which has to be set separately.",
         Edit(COPY, ".eval()", ""),
     ),
     Mistake(
@@ -403,10 +402,9 @@ MISTAKES = [
     ),
     Mistake(
         "gradient-cut",
-        "Your loss is right, but no gradient reaches the policy, so training would change "
-        "nothing. Only the reference model's runs belong inside `torch.no_grad()`. Check that the "
-        "policy's runs are outside it, and that their results do not go through `.detach()` or "
-        "`.item()`.",
+        "No gradient reaches the policy, so training would change nothing. Only the reference "
+        "model's runs belong inside `torch.no_grad()`. Check that the policy's runs are outside "
+        "it, and that their results do not go through `.detach()` or `.item()`.",
         Edit(DPO, NOW, f"{NOW}.detach()"),
     ),
     Mistake(
@@ -438,9 +436,9 @@ MISTAKES = [
     ),
     Mistake(
         "reference-is-policy",
-        "You compare the policy with itself, so every implicit reward is 0, and the loss is "
-        "always ln 2. One of the two log-probabilities in each reward must come from `reference`. "
-        "Check which model you call each time.",
+        "The two log-probabilities in your rewards cancel, as happens when a model is compared "
+        "with itself. In each reward, one must come from `policy` and the other from `reference`. "
+        "Check which model you call each time, and which results you subtract.",
         Edit(DPO, "reference(inputs)", "policy(inputs)"),
     ),
     Mistake(
@@ -525,8 +523,8 @@ MISTAKES = [
     ),
     Mistake(
         "kl-terms",
-        "Your result has the right size but the wrong sign. A KL divergence is never negative, so "
-        "check the order in which you subtract the two models' log-probabilities.",
+        "Your result has an extra minus sign. A KL divergence is never negative, so check the "
+        "order in which you subtract the two models' log-probabilities.",
         Edit(DRIFT, "log_p - log_q", "log_q - log_p"),
     ),
     Mistake(
@@ -552,14 +550,14 @@ MISTAKES = [
     ),
     Mistake(
         "kl-not-per-token",
-        "You take a mean over the vocabulary, which makes the result V times too small. The KL "
+        "You divide by the size of the vocabulary, as a mean over all the entries does. The KL "
         "divergence at one position is a sum over the vocabulary, and only the positions are "
         "averaged.",
         Edit(DRIFT, ".sum(dim=-1).mean()", ".mean()"),
     ),
     Mistake(
         "kl-not-per-token",
-        "You add up the right divergences, but do not divide by the number of positions that "
+        "You add up the positions' divergences, but do not divide by the number of positions that "
         "count. The result must be one mean over the positions whose target is not `IGNORE`. "
         "Check whether you divide, and what exactly you count.",
         Edit(DRIFT, ".mean()", ".sum()"),
@@ -605,8 +603,8 @@ MISTAKES = [
     ),
     Mistake(
         "not-normalised",
-        "Your numbers are in the right proportions, but they do not add up to 1. Each row must be "
-        "a set of probabilities over all the replies to one prompt.",
+        "Your numbers do not add up to 1. Each row must be a set of probabilities over all the "
+        "replies to one prompt.",
         Edit(BEST, ".softmax(dim=-1)", ".exp()"),
     ),
     Mistake(
@@ -622,8 +620,8 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-unstable",
-        "Your result is right for ordinary rewards, but not when rewards / beta is very large. "
-        "The exponentials then overflow, or underflow to 0, before you combine them with "
+        "Your code is not numerically stable when rewards / beta is very large. That happens if "
+        "the exponentials overflow, or if they underflow to 0, before you combine them with "
         "`reference_probs`. Combine the two as logarithms, and turn the result into probabilities "
         "only at the end.",
         Edit(BEST, OPTIMUM, "(w := reference_probs * (rewards / beta).exp()) / w.sum(-1, True)"),

@@ -187,9 +187,9 @@ RATIO, REFUSAL = "target[i, token] / draft[i, token]", "i, leftover_probs(target
 MISTAKES = [
     Mistake(
         "codes-truncated",
-        "Your codes are not rounded to the nearest whole number, so some are off by 1. Converting "
-        "to int8 does not round: it drops whatever follows the decimal point. Check that you "
-        "round before you convert, in a way that is right for negative numbers too.",
+        "Your codes are not rounded to the nearest whole number. Converting to int8 does not "
+        "round: it drops whatever follows the decimal point. Check that you round before you "
+        "convert, in a way that is right for negative numbers too.",
         Edit(ROWS, ".round()", ""),
         Edit(ROWS, ".round()", ".floor()"),
         Edit(ROWS, ".round()", ".add(0.5)"),
@@ -205,9 +205,9 @@ MISTAKES = [
     ),
     Mistake(
         "scale-ignores-negatives",
-        "Your scale comes from the highest weight in each row. The weight that is furthest from "
-        "zero may be a negative one, and then its code does not fit. Compare the weights without "
-        "their signs when you look for it.",
+        "Your scale comes from the highest weight, with its sign taken into account. The weight "
+        "that is furthest from zero may be a negative one, and then its code does not fit. "
+        "Compare the weights without their signs when you look for it.",
         Edit(ROWS, ".abs()", ""),
         Edit(ROWS, FURTHEST, "weight.amax(dim=-1, keepdim=True).abs()"),
     ),
@@ -221,33 +221,32 @@ MISTAKES = [
     ),
     Mistake(
         "bits-ignored",
-        "Your codes always run up to 127, which is right only for 8 bits. With fewer bits there "
-        "are fewer codes, so work the limit out from the argument `bits`.",
+        "Your limit, the largest code, is always 127, which is right only for 8 bits. With fewer "
+        "bits there are fewer codes, so work the limit out from the argument `bits`.",
         Edit(ROWS, "limit = 2 ** (bits - 1) - 1\n", "limit = 127\n"),
     ),
     Mistake(
         "scale-inverted",
-        "Your codes are right, but multiplying them by the scales that you return does not give "
-        "the weights back. A row's scale is the size of one unit of its codes. Try the "
-        "docstring's example, and see what you would have to multiply the code -127 by to get "
-        "-1.27.",
+        "Multiplying your codes by the scales that you return does not give the weights back. A "
+        "row's scale is the size of one unit of its codes. Try the docstring's example, and see "
+        "what you would have to multiply the code -127 by to get -1.27.",
         Edit(ROWS, "int8), scales", "int8), 1 / scales"),
         Edit(ROWS, "int8), scales", "int8), scales * limit"),
     ),
     Mistake(
         "zero-row",
-        "Your result is wrong for a row of zeros. Its scale would come out as 0, and dividing by "
-        "that gives `nan`, so the docstring gives such a row the scale 1. Check that you handle "
-        "this case, and that it is the finished scale that becomes 1.",
+        "A row of zeros does not get the scale 1 from your code. The docstring asks for that, "
+        "because the usual formula would give it the scale 0, and dividing by that gives `nan`. "
+        "Check that you handle this case, and that it is the finished scale that becomes 1.",
         Edit(ROWS, SCALES, "furthest / limit"),
         Edit(ROWS, SCALES, "torch.where(furthest > 0, furthest, 1.0) / limit"),
     ),
     Mistake(
         "old-sum-not-rescaled",
-        "Your old total is not corrected when the top rises, so it is too large. Its exponentials "
-        "were measured from the old top, so ask yourself how each of them changes when a higher "
-        "top is subtracted from its score. If you do apply a factor, check that you have not "
-        "overwritten the old top before you use it.",
+        "Your old total is not corrected when the top rises. Its exponentials were measured from "
+        "the old top, so ask yourself how each of them changes when a higher top is subtracted "
+        "from its score. If you do apply a factor, check that you have not overwritten the old "
+        "top before you use it.",
         Edit(RUNNING, f"total * {RESCALE}", "total"),
     ),
     Mistake(
@@ -267,15 +266,18 @@ MISTAKES = [
     ),
     Mistake(
         "top-not-carried",
-        "Every tile starts again from the first top, -inf, so it wipes out the tiles before it. "
-        "Check that the new top from one turn of your loop becomes the old top of the next turn.",
+        "Each tile wipes out the tiles before it. That happens if every tile starts again from "
+        "the first top, -inf, or if the running sums are replaced or reset inside the loop. Check "
+        "that the top and the sums from one turn of your loop are the ones that the next turn "
+        "starts from.",
         Edit(TILED, "top = new_top", "top = top"),
     ),
     Mistake(
         "top-starts-at-zero",
-        "Your code fails when all the scores are far below 0, as happens if the top starts at 0. "
-        "Such scores never beat that top, so their exponentials all underflow to 0. The top must "
-        "start at a value that any real score will beat.",
+        "Your code fails when all the scores are far below 0. That happens if the top starts at "
+        "0, or if hidden scores count as 0 when you find it: the real scores never beat that top, "
+        "so their exponentials all underflow to 0. The top must start at a value that any real "
+        "score will beat.",
         Edit(TILED, "torch.full_like(q[..., :1], -math.inf)", "torch.zeros_like(q[..., :1])"),
     ),
     Mistake(
@@ -326,14 +328,14 @@ MISTAKES = [
     Mistake(
         "masked-tile-nan",
         "You get `nan` when a row's whole tile is masked. That tile's highest score is -inf, and "
-        "subtracting it from a score of -inf gives `nan`. Ask yourself which top is always a real "
-        "number, even for such a tile.",
+        "if you subtract it from a score of -inf, you get `nan`. Ask yourself which top is always "
+        "a real number, even for such a tile.",
         Edit(RUNNING, "scores - new_top", "scores - (m := scores.amax(-1, True)) + (m - new_top)"),
     ),
     Mistake(
         "softmax-unstable",
-        "Your result is right for ordinary scores, but not for those far from 0. The exponential "
-        "of a number such as 1000 overflows, and that of -1000 underflows to 0, before any "
+        "Your code is not numerically stable on scores far from 0. If you take the exponential of "
+        "a number such as 1000, it overflows, and that of -1000 underflows to 0, before any "
         "division can bring it back. Check that you take exponentials only of differences, and "
         "never of a score or a top by itself.",
         Edit(RUNNING, RESCALE, "top.exp() / new_top.exp()"),
@@ -359,9 +361,9 @@ MISTAKES = [
     ),
     Mistake(
         "tile-mask",
-        "Your output is that of attention with no causal mask, so each query also sees the later "
-        "tokens. Hide the keys that come after each query, in every tile. Note that `masked_fill` "
-        "returns a new tensor, which you must keep.",
+        "No causal mask takes effect in your attention, so each query also sees the later tokens. "
+        "Hide the keys that come after each query, in every tile. Note that `masked_fill` returns "
+        "a new tensor, which you must keep.",
         Edit(TILED, FUTURE, "positions[here] < 0"),
     ),
     Mistake(
@@ -382,8 +384,9 @@ MISTAKES = [
     ),
     Mistake(
         "tile-mask",
-        "Your mask sets the hidden scores to 0. The exponential of 0 is 1, so those keys still "
-        "get some weight. A hidden score needs a value whose exponential is 0.",
+        "Your hidden scores count as 0, as happens if you fill them with 0 or multiply the scores "
+        "by the mask. The exponential of 0 is 1, so those keys still get some weight. A hidden "
+        "score needs a value whose exponential is 0.",
         Edit(TILED, "1), -math.inf)", "1), 0)"),
     ),
     Mistake(
@@ -430,9 +433,9 @@ MISTAKES = [
     ),
     Mistake(
         "leftover-not-normalised",
-        "You return the amounts of probability that are missing, but they add up to less than 1. "
-        "A replacement token will be drawn from your result, so it must add up to 1, with the "
-        "same proportions.",
+        "Your amounts of probability are not scaled to add up to 1. A replacement token will be "
+        "drawn from your result, so it must add up to 1, with the proportions of the amounts that "
+        "are missing.",
         Edit(LEFTOVER, "missing / missing.sum()", "missing"),
     ),
     Mistake(
@@ -496,8 +499,8 @@ MISTAKES = [
     ),
     Mistake(
         "draft-off-by-one",
-        "When every token is accepted, your count is one too low. After a loop over K tokens, the "
-        "last index is K - 1, which is not the number of tokens.",
+        "When every token is accepted, your count is one too low. If you return a loop's index, "
+        "remember that after a loop over K tokens it is K - 1, which is not the number of tokens.",
         Edit(VERIFY, "return len(tokens)", "return len(tokens) - 1"),
     ),
     Mistake(
@@ -515,9 +518,9 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-unstable",
-        "Your result is right for ordinary totals, but not for extreme ones. The exponential of a "
-        "number such as 1000 overflows, and that of -1000 underflows to 0. Which function do you "
-        "know that turns numbers into shares in a numerically stable way?",
+        "Your code is not numerically stable on extreme totals. If you take the exponential of a "
+        "number such as 1000, it overflows, and that of -1000 underflows to 0. Which function do "
+        "you know that turns numbers into shares in a numerically stable way?",
         Edit(JOIN, "log_totals.softmax(dim=0)", "log_totals.exp() / log_totals.exp().sum(dim=0)"),
     ),
     Mistake(
