@@ -107,16 +107,24 @@ def find_changed_input(exercise: Exercise, trial: Trial) -> Finding | None:
             change = f"Before the call it was {show(old)}, and afterwards it is {show(new)}."
         if isinstance(old, Tensor):
             examples = f"`+=`, `/=`, assigning to `{name}[...]`, or a method whose name ends in `_`"
+            sharing = "A second name, a slice or a view of a tensor still shares its numbers."
         elif isinstance(old, nn.Module):
             examples = "`+=` on a parameter, or an assignment to one of its layers"
+            sharing = (
+                "A second name for a module still shares its parameters, and so does the shallow "
+                "copy that `copy.copy` makes."
+            )
         else:
             examples = "`append`, `pop`, `del` or assigning to an item"
+            sharing = (
+                "A second name is no copy, and a shallow copy still shares the items inside it."
+            )
         return finding(
             "input-changed",
             f"Your code changes its argument `{name}`. An argument is not a copy, so whoever "
             "called your code finds their own data changed, even if your result is right.",
             change,
-            hint=f"Look for an operation that works in place, such as {examples}.",
+            hint=f"Look for an operation that works in place, such as {examples}. {sharing}",
         )
     return None
 

@@ -266,15 +266,15 @@ def sharing_faults(actual: Parameters, expected: Parameters) -> Iterator[Finding
                 "head-not-tied",
                 f"`{name}` and `{expected_twin}` are two separate parameters, but they should be "
                 "tied, which means that both names refer to one and the same parameter.",
-                "A copy with equal numbers is not enough, because training would change the two "
-                "in different ways.",
+                "Equal numbers are not enough, whether they are copied or shared through `.data`. "
+                "Two parameters get a gradient each, and the optimizer updates each separately.",
                 part=name,
             )
         elif twin != expected_twin and _drop_indices(twin) == _drop_indices(name):
             yield finding(
                 "block-repeated",
-                f"Your blocks share their weights: `{twin}` and `{name}` are the very same tensor. "
-                "So they could never learn different things.",
+                f"Your blocks share their weights: `{twin}` and `{name}` use the very same "
+                "memory. So they could never learn different things.",
                 "Build a new block for each place in the stack. Putting one object into a list "
                 "several times, as `[a] * 3` does, makes no copies of it.",
                 part=name,
@@ -282,7 +282,7 @@ def sharing_faults(actual: Parameters, expected: Parameters) -> Iterator[Finding
         elif twin != expected_twin:
             yield finding(
                 "shared-parameter",
-                f"`{twin}` and `{name}` are the very same tensor, so they cannot learn different "
+                f"`{twin}` and `{name}` use the very same memory, so they cannot learn different "
                 "things.",
                 "Build each of them separately. Giving one object a second name does not copy it.",
                 part=name,

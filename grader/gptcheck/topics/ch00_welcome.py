@@ -76,8 +76,8 @@ WHOLE_TENSOR_STATISTIC = Mistake(
 )
 SUM_NOT_MEAN = Mistake(
     "sum-not-mean",
-    "Where a mean is needed, you have the total of the row, which is too large. A mean is the "
-    "total divided by how many numbers the row has.",
+    "Where a mean is needed, you have the total of the row. A mean is the total divided by how "
+    "many numbers the row has.",
 )
 SCALE_UNUSED = Mistake(
     "scale-unused",
@@ -198,9 +198,8 @@ MISTAKES = [
     SCALE_UNUSED.made_by(Edit("Scale", "x * self.scale", "x * 1")),
     Mistake(
         "cross-term-wrong",
-        "Your two sums of squares are right, but the dot products come in with the wrong factor "
-        "or the wrong sign. Multiply out the square of a difference, (p - q)², and compare its "
-        "middle term with yours.",
+        "The dot products come into your result with the wrong factor or the wrong sign. Multiply "
+        "out the square of a difference, (p - q)², and compare its middle term with yours.",
         Edit("pairwise_squared_distances", "- 2 * pair", "- pair"),
         Edit("pairwise_squared_distances", "- 2 * pair", "+ 2 * pair"),
     ),
@@ -214,8 +213,8 @@ MISTAKES = [
     ),
     Mistake(
         "distance-not-squared",
-        "You return the distances themselves, but the docstring asks for the squared distances. "
-        "Look for a square root that is not needed.",
+        "Your result has been through a square root, but the docstring asks for the squared "
+        "distances. Look for a root that is not needed. `norm` takes one too.",
         Edit(
             "pairwise_squared_distances",
             "return a_",

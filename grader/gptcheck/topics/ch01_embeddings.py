@@ -283,10 +283,10 @@ MISTAKES = [
     ),
     Mistake(
         "merge-slice",
-        "Your joined piece is right, but a piece beside it is lost or appears twice. The pair "
-        "takes up two places, `index` and the one after it, and every other piece must be kept "
-        "once. If you use slices, remember that `pieces[:n]` stops just before n. If you use a "
-        "loop, check that it skips the second piece of the pair.",
+        "A piece beside your joined pair is lost or appears twice. The pair takes up two places, "
+        "`index` and the one after it, and every other piece must be kept once. If you use slices, "
+        "remember that `pieces[:n]` stops just before n. If you use a loop, check that it skips "
+        "the second piece of the pair.",
         Edit("merge_pair", "index + 2 :", "index + 1 :", spreads=False),
         Edit("merge_pair", "index + 2 :", "index + 3 :", spreads=False),
         Edit("merge_pair", "[:index]", "[: index + 1]", spreads=False),
@@ -337,9 +337,9 @@ MISTAKES = [
     ),
     Mistake(
         "positions-missing",
-        "Your result holds only the token embeddings, with no position embeddings added. So a "
-        "token gets the same vector wherever it stands, and the model cannot know the order of "
-        "the words. Check that both look-ups are part of what you return.",
+        "No position embeddings are added to your token embeddings. So a token gets the same "
+        "vector wherever it stands, and the model cannot know the order of the words. Check that "
+        "both look-ups are part of what you return.",
         Edit("InputEmbedding", " + self.position(positions)", ""),
     ),
     Mistake(
@@ -418,9 +418,9 @@ MISTAKES = [
     ),
     Mistake(
         "positions-not-a-column",
-        "Your positions and your divisors are both plain vectors, so torch tries to pair them off "
-        "one to one. You need every position with every divisor. Broadcasting gives that if the "
-        "positions are a column, of shape (length, 1).",
+        "Your positions and your divisors lie along the same dimension, so torch tries to pair "
+        "them off one to one. You need every position with every divisor. Broadcasting gives that "
+        "if the positions are a column, of shape (length, 1).",
         Edit("sinusoidal_positions", ".unsqueeze(1)", ""),
     ),
     Mistake(
@@ -450,9 +450,10 @@ MISTAKES = [
     ),
     Mistake(
         "sinusoid-exponent",
-        "Your divisors climb at the wrong rate, because the exponent of 10000 is twice or half "
-        "what it should be. In the chapter's formula, c is the column of the sine, so it already "
-        "counts 0, 2, 4 and so on. For D = 8, your divisors should be 1, 10, 100 and 1,000.",
+        "Your divisors climb at the wrong rate, as they do if the exponent of 10000 is twice or "
+        "half what it should be. In the chapter's formula, c is the column of the sine, so it "
+        "already counts 0, 2, 4 and so on. For D = 8, your divisors should be 1, 10, 100 and "
+        "1,000.",
         Edit("sinusoidal_positions", "(even_columns /", "(2 * even_columns /"),
         Edit("sinusoidal_positions", "(even_columns /", "(0.5 * even_columns /"),
     ),
@@ -479,9 +480,8 @@ MISTAKES = [
     ),
     Mistake(
         "sinusoid-exponent",
-        "Your sines are right, but each cosine has a divisor of its own, worked out from its own "
-        "odd column. A sine and the cosine beside it share one angle, which comes from the even "
-        "column.",
+        "Each of your cosines has a divisor of its own, worked out from its own odd column. A sine "
+        "and the cosine beside it share one angle, which comes from the even column.",
         Edit("sinusoidal_positions", "cos(angles)", "cos(angles / 10000 ** (1 / d_model))"),
     ),
     Mistake(
@@ -499,8 +499,8 @@ MISTAKES = [
     ),
     Mistake(
         "dot-not-cosine",
-        "You divide each dot product by the length of its row, but not by the length of `vector`. "
-        "Cosine similarity divides by both, so that it always lies between -1 and 1.",
+        "Your dot products are not divided by the length of `vector`. Cosine similarity divides by "
+        "the lengths of both vectors, so that it always lies between -1 and 1.",
         Edit("cosine_similarities", " * vector.norm()", ""),
     ),
     Mistake(
@@ -512,9 +512,9 @@ MISTAKES = [
     ),
     Mistake(
         "dot-not-cosine",
-        "You divide by the length of each row, but you multiply by the length of `vector`. If you "
-        "wrote something like `a / b * c`, Python reads it from left to right, and so multiplies "
-        "by `c`. Brackets change that order.",
+        "You multiply by the length of `vector`, where you should divide by it. If you wrote "
+        "something like `a / b * c`, Python reads it from left to right, and so multiplies by `c`. "
+        "Brackets change that order.",
         Edit("cosine_similarities", " * vector.norm())", ") * vector.norm()"),
     ),
     Mistake(
@@ -612,8 +612,7 @@ MISTAKES = [
     ),
     Mistake(
         "sorted-ascending",
-        "You return the right ids, but with the best one last. The docstring asks for the best "
-        "first.",
+        "You return your ids with the best one last. The docstring asks for the best first.",
         Edit("analogy", "][:k]", "][:k][::-1]"),
     ),
     Mistake(

@@ -114,15 +114,14 @@ MISTAKES = [
     ),
     Mistake(
         "variance-not-centred",
-        "Your variance is the mean of the squares of `x` itself, which is too large unless the "
-        "mean is 0. A variance averages the squared deviations, and a deviation is how far a "
-        "feature lies from the mean of its row.",
+        "Your variance is made from `x` itself, with no mean subtracted. A variance averages the "
+        "squared deviations, and a deviation is how far a feature lies from the mean of its row.",
         Edit("row_variances", "x - row_means(x)", "x"),
     ),
     Mistake(
         "deviations-not-squared",
-        "Your variance is the mean size of the deviations, without their signs. It should be the "
-        "mean of their squares, so that a deviation of 7 counts as 49.",
+        "Your variance drops the signs of the deviations, but does not square them. It should be "
+        "the mean of their squares, so that a deviation of 7 counts as 49.",
         Edit("row_variances", "deviations**2", "deviations.abs()"),
     ),
     Mistake(
@@ -148,8 +147,9 @@ MISTAKES = [
     ),
     Mistake(
         "root-missing",
-        "You divide the deviations by half the variance, and not by its square root. Python works "
-        "out `**` before `/`, so `** 1 / 2` raises a number to the power 1 and then halves it.",
+        "You divide the deviations by half the variance, and not by its square root. That happens "
+        "if you multiply by 0.5 with a single `*`, or if you write `** 1 / 2`, where Python works "
+        "out the power first and then halves it.",
         Edit("layer_norm", DIVISOR, "((variance + eps) ** 1 / 2)"),
     ),
     Mistake(
@@ -188,34 +188,33 @@ MISTAKES = [
     ),
     Mistake(
         "eps-not-passed",
-        "Your result is always the one for an eps of 1e-5, even when the caller chooses another "
-        "value. Follow the argument `eps` to the place where it is added to the variance. A "
-        "function that is not handed it uses its own default, with no error.",
+        "Your code acts as if eps were always 1e-5, even when the caller chooses another value. "
+        "Follow the argument `eps` to the place where it is added to the variance. A function that "
+        "is not handed it uses its own default, with no error.",
         Edit("layer_norm", "variance + eps", "variance + 1e-5"),
     ),
     Mistake(
         "eps-wrong-value",
-        "Your result is the one for an eps of about {fit:.0e}, which is not the value that the "
-        "caller gave. Use the argument `eps` just as it is, and not a number of your own.",
+        "Your code acts as if eps were about {fit:.0e}, which is not the value that the caller "
+        "gave. Use the argument `eps` just as it is, and not a number of your own.",
         Edit("layer_norm", "variance + eps", "variance + FIT", fit=1e-5),
     ),
     Mistake(
         "eps-wrong-value",
-        "When the caller gives no `eps`, your result is the one for an eps of about {fit:.0e}. "
-        "The default should be 1e-5. Compare your `def` line with the one that the exercise gave "
-        "you.",
+        "When the caller gives no `eps`, your code acts as if it were about {fit:.0e}. The default "
+        "should be 1e-5. Compare your `def` line with the one that the exercise gave you.",
         Edit("layer_norm", "+ eps", "+ (FIT if eps == 1e-5 else eps)", fit=1e-5),
     ),
     Mistake(
         "mean-not-subtracted",
-        "You divide `x` itself by the standard deviation, so your normalised vector is not "
-        "centred on 0. The mean has to be subtracted from each feature first.",
+        "You normalise `x` without taking its mean away, so the vector is not centred on 0. The "
+        "mean has to be subtracted from each feature first.",
         Edit("layer_norm", "(x - mean)", "x"),
     ),
     Mistake(
         "brackets-missing",
-        "You divide only the mean by the standard deviation, and then subtract that from `x`. "
-        "Python divides before it subtracts, so the top of a fraction needs brackets around it.",
+        "Your division acts only on the mean, which is then subtracted from `x`. Python divides "
+        "before it subtracts, so the top of a fraction needs brackets around it.",
         Edit("layer_norm", "(x - mean)", "x - mean"),
     ),
     Mistake(
@@ -233,8 +232,8 @@ MISTAKES = [
     SCALE_UNUSED.made_by(Edit("layer_norm", "normalised * scale", "normalised")),
     Mistake(
         "shift-unused",
-        "Your result is right except that `shift` has not been added to it. Adding the shift is "
-        "the last step of layer norm. Check that the sum is part of what you return.",
+        "`shift` has not been added to your result. Adding the shift is the last step of layer "
+        "norm. Check that the sum is part of what you return.",
         Edit("layer_norm", " + shift", ""),
     ),
     Mistake(
@@ -245,9 +244,9 @@ MISTAKES = [
     ),
     Mistake(
         "normalised-unused",
-        "Your result is just `x`, scaled and shifted, as if it had not been normalised. Each "
-        "vector must first be normalised with its own mean and its own variance. Check which mean "
-        "and variance you use, and which tensor you multiply by `scale`.",
+        "Your result is made from `x` itself, as if it had not been normalised. Each vector must "
+        "first be normalised with its own mean and its own variance. Check which mean and variance "
+        "you use, and which tensor you multiply by `scale`.",
         Edit("layer_norm", "return normalised", "return x"),
     ),
     Mistake(
@@ -261,10 +260,9 @@ MISTAKES = [
     ),
     Mistake(
         "spread-between-missing",
-        "Your variance is only the average of the pieces' own variances, which is too small. Each "
-        "of those is measured from its own piece's mean, and those means lie away from the whole "
-        "mean. Try the pieces (0, 0) and (10, 10): each has variance 0, but the whole has "
-        "variance 25.",
+        "Your variance uses only the pieces' own variances, and that is not enough. Each of those "
+        "is measured from its own piece's mean, and those means lie away from the whole mean. Try "
+        "the pieces (0, 0) and (10, 10): each has variance 0, but the whole has variance 25.",
         Edit("pooled_statistics", "within + between", "within"),
     ),
     Mistake(
@@ -276,9 +274,9 @@ MISTAKES = [
     ),
     Mistake(
         "variance-lost-to-rounding",
-        "Your variance is right for small means, but loses its digits when the means are near "
-        "1000. That happens when one huge square is subtracted from another, because a `float32` "
-        "keeps only about seven digits. Subtract first, and square afterwards.",
+        "Your variance loses its digits when the means are near 1000. That happens when one huge "
+        "square is subtracted from another, because a `float32` keeps only about seven digits. "
+        "Subtract first, and square afterwards.",
         Edit(
             "pooled_statistics",
             "within + between",

@@ -60,8 +60,7 @@ MISTAKES = [
     ),
     Mistake(
         "relu-wrong-curve",
-        "Your negative numbers do become 0, but your positive numbers come out doubled. ReLU "
-        "leaves a positive number just as it is.",
+        "Your positive numbers come out doubled. ReLU leaves a positive number just as it is.",
         Edit("relu", "x.clamp(min=0)", "x + x.abs()"),
     ),
     Mistake(
@@ -85,9 +84,9 @@ MISTAKES = [
     ),
     Mistake(
         "gelu-exact-form",
-        "Your result is the exact form of GELU, which is what torch's own GELU computes by "
-        "default. GPT-2 was trained with the tanh form, and the two differ by up to 0.0005. Use "
-        "the formula with tanh from the chapter.",
+        "Your gate is that of the exact form of GELU, which torch's own GELU uses by default. "
+        "GPT-2 was trained with the tanh form, and the two differ by up to 0.0005. Use the formula "
+        "with tanh from the chapter.",
         Edit("gelu", "torch.tanh(inner)", "torch.erf(x / math.sqrt(2))"),
     ),
     Mistake(
@@ -115,7 +114,7 @@ MISTAKES = [
     ),
     Mistake(
         "gelu-brackets",
-        "You add tanh to half of `x`, so `x` never multiplies the tanh. The gate is half of the "
+        "Your tanh is added on by itself, so `x` never multiplies it. The gate is half of the "
         "whole sum 1 + tanh(u), and `x` multiplies all of that gate. Python multiplies before it "
         "adds, so brackets may be missing.",
         Edit("gelu", "(1 + torch.tanh(inner))", "1 + torch.tanh(inner)"),
@@ -159,20 +158,20 @@ MISTAKES = [
     ),
     Mistake(
         "gelu-outer-factor",
-        "Your results are twice as large as they should be. 1 + tanh(u) runs from 0 to 2, but the "
-        "gate must run from 0 to 1. Compare your gate with the chapter's formula.",
+        "Your gate is not halved, and that doubles your results. 1 + tanh(u) runs from 0 to 2, but "
+        "the gate must run from 0 to 1. Compare your gate with the chapter's formula.",
         Edit("gelu", "0.5 * x * (", "x * ("),
     ),
     Mistake(
         "gelu-outer-factor",
-        "Your result is only the gate, which runs from 0 to 1. GELU is `x` multiplied by that "
-        "gate, so that a large positive number comes through almost unchanged.",
+        "Your result is only the gate, without its factor `x`. GELU is `x` multiplied by the gate, "
+        "so that a large positive number comes through almost unchanged.",
         Edit("gelu", "0.5 * x * (", "0.5 * ("),
     ),
     Mistake(
         "gelu-outer-factor",
-        "Your gate runs from -0.5 to 0.5, but it should run from 0 to 1. Tanh runs from -1 to 1, "
-        "so it has to be moved up before it is halved. Compare your gate with the chapter's "
+        "Your gate has not been moved up. It should run from 0 to 1, but tanh runs from -1 to 1, "
+        "so tanh has to be moved up before it is halved. Compare your gate with the chapter's "
         "formula.",
         Edit("gelu", "(1 + torch", "(torch"),
     ),
@@ -230,20 +229,22 @@ MISTAKES = [
     ),
     Mistake(
         "activation-misplaced",
-        "You apply GELU a second time, after `project`. There is no activation function after the "
-        "last step, because the output must be free to hold negative numbers too.",
+        "You apply an activation function after `project`. There should be none after the last "
+        "step, because the output must be free to hold negative numbers too.",
         Edit("FeedForward", "self.project(hidden)", "gelu(self.project(hidden))"),
     ),
     Mistake(
         "activation-misplaced",
-        "You apply GELU after `project`, and not between the two linear layers. With nothing "
-        "between them, they are no better than one layer. The order is expand, activate, project.",
+        "Your activation function comes after `project`, and not between the two linear layers. "
+        "With nothing between them, they are no better than one layer. The order is expand, "
+        "activate, project.",
         Edit("FeedForward", "self.project(hidden)", "gelu(self.project(self.expand(x)))"),
     ),
     Mistake(
         "activation-misplaced",
-        "You apply GELU before `expand`, and not between the two linear layers. With nothing "
-        "between them, they are no better than one layer. The order is expand, activate, project.",
+        "Your activation function comes before `expand`, and not between the two linear layers. "
+        "With nothing between them, they are no better than one layer. The order is expand, "
+        "activate, project.",
         Edit("FeedForward", HIDDEN, "self.expand(gelu(x))"),
     ),
     Mistake(
@@ -262,16 +263,16 @@ MISTAKES = [
     ),
     Mistake(
         "spacing-ignored",
-        "Your weights would be right only if the points were 1 apart, and `xs` need not be spaced "
-        "like that. A slope is the rise between two points, divided by the distance along from "
-        "one to the other.",
+        "Your slopes treat the points as if they were 1 apart, but `xs` need not be spaced like "
+        "that. A slope is the rise between two points, divided by the distance along from one to "
+        "the other.",
         Edit("relu_through_points", " / (xs[1:] - xs[:-1])", ""),
     ),
     Mistake(
         "only-last-weight-undone",
-        "From each slope you subtract only the weight just before it, so your weights go wrong "
-        "from the third one on. All the earlier hidden neurons are still on. Ask yourself what "
-        "slope they give together, just before each point.",
+        "From each slope you subtract only the weight just before it, which is not enough from the "
+        "third weight on. All the earlier hidden neurons are still on. Ask yourself what slope "
+        "they give together, just before each point.",
         Edit(
             "relu_through_points",
             "weights[1:] -= slopes[:-1]",

@@ -105,15 +105,15 @@ MISTAKES = [
     ),
     Mistake(
         "shortcut-not-a-sum",
-        "You return the average of the input and the layer's output, which is half of what it "
-        "should be. A residual connection is their plain sum, so that the input comes through "
-        "whole.",
+        "You return the average of the input and the layer's output. A residual connection is "
+        "their plain sum, so that the input comes through whole.",
         Edit("Residual", "x + self.layer(x)", "(x + self.layer(x)) / 2"),
     ),
     Mistake(
         "shortcut-not-a-sum",
-        "You make a sum first, and then send it through the layer. The layer should read `x` "
-        "alone. The sum comes after the layer, so that `x` has a path that goes around it.",
+        "Your layer reads `x` doubled, as it does if you make the sum first and then send it "
+        "through the layer. The layer should read `x` alone. The sum comes after the layer, so "
+        "that `x` has a path that goes around it.",
         Edit("Residual", "x + self.layer(x)", "self.layer(x + x)"),
     ),
     Mistake(
@@ -169,9 +169,8 @@ MISTAKES = [
     ),
     Mistake(
         "norm-missing",
-        "Your result is a plain residual connection, in which `norm` has no effect. Check that "
-        "you call `norm`, and that you use what it returns. It gives a new tensor, and leaves its "
-        "input as it was.",
+        "`norm` has no effect on your result. Check that you call `norm`, and that you use what it "
+        "returns. It gives a new tensor, and leaves its input as it was.",
         Edit("pre_norm", PRE, "x + layer(x)"),
         Edit("post_norm", POST, "x + layer(x)"),
     ),
@@ -200,9 +199,8 @@ MISTAKES = [
     ),
     Mistake(
         "too-few-rounds",
-        "Your guesses are closing in on the answer, but you stop before they are right to four "
-        "decimal places. One round may do no more than halve the error. Try more rounds for each "
-        "layer.",
+        "You stop improving your guess too soon for it to be right to four decimal places. One "
+        "round may do no more than halve the error. Try more rounds for each layer.",
         *(Edit("undo_shortcuts", "range(30)", f"range({n})") for n in (2, 3, 4, 5, 10)),
     ),
     Mistake(

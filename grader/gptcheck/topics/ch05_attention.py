@@ -228,10 +228,9 @@ KEY_VALUE_SWAPPED = Mistake(
 MISTAKES = [
     Mistake(
         "softmax-unstable",
-        "Your softmax is right on ordinary scores, but it takes the exponential of very large or "
-        "very negative ones as they are. That overflows to `inf` or underflows to 0, and the "
-        "division then gives `nan`. Only the differences between scores matter, so subtract the "
-        "largest score first.",
+        "Your softmax takes the exponential of very large or very negative scores as they are. "
+        "That can overflow to `inf` or underflow to 0, and either one spoils the division. Only "
+        "the differences between scores matter, so subtract the largest score first.",
         Edit("softmax", f"x - {MAXIMUM}", "x"),
         Edit("softmax", f"x - {MAXIMUM}", "x.double()"),
     ),
@@ -244,9 +243,9 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-wrong-shift",
-        "Your softmax is right on ordinary scores, but its exponentials can still overflow or "
-        "underflow on extreme ones. What goes into the exponential should have 0 as the largest "
-        "number of each row. Print it, and check what you subtract.",
+        "The exponentials in your softmax can overflow or underflow on extreme scores. What goes "
+        "into the exponential should have 0 as the largest number of each row. Print it, and check "
+        "what you subtract.",
         Edit("softmax", MAXIMUM, "x.amin(dim=dim, keepdim=True)"),
         Edit("softmax", MAXIMUM, "x.mean(dim=dim, keepdim=True)"),
         Edit("softmax", f"x - {MAXIMUM}", f"x + {MAXIMUM}"),
@@ -278,22 +277,21 @@ MISTAKES = [
     Mistake(
         "softmax-dim-ignored",
         "Your softmax takes its maximum along the last dimension, even when `dim` names another. "
-        "So scores that belong together have different numbers subtracted from them, which "
-        "changes their weights. The maximum must follow `dim`, as the total does.",
+        "So scores that belong together have different numbers subtracted from them, which changes "
+        "their weights. The maximum must be taken along `dim`.",
         Edit("softmax", "amax(dim=dim", "amax(dim=-1"),
     ),
     Mistake(
         "softmax-dim-ignored",
         "Your softmax takes its total along the last dimension, even when `dim` names another. So "
-        "the weights along `dim` do not add up to 1. The total must follow `dim`, as the maximum "
-        "does.",
+        "the weights along `dim` do not add up to 1. The total must be taken along `dim`.",
         Edit("softmax", "sum(dim=dim", "sum(dim=-1"),
     ),
     Mistake(
         "softmax-dim-ignored",
-        "Your softmax divides by one total for the whole tensor, so all the rows together add up "
-        "to 1. Each row should add up to 1 by itself. If you give it no `dim`, `sum` adds up "
-        "every number in the tensor.",
+        "Your softmax divides by one total for the whole tensor, so all the rows share it. Each "
+        "row should add up to 1 by itself. If you give it no `dim`, `sum` adds up every number in "
+        "the tensor.",
         Edit("softmax", TOTAL, "exponentials.sum()"),
         Edit("softmax", TOTAL, "exponentials.sum()", MAXIMUM, "x.max()"),
     ),
@@ -341,7 +339,7 @@ MISTAKES = [
     ),
     Mistake(
         "scale-missing",
-        "Your scores are the plain dot products of the queries and the keys. They should be "
+        "Your scores are not scaled. The dot products of the queries and the keys should be "
         "divided by sqrt(dk), where dk is the number of features in a query. Without that, long "
         "vectors give such large scores that one key takes nearly all the weight.",
         Edit("attention_scores", ROOT, ""),
@@ -427,9 +425,9 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-of-one-score",
-        "Your output is the plain sum of the values, as if every weight were 1. The softmax of a "
-        "single score is always 1, so softmax must be given all the scores together. Check that, "
-        "and that each value is multiplied by its weight.",
+        "All the values count the same in your output, whatever their scores are. That happens if "
+        "they are not multiplied by their weights, or if softmax is given one score at a time, "
+        "since the softmax of a single score is always 1.",
         Edit("attend_one", "softmax(scores)", "torch.ones_like(scores)"),
     ),
     Mistake(
@@ -442,8 +440,8 @@ MISTAKES = [
     ),
     Mistake(
         "mask-discarded",
-        "Your result is the same as with no mask at all, so forbidden keys still get weight. Check "
-        "that a mask reaches the scores, and that the masked scores are the ones that go into the "
+        "The mask has no effect on your result, so forbidden keys still get weight. Check that a "
+        "mask reaches the scores, and that the masked scores are the ones that go into the "
         "softmax. If you fill the scores yourself, remember that `masked_fill` returns a new "
         "tensor, and leaves the original as it was.",
         Edit("attention", FILL, "scores"),
@@ -457,8 +455,8 @@ MISTAKES = [
     ),
     Mistake(
         "mask-added",
-        "Your mask only raises the allowed scores by 1, which is what adding True and False to "
-        "them does. So forbidden keys still get weight. Their scores must be replaced by minus "
+        "Your mask gives the allowed scores a lead of only 1, as it does if you add True and False "
+        "to the scores. So forbidden keys still get weight. Their scores must be replaced by minus "
         "infinity.",
         Edit("attention", FILL, "scores + mask"),
     ),
@@ -528,9 +526,8 @@ MISTAKES = [
     ),
     Mistake(
         "averaged-twice",
-        "Your output is divided by the number of keys, as in a mean, so it is too small. The "
-        "weights already add up to 1, so the sum of the weighted values is an average as it "
-        "stands.",
+        "Your output is divided by the number of keys, as in a mean. Attention weights already add "
+        "up to 1, so the sum of the weighted values is an average as it stands.",
         Edit("attend_one", "return output", "return output / len(values)"),
     ),
     Mistake(
@@ -600,9 +597,8 @@ MISTAKES = [
     ),
     Mistake(
         "division-not-undone",
-        "The dot products of your queries and keys are right, but `attention` then divides them "
-        "by sqrt(dk), which makes the weights too even. Your queries or keys have to make up for "
-        "that division.",
+        "`attention` divides the dot products of your queries and keys by sqrt(dk), and nothing in "
+        "your answer undoes that. Your queries or keys have to make up for that division.",
         Edit("distance_qk", " * math.sqrt(q.shape[-1])", ""),
     ),
     Mistake(
@@ -613,7 +609,7 @@ MISTAKES = [
     ),
     Mistake(
         "division-not-undone",
-        "Your scores are too large by a factor of sqrt(dk), which makes the weights too uneven. "
+        "You make up for the division in `attention` twice over, with a factor of dk in all. "
         "`attention` divides by sqrt(dk) just once. Check that you take the root, and that you "
         "make up for it in only one of `q` and `k`.",
         Edit("distance_qk", "math.sqrt(q.shape[-1])", "q.shape[-1]"),

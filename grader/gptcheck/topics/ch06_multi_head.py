@@ -104,9 +104,9 @@ MISTAKES = [
     ),
     Mistake(
         "mask-discarded",
-        "Your result is that of attention with no mask, so each token can see the tokens after "
-        "it. Check that you make a causal mask for the T of this input, and that it reaches the "
-        "scores before the softmax. `attention` hides nothing unless it is given a mask.",
+        "No mask has any effect on your attention, so each token can see the tokens after it. "
+        "Check that you make a causal mask for the T of this input, and that it reaches the scores "
+        "before the softmax. `attention` hides nothing unless it is given a mask.",
         Edit(MHA, ATTEND, "attention(q, k, v)"),
     ),
     Mistake(
@@ -147,10 +147,10 @@ MISTAKES = [
     KEY_VALUE_SWAPPED.made_by(Edit(MHA, ATTEND, "attention(q, v, k, mask)", ") @ v", ") @ k")),
     Mistake(
         "split-without-transpose",
-        "Your heads have the right shape, but the numbers are in the wrong places, so a head's "
-        "row can hold features of another token. That is what reshaping straight to (B, H, T, "
-        "D/H) does, since `reshape` never changes the order of the numbers. Use it only to cut "
-        "the features into heads, and reorder the dimensions with `transpose`.",
+        "The numbers of your heads are in the wrong places, so a head's row can hold features of "
+        "another token. That is what reshaping straight to (B, H, T, D/H) does, since `reshape` "
+        "never changes the order of the numbers. Use it only to cut the features into heads, and "
+        "reorder the dimensions with `transpose`.",
         Edit("split_heads", SPLIT, "x.reshape(batch, n_heads, length, d_head)"),
     ),
     Mistake(
@@ -193,15 +193,14 @@ MISTAKES = [
     ),
     Mistake(
         "merge-without-transpose",
-        "Your merged heads have the right shape, but a token's row holds numbers from other "
-        "tokens. That is what reshaping straight from (B, H, T, D/H) to (B, T, D) does, since "
-        "`reshape` never changes the order of the numbers. Each token's heads must be brought "
-        "next to each other first.",
+        "After your merge, a token's row holds numbers from other tokens. That is what reshaping "
+        "straight from (B, H, T, D/H) to (B, T, D) does, since `reshape` never changes the order "
+        "of the numbers. Each token's heads must be brought next to each other first.",
         Edit("merge_heads", "x.transpose(1, 2)", "x"),
     ),
     Mistake(
         "merge-without-transpose",
-        "You swap the wrong two dimensions before you join the heads, so the numbers end up in "
+        "Your dimensions are in the wrong order when you join the heads, so the numbers end up in "
         "the wrong places. Just before they are joined, the shape should be (B, T, H, D/H). Print "
         "yours at that point.",
         Edit("merge_heads", "transpose(1, 2)", "transpose(2, 3)"),
@@ -209,8 +208,8 @@ MISTAKES = [
     ),
     Mistake(
         "heads-not-joined",
-        "Your dimensions are in the right order, but the heads are still a dimension of their "
-        "own. The last two dimensions, H and D/H, have to be joined into one of size D.",
+        "In your result, the heads are still a dimension of their own. The dimensions H and D/H "
+        "have to be joined into one of size D.",
         Edit("merge_heads", ".reshape(batch, length, n_heads * d_head)", ""),
     ),
     Mistake(
@@ -222,7 +221,7 @@ MISTAKES = [
     ),
     Mistake(
         "heads-not-split",
-        "Your result is that of one single head over all D features, so each token has only one "
+        "Your attention acts as one single head over all D features, so each token has only one "
         "set of attention weights. Split the queries, keys and values into `n_heads` heads before "
         "the attention, so that each head has its own softmax.",
         Edit(MHA, "(x), self.n_heads)", "(x), 1)"),
@@ -294,10 +293,9 @@ MISTAKES = [
     ),
     Mistake(
         "weight-poured",
-        "Your matrix for each head has the right shape, but holds the wrong numbers of `weight`. "
-        "If you use `reshape`, it never changes the order of the numbers, so it cannot turn "
-        "columns into rows. Use it only to cut the dimension of the inputs into heads, and move "
-        "dimensions with a transpose.",
+        "Your matrix for each head holds the wrong numbers of `weight`. If you use `reshape`, it "
+        "never changes the order of the numbers, so it cannot turn columns into rows. Use it only "
+        "to cut the dimension of the inputs into heads, and move dimensions with a transpose.",
         Edit("per_head_updates", MATRICES, "weight.reshape(n_heads, -1, d_head).mT"),
     ),
     Mistake(

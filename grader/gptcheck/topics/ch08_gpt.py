@@ -215,24 +215,38 @@ def _term_that_is_off(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
         count = run(exercise, trial.subject, Case(Call(config))).value
         return float(count) - exercise.reference(config) if isinstance(count, Real) else 0
 
-    def per_block(width: int) -> float:
-        return excess(d_model=width, n_layers=3) - excess(d_model=width)
+    def per(size: str) -> Callable[..., float]:
+        """Return a function that gives the excess which one more of this size brings."""
 
-    def too(amount: float, unit: str) -> str:
-        return f"{abs(amount):g}{unit} too {'many' if amount > 0 else 'few'}"
+        def step(**sizes: Any) -> float:
+            one_more = getattr(replace(base, **sizes), size) + 1
+            return excess(**{**sizes, size: one_more}) - excess(**sizes)
 
-    squares = (per_block(24) - 2 * per_block(12)) / (2 * 12**2)
-    if tokens := (excess(vocab_size=base.vocab_size + 1) - excess()) / 12:
+        return step
+
+    def too(surplus: Callable[..., float], power: int = 1) -> str:
+        """Say "too many" or "too few", with a figure only if it holds at other sizes too."""
+        here = surplus() / 12**power
+        elsewhere = surplus(d_model=24, n_layers=3) / 24**power
+        words = "too many" if (here or elsewhere) > 0 else "too few"
+        if here != elsewhere:
+            return words
+        return f"{abs(here):g} × {'D²' if power == 2 else 'D'} {words}"
+
+    per_token, per_position, per_block = per("vocab_size"), per("context_length"), per("n_layers")
+    # This second difference is 0 unless the excess has a term with D².
+    squares = per_block(d_model=36) - 2 * per_block(d_model=24) + per_block()
+    if per_token():
         yield finding(
             "count-token-table",
-            f"For each token of the vocabulary, you count {too(tokens, ' × D')} parameters. A "
+            f"For each token of the vocabulary, you count {too(per_token)} parameters. A "
             "token has one row of D numbers in the embedding matrix. The LM head shares that "
             "matrix, and has no bias.",
         )
-    if positions := (excess(context_length=base.context_length + 1) - excess()) / 12:
+    if per_position():
         yield finding(
             "count-position-table",
-            f"For each position of the context length, you count {too(positions, ' × D')} "
+            f"For each position of the context length, you count {too(per_position)} "
             "parameters. A position has one row of D numbers in the position embedding, and "
             "nothing else has parameters for it.",
         )
@@ -245,21 +259,21 @@ def _term_that_is_off(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     if squares:
         yield finding(
             "count-weights",
-            f"For each block, you count {too(squares, ' × D²')} parameters. The terms with D² "
+            f"For each block, you count {too(per_block, power=2)} parameters. The terms with D² "
             "come from the weights of a block's six linear layers, which have inputs × outputs "
             "numbers each. Check those sizes, and that you count `n_layers` blocks.",
         )
-    if vectors := per_block(12) / 12:
+    if per_block():
         yield finding(
             "count-biases",
-            f"For each block, you count {too(vectors, ' × D')} parameters. Check the biases, "
+            f"For each block, you count {too(per_block)} parameters. Check the biases, "
             "which have one number for each output of their layer. Check the two norms too, "
             "which each have a scale and a shift.",
         )
-    if rest := excess() / 12:
+    if excess():
         yield finding(
             "count-final-norm",
-            f"Apart from the blocks and the embeddings, you count {too(rest, ' × D')} parameters. "
+            f"Apart from the blocks and the embeddings, you count {too(excess)} parameters. "
             "The only other part with parameters of its own is the final norm, which has a scale "
             "and a shift for each feature.",
         )
@@ -403,7 +417,7 @@ MISTAKES = [
     ),
     Mistake(
         "head-counted-twice",
-        "Your count is too large by V × D, which is the size of the embedding matrix. The LM "
+        "Your count has an extra term of V × D, which is the size of the embedding matrix. The LM "
         "head's weight is that very same matrix, and a weight that two layers share counts only "
         "once.",
         Edit(COUNT, "return tables", "return config.vocab_size * d + tables"),
@@ -416,21 +430,22 @@ MISTAKES = [
     ),
     Mistake(
         "qkv-bias-ignored",
-        "Your count is 3 × D too small for each block, but only when `config.qkv_bias` is True. "
-        "In that case `query`, `key` and `value` each have a bias, with one number for each "
+        "When `config.qkv_bias` is True, a term of 3 × D is missing from your count for each "
+        "block. In that case `query`, `key` and `value` each have a bias, with one number for each "
         "output.",
         Edit(COUNT, "if config.qkv_bias", "if False"),
     ),
     Mistake(
         "qkv-bias-ignored",
-        "When `config.qkv_bias` is False, your count is D too small for each block. That setting "
-        "removes only the biases of `query`, `key` and `value`. The layer `out` always has one.",
+        "When `config.qkv_bias` is False, a term of D is missing from your count for each block. "
+        "That setting removes only the biases of `query`, `key` and `value`. The layer `out` "
+        "always has one.",
         Edit(COUNT, "+ d + (3 * d if", "+ (4 * d if"),
     ),
     Mistake(
         "qkv-bias-ignored",
-        "When `config.qkv_bias` is True, your count is 2 × D too small for each block. That "
-        "setting gives a bias to each of three layers: `query`, `key` and `value`.",
+        "When `config.qkv_bias` is True, a term of 2 × D is missing from your count for each "
+        "block. That setting gives a bias to each of three layers: `query`, `key` and `value`.",
         Edit(COUNT, "(3 * d if", "(d if"),
     ),
     Mistake(
@@ -452,9 +467,8 @@ MISTAKES = [
     ),
     Mistake(
         "qkv-order",
-        "You cut the three parts correctly, but return them in the wrong order. The first third "
-        "is the query, the second is the key, and the last is the value. Return them in that "
-        "order.",
+        "You return the three parts in the wrong order. The first third is the query, the second "
+        "is the key, and the last is the value. Return them in that order.",
         *(
             Edit("split_qkv", "return q, k, v", f"return {o}")
             for o in ("k, q, v", "q, v, k", "v, k, q")

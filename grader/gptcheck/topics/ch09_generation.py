@@ -191,6 +191,8 @@ def frequencies(ids: Any, call: Call) -> Any:
 
 def _filtered_logits(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
     logits, result, wanted = trial.case.call.args[0], trial.actual.value, trial.expected.value
+    if result.isnan().any():  # Such a token is neither kept nor cut.
+        return
     kept, to_keep = result > -torch.inf, wanted > -torch.inf
     lowest_kept = logits.masked_fill(~kept, torch.inf).amin(dim=-1, keepdim=True)
     if torch.equal(kept, to_keep):
@@ -455,9 +457,9 @@ MISTAKES = [
     ),
     Mistake(
         "top-k-exceeds-vocabulary",
-        "You ask `topk` for more logits than a row has, and it raises an error for that. The "
-        "docstring allows `k` to be more than V, and then every token is kept. So never ask for "
-        "more than V.",
+        "Your code fails when `k` is more than V, as `topk` does if you ask it for more logits "
+        "than a row has. The docstring allows `k` to be more than V, and then every token is kept. "
+        "So never ask for more than V.",
         Edit("top_k_filter", "min(k, logits.shape[-1])", "k"),
     ),
     Mistake(
@@ -475,9 +477,9 @@ MISTAKES = [
     ),
     Mistake(
         "top-k-threshold",
-        "Your filter works on a single row, but with several rows the thresholds do not line up "
-        "with their own rows. They should be a column, of shape (..., 1), so that each one "
-        "broadcasts along its row. A single index removes a dimension, whereas a slice keeps it.",
+        "When there are several rows, your thresholds do not line up with their own rows. They "
+        "should be a column, of shape (..., 1), so that each one broadcasts along its row. A "
+        "single index removes a dimension, whereas a slice keeps it.",
         Edit("top_k_filter", "largest[..., -1:]", "largest[..., -1]"),
         Edit("top_k_filter", "largest[..., -1:]", "largest[-1]"),
     ),
@@ -529,9 +531,9 @@ MISTAKES = [
     ),
     Mistake(
         "top-p-drops-crossing-token",
-        "You cut the token that takes the running total past `p`, so the tokens that you keep add "
-        "up to less than `p`. That token is needed to reach it. Whether a token is kept depends "
-        "on the total before that token.",
+        "You cut the token that takes the running total past `p`, so the tokens that you keep can "
+        "add up to less than `p`. That token is needed to reach it. Whether a token is kept "
+        "depends on the total before that token.",
         Edit("top_p_mask", BEFORE, "sorted_probs.cumsum(dim=-1)"),
         Edit("top_p_mask", BEFORE, "sorted_probs.cumsum(-1).index_fill(-1, torch.tensor(0), 0)"),
     ),
@@ -561,23 +563,21 @@ MISTAKES = [
     Mistake(
         "top-p-not-unsorted",
         "You decide what to keep in sorted order, and then use those decisions on logits that are "
-        "in the order of the ids. So you keep the right number of tokens, but the wrong ones. "
-        "Each decision must first go back to its own token's place, which is what `scatter` is "
-        "for.",
+        "in the order of the ids. So the decisions land on the wrong tokens. Each decision must "
+        "first go back to its own token's place, which is what `scatter` is for.",
         Edit("top_p_filter", SCATTER, "keep_sorted"),
     ),
     Mistake(
         "top-p-not-unsorted",
-        "You reorder your decisions in the wrong direction, so you keep the right number of "
-        "tokens, but the wrong ones. If you use `gather` or an index, that fetches from the listed "
-        "places, which does the sort again. `scatter` sends values to the listed places, which "
-        "undoes it.",
+        "You reorder your decisions in the wrong direction, so they land on the wrong tokens. If "
+        "you use `gather` or an index, that fetches from the listed places, which does the sort "
+        "again. `scatter` sends values to the listed places, which undoes it.",
         Edit("top_p_filter", SCATTER, "keep_sorted.gather(-1, order)"),
     ),
     Mistake(
         "top-p-not-unsorted",
-        "You keep the right logits, but you return them in sorted order. A logit's place is its "
-        "token's id, so each one must be back in its original place.",
+        "You return the logits in sorted order. A logit's place is its token's id, so each one "
+        "must be back in its original place.",
         Edit(
             "top_p_filter",
             "logits.masked_fill(~keep,",
@@ -654,9 +654,9 @@ MISTAKES = [
     ),
     Mistake(
         "controls-order",
-        "You apply the temperature after top-p has decided what to keep. The temperature changes "
-        "the probabilities that top-p adds up, so it must come first. The order is temperature, "
-        "top-k, top-p, and then the softmax.",
+        "Your top-p decides what to keep from logits that the temperature has not acted on. The "
+        "temperature changes the probabilities that top-p adds up, so it must come first. The "
+        "order is temperature, top-k, top-p, and then the softmax.",
         Edit("next_token_probs", COOL, "pass", "softmax(logits,", "softmax(logits / temperature,"),
     ),
     Mistake(
@@ -698,9 +698,9 @@ MISTAKES = [
     ),
     Mistake(
         "not-random",
-        "You always return the likeliest token, which is greedy decoding. Sampling chooses at "
-        "random, and gives each token a chance that equals its probability. `torch.multinomial` "
-        "makes such a draw.",
+        "Every row gets its likeliest token, as in greedy decoding. Sampling makes a separate "
+        "random choice for each row, and gives each token a chance that equals its probability. "
+        "`torch.multinomial` makes such a draw.",
         Edit("sample_next_token", DRAW, "probs.argmax(dim=-1, keepdim=True)"),
     ),
     Mistake(

@@ -225,9 +225,8 @@ MISTAKES = [
     ),
     Mistake(
         "targets-wrong-shift",
-        "Your windows begin one place too early, so what you return as the targets is what the "
-        "inputs should be. Row b of the inputs must begin at place `starts[b]`, and the targets "
-        "come after the inputs.",
+        "Your windows begin one place too early. Row b of the inputs must begin at place "
+        "`starts[b]`, and the targets come after the inputs.",
         Edit(BATCH, PAIR, "tokens[places - 1], tokens[places]"),
     ),
     Mistake(
@@ -281,10 +280,9 @@ MISTAKES = [
     ),
     Mistake(
         "softmax-before-loss",
-        "Your loss is what comes out when softmax is applied twice: the logits become "
-        "probabilities, and those are then treated as logits again. Log-softmax, like "
-        "`next_token_loss`, has the softmax inside it, so it must be given the raw logits. Look "
-        "for a softmax that comes before it.",
+        "Your logits go through softmax twice: they become probabilities, and those are then "
+        "treated as logits again. Log-softmax, like `next_token_loss`, has the softmax inside it, "
+        "so it must be given the raw logits. Look for a softmax that comes before it.",
         Edit(LOSS, LOG_PROBS, "logits.softmax(-1).log_softmax(-1)"),
         Edit(f"{STEP} {HELD_OUT}", "model(inputs)", "model(inputs).softmax(-1)"),
     ),
@@ -305,10 +303,10 @@ MISTAKES = [
     ),
     Mistake(
         "loss-unstable",
-        "Your loss is right for ordinary logits, but not for extreme ones. The exponential of a "
-        "large logit overflows to infinity, and a tiny probability underflows to 0, so a "
-        "logarithm that is taken afterwards is wrong. Adding a small number only hides that. Find "
-        "the log-probabilities without computing the probabilities first: `logsumexp` and "
+        "Your loss is not numerically stable on extreme logits. That happens if a tiny probability "
+        "underflows to 0 before its logarithm is taken, or if the exponential of a large logit "
+        "overflows to infinity. Adding a small number would only hide that. Find the "
+        "log-probabilities without computing the probabilities first: `logsumexp` and "
         "`log_softmax` are both numerically stable.",
         Edit(LOSS, LOG_PROBS, "logits.softmax(-1).log()", spreads=False),
         Edit(LOSS, LOG_PROBS, "logits - logits.exp().sum(-1, keepdim=True).log()", spreads=False),
@@ -320,9 +318,9 @@ MISTAKES = [
     ),
     Mistake(
         "loss-sign",
-        "Your loss has the right size but the wrong sign. The logarithm of a probability is never "
-        "positive, while a loss should be positive, and lower for a better model. Compare your "
-        "signs with the formula in the docstring.",
+        "Your loss has the wrong sign. The logarithm of a probability is never positive, while a "
+        "loss should be positive, and lower for a better model. Compare your signs with the "
+        "formula in the docstring.",
         Edit(LOSS, "return -", "return "),
     ),
     Mistake(
@@ -335,8 +333,8 @@ MISTAKES = [
     ),
     Mistake(
         "loss-log-base",
-        "Your loss is measured with a logarithm to base 2 or base 10, so it is off by a constant "
-        "factor. The cross-entropy uses the natural logarithm, ln, which torch calls `log`.",
+        "Your loss is measured with a logarithm to base 2 or base 10. The cross-entropy uses the "
+        "natural logarithm, ln, which torch calls `log`.",
         Edit(LOSS, ".mean()", ".mean() / 0.69314718056"),
         Edit(LOSS, ".mean()", ".mean() / 2.30258509299"),
     ),
@@ -402,9 +400,9 @@ MISTAKES = [
     ),
     Mistake(
         "loss-picks-wrong-logits",
-        "Your loss is V times too small, where V is the size of the vocabulary. That happens when "
-        "the mean runs over all B × T × V entries, including zeros for the tokens that are not "
-        "targets. It must be a mean over the B × T positions.",
+        "Your loss has an extra division by V, the size of the vocabulary. That happens if you "
+        "divide by the number of logits, or if your mean runs over all B × T × V entries, with "
+        "zeros for the tokens that are not targets. It must be a mean over the B × T positions.",
         Edit(LOSS, PICKED, "(log_probs * nn.functional.one_hot(targets, logits.shape[-1]))"),
     ),
     Mistake(
@@ -416,9 +414,10 @@ MISTAKES = [
     ),
     Mistake(
         "gradients-missing",
-        "When you call `optimizer.step()`, the parameters have no gradients, so the weights do "
-        "not change. The step uses whatever `backward` has left in `.grad`. Check that `backward` "
-        "is called before the step, and that nothing clears the gradients between the two.",
+        "When you call `optimizer.step()`, the parameters' gradients are missing or all 0, so the "
+        "weights do not change. The step uses whatever `backward` has left in `.grad`. Check that "
+        "`backward` is called before the step, and that nothing clears the gradients between the "
+        "two.",
         Edit(STEP, BACKWARD, f"{BACKWARD}; {CLEAR}"),
     ),
     Mistake(
