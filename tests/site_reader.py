@@ -1,7 +1,10 @@
 """What a reader does on the website, a step at a time. Each gets a page and the address."""
 
+import torch
 from playwright.sync_api import expect
 
+from gptviz.ui import style
+from gptviz.ui.markup import matrix
 from site_checks import axe_findings, layout_faults, unfold
 
 CHAPTER = "chapters/02_layernorm.html"
@@ -83,6 +86,20 @@ def a_chapter_works_by_keyboard(page, address):
         box = page.locator(f"article {kind}[tabindex='0']").first
         box.press("ArrowRight")
         expect(box).not_to_have_js_property("scrollLeft", 0)
+
+
+def the_darkest_cell_of_a_matrix_can_be_read(page, address):
+    colours = [style.QUERY, style.KEY, style.VALUE, style.GRADIENT, style.PARAMETER]
+    grids = [matrix("", torch.ones(1, 1), ["cat"], colour=colour).html for colour in colours]
+    visit(page, f"{address}/search.html", 1366)
+    page.locator("article").evaluate(
+        "(article, html) => article.innerHTML = html", f'<div class="output">{"".join(grids)}</div>'
+    )
+    # The reader's choice of theme is the opposite of their system's.
+    for theme, system in [("light", "dark"), ("dark", "light")]:
+        page.emulate_media(color_scheme=system)
+        page.evaluate("(theme) => document.body.dataset.theme = theme", theme)
+        assert axe_findings(page) == []
 
 
 def an_excerpt_keeps_a_formulas_meaning(page, address):
@@ -176,6 +193,7 @@ def a_failed_load_is_called_one(page, address):
 STEPS = [
     the_drawers_work_by_keyboard,
     a_chapter_works_by_keyboard,
+    the_darkest_cell_of_a_matrix_can_be_read,
     an_excerpt_keeps_a_formulas_meaning,
     the_explorer_keeps_its_stage_and_its_place,
     back_restores_the_explorer,
