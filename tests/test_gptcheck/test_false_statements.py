@@ -130,6 +130,38 @@ MERGE_DISCARDED = """def bpe_merge(pieces, ranks):
 STORED_STATISTICS = """def layer_norm(x, scale, shift, eps=1e-5):
     mean, std = torch.zeros(1), torch.ones(1)
     return scale * ((x - mean) / std) + shift"""
+SLICES_ROWS = """def split_qkv(fused):
+    D = fused.shape[-1] // 3
+    return tuple(fused[i * D:(i + 1) * D] for i in range(3))"""
+GAIN_TOO_SMALL = """def previous_token_head(length):
+    gain = 10.0
+    k = torch.eye(length)
+    q = gain * torch.diag(torch.ones(length - 1), -1)
+    return q, k"""
+END_POINT = """def rotary_angles(length, d_head, base):
+    exponents = torch.linspace(0, 1, d_head // 2)
+    omega = base ** -exponents
+    return torch.outer(torch.arange(length).float(), omega)"""
+BOTH_ZERO = """class LoRALinear(nn.Module):
+    def __init__(self, base, rank, alpha):
+        super().__init__()
+        self.base = base.requires_grad_(False)
+        n_out, n_in = base.weight.shape
+        self.down = nn.Linear(n_in, rank, bias=False)
+        self.up = nn.Linear(rank, n_out, bias=False)
+        for factor in (self.down, self.up):
+            nn.init.zeros_(factor.weight)
+        self.scaling = alpha / rank
+
+    def forward(self, x):
+        perturbation = self.up(self.down(x))
+        return self.base(x) + self.scaling * perturbation"""
+LAZY_MAP = """def record_outputs(model, layers, ids):
+    trace = []
+    probes = [l.register_forward_hook(lambda m, i, o: trace.append(o)) for l in layers]
+    model(ids)
+    map(lambda p: p.remove(), probes)
+    return trace"""
 
 
 def report_on(name, source):
@@ -197,10 +229,15 @@ def test_patches_that_pass_by_accident_are_no_repair(name, source, repair_alone)
         ("causal_mask", ONE_ROW_REPEATED, "the very same object", "plain Python sequence"),
         ("attention", MASK_AS_CONDITION, "single True or False", "no mask at all"),
         ("attention", MASK_AS_INDEX, "is not broadcast", "does not pick the part"),
-        ("merge_heads", LOOP_OVER_TEXTS, "along its first dimension", "A step is missing"),
+        ("merge_heads", LOOP_OVER_TEXTS, "along its first dimension", "a step is missing"),
         ("reply_loss", MEAN_OF_ALL, "all the positions", "One small change"),
+        ("split_qkv", SLICES_ROWS, "does not pick the part", "same as your input"),
+        ("previous_token_head", GAIN_TOO_SMALL, "not above 0.9", "step is missing"),
+        ("rotary_angles", END_POINT, "linspace", "part of the formula"),
+        ("LoRALinear", BOTH_ZERO, "start at zero", "after the loop"),
+        ("record_outputs", LAZY_MAP, "asks for their items", "Keep all of those handles"),
     ],
-    ids=["accumulator", "repeated row", "condition", "index", "loop", "mean"],
+    ids=lambda value: value.partition("\n")[0][:30],
 )
 def test_a_patch_that_only_steers_round_the_mistake_is_not_told(name, source, true, misleading):
     message = report_on(name, source).message

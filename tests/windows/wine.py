@@ -94,7 +94,9 @@ def run(*command: object, text: str = "", **variables: str) -> str:
         words, input=text, env=os.environ | variables, stdout=subprocess.PIPE, encoding="utf-8"
     )
     if result.returncode:
-        sys.exit(f"{result.stdout}\nThis failed: {' '.join(words)}\nRun the set-up again to resume.")
+        sys.exit(
+            f"{result.stdout}\nThis failed: {' '.join(words)}\nRun the set-up again to resume."
+        )
     return result.stdout
 
 

@@ -32,6 +32,7 @@ def passes_by_accident(patches: tuple[Patch, ...], patched: Source, runner: Runn
     return (
         _bypasses_computation(patches[0], runner)
         or any(_rearranges_there_and_back(patch) for patch in patches)
+        or _retunes_the_formula(patches)
         or _disables_a_number(patches, patched, runner)
         or _disables_a_reduction(patches[0].program, patched, runner)
     )
@@ -76,6 +77,15 @@ def _rearranges_there_and_back(patch: Patch) -> bool:
     program = patch.program
     statements = [program.statement_of(node) for node in patch.nodes]
     return any(first in program.feeders(second) for first, second in permutations(statements, 2))
+
+
+def _retunes_the_formula(patches: tuple[Patch, ...]) -> bool:
+    """Return whether a repair adds a term, and makes another change that only alters numbers too.
+
+    Together, those two can bend a formula with some other mistake until it fits.
+    """
+    numeric = [patch for patch in patches if patch.program.run.stage is Stage.WRONG_VALUES]
+    return len(numeric) > 1 and any(patch.mutation.id == "term-missing" for patch in numeric)
 
 
 def _disables_a_reduction(original: Program, patched: Source, runner: Runner) -> bool:

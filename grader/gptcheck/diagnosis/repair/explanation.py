@@ -181,8 +181,9 @@ def _is_said_already(patch: Patch, known: Finding, analysis: Analysis) -> bool:
     if any(patch.mutation.id in SAID_BY_CAUSE.get(cause, ()) for cause in known.causes):
         return True
     if analysis.certainty is Certainty.SYMPTOM:
-        # A topic knows why a number is wrong, and a patch knows only that it is.
-        return analysis.is_broken_invariant and patch.mutation.id == "wrong-number"
+        # A topic knows why a number is wrong, and a patch knows only one way to change it.
+        changes_a_number = patch.mutation.id == "wrong-number" or patch.mutation.can_compensate
+        return analysis.is_broken_invariant and changes_a_number
     # The catalogue explains the idea, but cannot know how Python read the learner's line.
     if known.is_from_catalogue and (
         not _is_about_python(patch.mutation) or _names_patched_call(known, patch)

@@ -17,12 +17,13 @@ def explain_idle_line(analysis: Analysis, program: Program) -> Finding | None:
     is_weak = analysis.certainty is Certainty.SYMPTOM or (
         analysis.mistakes and not analysis.is_telling
     )
-    if program.error or not is_weak:
+    if program.error:
         return None
     for statement in program.statements:
         if not isinstance(statement, ast.Expr) or not program.has_run(statement):
             continue
-        if advice := _advise(program, statement.value):
+        advice = _advise(program, statement.value)
+        if advice and (is_weak or _is_lazy(statement.value)):
             fault = finding(
                 "result-discarded",
                 "One of your lines works out a value and then throws it away, so the line has no "
@@ -33,10 +34,21 @@ def explain_idle_line(analysis: Analysis, program: Program) -> Finding | None:
     return None
 
 
+def _is_lazy(node: ast.expr) -> bool:
+    """Return whether an expression only promises some work. By itself it is always a mistake."""
+    is_lazy_call = isinstance(node, ast.Call) and ast.unparse(node.func) in ("map", "filter")
+    return is_lazy_call or isinstance(node, ast.GeneratorExp)
+
+
 def _advise(program: Program, node: ast.expr) -> str:
     """Return what to tell of an expression that stands alone, or "" if it may be meant to."""
     if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq):
         return "In Python, `==` compares two values, and a single `=` stores one."
+    if _is_lazy(node):
+        return (
+            "`map`, `filter` and a generator in round brackets do their work only when something "
+            "asks for their items, and here nothing does. A `for` loop runs at once."
+        )
     # A bare name or a shape is often left over from looking at a value in a notebook.
     is_computed = isinstance(node, ast.BinOp) or (
         isinstance(node, ast.Subscript) and isinstance(node.value, ast.Call)

@@ -18,10 +18,11 @@ from gptcheck.judging.findings import Finding, Scope, finding
 from gptref import load_by_name
 
 CHECK_THE_AXES = (
-    "Check which axis each sum, mean or maximum works along, and print the shapes before and "
-    "after each reshape or transpose."
+    "Check which dimension each step works along, if it adds up, joins or rearranges numbers. It "
+    "helps to print the shapes before and after such a step."
 )
 BATCH_AXIS = 0
+VISIBLE_DIFFERENCE = 1e-3  # As a share of the largest number. Messages show four digits.
 POSITION_AXIS = 1
 # For each of `Exercise.properties`: the axis along which to change the input, and what it means if
 # that shows in the rest of the result.
@@ -114,7 +115,8 @@ def find_wrong_precision(exercise: Exercise, trials: list[Trial]) -> Finding | N
         "wrong-dtype",
         f"Your numbers are right, but their dtype is `{first.difference.actual.dtype}` and must be "
         f"`{first.difference.expected.dtype}`. Later chapters combine your result with tensors of "
-        "that dtype. A tensor's `.to` method converts it to another dtype.",
+        "that dtype. A tensor that you make yourself gets a default dtype unless you name one, and "
+        "a tensor's `.to` method converts it to another.",
         evidence=result_evidence(exercise, first.case, first.difference),
     )
 
@@ -292,6 +294,8 @@ def measure_scope(trials: list[Trial], trial: Trial) -> Scope:
     condition = conditions[0] if conditions and not trials[0].failed else ""
     if trial.difference is None or trial.difference.wrong is None:
         return Scope(condition)
+    if trial.case.tolerance > VISIBLE_DIFFERENCE:
+        return Scope(condition)  # Entries that count as right may look wrong in the message.
     wrong = trial.difference.wrong
     for axis, length in enumerate(wrong.shape):
         is_wrong_at = wrong.movedim(axis, 0).reshape(length, -1).any(dim=1)

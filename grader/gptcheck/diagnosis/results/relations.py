@@ -16,6 +16,7 @@ TOLERANCE = 1e-4
 TRIALS_THAT_MUST_AGREE = 3  # So that a relation is no accident of one input.
 MIN_DISTINCT_VALUES = 3  # Any two values are related by some factor or offset.
 MIN_FACTOR = 1e-6
+ABOUT_ONE_PART = "This is about the one part of your result that is named below."
 
 
 def find_relation(exercise: Exercise, trials: list[Trial]) -> Finding | None:
@@ -31,8 +32,17 @@ def find_relation(exercise: Exercise, trials: list[Trial]) -> Finding | None:
     causes_elsewhere = [{fault.causes for fault in _list_relations(trial)} for trial in others]
     for fault in _list_relations(first):
         if all(fault.causes in causes for causes in causes_elsewhere):
-            return replace(fault, evidence=result_evidence(exercise, first.case, first.difference))
+            explanation = fault.explanation
+            if not _is_whole_result(first):
+                explanation = (f"{ABOUT_ONE_PART} {explanation[0]}",)
+            evidence = result_evidence(exercise, first.case, first.difference)
+            return replace(fault, explanation=explanation, evidence=evidence)
     return None
+
+
+def _is_whole_result(trial: Trial) -> bool:
+    """Return whether a trial compares one tensor, and not the items of a tuple or a dict."""
+    return isinstance(trial.expected.value, Tensor)
 
 
 def _list_relations(trial: Trial) -> Iterator[Finding]:
@@ -56,7 +66,8 @@ def _list_relations(trial: Trial) -> Iterator[Finding]:
                 "its shape with the docstring, and check each transpose and each product.",
             )
     first_argument = trial.case.call.args[0]
-    if isinstance(first_argument, Tensor) and _are_close(actual, first_argument.double()):
+    is_comparable = isinstance(first_argument, Tensor) and _is_whole_result(trial)
+    if is_comparable and _are_close(actual, first_argument.double()):
         yield finding(
             "returns-input",
             "Your result is the same as your input. Check that you return the value that you "

@@ -264,8 +264,8 @@ MEANINGS = [
     Meaning(
         r"takes \d+ positional|takes from \d+|takes no arg",
         "wrong-arguments",
-        "You call a function or layer with more arguments than it takes. Python counts `self` as "
-        "an argument of a method, so a method's definition must list it first.",
+        "You call a function or layer with more arguments than it takes. If it is a method "
+        "that you wrote, check that its definition lists `self` first, since Python counts that.",
     ),
     Meaning(
         r"must match the size of tensor",

@@ -24,7 +24,8 @@ from gptcheck.diagnosis.repair.patches import Effect, Mutation, Patch, replace_n
 
 STEP_MISSING = Mutation(
     "step-missing",
-    "A step is missing, here or in the lines that lead to this one. `{code}` {detail}",
+    "Either a step is missing here, or an earlier line does not give what this one expects. "
+    "`{code}` {detail}",
     Effect.ADDS,
     can_compensate=True,
 )
@@ -84,7 +85,7 @@ USUAL_STEPS = {
         ],
         "has to be averaged into a single number.": ["{}.mean()"],
         "is the square of the value that is needed.": ["{} ** 0.5"],
-        "has to be squared.": ["{} ** 2"],
+        "is the square root of a value that would work.": ["{} ** 2"],
         "is a plain tensor, which a module does not train. A module learns only the tensors that "
         "are marked as its parameters.": ["nn.Parameter({})"],
     },

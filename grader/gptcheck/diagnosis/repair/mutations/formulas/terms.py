@@ -23,8 +23,8 @@ OFF_BY_ONE = Mutation(
 )
 TERM_MISSING = Mutation(
     "term-missing",
-    "A part of the formula is missing, here or in the lines that lead to this one: `{code}` still "
-    "has to {action}. {detail}",
+    "For the rest of your code to work, `{code}` would still have to {action}. So either a part "
+    "of the formula is missing here, or a value that goes into it is wrong. {detail}",
     Effect.ADDS,
     can_compensate=True,
 )

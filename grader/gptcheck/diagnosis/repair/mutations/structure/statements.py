@@ -115,11 +115,24 @@ def remove_or_move_statement(program: Program, statement: ast.stmt) -> Iterator[
     if is_last and isinstance(statement, ast.Return) and BLOCKS[type(parent)] is LOOP:
         yield mover.patch(RETURN_INSIDE_LOOP, prior=-1.5, insertion=mover.after(parent))
         return
+    if _is_whole_work_of_loop(statement, parent):
+        return
     detail = _explain_inside(program, parent, "after")
     yield mover.patch(LINE_INSIDE_BLOCK, 0.4 if is_last else 2, detail, mover.after(parent))
     detail = _explain_inside(program, parent, "before")
     prior = 1 if statement is siblings[0] else 2
     yield mover.patch(LINE_INSIDE_BLOCK, prior, detail, mover.before(parent))
+
+
+def _is_whole_work_of_loop(statement: ast.stmt, parent: ast.AST) -> bool:
+    """Return whether a loop is there just for this statement, which uses the loop's variable.
+
+    Moved after the loop, it would act on the last item alone. That can pass, but only by accident.
+    """
+    if not isinstance(parent, ast.For) or parent.body != [statement]:
+        return False
+    variables = {node.id for node in ast.walk(parent.target) if isinstance(node, ast.Name)}
+    return any(isinstance(node, ast.Name) and node.id in variables for node in ast.walk(statement))
 
 
 def _explain_inside(program: Program, parent: ast.AST, side: str) -> str:
