@@ -56,7 +56,7 @@ def is_fully_explained(judge: Judge, analysis: Analysis) -> bool:
 
 def _take_as_reference(exercise: Exercise, mistaken: Trial, trial: Trial) -> Trial:
     """Return a trial in which the answer is expected to do what the mistaken reference did."""
-    gradients: dict[str, Any] = {}
+    gradients: dict[int | str, Any] = {}
     case = replace(trial.case, gradients=trial.case.gradients and not trial.actual.drew_random)
     if exercise.gradients and case.gradients:
         gradients = run_backward(mistaken.subject, case).value or {}
