@@ -344,3 +344,10 @@ def blanked_in_turn(model, ids, blank_id):
         logits = model(ids.index_fill(1, torch.tensor(t), blank_id))[:, t]
         columns.append(F.cross_entropy(logits, ids[:, t], ignore_index=0, reduction="none"))
     return torch.stack(columns, dim=1)
+
+
+@wrong("padding_mask", "counts the real tokens", "padding-assumed-last")
+def mask_from_lengths(ids):
+    lengths = torch.count_nonzero(ids, dim=1)
+    valid = torch.arange(ids.shape[1]) < lengths[:, None]
+    return valid[:, None, None, :]

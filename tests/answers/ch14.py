@@ -347,3 +347,12 @@ def until_any_end(model, source, start_id, end_id, max_length):
     while text.shape[1] <= max_length and end_id not in text:
         text = torch.cat([text, model(source, text)[:, -1:].argmax(-1)], dim=1)
     return text[:, 1:]
+
+
+@wrong("translate", "starts with one row, and returns it all", "batch-size-fixed start-token-kept")
+def translate_one_row(model, source, start_id, length):
+    text = torch.tensor([[start_id]])
+    for _ in range(length):
+        _, token = torch.max(model(source, text)[:, -1], dim=1)
+        text = torch.cat([text, token.unsqueeze(1)], dim=1)
+    return text

@@ -420,3 +420,16 @@ def evict_one_short(keys, start, count, base):
     turn = rotary_angles(count, keys.shape[-1], base)[-1:]
     left[:, :, start:] = rotate_pairs(left[:, :, start:], -turn)
     return left
+
+
+@wrong("rotary_angles", "spreads the exponents with linspace", "rotary-exponent")
+def angles_by_linspace(length, d_head, base):
+    speeds = base ** -torch.linspace(0, 1, d_head // 2)
+    return torch.outer(torch.arange(length).float(), speeds)
+
+
+@wrong("rotary_angles", "repeats the angles for both halves", "rotary-layout")
+def angles_for_every_feature(length, d_head, base):
+    speeds = base ** -(torch.arange(0, d_head, 2) / d_head)
+    angles = torch.outer(torch.arange(length).float(), speeds)
+    return torch.cat([angles, angles], dim=-1)

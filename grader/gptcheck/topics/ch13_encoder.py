@@ -333,6 +333,19 @@ MISTAKES = [
         Edit("BERT", "block(x, mask)", f"block(x, {ALL_TRUE})"),
     ),
     Mistake(
+        "padding-assumed-last",
+        "Your mask treats the padding as if it always stood at the end of a row. That happens if "
+        "you count each row's real tokens, or if you hide everything from the first 0 on. Id 0 is "
+        "padding wherever it stands, so each position must be judged by its own id.",
+        Edit(
+            "padding_mask",
+            "(ids != 0)",
+            "(ids.new_ones(ids.shape).cumsum(1) - 1 < (ids != 0).sum(1, keepdim=True))",
+            spreads=False,
+        ),
+        Edit("padding_mask", "(ids != 0)", "((ids == 0).cumsum(1) == 0)", spreads=False),
+    ),
+    Mistake(
         "mask-additive",
         "You add the mask to the scores, as some libraries do with theirs. This course's mask "
         "holds booleans, so adding it only raises the real tokens' scores by 1, and the padding "

@@ -234,6 +234,13 @@ MISTAKES = [
         Edit("translate", "target[:, 1:]", "target[:, :-1]"),
     ),
     Mistake(
+        "batch-size-fixed",
+        "Your target starts with a single row, however many rows `source` has. Each row of the "
+        "source gets a translation of its own, so each needs its own `start_id`. Check the shape "
+        "of the tensor that you start from.",
+        Edit("translate", "(len(source), 1)", "(1, 1)"),
+    ),
+    Mistake(
         "window-wrong",
         "You feed the decoder only the newest token, so it cannot see what it has written before. "
         "This model has no KV cache, so each call needs the whole target so far.",

@@ -251,6 +251,33 @@ MISTAKES = [
         Edit("rotary_angles", "2) / d_head", "2) // d_head"),
     ),
     Mistake(
+        "rotary-exponent",
+        "Your exponents of `base` run all the way from 0 to 1, but the last one must stop short of "
+        "1. That happens with `torch.linspace`, which includes its end, or if you divide by the "
+        "number of the last pair. Write out the exponent of each pair for the docstring's example.",
+        Edit(
+            "rotary_angles",
+            "torch.arange(0, d_head, 2) / d_head",
+            "torch.linspace(0, 1, d_head // 2)",
+            spreads=False,
+        ),
+    ),
+    Mistake(
+        "rotary-layout",
+        "Your result has each angle twice, with a column for every feature, as in some libraries. "
+        "The two features of a pair share one angle, so the docstring asks for just one column for "
+        "each pair.",
+        Edit(
+            "rotary_angles", "arange(0, d_head, 2)", "arange(0, d_head, 2).repeat(2)", spreads=False
+        ),
+        Edit(
+            "rotary_angles",
+            "arange(0, d_head, 2)",
+            "arange(0, d_head, 2).repeat_interleave(2)",
+            spreads=False,
+        ),
+    ),
+    Mistake(
         "rotary-base-fixed",
         "Your code always uses 10000 as the base, whatever is passed in. Models differ in their "
         "base, so use the argument `base`.",
