@@ -817,3 +817,19 @@ def learn_across_words(text, n_merges):
         pieces = _joined(pieces, best)
         learned.append(best[0] + best[1])
     return learned
+
+
+@wrong("merge_pair", "removes the neighbour by its value", "merge-slice")
+def merge_removes_by_value(pieces, index):
+    result = list(pieces)
+    neighbour = result[index + 1]
+    result[index] = result[index] + neighbour
+    result.remove(neighbour)
+    return result
+
+
+@wrong("analogy", "drops three rows first, so places are not ids", "analogy-ids-shifted")
+def analogy_in_smaller_table(table, a, b, c, k=5):
+    others = table[[i for i in range(len(table)) if i not in (a, b, c)]]
+    similarities = F.cosine_similarity(others, table[b] - table[a] + table[c], dim=-1)
+    return similarities.topk(k).indices.tolist()

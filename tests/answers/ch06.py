@@ -879,3 +879,8 @@ def updates_from_a_view(heads, weight):
 @wrong("per_head_updates", "gives every head the first columns", "head-meets-wrong-inputs")
 def updates_from_first_columns(heads, weight):
     return F.linear(heads, weight[:, : heads.shape[-1]])
+
+
+@wrong("merge_heads", "hstack joins along the tokens", "heads-not-joined")
+def merge_by_hstack(x):
+    return torch.hstack([x[:, head] for head in range(x.shape[1])])

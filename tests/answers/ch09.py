@@ -917,3 +917,15 @@ def beam_of_copies(model, ids, new_tokens, width):
         rows, tokens = torch.unravel_index(top.indices, table.shape)
         ids, totals = torch.cat([ids[rows], tokens[:, None]], 1), top.values[:, None]
     return ids
+
+
+@wrong("top_k_filter", "takes argsort's result for the ranks", "filter-keeps-wrong-tokens")
+def top_k_order_as_ranks(logits, k):
+    ranks = torch.argsort(logits, dim=-1, descending=True)
+    return torch.where(ranks < k, logits, -torch.inf)
+
+
+@wrong("sample_next_token", "one fixed number stands for every row's draw", "same-draws")
+def sample_with_one_number(logits, temperature=1.0, top_k=None, top_p=None):
+    totals = next_token_probs(logits, temperature, top_k, top_p).cumsum(-1)
+    return (totals > 0.8).int().argmax(-1, keepdim=True)

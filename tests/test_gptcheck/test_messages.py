@@ -135,3 +135,17 @@ def test_a_list_given_to_sequential_is_explained():
     sourceless = eval("lambda config: nn.Sequential([nn.Tanh()])", {"nn": nn})
     message = evaluate("stack_blocks", sourceless).message
     assert "separate argument" in message and "`*`" in message
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize(
+    ("missing", "words"),
+    [(lambda d: 4 * d * d, "4 × D² too few"), (lambda d: 4 * d * d + d, "count too few")],
+)
+def test_a_miscount_is_given_a_figure_only_if_that_is_exact(missing, words):
+    def count(config):
+        d = config.d_model
+        block = 12 * d * d + (13 if config.qkv_bias else 10) * d - missing(d)
+        return (config.vocab_size + config.context_length + 2) * d + config.n_layers * block
+
+    assert words in evaluate("count_parameters", count).message

@@ -300,6 +300,22 @@ MISTAKES = [
         Edit("merge_pair", ", *pieces[index + 2 :]", ""),
     ),
     Mistake(
+        "merge-slice",
+        "When an earlier piece equals one of the pair, you take out that earlier piece. A list's "
+        "`remove` and `index` both find the first item with the value, wherever it stands. Choose "
+        "what to take out by its place.",
+        Edit(
+            "merge_pair",
+            "    return",
+            "    merged = list(pieces)\n"
+            "    merged[index] += pieces[index + 1]\n"
+            "    merged.remove(pieces[index + 1])\n"
+            "    return merged\n"
+            "    return",
+            spreads=False,
+        ),
+    ),
+    Mistake(
         "merge-wrong-pair",
         "You join the two pieces in the wrong order, so the word is no longer spelt the same. The "
         "piece at `index` comes first, and its right neighbour follows it.",
@@ -597,6 +613,13 @@ MISTAKES = [
             "    nearest =",
             "    similarities[[a, b, c]] = 0\n    a = b = c = -1\n    nearest =",
         ),
+    ),
+    Mistake(
+        "analogy-ids-shifted",
+        "Your answers are places in a table from which the rows of `a`, `b` and `c` have been "
+        "taken out. Taking out a row moves all the later rows up, so their places are no longer "
+        "their ids. Each answer must be the number of a row in the whole of `table`.",
+        Edit("analogy", "[token for", "[token - sum(i < token for i in (a, b, c)) for"),
     ),
     Mistake(
         "analogy-too-few",

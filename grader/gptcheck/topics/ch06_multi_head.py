@@ -220,6 +220,17 @@ MISTAKES = [
         Edit("merge_heads", ".reshape(batch, length, n_heads * d_head)", ".sum(2)"),
     ),
     Mistake(
+        "heads-not-joined",
+        "You join the heads along the dimension of the tokens, so your result has H × T rows for "
+        "each text. They should be joined along the features, which are the last dimension. If "
+        "you use `cat`, check its `dim`. `hstack` joins a batch along dimension 1.",
+        Edit(
+            "merge_heads",
+            "x.transpose(1, 2).reshape(batch, length, n_heads * d_head)",
+            "x.flatten(1, 2)",
+        ),
+    ),
+    Mistake(
         "heads-not-split",
         "Your attention acts as one single head over all D features, so each token has only one "
         "set of attention weights. Split the queries, keys and values into `n_heads` heads before "

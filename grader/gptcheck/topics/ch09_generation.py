@@ -228,6 +228,18 @@ def _probabilities(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
         )
 
 
+def _draws(exercise: Exercise, trial: Trial) -> Iterator[Finding]:
+    ids = trial.actual.returned
+    is_plain_case = not trial.case.when  # A special case may leave only one possible draw.
+    if is_plain_case and isinstance(ids, Tensor) and len(ids.unique()) == 1:
+        yield finding(
+            "same-draws",
+            f"All {len(ids)} rows of the batch get the same id from your code, but each row needs "
+            "a random draw of its own. That happens if you draw once for the whole batch, if the "
+            "rows share one random number, or if nothing in your choice is random.",
+        )
+
+
 def _forking_story(new: int, width: int) -> Call:
     """A search in which rounding decides nothing, and the best first token does not win."""
     while True:
@@ -284,6 +296,7 @@ EXERCISES = [
         gptref.sample_next_token,
         sample_next_token,
         gradients=False,
+        invariants=_draws,
         summarise=frequencies,
         results=("ids", "share of draws for each id"),
         agrees_by_chance=True,
@@ -489,6 +502,15 @@ MISTAKES = [
         "dimensions. It may have any number. In an index, `...` stands for all the leading "
         "dimensions, however many there are.",
         Edit("top_k_filter", "largest[..., -1:]", "largest[:, -1:]"),
+    ),
+    Mistake(
+        "filter-keeps-wrong-tokens",
+        "You use the order that a sort gives as if it were each token's rank. Entry i of "
+        "`argsort`, or of the indices from `sort`, is the id of the token that comes in place i. "
+        "It does not say in which place token i comes.",
+        Edit(
+            "top_k_filter", "logits < largest[..., -1:]", "logits.argsort(-1, descending=True) >= k"
+        ),
     ),
     Mistake(
         "filter-inverted",
