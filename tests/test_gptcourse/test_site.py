@@ -222,6 +222,7 @@ def test_every_page_at_every_width_and_in_both_themes(site, chromium):
         (r"x = -1", '<mo form="prefix">−</mo>'),
         (r"2 \times (-1)", '<mo form="prefix">−</mo>'),
         (r"(a) - 1", "<mo>−</mo>"),
+        (r"\beta \ln p", "</mspace><mi>ln</mi><mspace"),
         (r"\ln 2", "<mi>ln</mi><mspace"),
         (r"\text{total} - \text{warmup}", '<mi mathvariant="normal">total</mi><mo>−</mo>'),
         (r"\|g\|", 'lspace="0" rspace="0"'),

@@ -14,7 +14,7 @@ from sphinx.application import Sphinx
 
 FUNCTION = r"\\(?:ln|log|exp|tanh|sin|cos)"
 FUNCTION_BEFORE_ITS_ARGUMENT = re.compile(rf"({FUNCTION}) (?=[a-z\d\\])")
-FUNCTION_AFTER_A_NUMBER = re.compile(rf"(?<=\d) ?(?={FUNCTION})")
+FUNCTION_AFTER_A_FACTOR = re.compile(rf"(?<=[a-z\d]) ?(?={FUNCTION})")
 MINUS = "\N{MINUS SIGN}"
 # After one of these, a minus sign belongs to the number that follows it, as in "x = -1".
 BEFORE_A_SIGN = {*"=≈<>≤≥([{,+×·/←→", MINUS}
@@ -42,7 +42,7 @@ def _to_mathml(tex: str, display: str) -> str:
     """Convert TeX to MathML. `display` is "inline" or "block"."""
     # Left to itself, the converter puts no space in `\ln p`, and a backslash in `\text{a\_b}`.
     tex = FUNCTION_BEFORE_ITS_ARGUMENT.sub(r"\1\\, ", tex)
-    tex = FUNCTION_AFTER_A_NUMBER.sub(r"\\,", tex)
+    tex = FUNCTION_AFTER_A_FACTOR.sub(r"\\,", tex)
     # `\!` takes back a space that TeX puts before a tall bracket, and that a browser does not.
     tex = tex.replace("\\!", "")
     formula = ElementTree.fromstring(convert(tex, display=display).replace("\\_", "_"))
@@ -68,6 +68,7 @@ def _correct_spacing(parent: Element) -> None:
             child.set("form", "prefix")
         elif child.tag == "mo" and child.text in SET_TIGHTLY:
             child.attrib |= {"lspace": "0", "rspace": "0"}
+            child.attrib.setdefault("stretchy", "false")
         elif child.text == "⊙":
             child.set("largeop", "false")  # Firefox would draw it as large as a sum's sign.
         elif parent.tag == "mover" and child.text == "^":
