@@ -50,7 +50,8 @@ def test_practice_shows_the_symptom_first_and_the_cause_when_asked(work):
     ran = execute(notebook, work)
     symptom, cause, cured = (text_of(c) for c in ran.cells if c.source.startswith("practise("))
     assert not errors(ran) and "You found it" in cured
-    assert len(symptom.strip().splitlines()) == 2 and ", line " not in symptom
+    _title, _failing_call, passage = symptom.strip().splitlines()
+    assert passage.startswith("To read about this again") and ", line " not in symptom
     assert ", line " in cause and mistakes_made(work) == set()
 
 
