@@ -216,8 +216,9 @@ MEANINGS = [
         r"'Tensor' object is not callable",
         "result-for-function",
         "You call a tensor as if it were a function, with round brackets after it. If you meant "
-        "to hand over a layer, pass the layer itself, and not the result of calling it. If you "
-        "meant to index or multiply the tensor, you need square brackets or a `*`.",
+        "to hand over a layer, pass the layer itself, and not the result of calling it. If that "
+        "layer needs a second argument, such as a mask, wrap it in a `lambda` that supplies it. If "
+        "you meant to index or multiply the tensor, you need square brackets or a `*`.",
     ),
 ]
 

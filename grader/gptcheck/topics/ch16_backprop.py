@@ -312,7 +312,7 @@ MISTAKES = [
     ),
     Mistake(
         "gradient-averaged",
-        "A parameter's gradient is averaged over the tokens or the texts. Every token uses the "
+        "You average a parameter's gradient over the tokens or the texts. Every token uses the "
         "same parameter, and the gradients from several uses add. The division for the loss's "
         "mean is already in `grad_y`, so do not divide again.",
         Edit(LINEAR, "grad_rows.sum(dim=0)", "grad_rows.mean(dim=0)"),

@@ -84,9 +84,9 @@ VALUE_STALE = Mutation(
 )
 NOT_A_COPY = Mutation(
     "not-a-copy",
-    "`{code}` does not make a copy, so the new name shares its numbers with the original tensor. "
-    "A later line changes one of the two in place, which changes both. `clone` makes a tensor "
-    "with numbers of its own.",
+    "Giving `{code}` a new name does not make a copy, so that name shares its numbers with the "
+    "original tensor. A later line changes one of the two in place, which changes both. `clone` "
+    "makes a tensor with numbers of its own.",
 )
 SUM_OVERWRITTEN = Mutation(
     "sum-overwritten",
