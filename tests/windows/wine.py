@@ -10,12 +10,16 @@ interrupted goes on where it stopped. Set WINE_CACHE to choose the folder.
 import hashlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
 import tomllib
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
+
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("WINE_CACHE") or Path.home() / ".cache" / "gptcourse-wine").resolve()
@@ -23,10 +27,13 @@ PREFIX = CACHE / "prefix"
 DRIVE_C = PREFIX / "drive_c"
 PYTHON = DRIVE_C / "Python" / "python.exe"
 WHEELS = DRIVE_C / "wheels"
+PINS = CACHE / "pins.txt"
 # It has a space, a letter that Windows-1252 has, and one that it lacks.
 HOME = DRIVE_C / "Zoë Łuk"
+AUTHOR = "author"  # The copy of the course, in HOME, that has the tests' packages too.
 # The oldest that the course supports, which leans most on Windows's own text encoding.
 PYTHON_VERSION = "3.11"
+UV_FOR_WINDOWS = ["--python-platform", "windows", "--python-version", PYTHON_VERSION]
 REQUIREMENTS = ["requirements.txt", "requirements-site.txt", "requirements-test.txt"]
 COMPILER = "x86_64-w64-mingw32-gcc"
 PROGRAMS = {
@@ -135,12 +142,11 @@ def wanted_packages() -> str:
 
 def download_wheels() -> None:
     # uv chooses the packages, because pip would choose those that Linux needs.
-    version = ["--python-version", PYTHON_VERSION]
-    choose = ["uv", "pip", "compile", "-", "--quiet", "--python-platform", "windows", *version]
-    pins = CACHE / "pins.txt"
-    pins.write_text(run(sys.executable, "-m", *choose, text=wanted_packages()), encoding="utf-8")
-    download = ["pip", "download", "--no-deps", "--platform", "win_amd64", *version]
-    run(sys.executable, "-m", *download, "--dest", WHEELS, "--requirement", pins)
+    choose = ["uv", "pip", "compile", "-", "--quiet", *UV_FOR_WINDOWS]
+    PINS.write_text(run(sys.executable, "-m", *choose, text=wanted_packages()), encoding="utf-8")
+    target = ["--platform", "win_amd64", "--python-version", PYTHON_VERSION]
+    download = ["pip", "download", "--no-deps", *target]
+    run(sys.executable, "-m", *download, "--dest", WHEELS, "--requirement", PINS)
 
 
 def once(title: str, step: Callable[[], None], inputs: str = "") -> None:
@@ -179,6 +185,31 @@ def copy_course(name: str) -> Path:
     return folder
 
 
+def unpack_wheels() -> None:
+    """Fill the author's .venv from Linux, which is many times quicker than pip under Wine.
+
+    course.py installs what is left: the course, and the wheels with files outside site-packages.
+    """
+    venv = HOME / AUTHOR / ".venv"
+    if not (venv / "Scripts" / "pip.exe").exists():
+        run("wine", PYTHON, "-m", "venv", windows_path(venv), **environment())
+    pins = re.findall(r"(?m)^\S+==\S+", PINS.read_text("utf-8"))
+    wanted = {canonicalize_name(pin.partition("==")[0]): pin for pin in pins}
+    for wheel in WHEELS.glob("*.whl"):
+        with zipfile.ZipFile(wheel) as archive:
+            if any(name.partition("/")[0].endswith(".data") for name in archive.namelist()):
+                wanted.pop(parse_wheel_filename(wheel.name)[0], None)
+    source = ["--no-cache", "--no-deps", "--no-index", "--find-links", WHEELS]
+    target = ["--target", venv / "Lib" / "site-packages", *UV_FOR_WINDOWS]
+    run(sys.executable, "-m", "uv", "pip", "install", "--quiet", *source, *target, *wanted.values())
+
+
+def authors_course() -> Path:
+    """Return an up-to-date copy of this checkout, for running its tests."""
+    once("Unpacking the wheels", unpack_wheels, PINS.read_text("utf-8"))
+    return copy_course(AUTHOR)
+
+
 def main(arguments: list[str]) -> int:
     if what_is_missing():
         sys.exit(what_is_missing())
@@ -187,7 +218,7 @@ def main(arguments: list[str]) -> int:
         print(f"Windows's Python is ready in {CACHE}.")
         return 0
     command = ["wine", str(PYTHON), "course.py", *arguments]
-    return subprocess.call(command, cwd=copy_course("author"), env=environment())
+    return subprocess.call(command, cwd=authors_course(), env=environment())
 
 
 if __name__ == "__main__":
