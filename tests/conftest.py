@@ -27,6 +27,12 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):  # Two threads each, on two cores, are far slower than one.
         os.environ["OMP_NUM_THREADS"] = "1"
         torch.set_num_threads(1)
+        os.environ.pop("PYTHONIOENCODING", None)  # It was needed only to start this worker.
+
+
+def pytest_xdist_setupnodes():
+    # A worker is sent paths in UTF-8, which on Windows it would read in another encoding.
+    os.environ["PYTHONIOENCODING"] = "utf-8"
 
 
 def pytest_addoption(parser):
