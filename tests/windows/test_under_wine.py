@@ -89,14 +89,16 @@ def jupyterlab(course, scratch, *arguments):
         "JUPYTERLAB_WORKSPACES_DIR": wine.windows_path(scratch / "workspaces"),
         "THIS_RUN": this_run,
     }
-    with log.open("w") as output:
+    with log.open("wb") as output:
+        copier = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=output)
+    with copier.stdin as pipe:  # Under Wine, Python cannot start if its output is a Linux file.
         server = subprocess.Popen(
             ["wine", wine.PYTHON, "course.py", "start", *arguments],
             cwd=course,
             env=environment,
             stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
+            stdout=pipe,
+            stderr=pipe,
         )
     try:
         for _ in range(600):
@@ -109,6 +111,8 @@ def jupyterlab(course, scratch, *arguments):
     finally:
         kill_pythons_of(this_run)
         server.communicate()
+        copier.kill()
+        copier.wait()
 
 
 def kill_pythons_of(this_run):

@@ -218,7 +218,18 @@ def main(arguments: list[str]) -> int:
         print(f"Windows's Python is ready in {CACHE}.")
         return 0
     command = ["wine", str(PYTHON), "course.py", *arguments]
-    return subprocess.call(command, cwd=authors_course(), env=environment())
+    # Under Wine, Python cannot start if its output is a Linux file. So it always gets a pipe.
+    with subprocess.Popen(
+        command,
+        cwd=authors_course(),
+        env=environment(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as process:
+        while chunk := process.stdout.read1():
+            sys.stdout.buffer.write(chunk)
+            sys.stdout.flush()
+    return process.returncode
 
 
 if __name__ == "__main__":
