@@ -77,7 +77,7 @@ def test_a_chapter_has_one_challenge_which_is_blank_and_not_graded(name):
     stub, check = cell(notebook, f"challenge-{challenge}"), cell(notebook, f"checking-{challenge}")
     (function,) = ast.parse(stub.source).body
     assert ast.get_docstring(function) and "raise NotImplementedError()" in stub.source
-    assert not (stub.metadata or grade_id(check))
+    assert stub.metadata == {"deletable": False} and not grade_id(check)
     assert any(f"### Challenge: `{challenge}`" in text for text in prose(name))
 
 
