@@ -148,9 +148,9 @@ def test_a_chapter_is_worked_in_jupyterlab_and_then_checked(course, tmp_path, ch
         widget = lab.run("layer_norm_lab")
         expect(widget).to_contain_text("This runs on your layer_norm")
         expect(widget).to_contain_text("After: mean 0.00")
-        before = widget.inner_text()
+        expect(widget).to_contain_text("Before: mean 0.04")
         widget.get_by_role("slider").first.press("ArrowRight")
-        expect(widget).not_to_have_text(before, use_inner_text=True)
+        expect(widget).to_contain_text("Before: mean 0.54")  # The kernel has drawn it anew.
         shoot(lab, "widget")
 
         lab.run("def row_variances(", reference_source("row_variances"))
