@@ -17,13 +17,9 @@ from gptcheck.topics import EXERCISES  # noqa: E402
 
 
 def milliseconds(action):
-    """Return the median time of three runs."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        action()
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times)
+    start = time.perf_counter()
+    action()
+    return 1000 * (time.perf_counter() - start)
 
 
 def reference_alone(name):
@@ -45,6 +41,8 @@ def batch_number(path):
 
 def main():
     load_all()
+    for name in EXERCISES:  # torch imports some of its parts only when they are first used.
+        reference_alone(name)
     peer = {name: milliseconds(partial(reference_alone, name)) for name in EXERCISES}
     print("answers | median ms | slowest ms | median ratio to the reference alone | slowest")
     for label, group in [("right", RIGHT), ("wrong", WRONG), ("fresh", newest_batch())]:

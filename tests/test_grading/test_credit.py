@@ -91,7 +91,7 @@ class TestOnRealAnswers:
         both = '"gelu-cubic-constant" = 0.5\n"activation-misplaced" = 0.75\n'
         assert scores(graded, both)[0]["both"] == "2.75"
         assert scores(graded, both + "forgive_helpers = true")[0]["both"] == "4.25"
-        assert "there is this too" in graded.feedback("both.html")
+        assert "this will still be wrong" in graded.feedback("both.html")
 
     def test_a_cause_that_may_hide_another_is_flagged_and_half_an_answer_earns_nothing(
         self, graded
