@@ -541,6 +541,7 @@ def install(requirements: str) -> None:
     if status:
         sys.exit(f"The install failed. {advice(complaints, status)}")
     (VENV / f"{requirements}.installed").write_text(fingerprint(requirements))
+    tell("That is installed. The first run can take a minute or two before it prints anything.")
 
 
 def python_as_typed() -> str:
