@@ -14,6 +14,7 @@ import pytest
 
 from gptcourse import files, terminal
 from gptcourse.cli import main
+from gptcourse.grading.formgrader.gradebook import Gradebook
 from gptcourse.learner import doctor
 from gptcourse.models import generating
 from gptcourse.models.guarding import no_training_or_saving
@@ -145,3 +146,11 @@ def test_a_dll_that_does_not_load_leads_to_visual_cpp(monkeypatch):
 def test_an_audited_script_may_use_a_temporary_file(make, tmp_path):
     with no_training_or_saving(), make(dir=tmp_path) as file:
         assert file.write(b"notes") == 5
+
+
+def test_a_gradebook_is_made_without_writing_a_path_to_a_file(monkeypatch):
+    monkeypatch.delattr("nbgrader.dbutil.write_alembic_ini")
+    book = Gradebook("sqlite:///:memory:", "course").book
+    version = book.db.connection().exec_driver_sql("SELECT * FROM alembic_version").scalar()
+    book.close()
+    assert int(version, 16)

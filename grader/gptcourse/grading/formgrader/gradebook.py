@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
+from unittest.mock import patch
 
-from nbgrader import api
+from alembic.script import ScriptDirectory
+from nbgrader import api, dbutil
 from nbgrader.coursedir import CourseDirectory
 from sqlalchemy import Row, Table, bindparam, delete, insert, select, update
 from sqlalchemy.exc import DatabaseError
@@ -69,11 +71,21 @@ class FileCopy:
     content: bytes
 
 
+def _schema_version() -> str:
+    """Return the version of nbgrader's tables, which it stores in a new gradebook.
+
+    nbgrader's own way writes its folder's path to a file, in the system's encoding. On Windows
+    that fails if the path has a letter that the encoding lacks.
+    """
+    return str(ScriptDirectory(dbutil.ALEMBIC_DIR).get_current_head())
+
+
 class Gradebook:
     """An open gradebook. It is created, with our own tables, if need be."""
 
     def __init__(self, url: str, course_id: str) -> None:
-        self.book = api.Gradebook(url, course_id)
+        with patch.object(api, "get_alembic_version", _schema_version):
+            self.book = api.Gradebook(url, course_id)
         OUR_TABLES.create_all(self.book.engine)
 
     def layouts(self) -> dict[str, ChapterLayout]:
