@@ -169,7 +169,7 @@ SPLIT_FOR_CHUNK = """def split_qkv(fused):
 @pytest.mark.parametrize(
     ("name", "source", "told", "needless"),
     [
-        ("cosine_similarities", BRACKETS_MISSING, "you multiply by the length", "the right steps"),
+        ("cosine_similarities", BRACKETS_MISSING, "You multiply by the length", "the right steps"),
         ("merge_heads", VIEW_OF_TRANSPOSE, "`reshape` does the same job", "another operation"),
         ("pairwise_dots", RESHAPE_FOR_TRANSPOSE, "you need a transpose", "this earlier one"),
         ("split_qkv", SPLIT_FOR_CHUNK, "pieces of a given size", "number of dimensions"),

@@ -110,3 +110,10 @@ def test_check_and_doctor_ask_to_run_where_there_is_no_isolation(tmp_path, monke
     result = invoke("check", save(chapter("03_feed_forward"), tmp_path / "mine.ipynb"))
     assert result.exit_code == 0 and "6 of 6" in result.stdout
     assert [finding.text for finding in found("grading")] == ["not isolated: files"]
+
+
+def test_doctor_does_not_send_a_slow_machine_to_install_again(monkeypatch):
+    monkeypatch.setattr(doctor, "TIMEOUT", 0.001)
+    monkeypatch.setattr(doctor, "CHECKS", {"kernel": doctor.CHECKS["kernel"]})
+    ((_, finding),) = doctor.findings()
+    assert "no answer came" in finding.text and "busy" in finding.fix

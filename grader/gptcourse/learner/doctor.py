@@ -28,6 +28,10 @@ INSTALL_VISUAL_CPP = (
 )
 OLDEST_PYTHON = (3, 11)
 TIMEOUT = 180  # Seconds. A first import of torch is slow under a virus scanner.
+TRY_WHEN_IDLE = (
+    "The machine may only be busy, or a virus scanner may be reading the new packages. Close other "
+    "programs, wait a few minutes, and run this again."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ def findings() -> Iterator[tuple[str, Finding]]:
         try:
             for finding in check():
                 yield topic, finding
+        except (subprocess.TimeoutExpired, TimeoutError):
+            yield topic, Finding("problem", f"no answer came in {TIMEOUT} seconds", TRY_WHEN_IDLE)
         except Exception as error:
             yield topic, Finding("problem", f"cannot be checked: {error}", _advise_reinstall())
 
@@ -130,11 +136,17 @@ def _check_kernel() -> Iterator[Finding]:
     fix = f"See where it comes from with `{listing}`, and replace it with: {replacing}"
     question = {"same": f"__import__('sys').prefix == {sys.prefix!a}"}
     try:
-        with run_kernel(kernel_name="python3", stderr=subprocess.DEVNULL) as client:
+        with run_kernel(
+            kernel_name="python3", startup_timeout=TIMEOUT, stderr=subprocess.DEVNULL
+        ) as client:
             reply = cast(Any, client).execute_interactive(
                 "", user_expressions=question, timeout=TIMEOUT
             )
+    except TimeoutError:
+        raise  # It is an OSError too, but says nothing against the kernel.
     except (OSError, RuntimeError, KeyError) as error:
+        if "didn't respond" in str(error):  # jupyter_client has no class for this.
+            raise TimeoutError from error
         yield Finding("problem", f"the python3 kernel does not start: {error}", fix)
         return
     if reply["content"]["user_expressions"]["same"]["data"]["text/plain"] == "True":
