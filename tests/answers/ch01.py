@@ -336,7 +336,9 @@ def bpe_stops_at_two(pieces, ranks):
     return w
 
 
-@wrong("bpe_merge", "edits the caller's list, and takes the highest rank", "highest-rank")
+@wrong(
+    "bpe_merge", "edits the caller's list, and takes the highest rank", "highest-rank input-changed"
+)
 def bpe_highest_in_place(pieces, ranks):
     while True:
         pairs = [pieces[i] + pieces[i + 1] for i in range(len(pieces) - 1)]
@@ -613,7 +615,9 @@ def last_bpe_rank_zero(pieces, ranks):
 
 
 @wrong(
-    "bpe_merge", "two mistakes: picks the highest rank, and edits the caller's list", "highest-rank"
+    "bpe_merge",
+    "two mistakes: picks the highest rank, and edits the caller's list",
+    "highest-rank input-changed",
 )
 def last_bpe_highest_in_place(pieces, ranks):
     while True:

@@ -564,7 +564,15 @@ class HeadUnpackedKq(ThreeLinears):
         return (q @ k.mT / k.size(-1) ** 0.5).softmax(-1) @ v
 
 
-@wrong("SelfAttention", "a wrong einsum index gives each token its own value", "own-value-only")
+@wrong("SelfAttention", "adds up each row of weights, and does not mix", "own-value-only")
+class HeadReturnsValues(ThreeLinears):
+    def forward(self, x):
+        q, k = self.query(x), self.key(x)
+        weights = (q @ k.mT / k.size(-1) ** 0.5).softmax(-1)
+        return weights.sum(-1, keepdim=True) * self.value(x)
+
+
+@wrong("SelfAttention", "a wrong einsum index gives each token its own value", "wrong-subscripts")
 class HeadEinsumOwnValue(ThreeLinears):
     def forward(self, x):
         s = torch.einsum("bid,bjd->bij", self.query(x), self.key(x)) / self.key.out_features**0.5

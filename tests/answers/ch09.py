@@ -783,7 +783,7 @@ def last_top_k_shared(logits, k):
 @wrong(
     "top_k_filter",
     "two mistakes: writes into the input, and fails when k exceeds V",
-    "top-k-exceeds-vocabulary",
+    "top-k-exceeds-vocabulary input-changed",
 )
 def last_top_k_in_place(logits, k):
     logits[logits < torch.topk(logits, k)[0][..., -1:]] = -float("inf")

@@ -22,6 +22,7 @@ BEST = "min(candidates)[1] if candidates else None"
 TOKEN = 'model.embedding.token.weight.copy_(tensors["wte.weight"])'
 # For each cause that no sample answer or catalogue entry has: an edit to a reference that gives it.
 EDITS = {
+    "mask-hides-queries": ("EncoderAttention", "n_heads, mask)", "n_heads, mask.mT)"),
     "alias-called": ("cached_attention", "(mixed), (keys,", "(mixed), tuple(keys,"),
     "assumes-rank": ("row_means", MEAN, "x[:, :, :].mean(-1, keepdim=True)"),
     "axes-differ": ("rotate_pairs", "first * sin + second * cos", "second[..., None]"),

@@ -233,10 +233,17 @@ def test_a_message_shows_few_numbers():
     assert max(row.count(",") for row in re.findall(r"\[[^][]*\]", report.message)) < 8
 
 
-@pytest.mark.lengthy
-def test_every_fresh_answer_gets_the_right_verdict():
-    verdicts = {str(e): evaluate(e.exercise, e.answer, diagnose=False).passed for e in FRESH}
-    assert len(FRESH) >= 200 and verdicts == {str(entry): entry.is_right for entry in FRESH}
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        pytest.param("b14-", marks=pytest.mark.lengthy, id="one batch"),
+        pytest.param("", marks=pytest.mark.slow, id="all batches"),
+    ],
+)
+def test_every_fresh_answer_gets_the_right_verdict(prefix):
+    chosen = [entry for entry in FRESH if entry.place.startswith(prefix)]
+    verdicts = {str(e): evaluate(e.exercise, e.answer, diagnose=False).passed for e in chosen}
+    assert len(chosen) >= 200 and verdicts == {str(entry): entry.is_right for entry in chosen}
 
 
 @pytest.mark.slow

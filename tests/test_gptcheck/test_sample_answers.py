@@ -27,7 +27,8 @@ def test_a_wrong_answer_is_told_its_cause(answer):
     report = evaluate(answer.exercise, answer.value)
     assert not report.passed
     assert set(report.causes) == answer.causes, f"{answer.note}\n{report.message}"
-    assert len(report.message.splitlines()) <= 12 and "checker failed" not in report.message
+    *diagnosis, _passage = report.message.splitlines()
+    assert len(diagnosis) <= 12 and "checker failed" not in report.message
     assert "gptcheck" not in report.message
 
 

@@ -31,7 +31,7 @@ def next_token_loss() -> Iterator[Case]:
         return Case(Call(tensor([[logits]]), tensor([[0]])), when, gradients=False, tolerance=1e-3)
 
     yield Case(Call(tensor([[[1.0, 0.0, 3.0], [2.0, 4.0, 0.5]]]), tensor([[2, 0]])))
-    yield Case(Call(2 * randn(2, 3, 5), randint(5, (2, 3))), "with a batch above 1")
+    yield Case(Call(2 * randn(2, 3, 5), randint(5, (2, 3))), "with more than one text in the batch")
     yield Case(Call(2 * randn(3, 4, 4), randint(4, (3, 4))), "when T equals V")
     yield Case(Call(2 * randn(3, 1, 5), randint(5, (3, 1))), "with a single token")
     yield extreme([1000.0, 1001.0, 999.0], "on large logits")

@@ -27,7 +27,7 @@ STEPS = {
     "": (1, 1, 4),
     "with several new tokens": (1, 3, 2),
     "with an empty cache": (1, 4, 0),
-    "with a batch above 1": (2, 3, 4),
+    "with more than one text in the batch": (2, 3, 4),
 }
 
 

@@ -45,7 +45,9 @@ def hooks_left(result: Any, call: Call) -> tuple:
 def logit_lens() -> Iterator[Case]:
     model = randomised(gptref.GPT(replace(SMALL, n_layers=3)))
     yield Case(Call(model, randint(17, (1, 5))), tolerance=5e-5)
-    yield Case(Call(model, randint(17, (2, 4))), "with a batch above 1", tolerance=5e-5)
+    yield Case(
+        Call(model, randint(17, (2, 4))), "with more than one text in the batch", tolerance=5e-5
+    )
 
 
 def previous_token_head() -> Iterator[Case]:

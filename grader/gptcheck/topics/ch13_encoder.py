@@ -114,7 +114,7 @@ def blanked_losses() -> Iterator[Case]:
     model = randomised(CountingBERT(replace(SMALL, n_layers=1)))
     ids = randint(BLANK + 1, 17, REAL.shape)
     yield Case(Call(model, ids[:1, :4], BLANK), tolerance=5e-5)
-    yield Case(Call(model, ids, BLANK - 1), "with a batch above 1", tolerance=5e-5)
+    yield Case(Call(model, ids, BLANK - 1), "with more than one text in the batch", tolerance=5e-5)
     yield Case(Call(model, ids * REAL, BLANK), "with padding", tolerance=5e-5)
 
 

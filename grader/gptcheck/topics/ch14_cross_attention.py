@@ -44,7 +44,7 @@ def decoder_block() -> Iterator[Case]:
 def sinusoidal_embedding() -> Iterator[Case]:
     build = Call(17, 6)
     yield Case(Call(randint(17, (1, 2))), build=build)
-    yield Case(Call(randint(17, (3, 5))), "with a batch above 1", build)
+    yield Case(Call(randint(17, (3, 5))), "with more than one text in the batch", build)
     longest = Call(randint(17, (1, 1024)))
     yield Case(longest, "with 1024 tokens", Call(17, 4), gradients=False, tolerance=3e-4)
     yield on_slices(Call(randint(17, (3, 5))), build)
@@ -69,7 +69,9 @@ class ToyTranslator(ToyModel):
 def translate() -> Iterator[Case]:
     model = ToyTranslator(99)
     yield Case(Call(model, randint(1, VOCABULARY, (1, 3)), 2, 7))
-    yield Case(Call(model, randint(1, VOCABULARY, (3, 4)), 5, 6), "with a batch above 1")
+    yield Case(
+        Call(model, randint(1, VOCABULARY, (3, 4)), 5, 6), "with more than one text in the batch"
+    )
     yield Case(Call(model, randint(1, VOCABULARY, (2, 4)), 1, 1), "when length is 1")
 
 

@@ -50,7 +50,7 @@ def rotate_pairs() -> Iterator[Case]:
 
 def share_heads() -> Iterator[Case]:
     yield Case(Call(tensor([1.0, 2.0]).view(1, 2, 1, 1), 6))
-    yield Case(Call(randn(2, 3, 5, 4), 6), "with a batch above 1")
+    yield Case(Call(randn(2, 3, 5, 4), 6), "with more than one text in the batch")
     yield Case(Call(randn(2, 1, 5, 4), 3), "when G is 1")
     yield Case(Call(randn(2, 3, 5, 4), 3), "when G equals H")
     yield on_slices(Call(randn(2, 3, 5, 4), 6))
@@ -62,7 +62,9 @@ def _under_each_setting(inputs: Tensor, tolerance: float) -> Iterator[Case]:
 
     plain = Call(SMALL)
     yield case(inputs[:1, :5], "", plain)
-    yield case(inputs, "with a batch above 1, and the whole context", plain, gradients=True)
+    yield case(
+        inputs, "with more than one text in the batch, and the whole context", plain, gradients=True
+    )
     yield case(inputs[:, :1], "with a single token", plain)
     other = replace(SMALL, n_heads=3, n_kv_heads=1, n_layers=1, rotary_base=7.0, eps=0.5)
     yield case(

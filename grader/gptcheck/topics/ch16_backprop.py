@@ -62,7 +62,9 @@ def linear_backward() -> Iterator[Case]:
     weight = tensor([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
     yield Case(Call(tensor([[[1.0, -2.0, 0.5]]]), tensor([[[2.0, 3.0]]]), weight))
     yield Case(Call(randn(1, 4, 3), randn(1, 4, 2), randn(3, 2)), "with several tokens")
-    yield Case(Call(randn(2, 3, 5), randn(2, 3, 4), randn(5, 4)), "with a batch above 1")
+    yield Case(
+        Call(randn(2, 3, 5), randn(2, 3, 4), randn(5, 4)), "with more than one text in the batch"
+    )
     yield Case(Call(randn(2, 3, 4), randn(2, 3, 4), randn(4, 4)), "when the weight is square")
     yield on_slices(Call(randn(2, 3, 5), randn(2, 3, 4), randn(5, 4)))
 
@@ -76,7 +78,7 @@ def gelu_backward() -> Iterator[Case]:
 
 def loss_backward() -> Iterator[Case]:
     yield Case(Call(tensor([[[1.0, 0.0, 3.0], [2.0, 4.0, 0.5]]]), tensor([[2, 0]])))
-    yield Case(Call(2 * randn(2, 3, 5), randint(5, (2, 3))), "with a batch above 1")
+    yield Case(Call(2 * randn(2, 3, 5), randint(5, (2, 3))), "with more than one text in the batch")
     yield Case(
         Call(2 * randn(3, 4, 6), randint(2, (3, 4))), "when the highest ids are never targets"
     )
@@ -92,7 +94,7 @@ def layer_norm_backward() -> Iterator[Case]:
     rows = tensor([[[1.0, -2.0, 0.5, 3.0]]]), tensor([[[1.0, 2.0, 3.0, 7.0]]])
     yield Case(Call(*rows, tensor([1.0, 2.0, 0.5, -1.0])), tolerance=1e-4)
     yield Case(Call(*drawn(1, 3, 5)), "with several tokens", tolerance=1e-4)
-    yield Case(Call(*drawn(2, 3, 6)), "with a batch above 1", tolerance=1e-4)
+    yield Case(Call(*drawn(2, 3, 6)), "with more than one text in the batch", tolerance=1e-4)
     yield Case(Call(*drawn(2, 3, 6), 0.5), "when eps is large", tolerance=1e-4)
 
 
@@ -112,7 +114,7 @@ def attention_backward() -> Iterator[Case]:
 def embedding_backward() -> Iterator[Case]:
     yield Case(Call(tensor([[[1.0, 2.0], [3.0, 4.0]]]), tensor([[2, 1]]), 4))
     yield Case(Call(randn(1, 4, 3), tensor([[2, 0, 2, 2]]), 5), "when an id occurs again")
-    yield Case(Call(randn(2, 5, 3), randint(4, (2, 5)), 7), "with a batch above 1")
+    yield Case(Call(randn(2, 5, 3), randint(4, (2, 5)), 7), "with more than one text in the batch")
 
 
 def _slopes(exercise: Exercise, trial: Trial) -> Iterator[Finding]:

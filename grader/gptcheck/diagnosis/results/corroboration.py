@@ -84,6 +84,8 @@ def is_refuted(exercise: Exercise, trial: Trial, mistaken: Any, mistake_count: i
     if trial.expected.drew_random or trial.actual.drew_random:
         return False
     answer = Computation(exercise, trial.subject, trial)
+    if isinstance(answer.result, torch.nn.Module):
+        return False  # Each run makes a new module, whose numbers cannot be followed to it.
     if difference(answer.result, trial.actual.returned, trial.case.tolerance):
         return answer.result is not None  # It keeps some state, which no known mistake does.
     if not answer.used_steps:
