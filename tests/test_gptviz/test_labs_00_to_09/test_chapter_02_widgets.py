@@ -17,5 +17,7 @@ def test_a_vector_shorter_than_the_plot_is_drawn_whole():
 
 def test_the_still_shows_what_the_chapter_discusses():
     still = viz.layer_norm_lab(gptref.layer_norm, CAT).still().html
-    for setting in ("input plus: 10", "input times: 100", "scale (γ): 2", "input times: 0.0001"):
-        assert setting in still
+    assert "“input plus” set to 10" in still
+    assert "“input times” set to “100”" in still
+    assert "“scale (γ)” set to 2" in still
+    assert "“input times” set to “0.0001”" in still
