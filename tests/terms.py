@@ -5,6 +5,7 @@ import io
 import json
 import re
 import sqlite3
+import sys
 import time
 import zipfile
 from concurrent.futures import Executor, Future
@@ -166,6 +167,8 @@ class Term:
         download = self.download(download) if isinstance(download, dict) else download
         roster = self.file("class.csv", roster) if isinstance(roster, str) else roster
         lms = self.file("export.csv", lms) if isinstance(lms, str) else lms
+        if sys.platform != "linux" and not isinstance(self.executor, Canned):
+            options.setdefault("no_isolation", True)  # Only Linux can isolate real kernels.
         summary = command.grade(
             download, self.course, roster, lms, executor=self.executor, **options
         )
