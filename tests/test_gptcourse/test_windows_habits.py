@@ -19,6 +19,7 @@ from gptcourse.learner import doctor
 from gptcourse.models import generating
 from gptcourse.models.guarding import no_training_or_saving
 from gptcourse.sandbox import launcher
+from gptcourse.sandbox.kernel import student_modules
 from support import ROOT
 
 course = SimpleNamespace(**runpy.run_path(str(ROOT / "course.py")))
@@ -154,3 +155,10 @@ def test_a_gradebook_is_made_without_writing_a_path_to_a_file(monkeypatch):
     version = book.db.connection().exec_driver_sql("SELECT * FROM alembic_version").scalar()
     book.close()
     assert int(version, 16)
+
+
+def test_a_students_folder_may_share_its_name_with_one_beside_python(tmp_path, monkeypatch):
+    (tmp_path / "Python" / "lib").mkdir(parents=True)
+    monkeypatch.syspath_prepend(tmp_path / "Python")
+    assert not student_modules._is_library("lib", tmp_path / "scratch")
+    assert student_modules._is_library("mpl_toolkits", tmp_path / "scratch")  # A plain folder too.

@@ -18,6 +18,7 @@ from gptcourse.sandbox.job import Job
 from gptcourse.sandbox.protocol import EXIT_DISK_FULL
 
 BYTE_ORDER_MARK = "\ufeff"
+PACKAGE_FOLDERS = ("site-packages", "dist-packages")  # Where pip installs libraries.
 
 
 class StudentModules:
@@ -165,6 +166,10 @@ def _is_library(name: str, scratch: Path) -> bool:
     if spec is None:
         return False
     locations = list(spec.submodule_search_locations or [spec.origin or ""])
+    if spec.origin is None:
+        # Python can import any plain folder on its path. On Windows that path includes Python's
+        # own folder, whose `lib` and `Scripts` are no libraries.
+        locations = [each for each in locations if Path(each).parent.name in PACKAGE_FOLDERS]
     return not all(Path(location).is_relative_to(scratch) for location in locations)
 
 
