@@ -8,6 +8,7 @@ import pytest
 from gptcheck.topics import EXERCISES
 from gptcourse.learner.workspace import copy_missing
 from support import (
+    CHAPTERS,
     WIDGET,
     cell,
     chapter,
@@ -23,7 +24,7 @@ from support import (
 
 pytestmark = pytest.mark.kernel
 
-FINE_TUNING = ("18_finetuning", "19_preferences")  # Each takes minutes, even when hurried.
+AFTER_PART_1 = CHAPTERS[10:]  # These take longest, and test_solutions.py runs their cells too.
 SAME_TEXT = " visualize and visualize data in a way that is easy"
 
 
@@ -31,7 +32,7 @@ def checks_of(name):
     return {f"check-{e.name}": "CheckFailed" for e in EXERCISES.values() if e.chapter == name}
 
 
-@pytest.mark.parametrize("name", chapters_with_samples("00_welcome", slow=FINE_TUNING))
+@pytest.mark.parametrize("name", chapters_with_samples("00_welcome", slow=AFTER_PART_1))
 def test_in_an_untouched_chapter_only_the_checks_fail(name, tmp_path, downloads):
     notebook = execute(hurried(chapter(name, "chapters"), most_steps=4), tmp_path)
     shown = text_of(*notebook.cells)
