@@ -55,7 +55,9 @@ def lab(folder, chromium, downloads):
         yield lab
 
 
-@pytest.fixture(scope="module", params=chapters_with_samples("02_layernorm"))
+@pytest.fixture(
+    scope="module", params=chapters_with_samples("02_layernorm", slow=["19_preferences"])
+)
 def run(request, lab, folder):
     name = request.param
     lab.errors.clear()

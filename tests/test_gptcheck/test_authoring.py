@@ -37,7 +37,7 @@ def read_chapters(folder):
     return {path.name: path.read_text("utf-8") for path in folder.glob("chapters/*.ipynb")}
 
 
-@pytest.mark.kernel
+@pytest.mark.slow
 def test_the_authors_guide_adds_an_exercise_and_breaks_only_what_it_says(tmp_path):
     copy_checkout(tmp_path)
     add_the_guides_code(tmp_path)
