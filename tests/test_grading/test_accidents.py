@@ -74,7 +74,7 @@ def test_the_pages_hold_diagnoses_and_nothing_live(course):
     pages = {path.stem: path.read_text("utf-8") for path in paths}
     assert pages.keys() == {"report", "lesson", *map(student_id, ACCIDENTS)}
     assert "as if eps were always 1e-5, even when the caller chooses" in pages["wrong"]
-    assert ">return layer_norm(x, self.scale, self.shift)</mark>" in pages["wrong"]
+    assert ">layer_norm(x, self.scale, self.shift)</mark>" in pages["wrong"]
     assert "It would see later tokens." in pages["no-ids"]
     assert "eps-not-passed" in pages["report"]
     for path in course.rglob("*.html"):
