@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -85,9 +86,9 @@ def folder_with_pip(tmp_path_factory, server):
     environment = tmp_path_factory.mktemp("pip")
     venv.create(environment, symlinks=True, with_pip=True)
     (definition,) = environment.glob("lib/*/site-packages/pip/_internal/models/index.py")
-    source = definition.read_text()
-    assert '"https://pypi.org/"' in source
-    definition.write_text(source.replace('"https://pypi.org/"', f'"{server.address}/"'))
+    source, count = re.subn(r'"https://[^"]+/"', f'"{server.address}/"', definition.read_text())
+    assert count, "pip no longer keeps its index's address in this file"
+    definition.write_text(source)
     return definition.parents[3]
 
 
